@@ -1,0 +1,30 @@
+//! The command line.
+
+use clap::{Parser, Subcommand};
+
+use crate::serve::ServeArgs;
+
+/// An exact rate limiter: six algorithms, in memory or shared through Redis.
+#[derive(Parser)]
+#[command(name = "ratewell", version, max_term_width = 110)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run the HTTP API, the playground and the gateway listener
+    #[command(after_help = "\
+Examples:
+  ratewell serve
+  ratewell serve --store redis://127.0.0.1:6379
+  curl -i localhost:8080/v1/check -d '{\"key\": \"alice\", \"limit\": \"10/min\"}'")]
+    Serve(Box<ServeArgs>),
+}
+
+/// A length of time with its unit, such as `100ms` or `2min`.
+pub(crate) fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
+    let signed = if text == "0" { Some(jiff::SignedDuration::ZERO) } else { text.parse().ok() };
+    signed.and_then(|signed| signed.try_into().ok()).ok_or("write an amount and a unit, such as 100ms, 30s or 2min")
+}

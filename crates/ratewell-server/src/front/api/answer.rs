@@ -1,0 +1,61 @@
+//! A decision as JSON.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use ratewell::Decision;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::engine::{Check, Verdict};
+
+/// What was decided. With several limits: the denying one with the longest wait, or the one with the least remaining.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Decision")]
+pub(crate) struct Answer<'a> {
+    /// The limit's name; only inside `results`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    /// Whether the request may go ahead.
+    allowed: bool,
+    /// A bucket's burst, or a window's count.
+    limit: u64,
+    /// Whole units available after this operation.
+    remaining: u64,
+    /// The shortest wait after which the same request is allowed: 0 when allowed, null for never.
+    retry_after_ms: Option<u64>,
+    /// The shortest wait after which the whole limit is available.
+    reset_after_ms: u64,
+    /// The store's time of the decision, in Unix microseconds. Pass it to a refund.
+    at: u64,
+    /// The failure policy answered, not the store.
+    degraded: bool,
+    /// Each limit's own result, in order, when there are several or the request had `checks`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    results: Option<Vec<Answer<'a>>>,
+}
+
+fn millis_rounded_up(wait: Duration) -> u64 {
+    wait.as_secs() * 1_000 + u64::from(wait.subsec_micros().div_ceil(1_000))
+}
+
+impl<'a> Answer<'a> {
+    pub(crate) fn new(checks: &'a [Check], verdict: &Verdict, listed: bool) -> Self {
+        let each = checks.iter().zip(verdict.decisions.results());
+        let results = each.map(|(check, result)| Self { name: Some(check.label), ..Self::of(*result) });
+        Self { results: (listed || checks.len() > 1).then(|| results.collect()), ..Self::of(verdict.summary()) }
+    }
+
+    fn of(decision: Decision) -> Self {
+        Self {
+            name: None,
+            allowed: decision.is_allowed(),
+            limit: decision.limit(),
+            remaining: decision.remaining(),
+            retry_after_ms: decision.retry_after().map(millis_rounded_up),
+            reset_after_ms: millis_rounded_up(decision.reset_after()),
+            at: decision.at().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64),
+            degraded: decision.is_degraded(),
+            results: None,
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The ways in. Each only translates a protocol to and from the engine.
+
+pub(crate) mod api;
+pub(crate) mod listener;
+mod response;

@@ -1,0 +1,68 @@
+//! A limit as data: a rate, or an object with a rate and options. The API, the rules file and replay all read it.
+
+use ratewell::{Algorithm, Limit, LimitBuilder, Rate};
+use serde_json::value::RawValue;
+
+use crate::json;
+use crate::text::unknown;
+
+/// The most that a cost or a burst may be.
+pub(crate) const MAX_UNITS: u64 = 1_000_000_000_000;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct LimitSpec {
+    pub(crate) rate: Rate,
+    pub(crate) algorithm: Algorithm,
+    pub(crate) burst: Option<u64>,
+    pub(crate) align_to_clock: bool,
+    pub(crate) slices: Option<u64>,
+    pub(crate) name: Option<String>,
+}
+
+pub(crate) fn parse<T: std::str::FromStr<Err = ratewell::Error>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|error: ratewell::Error| error.to_string())
+}
+
+/// `align` has one value.
+pub(crate) fn parse_align(text: &str) -> Result<bool, String> {
+    if text.eq_ignore_ascii_case("clock") { Ok(true) } else { Err(unknown("align", text, &["clock"])) }
+}
+
+impl LimitSpec {
+    pub(crate) const FIELDS: [&str; 6] = ["rate", "algorithm", "burst", "align", "slices", "name"];
+
+    pub(crate) fn of(rate: Rate) -> Self {
+        Self { rate, algorithm: Algorithm::default(), burst: None, align_to_clock: false, slices: None, name: None }
+    }
+
+    pub(crate) fn from_json(value: &RawValue) -> Result<Self, String> {
+        if !value.get().starts_with('{') {
+            let text = json::string("it", value).map_err(|_| "write a rate such as \"10/min\", or an object with one")?;
+            return parse(&text).map(Self::of);
+        }
+        let [rate, algorithm, burst, align, slices, name] = json::fields(value.get(), &Self::FIELDS)?;
+        let rate = rate.ok_or("rate is missing; write one such as \"10/min\"")?;
+        Ok(Self {
+            rate: parse(&json::string("rate", rate)?)?,
+            algorithm: algorithm.map_or(Ok(Algorithm::default()), |it| parse(&json::string("algorithm", it)?))?,
+            burst: burst.map(|it| json::whole_number("burst", it, MAX_UNITS)).transpose()?,
+            align_to_clock: align.map_or(Ok(false), |it| parse_align(&json::string("align", it)?))?,
+            slices: slices.map(|it| json::whole_number("slices", it, MAX_UNITS)).transpose()?,
+            name: name.map(|it| json::string("name", it).map(String::from)).transpose()?,
+        })
+    }
+
+    pub(crate) fn builder(&self) -> LimitBuilder {
+        let mut builder = Limit::builder(self.algorithm, self.rate);
+        if let Some(burst) = self.burst {
+            builder = builder.burst(burst);
+        }
+        if let Some(slices) = self.slices {
+            builder = builder.slices(slices.try_into().unwrap_or(u32::MAX));
+        }
+        if let Some(name) = &self.name {
+            builder = builder.named(name);
+        }
+        if self.align_to_clock { builder.align_to_clock() } else { builder }
+    }
+}

@@ -1,0 +1,28 @@
+//! Several servers on one Redis.
+
+use serde_json::json;
+use testkit::Redis;
+
+use crate::{ALGORITHMS, serve};
+
+#[test]
+fn three_servers_and_64_callers_admit_exactly_the_limit() {
+    let redis = Redis::start();
+    let servers = [(); 3].map(|()| serve(&["--store", &redis.url()]));
+    for algorithm in ALGORITHMS {
+        // So long a period that nothing refills during the test.
+        let ask = json!({"key": "shared", "limit": {"rate": "100/366d", "algorithm": algorithm}});
+        let replies: Vec<_> = std::thread::scope(|scope| {
+            let caller = |number: usize| {
+                let (mut client, ask) = (servers[number % 3].client(), &ask);
+                scope.spawn(move || [(); 10].map(|()| client.post("/v1/check", ask.clone())))
+            };
+            (0..64).map(caller).collect::<Vec<_>>().into_iter().flat_map(|caller| caller.join().unwrap()).collect()
+        });
+        assert!(replies.iter().all(|reply| reply.json()["degraded"] == false && [200, 429].contains(&reply.status)));
+        let allowed = replies.iter().filter(|reply| reply.status == 200);
+        let mut remaining: Vec<_> = allowed.map(|reply| reply.json()["remaining"].as_u64().unwrap()).collect();
+        remaining.sort_unstable();
+        assert_eq!(remaining, (0..100).collect::<Vec<_>>(), "{algorithm}");
+    }
+}

@@ -1,0 +1,160 @@
+//! The token bucket and the leaky bucket. Both hold a level of usage that falls by a fixed amount each tick. They
+//! differ only in the tick: one period for the token bucket, one microsecond for the leaky one.
+
+use super::{Meter, divide, divide_up, product};
+use crate::error::Error;
+use crate::rate::{DAY, Rate};
+
+/// A hundred years: the most debt that a bucket remembers.
+const MAX_DEBT: u64 = 36_525 * DAY;
+
+/// Levels are in drops, sized so that a tick drains a whole number of them: the rate's count in thousandths.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Bucket {
+    tick: u64,
+    drain: u64,
+    drops_per_unit: u64,
+    burst: u64,
+    full: u128,
+    ceiling: u128,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Level {
+    drops: u128,
+    /// The tick at which the level was `drops`.
+    anchor: u64,
+    /// When it is empty under the limit that wrote it. A later, slower limit cannot hold the key past this.
+    clears_at: u64,
+}
+
+impl Bucket {
+    pub(crate) fn token(rate: Rate, burst: u64) -> Result<Self, Error> {
+        Self::new(rate, burst, rate.period)
+    }
+
+    pub(crate) fn leaky(rate: Rate, burst: u64) -> Result<Self, Error> {
+        Self::new(rate, burst, 1)
+    }
+
+    fn new(rate: Rate, burst: u64, tick: u64) -> Result<Self, Error> {
+        // A rate of 0 has a burst of 0 and never drains anything; 1 keeps the divisions defined.
+        let drain = rate.thousandths.max(1);
+        let drops_per_unit = 1_000 * (rate.period / tick);
+        let (full, ceiling) = (product(burst, drops_per_unit), product(MAX_DEBT / tick, drain));
+        if full > ceiling {
+            return Err(Error::invalid(format!("burst {burst} must refill within 100 years, which {rate} does not do")));
+        }
+        Ok(Self { tick, drain, drops_per_unit, burst, full, ceiling })
+    }
+
+    /// How long an empty token bucket, or a full leaky one, takes to offer its whole burst again.
+    #[cfg(feature = "tower")]
+    pub(crate) fn refill_time(&self) -> u64 {
+        self.time_to_drain(self.full)
+    }
+
+    #[inline(always)]
+    fn time_to_drain(&self, drops: u128) -> u64 {
+        divide_up(drops, self.drain) * self.tick
+    }
+
+    /// The level at the last tick, and that tick's time. An empty bucket has no phase: its ticks count from now.
+    #[inline(always)]
+    fn drained(&self, level: &Level, now: u64) -> (u128, u64) {
+        let elapsed = now - level.anchor;
+        let ticks = if self.tick == 1 { elapsed } else { elapsed / self.tick };
+        match level.drops.min(self.ceiling).saturating_sub(product(ticks, self.drain)) {
+            0 => (0, now),
+            drops => (drops, level.anchor + ticks * self.tick),
+        }
+    }
+
+    #[inline(always)]
+    fn level(&self, drops: u128, anchor: u64) -> Level {
+        Level { drops, anchor, clears_at: anchor + self.time_to_drain(drops) }
+    }
+}
+
+impl Meter for Bucket {
+    type State = Level;
+
+    fn capacity(&self) -> u64 {
+        self.burst
+    }
+
+    fn grain(&self) -> u64 {
+        1
+    }
+
+    fn open(&self, now: u64) -> Level {
+        Level { drops: 0, anchor: now, clears_at: 0 }
+    }
+
+    fn is_clear(&self, level: &Level, now: u64) -> bool {
+        now >= level.clears_at
+    }
+
+    fn stamp(level: &Level) -> u64 {
+        level.anchor
+    }
+
+    fn shift_back(level: &mut Level, by: u64) {
+        level.anchor -= by;
+        level.clears_at -= by;
+    }
+
+    #[inline(always)]
+    fn available(&self, level: &Level, now: u64) -> u64 {
+        match self.drained(level, now) {
+            (0, _) => self.burst,
+            (drops, _) => divide(self.full.saturating_sub(drops), self.drops_per_unit),
+        }
+    }
+
+    #[inline(always)]
+    fn wait_for(&self, level: &Level, now: u64, units: u64) -> u64 {
+        let (drops, anchor) = self.drained(level, now);
+        let excess = drops - product(self.burst - units, self.drops_per_unit);
+        (anchor + self.time_to_drain(excess)).min(level.clears_at) - now
+    }
+
+    #[inline(always)]
+    fn charge(&self, level: &mut Level, now: u64, cost: u64) {
+        let (drops, anchor) = self.drained(level, now);
+        *level = self.level((drops + product(cost, self.drops_per_unit)).min(self.ceiling), anchor);
+    }
+
+    fn refund(&self, level: &mut Level, now: u64, cost: u64, _charged_at: Option<u64>) {
+        let (drops, anchor) = self.drained(level, now);
+        *level = match drops.saturating_sub(product(cost, self.drops_per_unit)) {
+            0 => self.open(now),
+            drops => self.level(drops, anchor),
+        };
+    }
+}
+
+#[cfg(feature = "redis")]
+impl super::Scripted for Bucket {
+    const KIND: u8 = 1;
+
+    /// Levels pass 2^53, so Lua gets each as whole ticks of draining and the drops left over.
+    fn arguments(&self, step: super::Step) -> [u64; 7] {
+        let split = |drops: u128| (divide(drops, self.drain), (drops % u128::from(self.drain)) as u64);
+        let cost = split(product(step.cost, self.drops_per_unit).min(self.ceiling + 1));
+        let full = split(self.full);
+        [cost.0, cost.1, full.0, full.1, self.drain, self.tick, MAX_DEBT / self.tick]
+    }
+}
+
+#[cfg(feature = "redis")]
+impl super::Packed for Bucket {
+    fn unpack(&self, [anchor, ticks, rest, drain]: [u64; 4]) -> Option<Level> {
+        let readable = rest < drain && drain <= super::MAX_USED && ticks <= MAX_DEBT / self.tick;
+        readable.then(|| Level {
+            drops: product(ticks, drain) + u128::from(rest),
+            anchor,
+            clears_at: if ticks + rest == 0 { 0 } else { anchor + (ticks + rest.min(1)) * self.tick },
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! Time as whole Unix microseconds: the system's, read cheaply, or one that a test moves by hand.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// A time in 2128. With a hundred years of debt on top, it is still exact in Lua's doubles.
+pub(crate) const MAX_TIME: u64 = 5_000_000_000_000_000;
+
+pub(crate) fn unix_micros(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros().min(MAX_TIME.into()) as u64)
+}
+
+pub(crate) fn system_time(micros: u64) -> SystemTime {
+    UNIX_EPOCH + Duration::from_micros(micros)
+}
+
+/// A clock that moves only when told to, for tests and simulations. Clones share their time.
+///
+/// It holds whole microseconds from 1970 to 2128, and stops at either end. `wait` on a store with this clock moves
+/// the clock forward in place of sleeping.
+///
+/// ```
+/// use std::time::Duration;
+/// use ratewell::{Limiter, ManualClock, MemoryStore};
+///
+/// let clock = ManualClock::new();
+/// let limiter = Limiter::with_store(MemoryStore::builder().clock(clock.clone()).build()?, "1/h".parse()?);
+/// assert!(limiter.check("alice").is_allowed());
+/// assert!(!limiter.check("alice").is_allowed());
+/// clock.advance(Duration::from_secs(3600));
+/// assert!(limiter.check("alice").is_allowed());
+/// # Ok::<(), ratewell::Error>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct ManualClock(Arc<AtomicU64>);
+
+impl ManualClock {
+    /// A clock at the Unix epoch.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The clock's time.
+    pub fn now(&self) -> SystemTime {
+        system_time(self.micros())
+    }
+
+    /// Sets the time, forward or back.
+    pub fn set(&self, time: SystemTime) {
+        self.0.store(unix_micros(time), Relaxed);
+    }
+
+    /// Moves the time forward.
+    pub fn advance(&self, by: Duration) {
+        let later = |now| Some((u128::from(now) + by.as_micros()).min(MAX_TIME.into()) as u64);
+        let _always_ok = self.0.fetch_update(Relaxed, Relaxed, later);
+    }
+
+    pub(crate) fn micros(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Clock {
+    System(&'static SystemClock),
+    Manual(ManualClock),
+}
+
+impl Clock {
+    pub(crate) fn system() -> Self {
+        Self::System(&SYSTEM_CLOCK)
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> u64 {
+        match self {
+            Self::System(clock) => clock.now(),
+            Self::Manual(clock) => clock.micros(),
+        }
+    }
+
+    /// Corrects the drift from Unix time. Called about once a second.
+    pub(crate) fn keep_in_step(&self) {
+        if let Self::System(clock) = self {
+            clock.keep_in_step();
+        }
+    }
+}
+
+static SYSTEM_CLOCK: LazyLock<SystemClock> = LazyLock::new(|| {
+    let counter = quanta::Clock::new();
+    let clock = SystemClock { origin: counter.raw(), counter, offset: AtomicU64::new(0) };
+    while !clock.keep_in_step() {}
+    clock
+});
+
+/// The processor's counter, which is cheaper to read than the system's clock, plus an offset to Unix time.
+#[derive(Debug)]
+pub(crate) struct SystemClock {
+    counter: quanta::Clock,
+    origin: u64,
+    offset: AtomicU64,
+}
+
+impl SystemClock {
+    /// Drift below this is left alone, so that the time rarely moves back.
+    const TOLERANCE: u64 = 2_000;
+
+    #[inline]
+    fn now(&self) -> u64 {
+        (self.counter.delta_as_nanos(self.origin, self.counter.raw()) / 1_000).wrapping_add(self.offset.load(Relaxed))
+    }
+
+    /// False if the thread was held up between the readings, which makes them useless.
+    #[allow(clippy::disallowed_methods, reason = "the one place that reads the system's time")]
+    fn keep_in_step(&self) -> bool {
+        let (before, unix, after) = (self.now(), unix_micros(SystemTime::now()), self.now());
+        let clean = after.abs_diff(before) < Self::TOLERANCE / 2;
+        if clean && unix.abs_diff(after) > Self::TOLERANCE {
+            self.offset.fetch_add(unix.wrapping_sub(after), Relaxed);
+        }
+        clean
+    }
+}

@@ -1,0 +1,109 @@
+//! The answers: one limit's, and those of several limits asked at once.
+
+use std::time::{Duration, SystemTime};
+
+use smallvec::SmallVec;
+
+use crate::clock::system_time;
+
+/// The wait of a request that can never be allowed. It sorts after every real wait.
+pub(crate) const NEVER: u64 = u64::MAX;
+
+/// Whether a request may go ahead, and what is left.
+///
+/// ```
+/// use std::time::Duration;
+/// use ratewell::{Limiter, ManualClock, MemoryStore};
+///
+/// let store = MemoryStore::builder().clock(ManualClock::new()).build()?;
+/// let limiter = Limiter::with_store(store, "1/min".parse()?);
+/// assert!(limiter.check("alice").is_allowed());
+///
+/// let denial = limiter.check("alice");
+/// assert_eq!((denial.is_allowed(), denial.remaining()), (false, 0));
+/// assert_eq!(denial.retry_after(), Some(Duration::from_secs(60)));
+/// # Ok::<(), ratewell::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Decision {
+    pub(crate) allowed: bool,
+    pub(crate) degraded: bool,
+    pub(crate) limit: u64,
+    pub(crate) remaining: u64,
+    pub(crate) retry_after: u64,
+    pub(crate) reset_after: u64,
+    pub(crate) at: u64,
+}
+
+impl Decision {
+    /// The answer for a key with no usage, which is left so.
+    pub(crate) fn unused(limit: u64, at: u64) -> Self {
+        Self { allowed: true, degraded: false, limit, remaining: limit, retry_after: 0, reset_after: 0, at }
+    }
+
+    /// Whether the request may go ahead. Always true for `record`, `refund` and `reset`.
+    #[must_use]
+    pub fn is_allowed(&self) -> bool {
+        self.allowed
+    }
+
+    /// Whether a failure policy answered, because the store could not.
+    pub fn is_degraded(&self) -> bool {
+        self.degraded
+    }
+
+    /// The limit's [capacity](crate::Limit::capacity).
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// The whole units that are available after this operation.
+    pub fn remaining(&self) -> u64 {
+        self.remaining
+    }
+
+    /// The shortest wait after which the same request is allowed, if nothing else is charged meanwhile.
+    /// Zero when allowed. `None` means never: the cost is above the limit.
+    pub fn retry_after(&self) -> Option<Duration> {
+        (self.retry_after != NEVER).then(|| Duration::from_micros(self.retry_after))
+    }
+
+    /// The shortest wait after which the whole limit is available again.
+    pub fn reset_after(&self) -> Duration {
+        Duration::from_micros(self.reset_after)
+    }
+
+    /// The store's time of the decision. Pass it to `refund` to give back this very charge.
+    pub fn at(&self) -> SystemTime {
+        system_time(self.at)
+    }
+}
+
+pub(crate) type Results = SmallVec<[Decision; 1]>;
+
+/// The answer to several [`Item`](crate::Item)s asked at once.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Decisions {
+    pub(crate) summary: Decision,
+    pub(crate) results: Results,
+}
+
+impl Decisions {
+    /// Whether the request as a whole may go ahead.
+    #[must_use]
+    pub fn is_allowed(&self) -> bool {
+        self.summary.allowed
+    }
+
+    /// The decision to show the caller: the denying limit with the longest wait or, if the request is allowed, the
+    /// limit with the least remaining. Shadow items lend their figures only when there is no other item.
+    pub fn summary(&self) -> Decision {
+        self.summary
+    }
+
+    /// Each item's own result, in the order given. An item that fits shows as allowed even when another denied the
+    /// request; it was not charged then.
+    pub fn results(&self) -> &[Decision] {
+        &self.results
+    }
+}

@@ -1,0 +1,84 @@
+//! An exact rate limiter: six algorithms behind one API, in this process or shared through Redis.
+//!
+//! ```
+//! use ratewell::Limiter;
+//!
+//! let limiter = Limiter::new("100/min".parse()?);
+//! let decision = limiter.check("alice");
+//! if !decision.is_allowed() {
+//!     println!("try again in {:?}", decision.retry_after());
+//! }
+//! assert_eq!(decision.remaining(), 99);
+//! # Ok::<(), ratewell::Error>(())
+//! ```
+//!
+//! # Where to start
+//!
+//! | You have | Use | Feature |
+//! | --- | --- | --- |
+//! | One limit, in one process | [`Limiter`]: synchronous, and cannot fail | |
+//! | Several limits on one request, in one process | [`MemoryStore::check_all`] | |
+//! | Async code | [`Store::memory`] | |
+//! | Limits that several servers share | `Store::connect` | `redis` |
+//! | An axum, hyper or tonic service | `http::RateLimitLayer` | `tower` |
+//! | A test that must not sleep | [`ManualClock`] | |
+//!
+//! # What it promises
+//!
+//! 1. While the store answers, a limit is never exceeded, however many threads or hosts share it.
+//! 2. With no other traffic, a retry after [`Decision::retry_after`] is allowed, and one a microsecond earlier is not.
+//! 3. A denial costs nothing. A request under several limits is charged to all of them or to none.
+//! 4. Memory and Redis give the same answers to the same timeline.
+//! 5. A slow or dead Redis costs one deadline at most. A [`FailurePolicy`] then answers, and says that it did.
+//!
+//! There are three exceptions. A key that is evicted from a full store starts afresh. A Redis failover can forget the
+//! last charges. And a request whose keys fall in different Cluster slots is charged slot by slot, with a refund if it
+//! loses a race.
+//!
+//! # Choosing an algorithm
+//!
+//! For a limit of `N` per period `P`:
+//!
+//! | [`Algorithm`] | Most admitted in any span of `P` | State | Best for |
+//! | --- | --- | --- | --- |
+//! | Leaky bucket (default) | burst + `N` | constant | Most APIs; even pacing with a burst of 1 |
+//! | Token bucket | burst + `N` | constant | An allowance that arrives in steps |
+//! | Fixed window | 2`N` | constant | Quotas that people read off a calendar |
+//! | Sliding log | `N` | grows with `N` | Small limits that must hold exactly, such as logins |
+//! | Sliding counter | 2`N` | constant | A smooth estimate of a window |
+//! | Sliding slices | `N` | up to slices + 1 counts | Large limits that must never be passed |
+
+#![warn(missing_docs)]
+
+mod algorithm;
+mod clock;
+mod decision;
+mod error;
+mod group;
+#[cfg(feature = "tower")]
+pub mod http;
+mod item;
+mod limit;
+mod limiter;
+mod memory;
+mod policy;
+mod rate;
+#[cfg(feature = "redis")]
+mod redis;
+mod store;
+#[cfg(all(test, feature = "redis"))]
+mod tests;
+mod wait;
+
+pub use crate::clock::ManualClock;
+pub use crate::decision::{Decision, Decisions};
+pub use crate::error::Error;
+pub use crate::item::{Item, Operation};
+pub use crate::limit::{Algorithm, Limit, LimitBuilder};
+pub use crate::limiter::Limiter;
+pub use crate::memory::{MemoryStore, MemoryStoreBuilder};
+pub use crate::policy::FailurePolicy;
+pub use crate::rate::Rate;
+#[cfg(feature = "redis")]
+pub use crate::redis::RedisStoreBuilder;
+pub use crate::store::Store;

@@ -1,0 +1,152 @@
+//! The memory store's insides: which shard holds a key, locking, and keeping the number of keys under the cap.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::{Mutex, MutexGuard};
+use siphasher::sip128::SipHasher13;
+use smallvec::SmallVec;
+
+use super::shard::{Cursor, Shard};
+use super::table::{Hashing, INLINE_KEY_BYTES, Key};
+use crate::algorithm::Step;
+use crate::clock::Clock;
+use crate::decision::{Decision, Results};
+use crate::group::{self, Claim};
+use crate::item::{Item, Operation};
+use crate::limit::Limit;
+
+/// How many keys a sweep looks at while it holds a lock.
+const SWEEP_BUDGET: usize = 256;
+
+/// Keeps a value that threads write off the cache lines of its neighbours.
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded<T>(T);
+
+pub(crate) struct Shards {
+    shards: Box<[Padded<Mutex<Shard>>]>,
+    hashing: Hashing,
+    long_keys: SipHasher13,
+    pub(crate) clock: Clock,
+    max_keys: usize,
+    keys: Padded<AtomicUsize>,
+    evictions: AtomicU64,
+    eviction_cursor: AtomicUsize,
+}
+
+impl Shards {
+    pub(crate) fn new(clock: Clock, max_keys: usize) -> Self {
+        // Enough keys a shard for evictions to choose well, and few enough that growing one is no pause.
+        let count = (max_keys / 256).clamp(1, 64).max((max_keys / 16_384).min(256)).next_power_of_two();
+        let secret = RandomState::new();
+        Self {
+            shards: (0..count).map(|_| Padded::default()).collect(),
+            hashing: Hashing::default(),
+            long_keys: SipHasher13::new_with_keys(secret.hash_one(0), secret.hash_one(1)),
+            clock,
+            max_keys,
+            keys: Padded::default(),
+            evictions: AtomicU64::new(0),
+            eviction_cursor: AtomicUsize::new(0),
+        }
+    }
+
+    pub(crate) fn keys(&self) -> usize {
+        self.keys.0.load(Relaxed)
+    }
+
+    pub(crate) fn evictions(&self) -> u64 {
+        self.evictions.load(Relaxed)
+    }
+
+    /// A long key is replaced by a keyed 128-bit hash, which no caller can make another key collide with.
+    #[inline(always)]
+    fn locate<'a>(&self, limit: &Limit, key: &'a [u8], digest: &'a mut [u8; 16]) -> (usize, Key<'a>) {
+        let bytes = if key.len() <= INLINE_KEY_BYTES {
+            key
+        } else {
+            *digest = self.long_keys.hash(key).as_bytes();
+            digest
+        };
+        let hash = self.hashing.of_key(bytes);
+        // The tables use the hash's lowest and highest bits.
+        let shard = ((hash >> 32) as usize ^ limit.0.id as usize) & (self.shards.len() - 1);
+        (shard, Key { bytes, hash })
+    }
+
+    #[inline]
+    pub(crate) fn apply_one(&self, limit: &Limit, key: &[u8], step: Step) -> Decision {
+        let mut digest = [0; 16];
+        let (shard, key) = self.locate(limit, key, &mut digest);
+        let mut shard = self.shards[shard].0.lock();
+        let before = shard.keys;
+        // The clock is read under the lock, so that each key sees its times in order.
+        let decision = shard.apply(&self.hashing, limit, key, self.clock.now(), step);
+        if shard.keys != before {
+            self.count(before, shard.keys);
+            drop(shard);
+            self.enforce_cap();
+        }
+        decision
+    }
+
+    pub(crate) fn apply(&self, operation: Operation, items: &[Item], claims: &[Claim]) -> Results {
+        if let ([item], [claim]) = (items, claims) {
+            return Results::from_buf([self.apply_one(item.limit, item.key, claim.step(operation))]);
+        }
+        let mut digests = SmallVec::<[_; 4]>::from_elem([0; 16], items.len());
+        let places: SmallVec<[_; 4]> =
+            items.iter().zip(&mut digests).map(|(item, digest)| self.locate(item.limit, item.key, digest)).collect();
+        let mut order: SmallVec<[usize; 4]> = places.iter().map(|(shard, _)| *shard).collect();
+        order.sort_unstable();
+        order.dedup();
+
+        let mut locked: SmallVec<[MutexGuard<Shard>; 4]> = order.iter().map(|&at| self.shards[at].0.lock()).collect();
+        let keys_in = |locked: &[MutexGuard<Shard>]| locked.iter().map(|shard| shard.keys).sum();
+        let (before, now) = (keys_in(&locked), self.clock.now());
+        let results = group::run(operation, claims, |index, step| {
+            let (shard, key) = places[index];
+            locked[order.partition_point(|&at| at < shard)].apply(&self.hashing, items[index].limit, key, now, step)
+        });
+        self.count(before, keys_in(&locked));
+        drop(locked);
+        self.enforce_cap();
+        results
+    }
+
+    /// Called under the lock that guards the change, so that the total never counts a key out before it is in.
+    fn count(&self, before: usize, after: usize) {
+        if after != before {
+            self.keys.0.fetch_add(after.wrapping_sub(before), Relaxed);
+        }
+    }
+
+    /// Evicts from the shards in turn, passing over those with less than their share of the keys.
+    fn enforce_cap(&self) {
+        let share = self.max_keys / self.shards.len();
+        while self.keys() > self.max_keys {
+            let at = self.eviction_cursor.fetch_add(1, Relaxed) % self.shards.len();
+            let mut shard = self.shards[at].0.lock();
+            let claim = |keys: usize| (keys > self.max_keys).then(|| keys - 1);
+            if shard.keys > share && self.keys.0.fetch_update(Relaxed, Relaxed, claim).is_ok() {
+                let had_usage = shard.evict(&self.hashing, self.clock.now());
+                self.evictions.fetch_add(had_usage.into(), Relaxed);
+            }
+        }
+    }
+
+    /// Drops every key that is clear. It goes round the shards a few keys at a time, so that no caller waits long.
+    pub(crate) fn sweep(&self) {
+        let mut unfinished: Vec<_> = self.shards.iter().map(|shard| (&shard.0, Cursor::default())).collect();
+        while !unfinished.is_empty() && self.keys() > 0 {
+            unfinished.retain_mut(|(shard, cursor)| {
+                let mut shard = shard.lock();
+                let before = shard.keys;
+                let more = shard.sweep(&self.hashing, cursor, SWEEP_BUDGET, self.clock.now());
+                self.count(before, shard.keys);
+                more
+            });
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The keys of one limit within one shard.
+
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::RandomState;
+
+use super::dense::Dense;
+use crate::algorithm::{Meter, Step};
+use crate::decision::Decision;
+use crate::item::Operation;
+
+/// The longest key that is kept as it is. With it, an entry of constant state takes at most 64 bytes.
+pub(super) const INLINE_KEY_BYTES: usize = 30;
+
+/// An eviction picks among the first few keys that it meets, and looks further only while all are exhausted.
+const EVICTION_SAMPLE: usize = 8;
+const EVICTION_SEARCH: usize = 128;
+
+/// Hashes keys and limits with a seed that callers cannot know.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Hashing(RandomState);
+
+impl Hashing {
+    #[inline(always)]
+    pub(super) fn of_key(&self, key: &[u8]) -> u64 {
+        let mut hasher = self.0.build_hasher();
+        hasher.write(key);
+        hasher.finish()
+    }
+
+    #[inline(always)]
+    pub(super) fn of_limit(&self, id: u128) -> u64 {
+        self.0.hash_one(id)
+    }
+}
+
+/// A key of at most [`INLINE_KEY_BYTES`], with its hash.
+#[derive(Clone, Copy)]
+pub(super) struct Key<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) hash: u64,
+}
+
+/// How much forgetting a key would give away. Evictions take the lowest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Pressure {
+    HasRoom,
+    Exhausted,
+    Denied,
+}
+
+impl Pressure {
+    #[inline(always)]
+    fn of(decision: &Decision) -> Self {
+        match (decision.allowed, decision.remaining) {
+            (false, _) => Self::Denied,
+            (true, 0) => Self::Exhausted,
+            (true, _) => Self::HasRoom,
+        }
+    }
+}
+
+struct Entry<S> {
+    state: S,
+    key: [u8; INLINE_KEY_BYTES],
+    key_len: u8,
+    pressure: Pressure,
+}
+
+impl<S> Entry<S> {
+    #[inline(always)]
+    fn key(&self) -> &[u8] {
+        &self.key[..self.key_len.into()]
+    }
+}
+
+pub(super) struct Table<M: Meter> {
+    pub(super) id: u128,
+    entries: Dense<Entry<M::State>>,
+    /// Any limit of this identity can tell when a state is clear.
+    meter: M,
+    eviction_cursor: usize,
+}
+
+impl<M: Meter> Table<M> {
+    pub(super) fn new(id: u128, meter: M) -> Self {
+        Self { id, entries: Dense::default(), meter, eviction_cursor: 0 }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.values.len()
+    }
+
+    /// Applies a step to a key, if the table has it. A state that the step clears is left to the sweep.
+    #[inline(always)]
+    pub(super) fn apply(&mut self, meter: &M, key: Key, now: u64, step: Step) -> Option<Decision> {
+        let at = self.entries.find(key.hash, |entry| entry.key() == key.bytes)?;
+        let entry = &mut self.entries.values[at];
+        let decision = meter.apply(&mut entry.state, now, step);
+        if step.operation != Operation::Peek || !decision.allowed {
+            entry.pressure = Pressure::of(&decision);
+        }
+        Some(decision)
+    }
+
+    pub(super) fn insert(&mut self, hashing: &Hashing, key: Key, state: M::State, decision: &Decision) {
+        let mut inline = [0; INLINE_KEY_BYTES];
+        inline[..key.bytes.len()].copy_from_slice(key.bytes);
+        let entry = Entry { state, key: inline, key_len: key.bytes.len() as u8, pressure: Pressure::of(decision) };
+        self.entries.push(entry, |entry| hashing.of_key(entry.key()));
+    }
+
+    /// Removes a key if its state is clear, and says whether it did.
+    pub(super) fn forget_if_clear(&mut self, hashing: &Hashing, key: Key, now: u64) -> bool {
+        let found = self.entries.find(key.hash, |entry| entry.key() == key.bytes);
+        found.is_some_and(|at| self.remove_if_clear(hashing, at, now))
+    }
+
+    /// Removes the entry at a position if its state is clear, and says whether it did.
+    pub(super) fn remove_if_clear(&mut self, hashing: &Hashing, at: usize, now: u64) -> bool {
+        let clear = self.meter.is_clear(&self.entries.values[at].state, now);
+        if clear {
+            self.entries.remove(at, |entry| hashing.of_key(entry.key()));
+        }
+        clear
+    }
+
+    /// Removes one key from a table that is not empty. Returns true if it still had usage.
+    pub(super) fn evict(&mut self, hashing: &Hashing, now: u64) -> bool {
+        let len = self.len();
+        let mut best = (Pressure::Denied, u64::MAX, 0);
+        for seen in 0..len.min(EVICTION_SEARCH) {
+            if seen >= EVICTION_SAMPLE && best.0 == Pressure::HasRoom {
+                break;
+            }
+            let at = (self.eviction_cursor + 1) % len;
+            self.eviction_cursor = at;
+            if self.remove_if_clear(hashing, at, now) {
+                return false;
+            }
+            let entry = &self.entries.values[at];
+            best = best.min((entry.pressure, M::stamp(&entry.state), at));
+        }
+        self.entries.remove(best.2, |entry| hashing.of_key(entry.key()));
+        true
+    }
+}

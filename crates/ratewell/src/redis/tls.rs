@@ -1,0 +1,54 @@
+//! TLS to Redis: whom we trust, and who we say we are.
+
+use std::sync::Arc;
+
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
+
+use crate::error::Error;
+
+/// Each is PEM text.
+#[derive(Clone, Default)]
+pub(super) struct TlsOptions {
+    pub(super) authorities: Option<Vec<u8>>,
+    pub(super) certificates_and_key: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+fn certificates(what: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let parsed = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
+    parsed.filter(|all| !all.is_empty()).ok_or_else(|| Error::invalid(format!("the TLS {what} is not a PEM certificate")))
+}
+
+impl TlsOptions {
+    pub(super) fn connector(&self, url_has_tls: bool) -> Result<Option<TlsConnector>, Error> {
+        if !url_has_tls {
+            return match self.authorities.is_some() || self.certificates_and_key.is_some() {
+                true => Err(Error::invalid("a TLS CA or client certificate needs a rediss:// store URL")),
+                false => Ok(None),
+            };
+        }
+        let refused = |error| Error::invalid(format!("the TLS settings were refused: {error}"));
+        let mut roots = RootCertStore::empty();
+        if let Some(pem) = &self.authorities {
+            certificates("CA", pem)?.into_iter().try_for_each(|root| roots.add(root)).map_err(refused)?;
+        } else {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        }
+        // Naming the provider leaves the application free to install another as its default.
+        let config = ClientConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()
+            .map_err(refused)?
+            .with_root_certificates(roots);
+        let config = match &self.certificates_and_key {
+            None => config.with_no_client_auth(),
+            Some((chain, key)) => {
+                let key = PrivateKeyDer::from_pem_slice(key)
+                    .map_err(|_| Error::invalid("the TLS client key is not an unencrypted PEM private key"))?;
+                config.with_client_auth_cert(certificates("client certificate", chain)?, key).map_err(refused)?
+            }
+        };
+        Ok(Some(Arc::new(config).into()))
+    }
+}

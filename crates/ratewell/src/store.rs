@@ -1,0 +1,204 @@
+//! The async API, the same over memory and Redis.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use crate::decision::{Decision, Decisions, Results};
+use crate::error::Error;
+use crate::group::{self, Claim};
+use crate::item::{Item, Operation};
+use crate::limit::Limit;
+use crate::memory::MemoryStore;
+use crate::policy::FailurePolicy;
+#[cfg(feature = "redis")]
+use crate::redis::{RedisStore, RedisStoreBuilder};
+use crate::wait::Patience;
+
+/// Where usage is kept: in this process, or in Redis for all of your servers. Clones share their state.
+///
+/// Each call names its limit, so limits can differ from call to call. Keys are 1 to 4,096 bytes, and costs 0 to 10^12.
+/// A call fails on bad input, or when Redis cannot answer and the store has no [`FailurePolicy`].
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), ratewell::Error> {
+/// use ratewell::{Limit, Store};
+///
+/// let store = Store::memory(); // or Store::connect("redis://127.0.0.1").await?
+/// let tokens: Limit = "1000/h".parse()?;
+///
+/// let estimate = store.check_n(&tokens, "alice", 300).await?;
+/// assert!(estimate.is_allowed());
+/// // The work turned out to cost only 100.
+/// let after = store.refund(&tokens, "alice", 200, Some(estimate.at())).await?;
+/// assert_eq!(after.remaining(), 900);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Store {
+    /// The store itself or, beside Redis, what the local policy counts in.
+    pub(crate) memory: MemoryStore,
+    #[cfg(feature = "redis")]
+    pub(crate) redis: Option<std::sync::Arc<RedisStore>>,
+    pub(crate) policy: Option<FailurePolicy>,
+}
+
+impl Store {
+    /// A store in this process, which works on any async runtime. For another cap on keys or a manual clock, convert
+    /// a [`MemoryStore`] with `into`.
+    pub fn memory() -> Self {
+        MemoryStore::new().into()
+    }
+
+    /// Connects to Redis or Valkey with the default options. See [`redis`](Self::redis) for the forms of URL.
+    #[cfg(feature = "redis")]
+    pub async fn connect(url: &str) -> Result<Self, Error> {
+        Self::redis(url).connect().await
+    }
+
+    /// Starts a store on Redis 7.0 or later, or Valkey.
+    ///
+    /// | Topology | URL |
+    /// | --- | --- |
+    /// | One node | `redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE]` |
+    /// | Unix socket | `redis+unix://[USER:PASSWORD@]/PATH[?db=DATABASE]` |
+    /// | Cluster | `redis+cluster://[USER:PASSWORD@]HOST:PORT,HOST:PORT` |
+    /// | Sentinel | `redis+sentinel://[USER:PASSWORD@]HOST:PORT,HOST:PORT/SERVICE[/DATABASE]` |
+    ///
+    /// `rediss` in place of `redis` turns on TLS. Sentinels that have a login of their own take
+    /// `?sentinel_username=USER&sentinel_password=PASSWORD`.
+    #[cfg(feature = "redis")]
+    pub fn redis(url: &str) -> RedisStoreBuilder {
+        RedisStoreBuilder::new(url)
+    }
+
+    /// Another handle to the same store, which answers by `policy` when Redis cannot. A memory store never fails.
+    #[must_use]
+    pub fn with_failure_policy(&self, policy: FailurePolicy) -> Self {
+        Self { policy: Some(policy), ..self.clone() }
+    }
+
+    /// Why the store, or a node of it, is known to be down. It asks nothing of Redis, and so answers at once.
+    pub fn health(&self) -> Result<(), Error> {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = &self.redis {
+            return redis.health();
+        }
+        Ok(())
+    }
+
+    /// Charges one unit if the key has room for it.
+    pub async fn check(&self, limit: &Limit, key: impl AsRef<[u8]>) -> Result<Decision, Error> {
+        self.apply_one(Operation::Check, limit.on(key.as_ref())).await
+    }
+
+    /// Charges `cost` units if the key has room for them all.
+    pub async fn check_n(&self, limit: &Limit, key: impl AsRef<[u8]>, cost: u64) -> Result<Decision, Error> {
+        self.apply_one(Operation::Check, limit.on(key.as_ref()).cost(cost)).await
+    }
+
+    /// Says whether a check of `cost` would be allowed, and changes nothing.
+    pub async fn peek(&self, limit: &Limit, key: impl AsRef<[u8]>, cost: u64) -> Result<Decision, Error> {
+        self.apply_one(Operation::Peek, limit.on(key.as_ref()).cost(cost)).await
+    }
+
+    /// Charges even past the limit, for a cost known only afterwards. The debt delays later requests.
+    pub async fn record(&self, limit: &Limit, key: impl AsRef<[u8]>, cost: u64) -> Result<Decision, Error> {
+        self.apply_one(Operation::Record, limit.on(key.as_ref()).cost(cost)).await
+    }
+
+    /// Gives usage back: that of the decision made [at](Decision::at) `charged_at`, or else the newest.
+    pub async fn refund(
+        &self,
+        limit: &Limit,
+        key: impl AsRef<[u8]>,
+        cost: u64,
+        charged_at: Option<SystemTime>,
+    ) -> Result<Decision, Error> {
+        self.apply_one(Operation::Refund, limit.on(key.as_ref()).refund_of(cost, charged_at)).await
+    }
+
+    /// Forgets the key.
+    pub async fn reset(&self, limit: &Limit, key: impl AsRef<[u8]>) -> Result<Decision, Error> {
+        self.apply_one(Operation::Reset, limit.on(key.as_ref())).await
+    }
+
+    /// Waits until `cost` is charged. Returns the denial as soon as the wait would pass the timeout. Waiters form no
+    /// queue, and dropping the future while it sleeps charges nothing.
+    pub async fn wait(&self, limit: &Limit, key: impl AsRef<[u8]>, cost: u64, timeout: Duration) -> Result<Decision, Error> {
+        let mut patience = Patience::new(&self.memory.0.clock, timeout);
+        loop {
+            let decision = self.check_n(limit, key.as_ref(), cost).await?;
+            match patience.pause_after(&decision) {
+                Some(pause) => futures_timer::Delay::new(pause).await,
+                None => return Ok(decision),
+            }
+        }
+    }
+
+    /// Checks 1 to 64 items, and charges all of them or none. The same limit and key twice adds up.
+    pub fn check_all<'a>(
+        &'a self,
+        items: impl IntoIterator<Item = Item<'a>>,
+    ) -> impl Future<Output = Result<Decisions, Error>> + Send + 'a {
+        self.apply(Operation::Check, items)
+    }
+
+    /// Applies any operation to 1 to 64 items. It is atomic, unless their keys fall in different Cluster slots.
+    pub fn apply<'a>(
+        &'a self,
+        operation: Operation,
+        items: impl IntoIterator<Item = Item<'a>>,
+    ) -> impl Future<Output = Result<Decisions, Error>> + Send + 'a {
+        // Read now, so that the future is `Send` whatever the iterator is.
+        let items = group::collect(items);
+        async move {
+            let items = items?;
+            let claims = group::claims(&items);
+            Ok(group::summarise(&claims, self.run(operation, &items, &claims).await?))
+        }
+    }
+
+    async fn apply_one(&self, operation: Operation, item: Item<'_>) -> Result<Decision, Error> {
+        item.validate()?;
+        Ok(self.run(operation, &[item], &[Claim::alone(&item)]).await?[0])
+    }
+
+    async fn run(&self, operation: Operation, items: &[Item<'_>], claims: &[Claim]) -> Result<Results, Error> {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = &self.redis {
+            return match (redis.apply(operation, items, claims).await, self.policy) {
+                (Err(_), Some(policy)) => Ok(policy.answer(&self.memory.0, operation, items, claims)),
+                (result, _) => result,
+            };
+        }
+        Ok(self.memory.0.apply(operation, items, claims))
+    }
+}
+
+impl From<MemoryStore> for Store {
+    fn from(memory: MemoryStore) -> Self {
+        Self {
+            memory,
+            #[cfg(feature = "redis")]
+            redis: None,
+            policy: None,
+        }
+    }
+}
+
+impl fmt::Display for Store {
+    /// `memory`, or the URL without its users and passwords.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = &self.redis {
+            return redis.fmt(f);
+        }
+        f.write_str("memory")
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("at", &self.to_string()).field("policy", &self.policy).finish()
+    }
+}

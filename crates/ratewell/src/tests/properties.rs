@@ -1,0 +1,211 @@
+//! Seeded random timelines.
+
+use futures_util::future::join_all;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use super::*;
+use crate::item::Mode;
+use crate::rate::{DAY, MAX_COUNT, Rate};
+use crate::{Item, Operation};
+
+/// Limits that differ in count and burst. When named, they share their usage.
+fn kin() -> impl Strategy<Value = Vec<Limit>> {
+    let count = || prop_oneof![4 => 0..12u64, 1 => 0..2_000u64, 2 => 0..=MAX_COUNT, 1 => Just(MAX_COUNT)];
+    let period = prop_oneof![1_000..5_000u64, SECOND..100 * SECOND, 1_000..=366 * DAY, Just(366 * DAY)];
+    let size = (count(), prop_oneof![Just(0), 0..1_000u64], proptest::option::of(count()));
+    let options = (any::<bool>(), any::<bool>(), prop_oneof![1..8u32, 1..=1_000u32]);
+    (select(Algorithm::ALL), period, options, vec(size, 1..3)).prop_filter_map(
+        "out of bounds",
+        |(algorithm, period, (named, aligned, slices), sizes)| {
+            let build = |(count, fraction, burst): (u64, u64, Option<u64>)| {
+                let count = if algorithm == Algorithm::SlidingLog { count % 1_000_001 } else { count };
+                let thousandths = (count * 1_000 + if algorithm.is_bucket() { fraction } else { 0 }).min(MAX_COUNT * 1_000);
+                let builder = Limit::builder(algorithm, Rate { thousandths, period });
+                let builder = match (algorithm, burst) {
+                    (Algorithm::TokenBucket | Algorithm::LeakyBucket, Some(burst)) => builder.burst(burst),
+                    (Algorithm::FixedWindow, _) if aligned => builder.align_to_clock(),
+                    (Algorithm::SlidingSlices, _) => builder.slices(slices),
+                    _ => builder,
+                };
+                if named { builder.named("kin") } else { builder }.build().ok()
+            };
+            sizes.into_iter().map(build).collect()
+        },
+    )
+}
+
+/// An amount that is either small or a share of something, so that it suits limits of any size.
+#[derive(Debug, Clone, Copy)]
+enum Amount {
+    Exactly(u64),
+    Thousandths(u64),
+}
+
+impl Amount {
+    fn of(self, whole: u64) -> u64 {
+        match self {
+            Self::Exactly(amount) => amount,
+            Self::Thousandths(share) => whole * share / 1_000,
+        }
+    }
+}
+
+fn amount() -> impl Strategy<Value = Amount> {
+    prop_oneof![
+        3 => (0..3u64).prop_map(Amount::Exactly),
+        3 => (0..400u64).prop_map(Amount::Thousandths),
+        1 => select(&[500, 999, 1_000, 1_001, 2_000][..]).prop_map(Amount::Thousandths),
+    ]
+}
+
+#[derive(Debug, Clone)]
+struct Ask {
+    limit: usize,
+    key: usize,
+    cost: Amount,
+    mode: Mode,
+    /// How many moments back the refunded charge was.
+    charged: Option<usize>,
+}
+
+/// Requests made at one time, each repeated so that batches have something to fold.
+#[derive(Debug, Clone)]
+struct Moment {
+    gap: Amount,
+    backwards: bool,
+    requests: Vec<(Operation, Vec<Ask>, usize)>,
+}
+
+fn moment() -> impl Strategy<Value = Moment> {
+    use Operation::*;
+    let cost = prop_oneof![20 => amount(), 1 => (0..=MAX_COUNT).prop_map(Amount::Exactly)];
+    let mode = select(&[Mode::Enforced, Mode::Enforced, Mode::Enforced, Mode::AnyOf, Mode::Shadow][..]);
+    let ask = (0..4usize, 0..2usize, cost, mode, proptest::option::of(0..4usize))
+        .prop_map(|(limit, key, cost, mode, charged)| Ask { limit, key, cost, mode, charged })
+        .boxed();
+    let operation = prop_oneof![12 => Just(Check), 2 => Just(Peek), 2 => Just(Record), 4 => Just(Refund), 1 => Just(Reset)];
+    let request = (operation, prop_oneof![3 => vec(ask.clone(), 1), 1 => vec(ask, 2..5)], 1..4usize);
+    (amount(), proptest::bool::weighted(0.08), vec(request, 1..5))
+        .prop_map(|(gap, backwards, requests)| Moment { gap, backwards, requests })
+}
+
+/// Runs a property on both stores, which start each case empty. `PROPTEST_CASES` and `SEED` run more, or others.
+fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl AsyncFn([&Rig; 2], S::Value)) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let redis = runtime.block_on(Rig::redis());
+    // Loads the script, since a call that is sent again may overtake a later one.
+    runtime.block_on(redis.store.peek(&limit(Algorithm::FixedWindow, "1/s"), "k", 1)).unwrap();
+    let setting = |name| std::env::var(name).ok().map(|value: String| value.parse::<u32>().unwrap());
+    let (cases, seed) = (setting("PROPTEST_CASES").unwrap_or(cases), setting("SEED").unwrap_or(1));
+    let config = Config { cases, rng_seed: RngSeed::Fixed(seed.into()), failure_persistence: None, ..Config::default() };
+    let outcome = TestRunner::new(config).run(&strategy, |value| {
+        redis.redis.as_ref().unwrap().run("FLUSHALL");
+        runtime.block_on(property([&Rig::memory(), &redis], value));
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+fn stores_agree(batched: bool) {
+    for_all(200, (vec(kin(), 1..3), vec(moment(), 1..20)), async |[memory, redis], (families, moments)| {
+        let limits: Vec<Limit> = families.concat();
+        let (mut times, period) = (vec![0], limits[0].rate().period);
+        for moment in moments {
+            let (last, gap) = (times[times.len() - 1], moment.gap.of(period));
+            times.push(if moment.backwards { u64::saturating_sub(last, gap) } else { last + gap });
+            [memory, redis].iter().for_each(|rig| rig.go_to(times[times.len() - 1]));
+            let item = |ask: &Ask| {
+                let limit = &limits[ask.limit % limits.len()];
+                let charged_at = ask.charged.and_then(|back| times.iter().rev().nth(back)).map(|time| START + time);
+                let cost = ask.cost.of(limit.capacity()).min(MAX_COUNT);
+                Item { cost, mode: ask.mode, charged_at, ..limit.on(["a", "b"][ask.key]) }
+            };
+            let repeated = moment.requests.iter().flat_map(|request| std::iter::repeat_n(request, request.2));
+            let requests: Vec<_> = repeated.collect();
+            for batch in requests.chunks(if batched { usize::MAX } else { 1 }) {
+                let mut answers = Vec::new();
+                for rig in [memory, redis] {
+                    let calls = batch.iter().map(|(operation, asks, _)| rig.store.apply(*operation, asks.iter().map(item)));
+                    answers.push(join_all(calls).await.into_iter().map(Result::unwrap).collect::<Vec<_>>());
+                }
+                assert_eq!(answers[0], answers[1]);
+            }
+        }
+    });
+}
+
+#[test]
+fn the_stores_agree_one_request_at_a_time() {
+    stores_agree(false);
+}
+
+#[test]
+fn the_stores_agree_in_batches() {
+    stores_agree(true);
+}
+
+#[test]
+fn no_span_admits_more_than_its_bound() {
+    for_all(200, (kin(), vec((amount(), amount()), 1..60)), async |rigs, (limits, steps)| {
+        let limit = &limits[0];
+        let (Rate { thousandths, period }, capacity) = (limit.rate(), limit.capacity());
+        let bound_in_thousandths = match limit.algorithm() {
+            Algorithm::TokenBucket | Algorithm::LeakyBucket => capacity * 1_000 + thousandths,
+            Algorithm::FixedWindow | Algorithm::SlidingCounter => 2 * thousandths,
+            Algorithm::SlidingLog | Algorithm::SlidingSlices => thousandths,
+        };
+        for rig in rigs {
+            let (mut now, mut admitted) = (0, Vec::new());
+            for (gap, cost) in &steps {
+                now += gap.of(period);
+                rig.go_to(now);
+                // Taking all that remains after each denial presses on the bound.
+                let cost = cost.of(capacity).min(MAX_COUNT);
+                let first = rig.store.check_n(limit, "k", cost).await.unwrap();
+                let cost = if first.is_allowed() { cost } else { first.remaining() };
+                assert!(first.is_allowed() || rig.store.check_n(limit, "k", cost).await.unwrap().is_allowed());
+                admitted.push((now, cost));
+                let in_span: u64 = admitted.iter().filter(|(at, _)| at + period > now).map(|(_, cost)| cost).sum();
+                assert!(in_span * 1_000 <= bound_in_thousandths, "{in_span} in one period");
+            }
+        }
+    });
+}
+
+#[test]
+fn waits_are_exact_to_the_microsecond() {
+    let step = (amount(), amount(), 0..4usize, any::<bool>());
+    for_all(200, (vec(kin(), 1..3), vec(step, 1..16)), async |rigs, (families, steps)| {
+        let limits: Vec<Limit> = families.concat();
+        for rig in rigs {
+            let mut now = 0;
+            for &(gap, cost, index, grouped) in &steps {
+                let limit = &limits[index % limits.len()];
+                let cost = cost.of(limit.capacity()).min(MAX_COUNT);
+                let items = [limit.on("k").cost(cost), limits[0].on("k")];
+                let ask = async |operation, at| {
+                    rig.go_to(at);
+                    rig.store.apply(operation, items[..1 + usize::from(grouped)].iter().copied()).await.unwrap().summary()
+                };
+                now += gap.of(limit.rate().period) / 4;
+                let decision = ask(Operation::Check, now).await;
+                if decision.retry_after().is_none() {
+                    assert!(cost > limit.capacity() || grouped);
+                } else if now + decision.retry_after.max(decision.reset_after) > 30 * 366 * DAY {
+                    break;
+                } else if !decision.is_allowed() {
+                    now += decision.retry_after;
+                    assert_eq!(ask(Operation::Check, now - 1).await.retry_after, 1);
+                    assert!(ask(Operation::Check, now).await.is_allowed());
+                } else if !grouped && decision.reset_after > 0 && index == 3 {
+                    now += decision.reset_after;
+                    assert!(ask(Operation::Peek, now - 1).await.remaining() < limit.capacity());
+                    assert_eq!(ask(Operation::Peek, now).await.remaining(), limit.capacity());
+                }
+            }
+        }
+    });
+}

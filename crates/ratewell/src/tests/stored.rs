@@ -1,0 +1,50 @@
+//! What is in Redis: expiries, key names, and keys that are not ours to read.
+
+use futures_util::future::join_all;
+
+use super::*;
+use crate::Algorithm::*;
+
+#[tokio::test]
+async fn a_key_expires_when_it_equals_a_fresh_one() {
+    const SPARE_LIFE: u64 = 3_600_000;
+    let rig = Rig::redis().await;
+    let redis = rig.redis.as_ref().unwrap();
+    for limit in each_algorithm("5/h") {
+        redis.run("FLUSHALL");
+        rig.go_to(7 * SECOND);
+        rig.store.check_n(&limit, "k", 2).await.unwrap();
+        rig.go_to(100 * SECOND);
+        rig.store.check(&limit, "k").await.unwrap();
+        let unix_millis = || {
+            let (seconds, micros): (u64, u64) = redis.query("TIME");
+            seconds * 1_000 + micros / 1_000
+        };
+        let before = unix_millis();
+        let left = rig.store.refund(&limit, "k", 1, None).await.unwrap().reset_after.div_ceil(1_000);
+        let set_at = redis.query::<u64>(&format!("PEXPIRETIME {}", redis.keys()[0])) - SPARE_LIFE - left;
+        assert!((before..=unix_millis()).contains(&set_at), "{limit}");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_key_starts_afresh_and_spares_its_neighbours() {
+    let rig = Rig::redis().await;
+    let redis = rig.redis.as_ref().unwrap();
+    let neighbour = limit(FixedWindow, "1000/min");
+    let damages = ["HSET # f v", "SET # short", "SET # twenty-eight-bytes-of-rubbis", "RPUSH # a b c", "SADD # m"];
+    for limit in each_algorithm("5/min") {
+        for damage in damages {
+            redis.run("FLUSHALL");
+            rig.store.check(&limit, "k").await.unwrap();
+            let name = redis.keys().remove(0);
+            redis.run("FLUSHALL");
+            redis.run(&damage.replace('#', &name));
+            let batch = [&neighbour, &limit, &limit, &neighbour].map(|limit| rig.store.check(limit, "k"));
+            let remaining: Vec<_> = join_all(batch).await.into_iter().map(|it| it.unwrap().remaining()).collect();
+            assert_eq!(remaining, [999, 4, 3, 998], "{limit} after {damage}");
+            assert_eq!(rig.store.peek(&limit, "k", 1).await.unwrap().remaining(), 3);
+            assert!(redis.query::<i64>(&format!("PTTL {name}")) > 0);
+        }
+    }
+}

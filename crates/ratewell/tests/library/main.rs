@@ -1,0 +1,13 @@
+//! The library as its users meet it: through the public API alone.
+
+mod limits;
+mod memory;
+#[cfg(feature = "redis")]
+mod redis;
+mod waiting;
+
+use ratewell::{Algorithm, Limit};
+
+fn limit(algorithm: Algorithm, rate: &str) -> Limit {
+    Limit::builder(algorithm, rate.parse().unwrap()).build().unwrap()
+}

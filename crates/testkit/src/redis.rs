@@ -1,0 +1,94 @@
+//! One `redis-server`. `TEST_REDIS_SERVER` names another build, such as Valkey's.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use redis::{FromRedisValue, RedisResult};
+use tempfile::TempDir;
+
+use crate::process::{Process, free_port, program};
+
+pub struct Redis {
+    pub process: Process,
+    pub port: u16,
+    folder: TempDir,
+}
+
+impl Redis {
+    pub fn start() -> Self {
+        Self::with_config("")
+    }
+
+    /// `config` is lines of redis.conf.
+    pub fn with_config(config: &str) -> Self {
+        Self::on_port(free_port(), config)
+    }
+
+    pub fn on_port(port: u16, config: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let config = format!("bind 127.0.0.1\nport {port}\nsave \"\"\nrepl-diskless-sync-delay 0\n{config}\n");
+        std::fs::write(folder.path().join("redis.conf"), config).unwrap();
+        Self { process: Self::launch(&folder, port), port, folder }
+    }
+
+    fn launch(folder: &TempDir, port: u16) -> Process {
+        let binary = std::env::var_os("TEST_REDIS_SERVER").map_or_else(|| program("redis-server"), PathBuf::from);
+        let is_sentinel = std::fs::read_to_string(folder.path().join("redis.conf")).unwrap().contains("sentinel monitor");
+        let mut command = Command::new(binary);
+        command.current_dir(folder).arg("./redis.conf").args(is_sentinel.then_some("--sentinel"));
+        let mut process = Process::start(&mut command);
+        process.until_listening(port);
+        process
+    }
+
+    /// Kills the server if it runs, and starts it again on the same port.
+    pub fn restart(&mut self) {
+        self.process.stop();
+        self.process = Self::launch(&self.folder, self.port);
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    pub fn connection(&self) -> RedisResult<redis::Connection> {
+        let connection = redis::Client::open(self.url())?.get_connection_with_timeout(Duration::from_secs(10))?;
+        connection.set_read_timeout(Some(Duration::from_secs(10)))?;
+        Ok(connection)
+    }
+
+    /// Runs a command whose words are separated by single spaces.
+    pub fn try_query<T: FromRedisValue>(&self, command: &str) -> RedisResult<T> {
+        let words: Vec<_> = command.split(' ').collect();
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut self.connection()?)
+    }
+
+    #[track_caller]
+    pub fn query<T: FromRedisValue>(&self, command: &str) -> T {
+        self.try_query(command).unwrap_or_else(|error| panic!("{command}: {error}"))
+    }
+
+    #[track_caller]
+    pub fn run(&self, command: &str) {
+        self.query::<redis::Value>(command);
+    }
+
+    pub fn keys(&self) -> Vec<String> {
+        let mut keys: Vec<String> = self.query("KEYS *");
+        keys.sort();
+        keys
+    }
+
+    /// One field of `INFO everything`, or nothing if it is absent.
+    pub fn info(&self, field: &str) -> String {
+        let info: String = self.query("INFO everything");
+        info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap_or_default().into()
+    }
+
+    /// How many times a command has been called.
+    pub fn calls(&self, command: &str) -> u64 {
+        let stats = self.info(&format!("cmdstat_{command}"));
+        stats.split([',', '=']).nth(1).map_or(0, |calls| calls.parse().unwrap())
+    }
+}
