@@ -29,3 +29,20 @@ need_rust_linters() {
   { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 || rustup component add rustfmt clippy ||
     fail "please install rustfmt and clippy"
 }
+
+# need_conda NAME PACKAGE PROGRAM: links conda-forge's PROGRAM into .tools/bin as NAME.
+need_conda() {
+  have "$TOOLS/bin/$1" && return 0
+  have micromamba || fail "please install micromamba, which fetches $2 from conda-forge: https://mamba.readthedocs.io"
+  step "Installing $2"
+  micromamba create -y -q -p "$TOOLS/conda/$1" -c conda-forge "$2" >/dev/null
+  mkdir -p "$TOOLS/bin"
+  ln -sf "$TOOLS/conda/$1/bin/$3" "$TOOLS/bin/$1"
+}
+
+# need_crate PROGRAM CARGO_INSTALL_ARGUMENT...
+need_crate() {
+  have "$TOOLS/bin/$1" && return 0
+  step "Building $1"
+  CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --root "$TOOLS" "${@:2}"
+}

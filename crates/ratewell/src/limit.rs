@@ -119,6 +119,8 @@ pub(crate) struct Validated {
     aligned: bool,
     slices: Option<u32>,
     name: Option<String>,
+    #[cfg(feature = "tower")]
+    namespace: Option<String>,
 }
 
 impl Limit {
@@ -196,6 +198,23 @@ impl Limit {
     pub fn shares_usage_with(&self, other: &Limit) -> bool {
         self.0.id == other.0.id
     }
+
+    /// Ten times this limit, as far as the bounds allow, with usage of its own.
+    #[cfg(feature = "tower")]
+    pub(crate) fn for_preflights(&self) -> Self {
+        let Validated { algorithm, rate, capacity, aligned, slices, .. } = *self.0;
+        let most = if algorithm == Algorithm::SlidingLog { MAX_LOG_COUNT } else { MAX_COUNT };
+        let builder = LimitBuilder {
+            burst: algorithm.is_bucket().then_some((capacity * 10).min(most)),
+            aligned,
+            slices,
+            name: self.0.name.clone(),
+            namespace: self.0.namespace.clone(),
+            preflight: true,
+            ..Self::builder(algorithm, Rate { thousandths: (rate.thousandths * 10).min(most * 1_000), ..rate })
+        };
+        builder.build().unwrap_or_else(|_| self.clone())
+    }
 }
 
 impl FromStr for Limit {
@@ -245,11 +264,12 @@ pub struct LimitBuilder {
     slices: Option<u32>,
     name: Option<String>,
     namespace: Option<String>,
+    preflight: bool,
 }
 
 impl LimitBuilder {
     fn new(algorithm: Algorithm, rate: Result<Rate, Error>) -> Self {
-        Self { algorithm, rate, burst: None, aligned: false, slices: None, name: None, namespace: None }
+        Self { algorithm, rate, burst: None, aligned: false, slices: None, name: None, namespace: None, preflight: false }
     }
 
     /// The size of a bucket. The default is the count, rounded up.
@@ -296,7 +316,9 @@ impl LimitBuilder {
         let slices = (algorithm == Algorithm::SlidingSlices).then_some(slices);
         let identity = self.identity(rate, capacity, slices);
         let (id, aligned, name) = (digest(identity.as_bytes()), self.aligned, self.name);
-        Ok(Limit(Arc::new(Validated { meter, id, identity, algorithm, rate, capacity, aligned, slices, name })))
+        Ok(Limit(Arc::new(Validated { meter, id, identity, algorithm, rate, capacity, aligned, slices, name,
+#[cfg(feature = "tower")]
+namespace: self.namespace })))
     }
 
     fn validate(&self, rate: Rate) -> Result<(), String> {
@@ -335,9 +357,9 @@ impl LimitBuilder {
         Ok(())
     }
 
-    /// `[NAMESPACE@][NAME=]ALGORITHM/PARAMETERS`, as docs/stored-format.md describes.
+    /// `[preflight~][NAMESPACE@][NAME=]ALGORITHM/PARAMETERS`, as docs/stored-format.md describes.
     fn identity(&self, rate: Rate, capacity: u64, slices: Option<u32>) -> String {
-        let mut text = String::new();
+        let mut text = String::from(if self.preflight { "preflight~" } else { "" });
         for (part, end) in [(&self.namespace, '@'), (&self.name, '=')] {
             let Some(part) = part else { continue };
             for c in part.chars() {

@@ -1,5 +1,17 @@
-//! Rate limiting for HTTP services.
+//! Rate limiting for HTTP services. Start with [`RateLimitLayer`]; the rest are its parts, for other frameworks.
 
+mod address;
+mod body;
 mod headers;
+mod ip_set;
+mod layer;
+mod preflight;
+mod service;
 
+pub use address::ClientAddresses;
+pub use body::ResponseBody;
 pub use headers::{HeaderStyle, Quota, quota_exceeded_body};
+pub use ip_set::IpSet;
+pub use layer::RateLimitLayer;
+pub use preflight::{is_preflight, preflight_limit};
+pub use service::RateLimit;

@@ -1,5 +1,9 @@
 //! The library as its users meet it: through the public API alone.
 
+#[cfg(feature = "tower")]
+mod addresses;
+#[cfg(feature = "tower")]
+mod layer;
 mod limits;
 mod memory;
 #[cfg(feature = "redis")]

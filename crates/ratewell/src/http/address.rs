@@ -1,0 +1,103 @@
+//! Which client a request is from.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv6Addr};
+
+use http::{HeaderMap, HeaderName};
+
+use super::ip_set::IpSet;
+use crate::error::Error;
+
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+/// Finds the client's address behind your proxies, in a way that the client cannot forge.
+///
+/// `X-Forwarded-For` is read from the right, where your own proxies wrote, up to the first address that is not one of
+/// theirs. Whatever stands to the left of that is the client's own claim.
+///
+/// ```
+/// use ratewell::http::{ClientAddresses, IpSet};
+///
+/// let addresses = ClientAddresses::new().trusted_proxies(IpSet::parse(["10.0.0.0/8"])?);
+/// let mut headers = http::HeaderMap::new();
+/// headers.insert("x-forwarded-for", "192.0.2.1, 203.0.113.7:4711, 10.0.0.2".parse().unwrap());
+/// let client = addresses.client("10.0.0.1".parse().unwrap(), &headers);
+/// assert_eq!(addresses.key(client).to_string(), "203.0.113.7");
+/// # Ok::<(), ratewell::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct ClientAddresses {
+    trusted: IpSet,
+    ipv6_prefix: u8,
+}
+
+impl Default for ClientAddresses {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ClientAddresses {
+    /// Trusts no proxy, and groups IPv6 addresses by /64.
+    pub fn new() -> Self {
+        Self { trusted: IpSet::default(), ipv6_prefix: 64 }
+    }
+
+    /// Believes what these addresses add to `X-Forwarded-For`.
+    pub fn trusted_proxies(self, trusted: IpSet) -> Self {
+        Self { trusted, ..self }
+    }
+
+    /// How many leading bits of an IPv6 address make one client: 1 to 128. One subscriber has at least a /64.
+    pub fn ipv6_prefix(self, bits: u8) -> Result<Self, Error> {
+        match bits {
+            1..=128 => Ok(Self { ipv6_prefix: bits, ..self }),
+            _ => Err(Error::invalid("ipv6_prefix must be 1 to 128")),
+        }
+    }
+
+    /// The client of a request that came from `peer`. The header counts only if the peer is a trusted proxy.
+    pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        self.trusted.contains(peer).then(|| self.forwarded(headers)).flatten().unwrap_or(peer.to_canonical())
+    }
+
+    /// The client that `X-Forwarded-For` names, for a peer that you trust whatever its address. The search stops at
+    /// an entry that is no address, and then gives the proxy that wrote it.
+    pub fn forwarded(&self, headers: &HeaderMap) -> Option<IpAddr> {
+        let lines = headers.get_all(FORWARDED_FOR).into_iter().rev();
+        let entries = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
+        let mut nearest = None;
+        for hop in entries.filter(|entry| !entry.trim_ascii().is_empty()).map_while(Self::parse) {
+            nearest = Some(hop);
+            if !self.trusted.contains(hop) {
+                break;
+            }
+        }
+        nearest
+    }
+
+    /// Reads an address as proxies and logs write it: with or without a port, brackets or a zone.
+    pub fn parse(text: impl AsRef<[u8]>) -> Option<IpAddr> {
+        let text = std::str::from_utf8(text.as_ref().trim_ascii()).ok()?;
+        if let Ok(address) = text.parse::<IpAddr>() {
+            return Some(address.to_canonical());
+        }
+        let (host, port) = match text.strip_prefix('[') {
+            Some(rest) => rest.split_once(']')?,
+            None if text.contains('%') => (text, ""),
+            None => text.split_at(text.rfind(':')?),
+        };
+        let address: IpAddr = host.split('%').next()?.parse().ok()?;
+        (port.is_empty() || port.strip_prefix(':')?.parse::<u16>().is_ok()).then(|| address.to_canonical())
+    }
+
+    /// What a client is counted under: its IPv4 address, or its IPv6 network such as `2001:db8::/64`.
+    pub fn key(&self, client: IpAddr) -> impl fmt::Display + use<> {
+        let bits = self.ipv6_prefix;
+        fmt::from_fn(move |f| match client.to_canonical() {
+            IpAddr::V4(address) => fmt::Display::fmt(&address, f),
+            IpAddr::V6(address) => write!(f, "{}/{bits}", Ipv6Addr::from_bits(address.to_bits() & (!0 << (128 - bits)))),
+        })
+    }
+}

@@ -1,0 +1,59 @@
+//! A set of IP networks.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use crate::error::{Error, quoted};
+
+/// An address as a number. Every IPv4 address sorts before every IPv6 one.
+type Point = (bool, u128);
+
+fn point(address: IpAddr) -> Point {
+    match address {
+        IpAddr::V4(address) => (false, address.to_bits().into()),
+        IpAddr::V6(address) => (true, address.to_bits()),
+    }
+}
+
+/// Addresses and networks. An IPv4-mapped IPv6 address counts as its IPv4 address.
+///
+/// ```
+/// let private = ratewell::http::IpSet::parse(["10.0.0.0/8", "::1"])?;
+/// assert!(private.contains("10.1.2.3".parse().unwrap()));
+/// # Ok::<(), ratewell::Error>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct IpSet {
+    /// First and last addresses, in order and with no overlap.
+    ranges: Vec<(Point, Point)>,
+}
+
+impl IpSet {
+    /// Each entry is an address, or a network such as `10.0.0.0/8`.
+    pub fn parse(entries: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
+        let mut ranges = entries.into_iter().map(|entry| range(entry.as_ref())).collect::<Result<Vec<_>, _>>()?;
+        // Two networks are apart, or one holds the other.
+        ranges.sort_unstable_by_key(|&(first, last)| (first, std::cmp::Reverse(last)));
+        ranges.dedup_by(|inner, outer| inner.1 <= outer.1);
+        Ok(Self { ranges })
+    }
+
+    /// Whether an entry holds the address.
+    pub fn contains(&self, address: IpAddr) -> bool {
+        let point = point(address.to_canonical());
+        self.ranges.get(self.ranges.partition_point(|range| range.1 < point)).is_some_and(|range| range.0 <= point)
+    }
+}
+
+fn range(text: &str) -> Result<(Point, Point), Error> {
+    let network = text.trim().parse::<IpNet>().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+    let network = network.map_err(|_| {
+        Error::invalid(format!("{} is no address or network; write one such as 192.0.2.7 or 10.0.0.0/8", quoted(text)))
+    })?;
+    let (first, last) = (network.network(), network.broadcast());
+    Ok(match first.to_canonical().is_ipv4() {
+        true => (point(first.to_canonical()), point(last.to_canonical())),
+        false => (point(first), point(last)),
+    })
+}
