@@ -12,7 +12,8 @@ pub(crate) const BOTH_CORES: &str = "0,1";
 
 /// Pins every thread of a process, and those that it starts later.
 pub(crate) fn pin(process: u32, cores: &str) {
-    let output = Command::new(testkit::program("taskset")).args(["-acp", cores, &process.to_string()]).output().unwrap();
+    let output =
+        Command::new(testkit::program("taskset")).args(["-acp", cores, &process.to_string()]).output().unwrap();
     assert!(output.status.success(), "cannot pin to cores {cores}: the benchmark needs cores 0 and 1");
 }
 
@@ -24,7 +25,10 @@ pub(crate) fn percentile(values: &mut [f64], share: f64) -> f64 {
 
 /// Runs the contenders in turn, round after round, so that noise falls on all alike. After one round of warming up,
 /// gives the median of each of a contender's figures.
-pub(crate) fn interleaved<const N: usize>(contenders: usize, mut round: impl FnMut(usize) -> [f64; N]) -> Vec<[f64; N]> {
+pub(crate) fn interleaved<const N: usize>(
+    contenders: usize,
+    mut round: impl FnMut(usize) -> [f64; N],
+) -> Vec<[f64; N]> {
     let rounds: Vec<Vec<_>> = (0..=ROUNDS).map(|_| (0..contenders).map(&mut round).collect()).collect();
     let median = |contender: usize, figure: usize| {
         percentile(&mut rounds[1..].iter().map(|round| round[contender][figure]).collect::<Vec<_>>(), 0.5)

@@ -79,7 +79,8 @@ impl Rig {
     }
 
     fn redis_cpu(&self) -> f64 {
-        let seconds = |node: &Redis| ["used_cpu_sys", "used_cpu_user"].map(|field| node.info(field).parse::<f64>().unwrap());
+        let seconds =
+            |node: &Redis| ["used_cpu_sys", "used_cpu_user"].map(|field| node.info(field).parse::<f64>().unwrap());
         self.nodes.iter().flat_map(seconds).sum()
     }
 
@@ -142,7 +143,13 @@ pub(crate) fn run() {
     for (outcome, count) in [("allowed", ROOMY), ("denied", 100)] {
         let pair = [rig.ours(yearly(Algorithm::LeakyBucket, count)), rig.baseline(count)];
         let figures = interleaved(2, |at| rig.load(&pair[at], 1));
-        compare(&format!("256 callers, one key, {outcome}"), "decisions/s", figures[0][0], figures[1][0], Goal::AtLeast(15.0));
+        compare(
+            &format!("256 callers, one key, {outcome}"),
+            "decisions/s",
+            figures[0][0],
+            figures[1][0],
+            Goal::AtLeast(15.0),
+        );
     }
 
     let figures = interleaved(2, |at| rig.lone_latency(&contenders[at]));

@@ -31,7 +31,9 @@ pub(crate) fn number(value: f64) -> String {
 }
 
 pub(crate) fn comparisons(title: &str, beside: &str) {
-    println!("\n### {title}\n\n| Case | Unit | Ratewell | {beside} | Ratio | Goal |\n| --- | --- | --: | --: | --: | --- |");
+    println!(
+        "\n### {title}\n\n| Case | Unit | Ratewell | {beside} | Ratio | Goal |\n| --- | --- | --: | --: | --: | --- |"
+    );
 }
 
 pub(crate) fn compare(case: &str, unit: &str, ours: f64, other: f64, goal: Goal) {

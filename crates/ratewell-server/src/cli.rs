@@ -3,6 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::serve::ServeArgs;
+use crate::validate::ValidateArgs;
 
 /// An exact rate limiter: six algorithms, in memory or shared through Redis.
 #[derive(Parser)]
@@ -19,8 +20,13 @@ pub(crate) enum Command {
 Examples:
   ratewell serve
   ratewell serve --store redis://127.0.0.1:6379
+  ratewell serve --rules rules.yaml --gateway-listen 127.0.0.1:8081
   curl -i localhost:8080/v1/check -d '{\"key\": \"alice\", \"limit\": \"10/min\"}'")]
     Serve(Box<ServeArgs>),
+
+    /// Check a config, and show the line of each mistake and its fix
+    #[command(after_help = "Example:\n  ratewell validate rules.yaml")]
+    Validate(ValidateArgs),
 }
 
 /// A length of time with its unit, such as `100ms` or `2min`.

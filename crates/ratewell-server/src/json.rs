@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::text::{printable, unknown};
@@ -14,7 +14,10 @@ use crate::text::{printable, unknown};
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The values of an object's known fields, unparsed and in the order of `names`. A null counts as absent.
-pub(crate) fn fields<'a, const N: usize>(json: &'a str, names: &[&str; N]) -> Result<[Option<&'a RawValue>; N], String> {
+pub(crate) fn fields<'a, const N: usize>(
+    json: &'a str,
+    names: &[&str; N],
+) -> Result<[Option<&'a RawValue>; N], String> {
     struct Fields<'n, const N: usize>(&'n [&'n str; N]);
 
     impl<'a, const N: usize> Visitor<'a> for Fields<'_, N> {

@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 
 use crate::json;
 use crate::text::unknown;
+use crate::yaml::{Node, Read, optional};
 
 /// The most that a cost or a burst may be.
 pub(crate) const MAX_UNITS: u64 = 1_000_000_000_000;
@@ -23,6 +24,10 @@ pub(crate) fn parse<T: std::str::FromStr<Err = ratewell::Error>>(text: &str) -> 
     text.parse().map_err(|error: ratewell::Error| error.to_string())
 }
 
+pub(crate) fn parse_algorithm(text: &str) -> Result<Algorithm, String> {
+    text.parse().map_err(|_| unknown("algorithm", text, &Algorithm::ALL.iter().map(|it| it.name()).collect::<Vec<_>>()))
+}
+
 /// `align` has one value.
 pub(crate) fn parse_align(text: &str) -> Result<bool, String> {
     if text.eq_ignore_ascii_case("clock") { Ok(true) } else { Err(unknown("align", text, &["clock"])) }
@@ -37,7 +42,8 @@ impl LimitSpec {
 
     pub(crate) fn from_json(value: &RawValue) -> Result<Self, String> {
         if !value.get().starts_with('{') {
-            let text = json::string("it", value).map_err(|_| "write a rate such as \"10/min\", or an object with one")?;
+            let text =
+                json::string("it", value).map_err(|_| "write a rate such as \"10/min\", or an object with one")?;
             return parse(&text).map(Self::of);
         }
         let [rate, algorithm, burst, align, slices, name] = json::fields(value.get(), &Self::FIELDS)?;
@@ -49,6 +55,22 @@ impl LimitSpec {
             align_to_clock: align.map_or(Ok(false), |it| parse_align(&json::string("align", it)?))?,
             slices: slices.map(|it| json::whole_number("slices", it, MAX_UNITS)).transpose()?,
             name: name.map(|it| json::string("name", it).map(String::from)).transpose()?,
+        })
+    }
+
+    pub(crate) fn from_yaml(node: &Node) -> Read<Self> {
+        if !node.is_map() {
+            return node.parsed("limit", parse).map(Self::of);
+        }
+        let [rate, algorithm, burst, align, slices, name] = node.fields("limit", &Self::FIELDS)?;
+        let rate = rate.ok_or_else(|| node.fault("rate is missing; add one, such as \"rate: 100/min\""))?;
+        Ok(Self {
+            rate: rate.parsed("rate", parse)?,
+            algorithm: optional(algorithm, |it| it.parsed("algorithm", parse_algorithm))?.unwrap_or_default(),
+            burst: optional(burst, |it| it.whole_number("burst", MAX_UNITS))?,
+            align_to_clock: optional(align, |it| it.parsed("align", parse_align))?.unwrap_or(false),
+            slices: optional(slices, |it| it.whole_number("slices", MAX_UNITS))?,
+            name: optional(name, |it| it.text("name"))?.map(String::from),
         })
     }
 

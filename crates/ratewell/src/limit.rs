@@ -269,7 +269,16 @@ pub struct LimitBuilder {
 
 impl LimitBuilder {
     fn new(algorithm: Algorithm, rate: Result<Rate, Error>) -> Self {
-        Self { algorithm, rate, burst: None, aligned: false, slices: None, name: None, namespace: None, preflight: false }
+        Self {
+            algorithm,
+            rate,
+            burst: None,
+            aligned: false,
+            slices: None,
+            name: None,
+            namespace: None,
+            preflight: false,
+        }
     }
 
     /// The size of a bucket. The default is the count, rounded up.
@@ -316,9 +325,19 @@ impl LimitBuilder {
         let slices = (algorithm == Algorithm::SlidingSlices).then_some(slices);
         let identity = self.identity(rate, capacity, slices);
         let (id, aligned, name) = (digest(identity.as_bytes()), self.aligned, self.name);
-        Ok(Limit(Arc::new(Validated { meter, id, identity, algorithm, rate, capacity, aligned, slices, name,
-#[cfg(feature = "tower")]
-namespace: self.namespace })))
+        Ok(Limit(Arc::new(Validated {
+            meter,
+            id,
+            identity,
+            algorithm,
+            rate,
+            capacity,
+            aligned,
+            slices,
+            name,
+            #[cfg(feature = "tower")]
+            namespace: self.namespace,
+        })))
     }
 
     fn validate(&self, rate: Rate) -> Result<(), String> {

@@ -43,7 +43,8 @@ impl Rate {
         if !period.subsec_nanos().is_multiple_of(1_000) {
             return Err(Error::invalid("rate: the period must be a whole number of microseconds"));
         }
-        Self::bounded(u128::from(count) * 1_000, period.as_micros()).map_err(|why| Error::invalid(format!("rate: {why}")))
+        Self::bounded(u128::from(count) * 1_000, period.as_micros())
+            .map_err(|why| Error::invalid(format!("rate: {why}")))
     }
 
     /// The count. Decisions use its exact value, not this float.

@@ -124,7 +124,13 @@ impl Store {
 
     /// Waits until `cost` is charged. Returns the denial as soon as the wait would pass the timeout. Waiters form no
     /// queue, and dropping the future while it sleeps charges nothing.
-    pub async fn wait(&self, limit: &Limit, key: impl AsRef<[u8]>, cost: u64, timeout: Duration) -> Result<Decision, Error> {
+    pub async fn wait(
+        &self,
+        limit: &Limit,
+        key: impl AsRef<[u8]>,
+        cost: u64,
+        timeout: Duration,
+    ) -> Result<Decision, Error> {
         let mut patience = Patience::new(&self.memory.0.clock, timeout);
         loop {
             let decision = self.check_n(limit, key.as_ref(), cost).await?;

@@ -27,7 +27,8 @@ pub fn program(name: &str) -> PathBuf {
 /// A free port below the range that the kernel hands out, so that no outgoing connection can take it meanwhile.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
-    let candidates = (0..20_000).map(|_| std::process::id().wrapping_mul(997).wrapping_add(NEXT.fetch_add(1, Ordering::Relaxed)));
+    let candidates =
+        (0..20_000).map(|_| std::process::id().wrapping_mul(997).wrapping_add(NEXT.fetch_add(1, Ordering::Relaxed)));
     let mut ports = candidates.map(|number| 12_000 + (number % 20_000) as u16);
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("no free port")
 }
@@ -55,7 +56,12 @@ impl Process {
         let (log, name) = (NamedTempFile::new().unwrap(), command.get_program().to_string_lossy().into_owned());
         let output = || File::options().append(true).open(log.path()).unwrap();
         let child = command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn();
-        Self { child: child.unwrap_or_else(|error| panic!("cannot start {name}: {error}")), log, name, stop_signal: "KILL" }
+        Self {
+            child: child.unwrap_or_else(|error| panic!("cannot start {name}: {error}")),
+            log,
+            name,
+            stop_signal: "KILL",
+        }
     }
 
     /// For a program with workers, which a kill would leave behind.

@@ -34,7 +34,8 @@ impl Redis {
 
     fn launch(folder: &TempDir, port: u16) -> Process {
         let binary = std::env::var_os("TEST_REDIS_SERVER").map_or_else(|| program("redis-server"), PathBuf::from);
-        let is_sentinel = std::fs::read_to_string(folder.path().join("redis.conf")).unwrap().contains("sentinel monitor");
+        let is_sentinel =
+            std::fs::read_to_string(folder.path().join("redis.conf")).unwrap().contains("sentinel monitor");
         let mut command = Command::new(binary);
         command.current_dir(folder).arg("./redis.conf").args(is_sentinel.then_some("--sentinel"));
         let mut process = Process::start(&mut command);

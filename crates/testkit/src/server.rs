@@ -22,7 +22,9 @@ impl Server {
     /// Runs a `serve` command on a free port, and waits for its start-up line.
     pub fn start(command: &mut Command) -> Self {
         let mut process = Process::start(command.env("RATEWELL_LISTEN", "127.0.0.1:0"));
-        process.until("it has started", |process| process.output().contains("listening") && process.output().ends_with('\n'));
+        process.until("it has started", |process| {
+            process.output().contains("listening") && process.output().ends_with('\n')
+        });
         Self { port: port_after(&process.output(), "listening on http://"), process }
     }
 

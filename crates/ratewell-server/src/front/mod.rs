@@ -1,5 +1,6 @@
 //! The ways in. Each only translates a protocol to and from the engine.
 
 pub(crate) mod api;
+pub(crate) mod gateway;
 pub(crate) mod listener;
 mod response;

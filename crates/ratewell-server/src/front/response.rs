@@ -12,10 +12,15 @@ pub(crate) type Response = http::Response<Full<Bytes>>;
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const PROBLEM_JSON: &str = "application/problem+json";
 
-pub(crate) fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
+pub(crate) fn empty(status: StatusCode) -> Response {
+    let mut response = Response::default();
     *response.status_mut() = status;
     *response.headers_mut() = HeaderMap::with_capacity(10);
+    response
+}
+
+pub(crate) fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = empty(status).map(|_| Full::new(body.into()));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

@@ -25,8 +25,10 @@ pub(crate) struct LogArgs {
 impl LogArgs {
     pub(super) fn install(&self) {
         // Other crates' detailed logs can hold request headers, and so secrets.
-        let filter = Targets::new().with_default(self.log_level.min(Level::WARN)).with_target("ratewell", self.log_level);
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+        let filter =
+            Targets::new().with_default(self.log_level.min(Level::WARN)).with_target("ratewell", self.log_level);
+        let lines =
+            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
         let lines = match self.log_format {
             Format::Text => lines.boxed(),
             Format::Json => lines.json().flatten_event(true).boxed(),

@@ -1,20 +1,25 @@
 //! `ratewell serve`: puts the parts together, and runs them until a signal says to stop.
 
 mod logging;
+mod reload;
 mod store;
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 
 use self::logging::LogArgs;
+use self::reload::{Config, Format};
 use self::store::StoreArgs;
-use crate::engine::Engine;
+use crate::engine::{Engine, Metrics};
 use crate::front::api::{Access, Api};
+use crate::front::gateway::Gateway;
 use crate::front::listener;
 
 #[derive(clap::Args)]
@@ -22,6 +27,14 @@ pub(crate) struct ServeArgs {
     /// The address of the API and the playground. Beyond loopback it needs --token or --no-auth
     #[arg(long, env = "RATEWELL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
+
+    /// The rules file, in YAML or JSON. It is reloaded when it changes, and on SIGHUP
+    #[arg(long, env = "RATEWELL_RULES", value_name = "FILE")]
+    rules: Option<PathBuf>,
+
+    /// The address for nginx, Caddy, Traefik and Envoy. It takes no token, so keep it on their private network
+    #[arg(long, env = "RATEWELL_GATEWAY_LISTEN", value_name = "ADDR", value_parser = address)]
+    gateway_listen: Option<SocketAddr>,
 
     /// Require this bearer token on the API
     #[arg(long, env = "RATEWELL_TOKEN", hide_env_values = true)]
@@ -45,6 +58,11 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl ServeArgs {
+    fn configs(&self) -> Vec<Config> {
+        let given = [(Format::Rules, &self.rules)];
+        given.into_iter().filter_map(|(format, path)| Some(Config::new(format, path.as_ref()?))).collect()
+    }
+
     fn access(&self) -> Result<Access> {
         let loopback = self.listen.ip().to_canonical().is_loopback();
         match self.token.as_deref().map(str::trim) {
@@ -89,18 +107,38 @@ fn forever<T>(value: T) -> &'static T {
 async fn serve(args: ServeArgs) -> Result<()> {
     let access = args.access()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut configs = args.configs();
+    let loaded = configs.iter_mut().map(Config::load).collect::<Result<Vec<_>>>()?;
     let api_listener = bind("--listen", args.listen)?;
-    let store = args.store.connect(args.store.memory()?).await?;
-    let engine = forever(Engine { store, policy: args.store.on_store_failure });
+    let gateway_listener = args.gateway_listen.map(|address| bind("--gateway-listen", address)).transpose()?;
 
-    tracing::info!("ratewell listening on http://{}, store {}", api_listener.local_addr()?, engine.store);
-    let (stop, stopped) = watch::channel(());
-    let api = tokio::spawn(listener::serve(api_listener, forever(Api { engine, access }), stopped));
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    let (memory, metrics) = (args.store.memory()?, Metrics::default());
+    let store = args.store.connect(memory.clone(), &metrics).await?;
+    let engine = forever(Engine::new(&store, memory, args.store.on_store_failure, metrics));
+    loaded.into_iter().flatten().for_each(|install| install(engine));
+    if gateway_listener.is_some() && configs.is_empty() {
+        tracing::warn!("gateways will be told to allow everything; add --rules FILE or --envoy-config FILE");
+    }
+    let reloaders = configs.into_iter().map(|config| config.watch(engine)).collect::<Result<Vec<_>>>()?;
+
+    let ((stop, stopped), mut listeners) = (watch::channel(()), JoinSet::new());
+    let mut start_up_line = format!("ratewell listening on http://{}, store {store}", api_listener.local_addr()?);
+    listeners.spawn(listener::serve(api_listener, forever(Api { engine, access }), stopped.clone()));
+    if let Some(gateway_listener) = gateway_listener {
+        start_up_line += &format!(", gateways on {}", gateway_listener.local_addr()?);
+        listeners.spawn(listener::serve(gateway_listener, forever(Gateway { engine }), stopped));
+    }
+    tracing::info!("{start_up_line}");
+    loop {
+        tokio::select! {
+            _ = hangup.recv() => reloaders.iter().for_each(|reloader| _ = reloader.try_send(())),
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
     }
     tracing::info!("shutting down");
     drop(stop);
-    Ok(api.await?)
+    listeners.join_all().await;
+    Ok(())
 }

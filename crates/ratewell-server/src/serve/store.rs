@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use ratewell::{FailurePolicy, MemoryStore, Store};
 
+use crate::engine::Metrics;
 use crate::file::read_limited;
 
 const MAX_PEM_BYTES: u64 = 4 << 20;
@@ -57,16 +58,18 @@ impl StoreArgs {
     }
 
     /// `memory` is the store itself, or what the local policy counts in. A Redis that is down is no error.
-    pub(super) async fn connect(&self, memory: MemoryStore) -> Result<Store> {
+    pub(super) async fn connect(&self, memory: MemoryStore, metrics: &Metrics) -> Result<Store> {
         let from_flag = self.store.clone().filter(|url| !url.is_empty()).map(|url| ("--store", url));
         let Some((source, url)) = from_flag.or_else(from_environment).filter(|(_, url)| url != "memory") else {
             return Ok(memory.into());
         };
+        let batch_size = metrics.batch_size.clone();
         let mut redis = Store::redis(&url)
             .timeout(self.store_timeout)
             .on_failure(self.on_store_failure)
             .key_prefix(&self.key_prefix)
             .key_shards(self.key_shards)
+            .on_batch(move |size| batch_size.observe(size as f64))
             .local_store(memory);
         let pem = |path: &Path| read_limited(path, MAX_PEM_BYTES).with_context(|| path.display().to_string());
         if let Some(authorities) = &self.store_ca {
@@ -81,7 +84,8 @@ impl StoreArgs {
 
 /// The variable that names a Redis, and the URL that it means.
 fn from_environment() -> Option<(&'static str, String)> {
-    let variable = |name| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+    let variable =
+        |name| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
     if let Some(url) = variable("REDIS_URL") {
         return Some(("REDIS_URL", url));
     }

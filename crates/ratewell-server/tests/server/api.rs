@@ -9,7 +9,8 @@ use crate::serve;
 fn check_answers_200_then_429_with_headers() {
     let server = serve(&[]);
     let mut client = server.client();
-    let ask = json!({"key": "user:1", "limit": {"rate": "1/h", "algorithm": "Token_Bucket", "burst": 2, "name": "a\"pi"}});
+    let ask =
+        json!({"key": "user:1", "limit": {"rate": "1/h", "algorithm": "Token_Bucket", "burst": 2, "name": "a\"pi"}});
     let first = client.post("/v1/check", ask.clone());
     let at = first.json()["at"].as_u64().unwrap();
     let expected = json!({"allowed": true, "limit": 2, "remaining": 1, "retry_after_ms": 0, "reset_after_ms": 3_600_000,
@@ -55,7 +56,10 @@ fn the_other_operations_work_on_both_stores() {
         ] {
             let reply = client.post(route, json!({"key": "42", "limit": limit, "cost": cost, "at": at}));
             let answer = reply.json();
-            assert_eq!((reply.status, &answer["allowed"], &answer["remaining"]), (200, &json!(allowed), &json!(remaining)));
+            assert_eq!(
+                (reply.status, &answer["allowed"], &answer["remaining"]),
+                (200, &json!(allowed), &json!(remaining))
+            );
         }
     }
 }
@@ -113,7 +117,11 @@ fn bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing() {
         (key("1") + &" ".repeat(64 * 1024), 413, "64 KiB"),
     ] {
         let reply = server.client().send("POST", "/v1/check", &[], &body);
-        assert_eq!((reply.status, reply.header("content-type")), (status, Some("application/problem+json")), "{reply:?}");
+        assert_eq!(
+            (reply.status, reply.header("content-type")),
+            (status, Some("application/problem+json")),
+            "{reply:?}"
+        );
         assert!(reply.json()["detail"].as_str().unwrap().contains(cause), "{cause}: {reply:?}");
     }
     let chunk = format!("8000\r\n{}\r\n", " ".repeat(0x8000));
@@ -140,7 +148,8 @@ fn a_token_guards_everything_but_health() {
 #[test]
 fn without_a_token_no_other_site_can_drive_the_api() {
     let server = serve(&[]);
-    let status = |headers: &[&str]| server.client().send("POST", "/v1/reset", headers, r#"{"key": 1, "limit": "5/h"}"#).status;
+    let status =
+        |headers: &[&str]| server.client().send("POST", "/v1/reset", headers, r#"{"key": 1, "limit": "5/h"}"#).status;
     assert_eq!(status(&["Origin: https://other.example"]), 403);
     assert_eq!(status(&["Origin: null"]), 403);
     assert_eq!(status(&["Host: localhost:1", "Origin: http://localhost:2"]), 403);

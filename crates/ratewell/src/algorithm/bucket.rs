@@ -43,7 +43,9 @@ impl Bucket {
         let drops_per_unit = 1_000 * (rate.period / tick);
         let (full, ceiling) = (product(burst, drops_per_unit), product(MAX_DEBT / tick, drain));
         if full > ceiling {
-            return Err(Error::invalid(format!("burst {burst} must refill within 100 years, which {rate} does not do")));
+            return Err(Error::invalid(format!(
+                "burst {burst} must refill within 100 years, which {rate} does not do"
+            )));
         }
         Ok(Self { tick, drain, drops_per_unit, burst, full, ceiling })
     }

@@ -97,7 +97,9 @@ impl ClientAddresses {
         let bits = self.ipv6_prefix;
         fmt::from_fn(move |f| match client.to_canonical() {
             IpAddr::V4(address) => fmt::Display::fmt(&address, f),
-            IpAddr::V6(address) => write!(f, "{}/{bits}", Ipv6Addr::from_bits(address.to_bits() & (!0 << (128 - bits)))),
+            IpAddr::V6(address) => {
+                write!(f, "{}/{bits}", Ipv6Addr::from_bits(address.to_bits() & (!0 << (128 - bits))))
+            }
         })
     }
 }

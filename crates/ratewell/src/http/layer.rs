@@ -178,6 +178,9 @@ impl<S> tower_layer::Layer<S> for RateLimitLayer {
 
 impl fmt::Debug for RateLimitLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RateLimitLayer").field("store", &self.store).field("limits", &self.limits).finish_non_exhaustive()
+        f.debug_struct("RateLimitLayer")
+            .field("store", &self.store)
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
     }
 }

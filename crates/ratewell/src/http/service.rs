@@ -89,13 +89,18 @@ impl<'a> Verdict<'a> {
             None if limits.len() > 1 => limit.rate().to_string().into(),
             name => name.unwrap_or("default").into(),
         };
-        Self { summary, limits: limits.iter().enumerate().map(|(at, limit)| (name(limit), limit, result(at))).collect() }
+        Self {
+            summary,
+            limits: limits.iter().enumerate().map(|(at, limit)| (name(limit), limit, result(at))).collect(),
+        }
     }
 
     fn of(limits: &'a [Limit], decisions: &Decisions) -> Self {
         let tightest = |at: usize| {
             let on_each_key = decisions.results.iter().skip(at).step_by(limits.len());
-            *on_each_key.min_by_key(|it| (std::cmp::Reverse(it.retry_after), it.remaining)).unwrap_or(&decisions.summary)
+            *on_each_key
+                .min_by_key(|it| (std::cmp::Reverse(it.retry_after), it.remaining))
+                .unwrap_or(&decisions.summary)
         };
         Self::new(limits, decisions.summary, tightest)
     }
@@ -131,7 +136,9 @@ impl RateLimitLayer {
         };
         match &self.key {
             KeySource::Address => {}
-            KeySource::Header(name) => request.headers.get_all(name).iter().for_each(|it| add(it.as_bytes().trim_ascii())),
+            KeySource::Header(name) => {
+                request.headers.get_all(name).iter().for_each(|it| add(it.as_bytes().trim_ascii()))
+            }
             KeySource::Chosen(choose) => add(&choose(request).unwrap_or_default()),
         }
         if keys.is_empty() {
@@ -144,7 +151,10 @@ impl RateLimitLayer {
     /// An error is the programmer's mistake: nothing that a client sends can cause one.
     async fn decide<'a>(&self, request: &Parts, limits: &'a [Limit]) -> Result<Verdict<'a>, String> {
         if limits.len() > MAX_LIMITS {
-            return Err(format!("A request may have at most {MAX_LIMITS} rate limits, and this one has {}.", limits.len()));
+            return Err(format!(
+                "A request may have at most {MAX_LIMITS} rate limits, and this one has {}.",
+                limits.len()
+            ));
         }
         let keys = self.keys_for(request)?;
         let cost = if is_preflight(request.method.as_str(), &request.headers) { 1 } else { (self.cost)(request) };
@@ -154,7 +164,8 @@ impl RateLimitLayer {
             return Ok(Verdict::new(limits, never(0), never));
         }
         let items = keys.iter().flat_map(|key| limits.iter().map(move |limit| (limit.on(key).cost(cost), key)));
-        let decided = self.store.check_all(items.map(|(item, key)| if key.starts_with(b"ip:") { item } else { item.secret() }));
+        let decided =
+            self.store.check_all(items.map(|(item, key)| if key.starts_with(b"ip:") { item } else { item.secret() }));
         Ok(Verdict::of(limits, &decided.await.map_err(|error| error.to_string())?))
     }
 
@@ -163,7 +174,9 @@ impl RateLimitLayer {
         match &self.denial {
             Some(respond) => respond(request, verdict.summary),
             None if is_grpc(request) => grpc_error(RESOURCE_EXHAUSTED, "Quota exceeded"),
-            None => answer(StatusCode::TOO_MANY_REQUESTS, "application/problem+json", quota_exceeded_body(verdict.quotas())),
+            None => {
+                answer(StatusCode::TOO_MANY_REQUESTS, "application/problem+json", quota_exceeded_body(verdict.quotas()))
+            }
         }
     }
 }

@@ -64,7 +64,11 @@ impl MemoryStore {
     }
 
     /// Applies any operation to 1 to 64 items, atomically. The only errors are for bad input.
-    pub fn apply<'a>(&self, operation: Operation, items: impl IntoIterator<Item = Item<'a>>) -> Result<Decisions, Error> {
+    pub fn apply<'a>(
+        &self,
+        operation: Operation,
+        items: impl IntoIterator<Item = Item<'a>>,
+    ) -> Result<Decisions, Error> {
         let items = group::collect(items)?;
         let claims = group::claims(&items);
         Ok(group::summarise(&claims, self.0.apply(operation, &items, &claims)))

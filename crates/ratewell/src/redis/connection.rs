@@ -91,7 +91,10 @@ impl Connection {
         Ok(connection)
     }
 
-    async fn over(address: &Address, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> Result<Self, Error> {
+    async fn over(
+        address: &Address,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    ) -> Result<Self, Error> {
         let info = RedisConnectionInfo::default().set_skip_set_lib_name();
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let (multiplexed, driver) = MultiplexedConnection::new_with_config(&info, stream, config)
@@ -110,7 +113,9 @@ impl Connection {
             let mut auth = redis::cmd("AUTH");
             auth.arg(&login.user).arg(login.password.as_deref().unwrap_or_default());
             match self.send(&auth).await? {
-                Value::ServerError(reply) if reply.code() == "WRONGPASS" => return Err(refusal(self.address(), &reply)),
+                Value::ServerError(reply) if reply.code() == "WRONGPASS" => {
+                    return Err(refusal(self.address(), &reply));
+                }
                 // Other errors can quote the command's arguments, the password among them.
                 Value::ServerError(reply) => {
                     let (address, code) = (self.address(), reply.code());

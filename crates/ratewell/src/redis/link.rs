@@ -103,7 +103,8 @@ impl Link {
                     let mut changes = self.state.subscribe();
                     self.replace(State::Up(connection.clone()), |_| true);
                     if std::mem::take(&mut first) {
-                        let _optional = within(settings.timeout, &self.address, warn_of_eviction(connection.clone())).await;
+                        let _optional =
+                            within(settings.timeout, &self.address, warn_of_eviction(connection.clone())).await;
                     }
                     tokio::select! {
                         () = connection.closed() => self.reconnect(&connection),
@@ -124,7 +125,9 @@ impl Link {
 
     async fn connect(&self, settings: &Settings) -> Result<Connection, Error> {
         let mut connection = Connection::open(&self.address, settings.tls.as_ref(), &settings.url.login).await?;
-        connection.query(redis::cmd("EVAL").arg(include_str!("probe.lua")).arg(0).arg(settings.names.example())).await?;
+        connection
+            .query(redis::cmd("EVAL").arg(include_str!("probe.lua")).arg(0).arg(settings.names.example()))
+            .await?;
         Ok(connection)
     }
 }

@@ -86,19 +86,39 @@ impl RedisStore {
         self.lane.link().health()
     }
 
-    pub(crate) async fn apply(self: &Arc<Self>, operation: Operation, items: &[Item<'_>], claims: &[Claim]) -> Result<Results, Error> {
+    pub(crate) async fn apply(
+        self: &Arc<Self>,
+        operation: Operation,
+        items: &[Item<'_>],
+        claims: &[Claim],
+    ) -> Result<Results, Error> {
         let (names, deadline) = (&self.settings.names, Instant::now() + self.settings.timeout);
         loop {
-            let part = |(item, claim): (&Item, &Claim)| Part { limit: item.limit.clone(), name: names.name(item, names.shard(item.key)), claim: *claim };
+            let part = |(item, claim): (&Item, &Claim)| Part {
+                limit: item.limit.clone(),
+                name: names.name(item, names.shard(item.key)),
+                claim: *claim,
+            };
             let (caller, answer) = oneshot::channel();
             let parts = items.iter().zip(claims).map(part).collect();
-            self.lane.submit(Request { operation, parts, shard: 0, delivery: Delivery::Batched, deadline, caller: Some(caller) })?;
+            self.lane.submit(Request {
+                operation,
+                parts,
+                shard: 0,
+                delivery: Delivery::Batched,
+                deadline,
+                caller: Some(caller),
+            })?;
             match answer.await.map_err(|_| self.lane.stopped())? {
                 Ok(results) => return Ok(results),
                 Err(Failure::Final(error)) => return Err(error),
                 Err(Failure::Bounced(Bounce::NotServing)) if Instant::now() < deadline => {}
-                Err(Failure::Bounced(Bounce::NotServing)) => return Err(timed_out(&self.settings.url, self.settings.timeout)),
-                Err(Failure::Bounced(Bounce::Moved(node) | Bounce::Ask(node))) => return Err(unavailable(&node, "is a Cluster node")),
+                Err(Failure::Bounced(Bounce::NotServing)) => {
+                    return Err(timed_out(&self.settings.url, self.settings.timeout));
+                }
+                Err(Failure::Bounced(Bounce::Moved(node) | Bounce::Ask(node))) => {
+                    return Err(unavailable(&node, "is a Cluster node"));
+                }
                 Err(Failure::Bounced(_)) => return Err(unavailable(&self.lane.link().address, "is a Cluster node")),
             }
         }

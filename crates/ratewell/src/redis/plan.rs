@@ -145,7 +145,8 @@ impl<'a> Writer<'a> {
     fn key(&mut self, name: &'a [u8], origin: (u8, u8)) -> u8 {
         let Self { keys, key_index, hasher, .. } = self;
         let name_of = |key: &u8| keys[usize::from(*key)].name;
-        let slot = key_index.entry(hasher.hash_one(name), |key| name_of(key) == name, |key| hasher.hash_one(name_of(key)));
+        let slot =
+            key_index.entry(hasher.hash_one(name), |key| name_of(key) == name, |key| hasher.hash_one(name_of(key)));
         let key = *slot.or_insert(keys.len() as u8).get();
         if usize::from(key) == keys.len() {
             keys.push(Key { name, origin, open_check: None });

@@ -123,7 +123,8 @@ impl Reading {
     fn next_decision(&mut self, meter: &Ledger, step: Step) -> Decision {
         let (limit, allowed) = (meter.capacity(), self.admitted > 0);
         self.admitted = self.admitted.saturating_sub(1);
-        let charged_later = if step.operation == Operation::Check { self.admitted.saturating_mul(step.cost) } else { 0 };
+        let charged_later =
+            if step.operation == Operation::Check { self.admitted.saturating_mul(step.cost) } else { 0 };
         let retry_after = match allowed {
             true => 0,
             false if step.cost > limit => NEVER,

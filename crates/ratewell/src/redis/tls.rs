@@ -18,7 +18,9 @@ pub(super) struct TlsOptions {
 
 fn certificates(what: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
     let parsed = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
-    parsed.filter(|all| !all.is_empty()).ok_or_else(|| Error::invalid(format!("the TLS {what} is not a PEM certificate")))
+    parsed
+        .filter(|all| !all.is_empty())
+        .ok_or_else(|| Error::invalid(format!("the TLS {what} is not a PEM certificate")))
 }
 
 impl TlsOptions {

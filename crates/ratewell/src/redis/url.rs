@@ -81,7 +81,11 @@ fn decoded(text: &str) -> Option<Vec<u8>> {
 }
 
 fn database(text: &str) -> Result<u32, &'static str> {
-    if text.is_empty() { Ok(0) } else { text.parse().map_err(|_| "the database must be a number, as in redis://host/2") }
+    if text.is_empty() {
+        Ok(0)
+    } else {
+        text.parse().map_err(|_| "the database must be a number, as in redis://host/2")
+    }
 }
 
 impl StoreUrl {

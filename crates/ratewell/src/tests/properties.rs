@@ -22,7 +22,8 @@ fn kin() -> impl Strategy<Value = Vec<Limit>> {
         |(algorithm, period, (named, aligned, slices), sizes)| {
             let build = |(count, fraction, burst): (u64, u64, Option<u64>)| {
                 let count = if algorithm == Algorithm::SlidingLog { count % 1_000_001 } else { count };
-                let thousandths = (count * 1_000 + if algorithm.is_bucket() { fraction } else { 0 }).min(MAX_COUNT * 1_000);
+                let thousandths =
+                    (count * 1_000 + if algorithm.is_bucket() { fraction } else { 0 }).min(MAX_COUNT * 1_000);
                 let builder = Limit::builder(algorithm, Rate { thousandths, period });
                 let builder = match (algorithm, burst) {
                     (Algorithm::TokenBucket | Algorithm::LeakyBucket, Some(burst)) => builder.burst(burst),
@@ -86,10 +87,14 @@ fn moment() -> impl Strategy<Value = Moment> {
     let ask = (0..4usize, 0..2usize, cost, mode, proptest::option::of(0..4usize))
         .prop_map(|(limit, key, cost, mode, charged)| Ask { limit, key, cost, mode, charged })
         .boxed();
-    let operation = prop_oneof![12 => Just(Check), 2 => Just(Peek), 2 => Just(Record), 4 => Just(Refund), 1 => Just(Reset)];
+    let operation =
+        prop_oneof![12 => Just(Check), 2 => Just(Peek), 2 => Just(Record), 4 => Just(Refund), 1 => Just(Reset)];
     let request = (operation, prop_oneof![3 => vec(ask.clone(), 1), 1 => vec(ask, 2..5)], 1..4usize);
-    (amount(), proptest::bool::weighted(0.08), vec(request, 1..5))
-        .prop_map(|(gap, backwards, requests)| Moment { gap, backwards, requests })
+    (amount(), proptest::bool::weighted(0.08), vec(request, 1..5)).prop_map(|(gap, backwards, requests)| Moment {
+        gap,
+        backwards,
+        requests,
+    })
 }
 
 /// Runs a property on both stores, which start each case empty. `PROPTEST_CASES` and `SEED` run more, or others.
@@ -100,7 +105,8 @@ fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl AsyncFn([&Rig; 2
     runtime.block_on(redis.store.peek(&limit(Algorithm::FixedWindow, "1/s"), "k", 1)).unwrap();
     let setting = |name| std::env::var(name).ok().map(|value: String| value.parse::<u32>().unwrap());
     let (cases, seed) = (setting("PROPTEST_CASES").unwrap_or(cases), setting("SEED").unwrap_or(1));
-    let config = Config { cases, rng_seed: RngSeed::Fixed(seed.into()), failure_persistence: None, ..Config::default() };
+    let config =
+        Config { cases, rng_seed: RngSeed::Fixed(seed.into()), failure_persistence: None, ..Config::default() };
     let outcome = TestRunner::new(config).run(&strategy, |value| {
         redis.redis.as_ref().unwrap().run("FLUSHALL");
         runtime.block_on(property([&Rig::memory(), &redis], value));
@@ -128,7 +134,8 @@ fn stores_agree(batched: bool) {
             for batch in requests.chunks(if batched { usize::MAX } else { 1 }) {
                 let mut answers = Vec::new();
                 for rig in [memory, redis] {
-                    let calls = batch.iter().map(|(operation, asks, _)| rig.store.apply(*operation, asks.iter().map(item)));
+                    let calls =
+                        batch.iter().map(|(operation, asks, _)| rig.store.apply(*operation, asks.iter().map(item)));
                     answers.push(join_all(calls).await.into_iter().map(Result::unwrap).collect::<Vec<_>>());
                 }
                 assert_eq!(answers[0], answers[1]);
@@ -188,7 +195,11 @@ fn waits_are_exact_to_the_microsecond() {
                 let items = [limit.on("k").cost(cost), limits[0].on("k")];
                 let ask = async |operation, at| {
                     rig.go_to(at);
-                    rig.store.apply(operation, items[..1 + usize::from(grouped)].iter().copied()).await.unwrap().summary()
+                    rig.store
+                        .apply(operation, items[..1 + usize::from(grouped)].iter().copied())
+                        .await
+                        .unwrap()
+                        .summary()
                 };
                 now += gap.of(limit.rate().period) / 4;
                 let decision = ask(Operation::Check, now).await;

@@ -20,7 +20,9 @@ fn key(peer: &str, lines: &[&[u8]]) -> String {
 
 #[test]
 fn each_spelling_of_an_address_is_one_client() {
-    for spelling in ["203.0.113.7:40001", "203.0.113.7:40002", " 203.0.113.7 ", "::ffff:203.0.113.7", "[::ffff:cb00:7107]:1"] {
+    for spelling in
+        ["203.0.113.7:40001", "203.0.113.7:40002", " 203.0.113.7 ", "::ffff:203.0.113.7", "[::ffff:cb00:7107]:1"]
+    {
         assert_eq!(key("10.0.0.1", &[spelling.as_bytes()]), "203.0.113.7");
     }
     for spelling in ["[2001:db8::7]:40001", "2001:DB8:0:0:ffff::1", "[2001:db8::8]", "2001:db8::9%eth0"] {

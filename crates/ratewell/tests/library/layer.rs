@@ -18,7 +18,8 @@ fn layer(rate: &str) -> RateLimitLayer {
 }
 
 fn app(layer: RateLimitLayer) -> Router {
-    let remaining = |decision: Option<Extension<Decision>>| async move { format!("{:?}", decision.map(|it| it.remaining())) };
+    let remaining =
+        |decision: Option<Extension<Decision>>| async move { format!("{:?}", decision.map(|it| it.remaining())) };
     Router::new().fallback(any(remaining)).layer(layer)
 }
 
@@ -46,8 +47,13 @@ async fn each_address_has_its_limit_and_both_answers_carry_headers() {
     assert_eq!(allowed.headers()["ratelimit-policy"], r#""1/min";q=1;w=60, "5/h";q=5;w=3600"#);
 
     let denied = send(&app, "GET / 192.0.2.1", &[("x-forwarded-for", "203.0.113.1")]).await;
-    assert_eq!((denied.status().as_u16(), &denied.headers()["content-type"]), (429, &"application/problem+json".parse().unwrap()));
-    assert!(denied.headers().contains_key("retry-after") && denied.body().ends_with(r#""violated-policies":["1/min"]}"#));
+    assert_eq!(
+        (denied.status().as_u16(), &denied.headers()["content-type"]),
+        (429, &"application/problem+json".parse().unwrap())
+    );
+    assert!(
+        denied.headers().contains_key("retry-after") && denied.body().ends_with(r#""violated-policies":["1/min"]}"#)
+    );
     assert!(denied.headers()["ratelimit"].to_str().unwrap().contains(r#""5/h";r=4"#));
     assert_eq!(status(&app, "GET / 192.0.2.2", &[]).await, 200);
 }
@@ -60,8 +66,11 @@ async fn a_missing_peer_address_is_an_error_that_says_the_fix() {
 
 #[tokio::test]
 async fn a_trusted_proxy_names_the_client() {
-    let app = app(layer("1/h").client_addresses(ClientAddresses::new().trusted_proxies(IpSet::parse(["10.0.0.0/8"]).unwrap())));
-    for (chain, expected) in [("192.0.2.1, 203.0.113.9", 200), ("192.0.2.2, 203.0.113.9:7", 429), ("203.0.113.8", 200)] {
+    let app =
+        app(layer("1/h")
+            .client_addresses(ClientAddresses::new().trusted_proxies(IpSet::parse(["10.0.0.0/8"]).unwrap())));
+    for (chain, expected) in [("192.0.2.1, 203.0.113.9", 200), ("192.0.2.2, 203.0.113.9:7", 429), ("203.0.113.8", 200)]
+    {
         assert_eq!(status(&app, "GET / 10.0.0.1", &[("x-forwarded-for", chain)]).await, expected);
     }
 }
@@ -87,11 +96,14 @@ async fn header_values_are_each_charged_and_never_land_in_an_address_count() {
 #[tokio::test]
 async fn limits_keys_costs_and_the_denial_can_be_chosen() {
     let limit: Limit = "10/h".parse().unwrap();
-    let layer = RateLimitLayer::per_request(Store::memory(), move |request| (request.uri != "/free").then(|| limit.clone()))
-        .key_with(|request| request.uri.query().map(String::from))
-        .cost_with(|request| request.uri.path()[1..].parse().unwrap())
-        .headers(HeaderStyle::X_RATELIMIT)
-        .on_denial(|_, decision| Response::builder().status(418).body(format!("{} left", decision.remaining())).unwrap());
+    let layer =
+        RateLimitLayer::per_request(Store::memory(), move |request| (request.uri != "/free").then(|| limit.clone()))
+            .key_with(|request| request.uri.query().map(String::from))
+            .cost_with(|request| request.uri.path()[1..].parse().unwrap())
+            .headers(HeaderStyle::X_RATELIMIT)
+            .on_denial(|_, decision| {
+                Response::builder().status(418).body(format!("{} left", decision.remaining())).unwrap()
+            });
     let app = app(layer);
     assert_eq!(send(&app, "GET /free", &[]).await.body(), "None");
     assert_eq!(send(&app, "GET /7?alice", &[]).await.body(), "Some(3)");
@@ -132,7 +144,9 @@ async fn on_redis_two_apps_share_a_limit_hide_the_key_and_outlive_the_store() {
     let mut apps = Vec::new();
     for _ in 0..2 {
         let store = Store::redis(&redis.url()).timeout(std::time::Duration::from_secs(30)).connect().await.unwrap();
-        apps.push(app(RateLimitLayer::new(store, "1/h".parse().unwrap()).key_by_header(HeaderName::from_static("key"))));
+        apps.push(
+            app(RateLimitLayer::new(store, "1/h".parse().unwrap()).key_by_header(HeaderName::from_static("key"))),
+        );
     }
     assert_eq!(status(&apps[0], "GET /", &[("key", "hunter2")]).await, 200);
     assert_eq!(status(&apps[1], "GET /", &[("key", "hunter2")]).await, 429);

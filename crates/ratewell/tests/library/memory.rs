@@ -20,7 +20,8 @@ fn threads_that_lock_in_any_order_admit_exactly_the_limit() {
             for keys in [["a", "b", "c"], ["c", "b", "a"], ["b", "c", "a"], ["c", "a", "b"]] {
                 let (store, limit, admitted) = (&store, &limit, &admitted);
                 scope.spawn(move || {
-                    let allowed = (0..400).filter(|_| store.check_all(keys.map(|key| limit.on(key))).unwrap().is_allowed());
+                    let allowed =
+                        (0..400).filter(|_| store.check_all(keys.map(|key| limit.on(key))).unwrap().is_allowed());
                     admitted.fetch_add(allowed.count() as u64, Ordering::Relaxed);
                 });
             }
@@ -71,7 +72,8 @@ fn a_flood_of_limits_stays_under_even_a_tiny_cap() {
 #[test]
 fn expired_keys_go_away_with_no_call_and_live_ones_stay() {
     let (store, clock) = still_store(100_000);
-    let limiters = |rate| Algorithm::ALL.iter().map(move |it| limit(*it, rate)).map(|it| Limiter::with_store(store.clone(), it));
+    let limiters =
+        |rate| Algorithm::ALL.iter().map(move |it| limit(*it, rate)).map(|it| Limiter::with_store(store.clone(), it));
     for limiter in limiters("5/s").chain(limiters("5/d")) {
         (0..2_000).for_each(|key| assert!(limiter.check(key.to_string()).is_allowed()));
     }

@@ -6,7 +6,7 @@ use ratewell::Decision;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::engine::{Check, Verdict};
+use crate::engine::{Check, Mode, Verdict};
 
 /// What was decided. With several limits: the denying one with the longest wait, or the one with the least remaining.
 #[derive(Serialize, JsonSchema)]
@@ -29,7 +29,10 @@ pub(crate) struct Answer<'a> {
     at: u64,
     /// The failure policy answered, not the store.
     degraded: bool,
-    /// Each limit's own result, in order, when there are several or the request had `checks`.
+    /// The limit is a shadow rule's, and so denied nothing; only inside `results`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    shadow: bool,
+    /// Each limit's own result, in order, when there are several, one is a shadow, or the request had `checks`.
     #[serde(skip_serializing_if = "Option::is_none")]
     results: Option<Vec<Answer<'a>>>,
 }
@@ -41,8 +44,15 @@ fn millis_rounded_up(wait: Duration) -> u64 {
 impl<'a> Answer<'a> {
     pub(crate) fn new(checks: &'a [Check], verdict: &Verdict, listed: bool) -> Self {
         let each = checks.iter().zip(verdict.decisions.results());
-        let results = each.map(|(check, result)| Self { name: Some(check.label), ..Self::of(*result) });
-        Self { results: (listed || checks.len() > 1).then(|| results.collect()), ..Self::of(verdict.summary()) }
+        let results = each.map(|(check, result)| Self {
+            name: Some(check.label),
+            shadow: check.mode == Mode::Shadow,
+            ..Self::of(*result)
+        });
+        Self {
+            results: (listed || checks.len() > 1 || checks[0].mode == Mode::Shadow).then(|| results.collect()),
+            ..Self::of(verdict.summary())
+        }
     }
 
     fn of(decision: Decision) -> Self {
@@ -55,6 +65,7 @@ impl<'a> Answer<'a> {
             reset_after_ms: millis_rounded_up(decision.reset_after()),
             at: decision.at().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64),
             degraded: decision.is_degraded(),
+            shadow: false,
             results: None,
         }
     }

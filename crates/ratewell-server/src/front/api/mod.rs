@@ -4,6 +4,10 @@ mod access;
 mod answer;
 mod ask;
 mod body;
+mod inline;
+mod openapi;
+mod routes;
+mod status;
 
 use std::net::SocketAddr;
 
@@ -13,41 +17,19 @@ use http_body_util::Full;
 use hyper_util::rt::TokioExecutor;
 use hyper_util::server::conn::auto;
 use ratewell::Operation;
-use ratewell::http::HeaderStyle;
 
 pub(crate) use self::access::Access;
 use self::answer::Answer;
 use self::ask::Asks;
 use self::body::Body;
+use self::routes::Route;
+use self::status::{Readiness, Rules};
 use super::listener::{Front, Request};
-use super::response::{Problem, Response, json};
+use super::response::{JSON, Problem, Response, json, respond};
 use crate::engine::Engine;
 use crate::text::quoted;
 
-#[derive(Clone, Copy)]
-enum Route {
-    Operation(Operation),
-    Health,
-}
-
-const ROUTES: &[(&str, Route)] = &[
-    ("/v1/check", Route::Operation(Operation::Check)),
-    ("/v1/peek", Route::Operation(Operation::Peek)),
-    ("/v1/record", Route::Operation(Operation::Record)),
-    ("/v1/refund", Route::Operation(Operation::Refund)),
-    ("/v1/reset", Route::Operation(Operation::Reset)),
-    ("/healthz", Route::Health),
-];
-
-impl Route {
-    fn takes_post(self) -> bool {
-        matches!(self, Self::Operation(_))
-    }
-
-    fn is_public(self) -> bool {
-        matches!(self, Self::Health)
-    }
-}
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) struct Api {
     pub(crate) engine: &'static Engine,
@@ -69,7 +51,7 @@ impl Front for Api {
 impl Api {
     async fn route(&self, request: Request) -> Result<Response, Problem> {
         let path = request.uri().path();
-        let route = ROUTES.iter().find(|(known, _)| *known == path).map(|(_, route)| *route);
+        let route = Route::find(path);
         if !route.is_some_and(Route::is_public) {
             self.access.admit(&request)?;
         }
@@ -82,18 +64,27 @@ impl Api {
         match route {
             Route::Operation(operation) => self.operate(operation, Body::read(request).await?.text()?).await,
             Route::Health => Ok(json(StatusCode::OK, &serde_json::json!({"status": "ok"}))),
+            Route::Readiness => Ok(json(StatusCode::OK, &Readiness::of(self.engine))),
+            Route::Rules => Ok(json(StatusCode::OK, &Rules::of(self.engine))),
+            Route::Metrics => Ok(respond(StatusCode::OK, OPEN_METRICS, self.engine.metrics_page())),
+            Route::OpenApi => Ok(json(StatusCode::OK, &openapi::document())),
+            Route::RulesSchema => Ok(respond(StatusCode::OK, JSON, crate::rules::SCHEMA)),
         }
     }
 
     async fn operate(&self, operation: Operation, body: &str) -> Result<Response, Problem> {
-        let asks = Asks::parse(operation, body)?;
-        let checks = asks.checks();
+        let rules = self.engine.rules.load();
+        let asks = Asks::parse(operation, body, &rules)?;
+        let checks = asks.checks(&self.engine.inline);
         let verdict = self.engine.decide(operation, &checks).await?;
         let (summary, answer) = (verdict.summary(), Answer::new(&checks, &verdict, asks.listed));
         if operation != Operation::Check {
             if summary.is_degraded() {
-                let cause = self.engine.store.health().err().map_or("it did not answer in time".into(), |it| it.to_string());
-                return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, format!("the store could not do it: {cause}")));
+                let cause = self.engine.health().err().map_or("it did not answer in time".into(), |it| it.to_string());
+                return Err(Problem::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    format!("the store could not do it: {cause}"),
+                ));
             }
             return Ok(json(StatusCode::OK, &answer));
         }
@@ -103,7 +94,10 @@ impl Api {
             false => StatusCode::TOO_MANY_REQUESTS,
         };
         let mut response = json(status, &answer);
-        HeaderStyle::ALL.write(response.headers_mut(), summary, verdict.quotas(&checks));
+        let quotas = verdict.quotas(&checks);
+        if !quotas.is_empty() {
+            rules.header_style.write(response.headers_mut(), summary, quotas);
+        }
         Ok(response)
     }
 }

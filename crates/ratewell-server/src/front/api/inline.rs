@@ -1,0 +1,41 @@
+//! Limits that a request spells out.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use ratewell::Limit;
+use serde_json::value::RawValue;
+
+use crate::front::response::Problem;
+use crate::limit_spec::LimitSpec;
+
+/// Callers send the same few limits over and over, so each thread remembers this many that it has parsed.
+const REMEMBERED_LIMITS: usize = 1_024;
+const MAX_REMEMBERED_BYTES: usize = 256;
+
+pub(super) struct InlineLimit {
+    pub(super) limit: Limit,
+    pub(super) rate: String,
+}
+
+impl InlineLimit {
+    pub(super) fn parse(json: &RawValue) -> Result<Arc<Self>, Problem> {
+        thread_local!(static REMEMBERED: RefCell<HashMap<Box<str>, Arc<InlineLimit>>> = RefCell::default());
+        REMEMBERED.with_borrow_mut(|remembered| {
+            if let Some(known) = remembered.get(json.get()) {
+                return Ok(known.clone());
+            }
+            let spec = LimitSpec::from_json(json).map_err(|why| Problem::from(why).within("limit"))?;
+            let limit = spec.builder().build().map_err(|error| Problem::from(error).within("limit"))?;
+            let parsed = Arc::new(Self { rate: limit.rate().to_string(), limit });
+            if remembered.len() == REMEMBERED_LIMITS {
+                remembered.clear();
+            }
+            if json.get().len() <= MAX_REMEMBERED_BYTES {
+                remembered.insert(json.get().into(), parsed.clone());
+            }
+            Ok(parsed)
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! The OpenAPI document, made from the route table and the types that answer.
+
+use ratewell::Operation;
+use schemars::generate::SchemaSettings;
+use schemars::{Schema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use super::answer::Answer;
+use super::ask;
+use super::routes::{ROUTES, Route};
+use super::status::{Readiness, Rules};
+use crate::front::response::{JSON, PROBLEM_JSON, Problem};
+
+pub(super) fn document() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+    let mut types = settings.for_serialize().into_generator();
+    let paths: Map<_, _> = ROUTES
+        .iter()
+        .map(|(path, route, summary)| (path.to_string(), describe(path, *route, summary, &mut types)))
+        .collect();
+    let mut schemas = types.take_definitions(true);
+    let rules: Value = serde_json::from_str(crate::rules::SCHEMA).unwrap_or_default();
+    schemas.insert("Limit".into(), rules["$defs"]["limit"].clone());
+    schemas.extend(ask::schemas("#/components/schemas/").map(|(name, schema)| (name.into(), schema)));
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": "Ratewell", "version": env!("CARGO_PKG_VERSION"), "description": "An exact rate limiter."},
+        "paths": paths,
+        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "security": [{"token": []}, {}],
+    })
+}
+
+fn response(description: &str, content_type: &str, schema: Schema) -> Value {
+    json!({"description": description, "content": {content_type: {"schema": schema}}})
+}
+
+fn describe(path: &str, route: Route, summary: &str, types: &mut SchemaGenerator) -> Value {
+    let problem = types.subschema_for::<Problem>();
+    let (content_type, answer) = match route {
+        Route::Operation(_) => (JSON, types.subschema_for::<Answer>()),
+        Route::Rules => (JSON, types.subschema_for::<Rules>()),
+        Route::Readiness => (JSON, types.subschema_for::<Readiness>()),
+        Route::Metrics => ("application/openmetrics-text", types.subschema_for::<String>()),
+        Route::Health | Route::OpenApi | Route::RulesSchema => (JSON, types.subschema_for::<Map<String, Value>>()),
+    };
+    let id = path.trim_start_matches("/v1").trim_start_matches('/').replace(['/', '.'], "_");
+    let mut operation = json!({"operationId": id, "summary": summary});
+    let mut responses = json!({"200": response("Done", content_type, answer.clone())});
+    let mut errors = Vec::new();
+    if route.is_public() {
+        operation["security"] = json!([]);
+    } else {
+        errors.extend([("401", "The token is missing or wrong"), ("403", "A web page on another origin asked")]);
+    }
+    if let Route::Operation(kind) = route {
+        let body = json!({"schema": {"$ref": "#/components/schemas/Request"}});
+        operation["requestBody"] = json!({"required": true, "content": {JSON: body}});
+        errors.extend([
+            ("400", "A field is wrong"),
+            ("404", "No rule has this name"),
+            ("413", "The body is over 64 KiB"),
+        ]);
+        if kind == Operation::Check {
+            responses["200"]["description"] = "Allowed; with the rate-limit headers".into();
+            responses["429"] = response("Denied; with the rate-limit headers and Retry-After", JSON, answer.clone());
+            responses["503"] = response("The store failed, and the policy deny answered", JSON, answer);
+        } else {
+            errors.push(("503", "The store could not do it"));
+        }
+    }
+    for (status, description) in errors {
+        responses[status] = response(description, PROBLEM_JSON, problem.clone());
+    }
+    operation["responses"] = responses;
+    json!({if route.takes_post() { "post" } else { "get" }: operation})
+}

@@ -1,0 +1,152 @@
+//! What the server has loaded, and how it is doing. Header values and override keys may be secrets, and stay out.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::engine::{Engine, Mode, Origin, Outcome};
+use crate::rules::{OnMissing, Part, Rule};
+
+const MOST_DENIED_SHOWN: usize = 10;
+
+/// Whether the store answers. The status is 200 either way, since a failure policy still decides.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Readiness {
+    /// `ok` or `degraded`.
+    status: &'static str,
+    /// `up`, or `down` if Redis or a node of it is.
+    store: &'static str,
+}
+
+impl Readiness {
+    pub(super) fn of(engine: &Engine) -> Self {
+        if engine.health().is_ok() {
+            Self { status: "ok", store: "up" }
+        } else {
+            Self { status: "degraded", store: "down" }
+        }
+    }
+}
+
+/// The loaded rules, with what this server has decided since it started.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Rules {
+    rules: Vec<RuleStatus>,
+    /// Checks that named a limit and no rule.
+    inline: Counts,
+    store: StoreStatus,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct StoreStatus {
+    /// `memory`, or the URL without its users and passwords.
+    name: String,
+    /// Why the store is down; null while it is up.
+    error: Option<String>,
+    /// Keys held in this process.
+    keys: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct RuleStatus {
+    name: String,
+    r#match: Match,
+    /// The key's parts; none for a global rule.
+    key: Vec<String>,
+    on_missing_key: OnMissing,
+    limits: Vec<LimitStatus>,
+    /// How many keys have other limits.
+    overrides: usize,
+    cost: u64,
+    /// `enforce` or `shadow`.
+    mode: &'static str,
+    on_store_failure: String,
+    #[serde(flatten)]
+    counts: Counts,
+    most_denied: Vec<DeniedKey>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Match {
+    method: Vec<String>,
+    host: Vec<String>,
+    path: Vec<String>,
+    /// Names only.
+    header: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct LimitStatus {
+    name: String,
+    rate: String,
+    algorithm: &'static str,
+    /// A bucket's burst, or a window's count.
+    limit: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Counts {
+    allowed: u64,
+    denied: u64,
+    shadow_denied: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct DeniedKey {
+    /// Values of headers, cookies and queries are masked.
+    key: String,
+    /// At least this many.
+    denials: u64,
+}
+
+impl Rules {
+    pub(super) fn of(engine: &Engine) -> Self {
+        let error = engine.health().err().map(|error| error.to_string());
+        Self {
+            rules: engine.rules.load().rules.iter().map(|rule| RuleStatus::of(rule, engine)).collect(),
+            inline: Counts::of(&engine.inline),
+            store: StoreStatus { name: engine.store_name(), error, keys: engine.memory.key_count() },
+        }
+    }
+}
+
+impl RuleStatus {
+    fn of(rule: &Rule, engine: &Engine) -> Self {
+        let Rule { origin, conditions, keying, limits, .. } = rule;
+        let limit_statuses = limits.usual.iter().map(|it| LimitStatus {
+            name: it.label.clone(),
+            rate: it.limit.rate().to_string(),
+            algorithm: it.limit.algorithm().name(),
+            limit: it.limit.capacity(),
+        });
+        let most_denied = origin.tally.most_denied(MOST_DENIED_SHOWN);
+        Self {
+            name: origin.name.clone(),
+            r#match: Match {
+                method: conditions.methods.clone(),
+                host: conditions.hosts.clone(),
+                path: conditions.paths.iter().map(|pattern| pattern.text.clone()).collect(),
+                header: conditions.headers.iter().map(|(name, _)| name.to_string()).collect(),
+            },
+            key: keying.parts.iter().map(Part::to_string).collect(),
+            on_missing_key: keying.on_missing,
+            limits: limit_statuses.collect(),
+            overrides: limits.overrides.len(),
+            cost: rule.cost,
+            mode: if rule.mode == Mode::Shadow { "shadow" } else { "enforce" },
+            on_store_failure: origin.policy.unwrap_or(engine.default_policy).to_string(),
+            counts: Counts::of(origin),
+            most_denied: most_denied.into_iter().map(|(key, denials)| DeniedKey { key, denials }).collect(),
+        }
+    }
+}
+
+impl Counts {
+    fn of(origin: &Origin) -> Self {
+        let count = |outcome| origin.tally.count(outcome);
+        Self {
+            allowed: count(Outcome::Allowed),
+            denied: count(Outcome::Denied),
+            shadow_denied: count(Outcome::ShadowDenied),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The listener on `--gateway-listen`. Gateways let a request through when we fail, so whatever one forwards gets a
+//! decision, and nothing that a client can send gets an error.
+
+use std::net::SocketAddr;
+use std::sync::Once;
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, StatusCode};
+use http_body_util::Full;
+use hyper_util::rt::TokioExecutor;
+use hyper_util::server::conn::auto;
+use ratewell::Operation;
+use ratewell::http::quota_exceeded_body;
+
+use super::listener::{Front, Request};
+use super::response::{PROBLEM_JSON, Problem, Response, empty, respond};
+use crate::engine::Engine;
+use crate::rules::{Client, Visit};
+
+/// More than fit in the 32 KiB that nginx, and the configs in deploy/, allow a request's headers.
+const MAX_HEADERS: usize = 16_384;
+
+/// Go's servers take 1 MiB of headers by default, and the path comes again in one of ours.
+const MAX_HEAD_BYTES: usize = 4 << 20;
+
+const METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
+const HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
+const DECISION: HeaderName = HeaderName::from_static("x-ratewell-decision");
+
+pub(crate) struct Gateway {
+    pub(crate) engine: &'static Engine,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Usual,
+    /// `auth_request` turns a 429 into a 500, and drops its connection after a body.
+    Nginx,
+}
+
+impl Front for Gateway {
+    type Body = Full<Bytes>;
+
+    fn configure(protocols: &mut auto::Builder<TokioExecutor>) {
+        protocols.http1().max_headers(MAX_HEADERS).max_buf_size(MAX_HEAD_BYTES).ignore_invalid_headers(true);
+        protocols.http2().max_header_list_size(MAX_HEAD_BYTES as u32);
+    }
+
+    async fn answer(&self, request: Request, peer: SocketAddr) -> http::Response<Self::Body> {
+        let answer = match request.uri().path() {
+            "/v1/forward-auth" => self.forward_auth(&request, peer, Dialect::Usual).await,
+            "/v1/forward-auth/nginx" => self.forward_auth(&request, peer, Dialect::Nginx).await,
+            _ => Err(Problem::new(
+                StatusCode::NOT_FOUND,
+                "this listener serves /v1/forward-auth and /v1/forward-auth/nginx",
+            )),
+        };
+        answer.unwrap_or_else(Problem::into_response)
+    }
+}
+
+impl Gateway {
+    async fn forward_auth(&self, request: &Request, peer: SocketAddr, dialect: Dialect) -> Result<Response, Problem> {
+        let (rules, headers) = (self.engine.rules.load(), request.headers());
+        // A gateway that adds its own line after a client's forged one is still believed.
+        let last = |name| headers.get_all(name).into_iter().next_back().map(HeaderValue::as_bytes);
+        let checks = rules.checks(&Visit {
+            client: Client::Address(rules.addresses.forwarded(headers).unwrap_or(peer.ip().to_canonical())),
+            method: last(METHOD).unwrap_or(b"GET"),
+            host: last(HOST).unwrap_or_default(),
+            target: last(URI).unwrap_or_else(|| {
+                static WARNED: Once = Once::new();
+                WARNED.call_once(|| tracing::warn!("a gateway sent no X-Forwarded-Uri, so its requests count as /"));
+                b"/"
+            }),
+            headers,
+        });
+        let (mut response, mut decision) = (empty(StatusCode::NO_CONTENT), "allow");
+        if !checks.is_empty() {
+            let verdict = self.engine.decide(Operation::Check, &checks).await?;
+            let quotas = verdict.quotas(&checks);
+            if !verdict.decisions.is_allowed() {
+                decision = "deny";
+                response = match dialect {
+                    Dialect::Usual => {
+                        respond(StatusCode::TOO_MANY_REQUESTS, PROBLEM_JSON, quota_exceeded_body(quotas.clone()))
+                    }
+                    Dialect::Nginx => empty(StatusCode::FORBIDDEN),
+                };
+            }
+            if !quotas.is_empty() {
+                rules.header_style.write(response.headers_mut(), verdict.summary(), quotas);
+            }
+        }
+        if dialect == Dialect::Nginx {
+            response.headers_mut().insert(DECISION, HeaderValue::from_static(decision));
+        }
+        Ok(response)
+    }
+}

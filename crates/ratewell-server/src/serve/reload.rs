@@ -1,0 +1,112 @@
+//! Loads a config, and loads it again when its content changes or on SIGHUP.
+//! It polls, which sees a write in place, a rename and a swap of symbolic links alike, on any file system.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
+use std::time::Duration;
+
+use anyhow::Result;
+use sha2::{Digest, Sha256};
+
+use crate::config::{self, Source};
+use crate::engine::Engine;
+use crate::rules::RuleSet;
+use crate::text::counted;
+
+const POLL_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy)]
+pub(super) enum Format {
+    Rules,
+}
+
+pub(super) struct Config {
+    format: Format,
+    path: PathBuf,
+    /// The digest of the content that was last tried.
+    tried: Option<[u8; 32]>,
+}
+
+/// Puts a loaded config in force.
+type Install = Box<dyn FnOnce(&Engine)>;
+
+impl Config {
+    pub(super) fn new(format: Format, path: &Path) -> Self {
+        Self { format, path: path.into(), tried: None }
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>> {
+        match self.format {
+            Format::Rules => Ok(vec![self.path.clone()]),
+        }
+    }
+
+    /// Nothing, if the content is what was last tried.
+    pub(super) fn load(&mut self) -> Result<Option<Install>> {
+        let previous = self.tried.take();
+        let sources: Vec<Source> = self.files()?.iter().map(|file| config::read(file)).collect::<Result<_>>()?;
+        let digest = sources.iter().fold(Sha256::new(), |all, (_, bytes)| all.chain_update(Sha256::digest(bytes)));
+        self.tried = Some(digest.finalize().into());
+        if self.tried == previous {
+            return Ok(None);
+        }
+        Ok(Some(match self.format {
+            Format::Rules => {
+                let (rules, warnings) = RuleSet::load(&self.path, &sources[0].1)?;
+                warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+                Box::new(|engine| engine.set_rules(rules))
+            }
+        }))
+    }
+
+    /// Starts the thread that reloads. A message on the channel makes it do so at once.
+    pub(super) fn watch(mut self, engine: &'static Engine) -> Result<SyncSender<()>> {
+        let (ask, asked) = sync_channel(1);
+        let (mut seen, mut loaded) = (None, None);
+        std::thread::Builder::new().name("reload".into()).spawn(move || {
+            loop {
+                let forced = match asked.recv_timeout(POLL_EVERY) {
+                    Err(RecvTimeoutError::Disconnected) => return,
+                    received => received.is_ok(),
+                };
+                let before = seen.replace(self.fingerprint());
+                if forced {
+                    self.tried = None;
+                }
+                // A file that is still being written may be valid and yet lack its last rules.
+                if forced || seen == before && seen != loaded {
+                    loaded.clone_from(&seen);
+                    self.reload(engine);
+                }
+            }
+        })?;
+        Ok(ask)
+    }
+
+    fn fingerprint(&self) -> Vec<(u64, u64, [i64; 4])> {
+        let files = self.files().unwrap_or_default().into_iter().filter_map(|file| file.metadata().ok());
+        files.map(|it| (it.ino(), it.len(), [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()])).collect()
+    }
+
+    fn reload(&mut self, engine: &Engine) {
+        // A pipe, such as a shell's <(...), can be read only once.
+        if self.path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+            return;
+        }
+        match self.load() {
+            Ok(None) => {}
+            Ok(Some(install)) => {
+                install(engine);
+                engine.metrics.reloads.inc();
+                tracing::info!(file = %self.path.display(), "reloaded");
+            }
+            Err(error) => {
+                engine.metrics.failed_reloads.inc();
+                let faults = format!("{error:#}");
+                let count = counted(faults.lines().count() as u64, "error");
+                tracing::error!("reload failed with {count}, so the old rules stay: {}", faults.replace('\n', " | "));
+            }
+        }
+    }
+}
