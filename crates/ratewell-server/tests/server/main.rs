@@ -1,8 +1,13 @@
 //! The `ratewell` binary, run as its users run it.
 
 mod api;
+mod gateways;
+mod reload;
+mod ruled;
+mod rules;
 mod sharing;
 mod startup;
+mod validate;
 
 use std::process::Command;
 

@@ -1,0 +1,89 @@
+//! What `ratewell validate` says about a rules file.
+
+use std::fs;
+
+use testkit::repository;
+
+use crate::ratewell;
+
+/// Whether the file is valid, and all that the command printed.
+pub(crate) fn validate(content: impl AsRef<[u8]>) -> (bool, String) {
+    let folder = tempfile::TempDir::new().unwrap();
+    fs::write(folder.path().join("r.yaml"), content).unwrap();
+    let output = ratewell(&["validate", "r.yaml"]).current_dir(&folder).output().unwrap();
+    assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+#[test]
+fn each_mistake_gets_its_place_and_a_fix() {
+    let cases = [
+        ("    limt: 1/s", "3:5", "did you mean \"limit\"?"),
+        ("    limit: 1/s\n  - name: a\n    limit: 1/s", "4:11", "line 2 has it too; rename"),
+        ("    limit: 10/month", "3:12", "30d"),
+        ("    limit: 100", "3:12", "100/"),
+        ("\tlimit: 1/s", "3:1", "replace it with spaces"),
+        ("    limit: 1/s\n    limit: 2/s", "4:5", "also on line 3"),
+        ("    limit: {rate: 1/s, algorithm: slidng-log}", "3:35", "did you mean \"sliding-log\"?"),
+        ("    limit: [1/s, 5/s]", "3:18", "same algorithm and period"),
+        ("    limit: {rate: 1/s, algorithm: sliding-log, burst: 2}", "3:12", "burst is for"),
+        ("    limit: 1/s\n    key: headr:x", "4:10", "did you mean \"header\"?"),
+        ("    limit: 1/s\n    key: param:id", "4:10", "put {name} in match.path"),
+        ("    limit: 1/s\n    match: {path: /a/{id}}", "4:", "put quotes"),
+        ("    limit: 1/s\n    match: {path: /a*}", "4:19", "whole segments"),
+        ("    limit: 1/s\n    match:\n    cost: 1", "4:", "indent its fields"),
+        ("    limit: 1/s\n    cost: -1", "4:11", "whole number"),
+        ("    limit: 1/s\n    mode: shadw", "4:11", "did you mean \"shadow\"?"),
+        ("    limit: 1/s\n    overrides: {10.0.0.0/8: 5/s}", "4:17", "one address"),
+        ("    limit: 1/s\nexempt: [10.0.0.0/8, 10.0.0/8]", "4:22", "10.0.0/8"),
+        ("    limit: 1/s\n---\nrules: []", "5:1", "second document"),
+        ("    key: ip", "2:5", "limit: 100/min"),
+    ];
+    for (rest, place, fix) in cases {
+        let (valid, said) = validate(format!("rules:\n  - name: a\n{rest}\n"));
+        assert!(!valid && said.contains(&format!("r.yaml:{place}")) && said.contains(fix), "{rest}\n{said}");
+    }
+    assert_eq!(validate("rules:\n- {name: a}\n- {name: b}").1.lines().count(), 2);
+    assert!(validate("# nothing\n").1.contains("empty"));
+}
+
+#[test]
+fn the_example_loads_however_it_is_saved() {
+    let text = fs::read_to_string(repository().join("examples/rules.yaml")).unwrap();
+    let saved = [
+        text.clone().into_bytes(),
+        format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(),
+        format!("---\n{}\n...\n---\n", text.replace('\n', "  \n")).into_bytes(),
+        text.trim_end().replace('\n', "\r").into_bytes(),
+        [b"# caf\xe9\n", text.as_bytes()].concat(),
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ];
+    for bytes in saved {
+        assert_eq!(validate(bytes), (true, "r.yaml is valid: 4 rules\n".into()));
+    }
+    assert!(validate("{\n\t\"rules\": [\n\t\t{\"name\": \"a\", \"limit\": \"1/s\", \"cost\": 1}\n\t]\n}").0);
+    assert!(validate("rules:\n- &a {name: a, limit: 1/s}\n- {<<: *a, name: b}").1.contains("2 rules"));
+}
+
+#[test]
+fn doubtful_rules_get_a_warning() {
+    let (valid, said) = validate("rules:\n- {name: a, key: header:k, match: {method: PSOT}, limit: 1/s, cost: 2}");
+    assert!(valid && ["key: ip", "did you mean \"post\"", "no request can pass"].iter().all(|it| said.contains(it)), "{said}");
+}
+
+#[test]
+fn runaway_files_are_refused() {
+    let levels = |each: &dyn Fn(usize) -> String| (1..200).map(|level| format!("a{level}: &a{level} [{}]\n", each(level - 1))).collect::<String>();
+    let cases = [
+        (format!("a0: &a0 [x]\n{}", levels(&|below| format!("*a{below},").repeat(9))), "aliases"),
+        (format!("a0: &a0 [x]\n{}", levels(&|below| format!("*a{below}"))), "deep"),
+        ("a: &a [*a]".into(), "inside its anchor"),
+        ("- ".repeat(100_000), "deep"),
+        ("#".repeat(17 << 20), "16 MiB"),
+    ];
+    for (content, cause) in cases {
+        let (valid, said) = validate(content);
+        assert!(!valid && said.contains(cause), "{said}");
+    }
+    assert!(!validate("[".repeat(100_000)).0);
+}
