@@ -1,0 +1,23 @@
+<?php
+
+declare(strict_types=1);
+
+// A page with no framework. With `ratewell serve` running, and after `composer install` in clients/php:
+//   php -S 127.0.0.1:3000 examples/plain.php
+
+if (!class_exists(Ratewell\Client::class)) {
+    require __DIR__ . '/../vendor/autoload.php';
+}
+
+$client = new Ratewell\Client(getenv('RATEWELL_URL') ?: 'http://127.0.0.1:8080');
+$limiter = $client->tokenBucket(capacity: 10, refillRate: 1, refillInterval: 60);
+$decision = $limiter->allow($_SERVER['REMOTE_ADDR']);
+
+foreach ($decision->headers() as $name => $value) {
+    header("$name: $value");
+}
+if (!$decision->allowed) {
+    http_response_code(429);
+    exit("Too many requests.\n");
+}
+echo "Hello. You have $decision->remaining left.\n";

@@ -1,0 +1,8 @@
+<?xml version="1.0"?>
+<ruleset name="Ratewell">
+    <file>src</file>
+    <file>tests</file>
+    <file>examples</file>
+    <rule ref="PSR12"/>
+    <rule ref="Generic.PHP.RequireStrictTypes"/>
+</ruleset>

@@ -1,0 +1,50 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ratewell;
+
+use Ratewell\Internal\Api;
+use Ratewell\Internal\Connection;
+
+/** A Ratewell server. Making one costs nothing: the connection opens on first use, and outlives the request. */
+final class Client
+{
+    private readonly Api $api;
+
+    /**
+     * @param float $timeout Seconds for a whole call. Keep it above the server's --store-timeout.
+     */
+    public function __construct(
+        string $url = 'http://127.0.0.1:8080',
+        #[\SensitiveParameter] ?string $token = null,
+        float $timeout = 0.25,
+        OnFailure $onFailure = OnFailure::Allow,
+    ) {
+        $this->api = new Api(new Connection($url, $token, $timeout), $onFailure);
+    }
+
+    /** A limit that the code spells out: a rate such as "10/min", or a Limit. */
+    public function limiter(string|Limit $limit): Limiter
+    {
+        return new Limiter($this->api, is_string($limit) ? new Limit($limit) : $limit);
+    }
+
+    /** Holds up to $capacity tokens, and gains $refillRate at the end of every $refillInterval seconds. */
+    public function tokenBucket(int $capacity, float $refillRate, float $refillInterval = 1.0): Limiter
+    {
+        return $this->limiter(Limit::tokenBucket($capacity, $refillRate, $refillInterval));
+    }
+
+    /** A rule in the server's rules file. */
+    public function rule(string $name): Limiter
+    {
+        return new Limiter($this->api, $name);
+    }
+
+    /** Charges all of 1 to 64 checks, or none. */
+    public function allowAll(Check ...$checks): Decision
+    {
+        return $this->api->call('check', ['checks' => array_values($checks)]);
+    }
+}

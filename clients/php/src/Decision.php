@@ -1,0 +1,47 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ratewell;
+
+/** Whether a request may go ahead, and what is left. */
+final class Decision
+{
+    /**
+     * @internal
+     * @param int $limit A bucket's burst, or a window's count. It is 0 if the server gave no decision.
+     * @param ?float $retryAfter Seconds until the same request is allowed: 0 when allowed, null for never.
+     * @param float $resetAfter Seconds until the whole limit is available.
+     * @param ?int $at The store's time of the decision, in Unix microseconds. Pass it to a refund.
+     * @param bool $degraded A failure policy answered: the server's, or this client's.
+     * @param ?string $name The limit's name, inside $results.
+     * @param list<Decision> $results Each limit's own result, when there are several.
+     * @param ?string $failure Why the server gave no decision, for your log.
+     * @param array<string, string> $headers
+     */
+    public function __construct(
+        public readonly bool $allowed,
+        public readonly int $limit = 0,
+        public readonly int $remaining = 0,
+        public readonly ?float $retryAfter = 0.0,
+        public readonly float $resetAfter = 0.0,
+        public readonly ?int $at = null,
+        public readonly bool $degraded = false,
+        public readonly ?string $name = null,
+        public readonly array $results = [],
+        public readonly ?string $failure = null,
+        private readonly array $headers = [],
+    ) {
+    }
+
+    /**
+     * The rate-limit headers for your response, with Retry-After on a denial. Decisions of allow() and allowAll()
+     * have them.
+     *
+     * @return array<string, string>
+     */
+    public function headers(): array
+    {
+        return $this->headers;
+    }
+}

@@ -1,0 +1,99 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ratewell\Internal;
+
+use Ratewell\Check;
+use Ratewell\Decision;
+use Ratewell\MisuseException;
+use Ratewell\OnFailure;
+use Ratewell\UnavailableException;
+
+/**
+ * Turns the server's responses into decisions, and its failures into what the user chose.
+ *
+ * @internal
+ */
+final class Api
+{
+    private const HEADERS = [
+        'X-RateLimit-Limit', 'X-RateLimit-Remaining', 'X-RateLimit-Reset', 'RateLimit-Policy', 'RateLimit',
+        'Retry-After',
+    ];
+
+    public function __construct(private readonly Connection $connection, private readonly OnFailure $onFailure)
+    {
+    }
+
+    /** @param Check|array{checks: list<Check>} $request */
+    public function call(string $operation, Check|array $request): Decision
+    {
+        try {
+            $body = json_encode($request, JSON_THROW_ON_ERROR | JSON_UNESCAPED_UNICODE | JSON_UNESCAPED_SLASHES);
+            return self::read($this->connection->post("/v1/$operation", $body));
+        } catch (\JsonException $error) {
+            throw new MisuseException("a limit or a rule's name is not UTF-8", previous: $error);
+        } catch (UnavailableException $error) {
+            if ($this->onFailure === OnFailure::Throw) {
+                throw $error;
+            }
+            $denies = $this->onFailure === OnFailure::Deny;
+            return new Decision(
+                allowed: !$denies,
+                retryAfter: $denies ? 1.0 : 0.0,
+                degraded: true,
+                failure: $error->getMessage(),
+                headers: $denies ? ['Retry-After' => '1'] : [],
+            );
+        }
+    }
+
+    private static function read(Response $response): Decision
+    {
+        $fields = (array) json_decode($response->body, true, 8);
+        // Whatever the status: a 503 with a decision is the server's policy "deny".
+        if (is_bool($fields['allowed'] ?? null)) {
+            $headers = [];
+            foreach (self::HEADERS as $name) {
+                $value = $response->headers[strtolower($name)] ?? null;
+                if ($value !== null) {
+                    $headers[$name] = $value;
+                }
+            }
+            return self::decision($fields, $headers);
+        }
+        $status = $response->status;
+        $message = "Ratewell answered $status: " . (self::text($fields['detail'] ?? null) ?? 'no decision');
+        $isMisuse = $status >= 300 && $status < 500 && $status !== 408 && $status !== 429;
+        throw $isMisuse ? new MisuseException($message, $status) : new UnavailableException($message, $status);
+    }
+
+    /**
+     * @param array<array-key, mixed> $fields
+     * @param array<string, string> $headers
+     */
+    private static function decision(array $fields, array $headers = []): Decision
+    {
+        $number = static fn (mixed $value): ?int => is_int($value) ? $value : null;
+        $result = static fn (mixed $own): Decision => self::decision((array) $own);
+        $retryAfter = $number($fields['retry_after_ms'] ?? null);
+        return new Decision(
+            allowed: ($fields['allowed'] ?? null) === true,
+            limit: $number($fields['limit'] ?? null) ?? 0,
+            remaining: $number($fields['remaining'] ?? null) ?? 0,
+            retryAfter: $retryAfter === null ? null : $retryAfter / 1e3,
+            resetAfter: ($number($fields['reset_after_ms'] ?? null) ?? 0) / 1e3,
+            at: $number($fields['at'] ?? null),
+            degraded: ($fields['degraded'] ?? null) === true,
+            name: self::text($fields['name'] ?? null),
+            results: array_map($result, array_values((array) ($fields['results'] ?? []))),
+            headers: $headers,
+        );
+    }
+
+    private static function text(mixed $value): ?string
+    {
+        return is_string($value) ? $value : null;
+    }
+}

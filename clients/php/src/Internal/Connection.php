@@ -1,0 +1,127 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ratewell\Internal;
+
+use Ratewell\MisuseException;
+use Ratewell\UnavailableException;
+
+/**
+ * HTTP over a persistent stream socket, which FPM keeps between requests; curl's connections it does not.
+ * A request is never sent twice. A socket is kept only after a whole response, so no caller reads another's.
+ *
+ * @internal
+ */
+final class Connection
+{
+    private const URL = '~^(https?)://([\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?((?:/[\w.\~%-]*)*)$~iD';
+    private const MAX_TIMEOUT = 60.0;
+
+    /** @var resource|null The socket whose response is still to come. */
+    private static $awaited = null;
+    private static bool $guardsShutdown = false;
+
+    private readonly string $address;
+    private readonly string $pathPrefix;
+    private readonly string $headerLines;
+
+    public function __construct(
+        #[\SensitiveParameter] string $url,
+        #[\SensitiveParameter] ?string $token,
+        private readonly float $timeout,
+    ) {
+        $parts = [];
+        if (preg_match(self::URL, $url, $parts) !== 1) {
+            throw new MisuseException('the URL must look like http://127.0.0.1:8080, with no user or query');
+        }
+        $token = $token === null ? null : trim($token);
+        if ($token !== null && preg_match('/^[ -~]+$/D', $token) !== 1) {
+            throw new MisuseException('the token must be one or more printable ASCII characters');
+        }
+        if (!($timeout > 0 && $timeout <= self::MAX_TIMEOUT)) {
+            throw new MisuseException('the timeout must be above 0 and at most 60 seconds');
+        }
+        [, $scheme, $host, $port, $path] = $parts;
+        $secure = strtolower($scheme) === 'https';
+        $this->address = ($secure ? 'tls' : 'tcp') . "://$host:" . ($port !== '' ? $port : ($secure ? '443' : '80'));
+        $this->pathPrefix = rtrim($path, '/');
+        $this->headerLines = "Host: $host" . ($port !== '' ? ":$port" : '')
+            . "\r\nContent-Type: application/json\r\n"
+            . ($token === null ? '' : "Authorization: Bearer $token\r\n");
+    }
+
+    /** @return array<string, string|float> Without the token. */
+    public function __debugInfo(): array
+    {
+        return ['address' => $this->address, 'timeout' => $this->timeout];
+    }
+
+    public function post(string $path, string $body): Response
+    {
+        $deadline = (float) hrtime(true) / 1e9 + $this->timeout;
+        $request = "POST $this->pathPrefix$path HTTP/1.1\r\n$this->headerLines"
+            . 'Content-Length: ' . strlen($body) . "\r\n\r\n$body";
+        // Frameworks turn the warnings of a failing socket into exceptions of their own.
+        set_error_handler(static fn (): bool => true);
+        try {
+            $socket = $this->open();
+            self::await($socket);
+            $response = (new Exchange($socket, $deadline))->run($request);
+            if (strtolower($response->headers['connection'] ?? '') !== 'close') {
+                self::$awaited = null;
+            }
+            return $response;
+        } finally {
+            self::closeAwaited();
+            restore_error_handler();
+        }
+    }
+
+    /** @return resource */
+    private function open()
+    {
+        $socket = $this->connect();
+        stream_set_blocking($socket, false);
+        $isStale = fread($socket, 1) !== '' || feof($socket);
+        stream_set_blocking($socket, true);
+        if (!$isStale) {
+            return $socket;
+        }
+        fclose($socket);
+        return $this->connect();
+    }
+
+    /** @return resource */
+    private function connect()
+    {
+        // PHP finds a persistent socket by its whole address. The process id keeps a forked child off its parent's.
+        $name = "$this->address/ratewell-" . (int) getmypid();
+        $context = stream_context_create(['socket' => ['tcp_nodelay' => true]]);
+        [$code, $cause, $flags] = [0, '', STREAM_CLIENT_CONNECT | STREAM_CLIENT_PERSISTENT];
+        $socket = stream_socket_client($name, $code, $cause, $this->timeout, $flags, $context);
+        if ($socket === false) {
+            throw new UnavailableException("cannot connect to Ratewell at $this->address: " . (string) $cause);
+        }
+        return $socket;
+    }
+
+    /** @param resource $socket */
+    private static function await($socket): void
+    {
+        self::$awaited = $socket;
+        // A fatal error or exit() skips `finally`, and the socket would outlive it with a response on its way.
+        if (!self::$guardsShutdown) {
+            self::$guardsShutdown = true;
+            register_shutdown_function(self::closeAwaited(...));
+        }
+    }
+
+    private static function closeAwaited(): void
+    {
+        if (is_resource(self::$awaited)) {
+            fclose(self::$awaited);
+        }
+        self::$awaited = null;
+    }
+}

@@ -1,0 +1,55 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ratewell;
+
+/** A rate, and the algorithm that enforces it. The server checks it on first use. */
+final class Limit implements \JsonSerializable
+{
+    /**
+     * @param string $rate Such as "100/min".
+     * @param ?string $algorithm Such as "sliding-log"; by default the leaky bucket.
+     * @param ?int $burst A bucket's size; by default the count.
+     * @param ?string $name Shown in headers. A named limit keeps its usage when its count changes.
+     */
+    public function __construct(
+        private readonly string $rate,
+        private readonly ?string $algorithm = null,
+        private readonly ?int $burst = null,
+        private readonly ?string $name = null,
+        private readonly bool $alignToClock = false,
+        private readonly ?int $slices = null,
+    ) {
+    }
+
+    /** Holds up to $capacity tokens, and gains $refillRate at the end of every $refillInterval seconds. */
+    public static function tokenBucket(
+        int $capacity,
+        float $refillRate,
+        float $refillInterval = 1.0,
+        ?string $name = null,
+    ): self {
+        $rate = self::decimal($refillRate) . '/' . self::decimal($refillInterval) . 's';
+        return new self($rate, 'token-bucket', $capacity, $name);
+    }
+
+    /** @return array<string, string|int|null> */
+    public function jsonSerialize(): array
+    {
+        return [
+            'rate' => $this->rate,
+            'algorithm' => $this->algorithm,
+            'burst' => $this->burst,
+            'name' => $this->name,
+            'align' => $this->alignToClock ? 'clock' : null,
+            'slices' => $this->slices,
+        ];
+    }
+
+    /** With no exponent, whatever the locale. */
+    private static function decimal(float $number): string
+    {
+        return rtrim(rtrim(sprintf('%.9F', $number), '0'), '.');
+    }
+}

@@ -1,0 +1,87 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ratewell;
+
+use Psr\Http\Message\ResponseFactoryInterface;
+use Psr\Http\Message\ResponseInterface;
+use Psr\Http\Message\ServerRequestInterface;
+use Psr\Http\Server\MiddlewareInterface;
+use Psr\Http\Server\RequestHandlerInterface;
+
+/**
+ * Answers 429 past the limit, and puts the rate-limit headers on every response. The handler finds the decision in
+ * the request's attribute Decision::class.
+ */
+final class RateLimitMiddleware implements MiddlewareInterface
+{
+    private const QUOTA_EXCEEDED = 'https://iana.org/assignments/http-problem-types#quota-exceeded';
+
+    /**
+     * @param \Closure(ServerRequestInterface): (string|int|list<string|int>|null) $key Whose usage a request is. Null
+     *     leaves it unlimited. For '', as from a missing header, the peer's address stands in.
+     * @param ?\Closure(ServerRequestInterface, Decision): ResponseInterface $onDenied Your response in place of ours.
+     * @param ?\Closure(ServerRequestInterface): int $cost
+     */
+    public function __construct(
+        private readonly Limiter $limiter,
+        private readonly \Closure $key,
+        private readonly ResponseFactoryInterface $responseFactory,
+        private readonly ?\Closure $onDenied = null,
+        private readonly ?\Closure $cost = null,
+    ) {
+    }
+
+    public function process(ServerRequestInterface $request, RequestHandlerInterface $handler): ResponseInterface
+    {
+        $key = ($this->key)($request);
+        if ($key === null) {
+            return $handler->handle($request);
+        }
+        $part = static fn (string|int $value): string => self::keyPart($request, (string) $value);
+        $cost = $this->cost === null ? null : ($this->cost)($request);
+        $decision = $this->limiter->allow(is_array($key) ? array_map($part, $key) : $part($key), $cost);
+        $response = match (true) {
+            $decision->allowed => $handler->handle($request->withAttribute(Decision::class, $decision)),
+            $this->onDenied !== null => ($this->onDenied)($request, $decision),
+            default => $this->tooManyRequests($decision),
+        };
+        // An inner limiter's headers stay if it is the one that denied.
+        if ($decision->allowed && $response->getStatusCode() === 429) {
+            return $response;
+        }
+        foreach ($decision->headers() as $name => $value) {
+            $response = $response->withHeader($name, $value);
+        }
+        return $response;
+    }
+
+    /** No header can hold a NUL, so no client can send a value that lands in the buckets made here. */
+    private static function keyPart(ServerRequestInterface $request, string $value): string
+    {
+        if ($value === '') {
+            $value = "\0ip:" . (string) ($request->getServerParams()['REMOTE_ADDR']
+                ?? throw new MisuseException('the key is empty, and the request has no REMOTE_ADDR to stand in'));
+        }
+        $isPreflight = $request->getMethod() === 'OPTIONS'
+            && $request->hasHeader('Origin')
+            && $request->hasHeader('Access-Control-Request-Method');
+        return $isPreflight ? "\0preflight:$value" : $value;
+    }
+
+    private function tooManyRequests(Decision $decision): ResponseInterface
+    {
+        $denying = array_filter($decision->results, static fn (Decision $result): bool => !$result->allowed);
+        $names = array_column($denying, 'name');
+        $only = [];
+        if ($names === [] && preg_match('/^"((?:[^"\\\\]|\\\\.)*)"/', $decision->headers()['RateLimit'] ?? '', $only)) {
+            $names = [stripslashes($only[1])];
+        }
+        $response = $this->responseFactory->createResponse(429);
+        $problem = ['type' => self::QUOTA_EXCEEDED, 'title' => 'Quota Exceeded', 'status' => 429];
+        $problem['violated-policies'] = $names;
+        $response->getBody()->write(json_encode($problem, JSON_THROW_ON_ERROR | JSON_UNESCAPED_SLASHES));
+        return $response->withHeader('Content-Type', 'application/problem+json');
+    }
+}
