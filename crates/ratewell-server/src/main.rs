@@ -9,6 +9,7 @@ mod json;
 mod limit_spec;
 mod rules;
 mod serve;
+mod span;
 mod text;
 mod validate;
 mod yaml;

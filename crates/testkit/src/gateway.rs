@@ -26,7 +26,8 @@ struct Site {
 impl Site {
     fn new(ratewell: u16) -> Self {
         let (port, ports) = (free_port(), [ratewell, application(), free_port(), free_port()]);
-        let mut changes: Vec<_> = ["8081", "3000", "8082", "8083"].into_iter().zip(ports.map(|it| it.to_string())).collect();
+        let mut changes: Vec<_> =
+            ["8081", "3000", "8082", "8083"].into_iter().zip(ports.map(|it| it.to_string())).collect();
         changes.push(("8000", port.to_string()));
         Self { folder: TempDir::new().unwrap(), port, changes }
     }
@@ -58,8 +59,10 @@ impl Gateway {
     /// `ratewell` is the gateway listener's port. `locations` go into the server block.
     pub fn nginx(ratewell: u16, locations: &str) -> Self {
         let site = Site::new(ratewell);
-        let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path {it};")).concat();
-        let (http, listen) = (format!("http {{ access_log off; {paths}"), format!("listen 127.0.0.1:8000; {locations}"));
+        let paths =
+            ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path {it};")).concat();
+        let (http, listen) =
+            (format!("http {{ access_log off; {paths}"), format!("listen 127.0.0.1:8000; {locations}"));
         site.copy("nginx.conf", &[("http {", &http), ("listen 8000;", &listen)]);
         let prefix = site.folder.path().to_str().unwrap().to_owned();
         let globals = "daemon off; master_process off; pid pid;";
@@ -106,6 +109,8 @@ fn application() -> u16 {
     }
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = std::thread::spawn(move || answer(&stream))));
+    std::thread::spawn(move || {
+        listener.incoming().flatten().for_each(|stream| _ = std::thread::spawn(move || answer(&stream)))
+    });
     port
 }

@@ -3,4 +3,5 @@
 pub(crate) mod api;
 pub(crate) mod gateway;
 pub(crate) mod listener;
+pub(crate) mod playground;
 mod response;

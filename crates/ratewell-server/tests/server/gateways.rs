@@ -44,14 +44,22 @@ fn protects_an_application(start: fn(u16) -> Gateway, shows_allowed_headers: boo
     for lines in tricks {
         let body: &[u8] = if lines.starts_with(b"Content") { b"\r\nhi" } else { b"\r\n" };
         let request = [b"GET /api/a HTTP/1.1\r\nHost: 127.0.0.1\r\n", lines, body].concat();
-        let (status, shown) = (gateway.client().send_raw(&request).status, String::from_utf8_lossy(&lines[..lines.len().min(60)]));
+        let (status, shown) =
+            (gateway.client().send_raw(&request).status, String::from_utf8_lossy(&lines[..lines.len().min(60)]));
         // Some builds of nginx refuse over 1,000 headers themselves.
         assert!(status == 429 || status == 400 && lines == many.as_bytes(), "{status} for {shown}");
     }
 
     // Linux answers on all of 127.0.0.0/8, so another client needs no other machine.
     let mut curl = std::process::Command::new(testkit::program("curl"));
-    curl.args(["-s", "--noproxy", "*", "--interface", "127.0.0.2", &format!("http://127.0.0.1:{}/api/a", gateway.port)]);
+    curl.args([
+        "-s",
+        "--noproxy",
+        "*",
+        "--interface",
+        "127.0.0.2",
+        &format!("http://127.0.0.1:{}/api/a", gateway.port),
+    ]);
     assert_eq!(curl.output().unwrap().stdout, b"app");
 
     let (free, forbidden) = (gateway.client().get("/free"), gateway.client().get("/forbidden"));

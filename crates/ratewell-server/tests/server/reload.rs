@@ -13,7 +13,9 @@ fn rules(count: u64) -> String {
 }
 
 fn until_limit_is(ruled: &Ruled, count: u64) {
-    eventually("the rules are reloaded", || ruled.server.client().get("/v1/rules").json()["rules"][0]["limits"][0]["limit"] == count);
+    eventually("the rules are reloaded", || {
+        ruled.server.client().get("/v1/rules").json()["rules"][0]["limits"][0]["limit"] == count
+    });
 }
 
 #[test]

@@ -13,23 +13,30 @@ fn no_spelling_of_a_path_gets_round_a_rule() {
   - {name: api, match: {method: [get], path: [/api/**, "/v2/*/x"]}, limit: 100/d}
   - {name: exact, match: {path: /Exact, case_sensitive: true}, limit: 100/d}"#,
     );
-    let logins = ["/login", "/LOGIN/", "//a/../%6cogin?x=1", "/./login/.", "/a%2F..%2Flogin", "http://x/login", "/../login#a"];
+    let logins =
+        ["/login", "/LOGIN/", "//a/../%6cogin?x=1", "/./login/.", "/a%2F..%2Flogin", "http://x/login", "/../login#a"];
     for (target, left) in logins.into_iter().zip((0..100).rev()) {
         assert_eq!(ruled.left(&format!("POST {target}"), &[]), Some(left), "{target}");
     }
     for request in ["GET /api", "HEAD /api/a/b", "GET /api/../other", "GET /api%2fa", "GET /v2/1/x", "GET /Exact"] {
         assert!(ruled.left(request, &[]).is_some(), "{request}");
     }
-    for request in ["GET /login", "POST /login2", "POST /login/x", "GET /apiary", "GET /v2/x", "GET /exact", "POST /?/login"] {
+    for request in
+        ["GET /login", "POST /login2", "POST /login/x", "GET /apiary", "GET /v2/x", "GET /exact", "POST /?/login"]
+    {
         assert_eq!(ruled.left(request, &[]), None, "{request}");
     }
 }
 
 #[test]
 fn hosts_and_headers_match() {
-    let ruled = Ruled::start("rules: [{name: a, match: {host: [a.test, '*.b.test'], header: {X-Plan: [free, 1]}}, limit: 9/d}]");
+    let ruled = Ruled::start(
+        "rules: [{name: a, match: {host: [a.test, '*.b.test'], header: {X-Plan: [free, 1]}}, limit: 9/d}]",
+    );
     let matches = |host: &str, plan: &str| {
-        ruled.left("GET /", &[&format!("X-Forwarded-Host: {host}"), "x-plan: other", &format!("x-plan: {plan}")]).is_some()
+        ruled
+            .left("GET /", &[&format!("X-Forwarded-Host: {host}"), "x-plan: other", &format!("x-plan: {plan}")])
+            .is_some()
     };
     assert!(matches("A.Test.:8443", "free") && matches("x.y.b.test", "1"));
     assert!(!matches("a.test", "paid") && !matches("b.test", "free") && !matches("xa.test", "free"));
@@ -46,9 +53,13 @@ fn a_client_is_the_nearest_untrusted_address() {
     assert_eq!(left(&["203.0.113.7:40002"]), Some(7));
     assert_eq!(left(&["192.0.2.1", "::ffff:203.0.113.7"]), Some(6));
     assert_eq!(left(&["1.1.1.1, 203.0.113.7, 10.1.1.1", "10.2.2.2"]), Some(5));
-    assert_eq!((left(&["[2001:db8::7]:40001"]), left(&["2001:DB8::8"]), left(&["2001:db8:0:1::7"])), (Some(8), Some(7), Some(8)));
+    assert_eq!(
+        (left(&["[2001:db8::7]:40001"]), left(&["2001:DB8::8"]), left(&["2001:db8:0:1::7"])),
+        (Some(8), Some(7), Some(8))
+    );
     assert_eq!(left(&["192.0.2.1"]), None);
-    let by_api = |key| ruled.server.client().post("/v1/check", json!({"rule": "a", "key": key})).json()["remaining"].clone();
+    let by_api =
+        |key| ruled.server.client().post("/v1/check", json!({"rule": "a", "key": key})).json()["remaining"].clone();
     assert_eq!([by_api("203.0.113.7"), by_api("2001:db8::/64"), by_api("192.0.2.1"), by_api("user:1")], [4, 6, 9, 8]);
 }
 
@@ -64,11 +75,17 @@ fn each_kind_of_key_reaches_the_same_usage_from_the_api() {
         ("header:absent", "GET /u/1", json!({"ip": "203.0.113.7"})),
         ("global", "GET /u/1", json!(null)),
     ];
-    let headers = ["x-key: k|1", "Cookie: a=b; sid=\"c%3D1\"", "X-Forwarded-Host: A.test:80", "X-Forwarded-For: 203.0.113.7"];
+    let headers =
+        ["x-key: k|1", "Cookie: a=b; sid=\"c%3D1\"", "X-Forwarded-Host: A.test:80", "X-Forwarded-For: 203.0.113.7"];
     for (key, request, given) in cases {
-        let ruled = Ruled::start(&format!("rules:\n- name: a\n  match: {{path: '/u/{{id}}'}}\n  limit: 9/d\n  key: {key}"));
+        let ruled =
+            Ruled::start(&format!("rules:\n- name: a\n  match: {{path: '/u/{{id}}'}}\n  limit: 9/d\n  key: {key}"));
         assert_eq!(ruled.left(request, &headers), Some(8), "{key}");
-        assert_eq!(ruled.server.client().post("/v1/check", json!({"rule": "a", "key": given})).json()["remaining"], 7, "{key}");
+        assert_eq!(
+            ruled.server.client().post("/v1/check", json!({"rule": "a", "key": given})).json()["remaining"],
+            7,
+            "{key}"
+        );
     }
 }
 
@@ -76,7 +93,15 @@ fn each_kind_of_key_reaches_the_same_usage_from_the_api() {
 fn no_value_lands_in_another_bucket() {
     let ruled = Ruled::start("rules: [{name: a, key: [header:a, header:b], limit: 9/d}]");
     let long = "x".repeat(60_000);
-    let pairs = [("x|s:y", "z"), ("x", "y|s:z"), ("x\\", "y"), ("127.0.0.1", "z"), ("ip:127.0.0.1", "z"), ("", "z"), (&long, "z")];
+    let pairs = [
+        ("x|s:y", "z"),
+        ("x", "y|s:z"),
+        ("x\\", "y"),
+        ("127.0.0.1", "z"),
+        ("ip:127.0.0.1", "z"),
+        ("", "z"),
+        (&long, "z"),
+    ];
     for (a, b) in pairs {
         assert_eq!(ruled.left("GET /", &[&format!("a: {a}"), &format!("b: {b}")]), Some(8));
     }
@@ -128,7 +153,8 @@ fn lists_overrides_costs_and_shadows() {
 #[test]
 fn preflights_spend_no_quota_and_are_no_way_round() {
     let ruled = Ruled::start("rules: [{name: a, limit: 2/h}]");
-    let preflight = || ruled.visit("OPTIONS /", &["Origin: https://a.test", "Access-Control-Request-Method: POST"]).status;
+    let preflight =
+        || ruled.visit("OPTIONS /", &["Origin: https://a.test", "Access-Control-Request-Method: POST"]).status;
     let rounds: Vec<_> = (0..3).map(|_| (preflight(), ruled.visit("POST /", &[]).status)).collect();
     assert_eq!(rounds, [(204, 204), (204, 204), (204, 429)]);
     assert_eq!((0..30).filter(|_| preflight() == 204).count(), 17);
@@ -144,7 +170,11 @@ fn a_rule_has_one_scope_on_both_stores_and_secrets_stay_secret() {
         assert_eq!(visits.filter(|reply| reply.status == 204).count(), 4);
         let (status, metrics) = (ruled.server.client().get("/v1/rules"), ruled.server.client().get("/metrics"));
         assert_eq!(status.json()["rules"][0]["most_denied"], json!([{"key": "***#f52fbd", "denials": 4}]));
-        assert!(![status.body, metrics.body, ruled.server.process.output(), redis.keys().concat()].concat().contains("hunter"));
+        assert!(
+            ![status.body, metrics.body, ruled.server.process.output(), redis.keys().concat()]
+                .concat()
+                .contains("hunter")
+        );
     }
     assert_eq!(redis.keys().len(), 1);
 }
@@ -154,8 +184,15 @@ fn whatever_a_gateway_forwards_gets_a_decision() {
     let ruled = Ruled::start("headers: draft-10\nrules: [{name: a, key: [path, header:k], limit: 0/h}]");
     let many: Vec<u8> = (0..10_000).flat_map(|number| format!("h{number}: 1\r\n").into_bytes()).collect();
     let long = [b"X-Forwarded-Uri: /", &b"a/".repeat(500_000)[..], b"\r\n"].concat();
-    for lines in [&many[..], &long, b"k: \xff\xfe\r\nX-Forwarded-Uri: /%zz%\xff\r\n", b"k: a\x7fb\r\nb\x01d: 1\r\n", b"X-Forwarded-For: ,x\r\n"] {
-        let reply = ruled.gateway().send_raw(&[b"GET /v1/forward-auth/nginx?a=%zz HTTP/1.1\r\n", lines, b"\r\n"].concat());
+    for lines in [
+        &many[..],
+        &long,
+        b"k: \xff\xfe\r\nX-Forwarded-Uri: /%zz%\xff\r\n",
+        b"k: a\x7fb\r\nb\x01d: 1\r\n",
+        b"X-Forwarded-For: ,x\r\n",
+    ] {
+        let reply =
+            ruled.gateway().send_raw(&[b"GET /v1/forward-auth/nginx?a=%zz HTTP/1.1\r\n", lines, b"\r\n"].concat());
         assert_eq!((reply.status, reply.header("x-ratewell-decision"), &*reply.body), (403, Some("deny"), ""));
         assert_eq!((reply.header("x-ratelimit-limit"), reply.header("ratelimit").is_some()), (None, true));
     }
@@ -167,7 +204,9 @@ fn whatever_a_gateway_forwards_gets_a_decision() {
 
 #[test]
 fn more_checks_than_a_store_takes_deny() {
-    let rules = |mode: &str| (0..65).map(|number| format!("- {{name: r{number}, limit: 9/d, mode: {mode}}}\n")).collect::<String>();
+    let rules = |mode: &str| {
+        (0..65).map(|number| format!("- {{name: r{number}, limit: 9/d, mode: {mode}}}\n")).collect::<String>()
+    };
     assert_eq!(Ruled::start(&format!("rules:\n{}", rules("enforce"))).visit("GET /", &[]).status, 429);
     assert_eq!(Ruled::start(&format!("rules:\n{}", rules("shadow"))).visit("GET /", &[]).status, 204);
 }
@@ -180,7 +219,10 @@ fn the_openapi_document_describes_what_the_server_answers() {
         let (method, operation) = methods.as_object().unwrap().iter().next().unwrap();
         let reply = server.client().send(&method.to_uppercase(), path, &[], r#"{"key": "a", "limit": "9/d"}"#);
         assert_eq!(reply.status, 200, "{path}");
-        let Some(named) = operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].as_str() else { continue };
+        let Some(named) = operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].as_str()
+        else {
+            continue;
+        };
         let described = &document.pointer(&named[1..]).unwrap()["properties"];
         assert!(reply.json().as_object().unwrap().keys().all(|field| described.get(field).is_some()), "{path}");
     }

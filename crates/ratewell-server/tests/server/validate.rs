@@ -68,12 +68,17 @@ fn the_example_loads_however_it_is_saved() {
 #[test]
 fn doubtful_rules_get_a_warning() {
     let (valid, said) = validate("rules:\n- {name: a, key: header:k, match: {method: PSOT}, limit: 1/s, cost: 2}");
-    assert!(valid && ["key: ip", "did you mean \"post\"", "no request can pass"].iter().all(|it| said.contains(it)), "{said}");
+    assert!(
+        valid && ["key: ip", "did you mean \"post\"", "no request can pass"].iter().all(|it| said.contains(it)),
+        "{said}"
+    );
 }
 
 #[test]
 fn runaway_files_are_refused() {
-    let levels = |each: &dyn Fn(usize) -> String| (1..200).map(|level| format!("a{level}: &a{level} [{}]\n", each(level - 1))).collect::<String>();
+    let levels = |each: &dyn Fn(usize) -> String| {
+        (1..200).map(|level| format!("a{level}: &a{level} [{}]\n", each(level - 1))).collect::<String>()
+    };
     let cases = [
         (format!("a0: &a0 [x]\n{}", levels(&|below| format!("*a{below},").repeat(9))), "aliases"),
         (format!("a0: &a0 [x]\n{}", levels(&|below| format!("*a{below}"))), "deep"),

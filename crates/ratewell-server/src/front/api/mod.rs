@@ -22,9 +22,10 @@ pub(crate) use self::access::Access;
 use self::answer::Answer;
 use self::ask::Asks;
 use self::body::Body;
-use self::routes::Route;
+use self::routes::{Playground, Route};
 use self::status::{Readiness, Rules};
 use super::listener::{Front, Request};
+use super::playground::{self, compare, trial};
 use super::response::{JSON, Problem, Response, json, respond};
 use crate::engine::Engine;
 use crate::text::quoted;
@@ -69,7 +70,19 @@ impl Api {
             Route::Metrics => Ok(respond(StatusCode::OK, OPEN_METRICS, self.engine.metrics_page())),
             Route::OpenApi => Ok(json(StatusCode::OK, &openapi::document())),
             Route::RulesSchema => Ok(respond(StatusCode::OK, JSON, crate::rules::SCHEMA)),
+            Route::Playground(Playground::File(file)) => {
+                Ok(playground::serve(file, matches!(self.access, Access::Token(_))))
+            }
+            Route::Playground(Playground::Compare) => {
+                Ok(json(StatusCode::OK, &compare::compare(Body::read(request).await?.text()?)?))
+            }
+            Route::Playground(Playground::Try) => Box::pin(self.try_out(request)).await,
         }
+    }
+
+    async fn try_out(&self, request: Request) -> Result<Response, Problem> {
+        let (operation, body) = trial::unwrap(Body::read(request).await?.text()?)?;
+        Ok(trial::wrap(self.operate(operation, &body).await.unwrap_or_else(Problem::into_response)).await)
     }
 
     async fn operate(&self, operation: Operation, body: &str) -> Result<Response, Problem> {

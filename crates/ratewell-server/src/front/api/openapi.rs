@@ -42,7 +42,7 @@ fn describe(path: &str, route: Route, summary: &str, types: &mut SchemaGenerator
         Route::Rules => (JSON, types.subschema_for::<Rules>()),
         Route::Readiness => (JSON, types.subschema_for::<Readiness>()),
         Route::Metrics => ("application/openmetrics-text", types.subschema_for::<String>()),
-        Route::Health | Route::OpenApi | Route::RulesSchema => (JSON, types.subschema_for::<Map<String, Value>>()),
+        _ => (JSON, types.subschema_for::<Map<String, Value>>()),
     };
     let id = path.trim_start_matches("/v1").trim_start_matches('/').replace(['/', '.'], "_");
     let mut operation = json!({"operationId": id, "summary": summary});

@@ -2,6 +2,8 @@
 
 use ratewell::Operation;
 
+use crate::front::playground;
+
 #[derive(Clone, Copy)]
 pub(super) enum Route {
     Operation(Operation),
@@ -11,6 +13,15 @@ pub(super) enum Route {
     Metrics,
     OpenApi,
     RulesSchema,
+    Playground(Playground),
+}
+
+/// The playground's own routes. They change with the page, and so are left out of the documented API.
+#[derive(Clone, Copy)]
+pub(super) enum Playground {
+    File(&'static playground::File),
+    Try,
+    Compare,
 }
 
 pub(super) const ROUTES: &[(&str, Route, &str)] = &[
@@ -29,14 +40,20 @@ pub(super) const ROUTES: &[(&str, Route, &str)] = &[
 
 impl Route {
     pub(super) fn find(path: &str) -> Option<Self> {
-        ROUTES.iter().find(|(known, ..)| *known == path).map(|(_, route, _)| *route)
+        ROUTES.iter().find(|(known, ..)| *known == path).map(|(_, route, _)| *route).or_else(|| {
+            Some(Self::Playground(match path {
+                "/playground/try" => Playground::Try,
+                "/playground/compare" => Playground::Compare,
+                _ => Playground::File(playground::find(path)?),
+            }))
+        })
     }
 
     pub(super) fn takes_post(self) -> bool {
-        matches!(self, Self::Operation(_))
+        matches!(self, Self::Operation(_) | Self::Playground(Playground::Try | Playground::Compare))
     }
 
     pub(super) fn is_public(self) -> bool {
-        matches!(self, Self::Health | Self::Readiness)
+        matches!(self, Self::Health | Self::Readiness | Self::Playground(Playground::File(_)))
     }
 }

@@ -1,0 +1,106 @@
+//! One scenario under all six algorithms, decided by a real store on a virtual clock.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::time::{Duration, UNIX_EPOCH};
+
+use ratewell::{Algorithm, Limit, Limiter, ManualClock, MemoryStore, Rate};
+use serde::Serialize;
+
+use crate::front::response::Problem;
+use crate::json::{fields, string};
+use crate::limit_spec::parse;
+use crate::span::Span;
+use crate::text::unknown;
+
+/// With the scenarios below, these keep a comparison under 20,000 decisions.
+const MAX_COUNT: u64 = 100;
+const PERIODS: u64 = 3;
+const PERIOD_RANGE: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(86_400);
+
+const SCENARIOS: [&str; 4] = ["steady", "bursts", "edge", "retry-storm"];
+
+#[derive(Serialize)]
+pub(crate) struct Comparison {
+    limit: u64,
+    period_us: u64,
+    duration_us: u64,
+    algorithms: Vec<Run>,
+}
+
+#[derive(Serialize)]
+struct Run {
+    algorithm: &'static str,
+    /// The times of the requests, from the start.
+    admitted_us: Vec<u64>,
+    denied_us: Vec<u64>,
+    /// The most admitted in any one period.
+    worst_span: u64,
+    worst_span_start_us: u64,
+}
+
+struct Traffic {
+    arrivals: Vec<u64>,
+    /// How soon a denied caller tries again, if it does.
+    retry_after: Option<u64>,
+}
+
+impl Traffic {
+    fn new(scenario: &str, count: u64, period: u64) -> Result<Self, String> {
+        // `many` requests spread evenly between two times, given in hundredths of a period.
+        let spread = |many: u64, from: u64, to: u64| {
+            (0..many).map(move |nth| period * (from * many + (to - from) * nth) / (100 * many))
+        };
+        let arrivals = match scenario {
+            "steady" => spread(2 * count * PERIODS, 0, 100 * PERIODS).collect(),
+            "bursts" => (0..5).flat_map(|nth| spread(count, nth * 60, nth * 60 + 10)).collect(),
+            "edge" => spread(1, 0, 0).chain(spread(count, 90, 100)).chain(spread(count, 100, 110)).collect(),
+            "retry-storm" => spread(3 * count, 0, 30).collect(),
+            _ => return Err(unknown("scenario", scenario, &SCENARIOS)),
+        };
+        Ok(Self { arrivals, retry_after: (scenario == "retry-storm").then_some(period / 5) })
+    }
+}
+
+pub(crate) fn compare(body: &str) -> Result<Comparison, Problem> {
+    let [scenario, rate] = fields(body, &["scenario", "rate"])?;
+    let rate: Rate = parse(&string("rate", rate.ok_or("rate is missing")?)?)?;
+    let (count, period) = (rate.count() as u64, rate.period().as_micros() as u64);
+    if !(1..=MAX_COUNT).contains(&count) || !PERIOD_RANGE.contains(&rate.period()) {
+        return Err(format!("rate must be 1 to {MAX_COUNT} in a period of 1s to 1d").into());
+    }
+    let traffic = Traffic::new(&string("scenario", scenario.ok_or("scenario is missing")?)?, count, period)?;
+    let clock = ManualClock::new();
+    let store = MemoryStore::builder().clock(clock.clone()).build()?;
+    let runs = Algorithm::ALL.iter().zip(1..).map(|(algorithm, turn)| {
+        let limiter = Limiter::with_store(store.clone(), Limit::builder(*algorithm, rate).build()?);
+        // Each starts on the edge of a window, after the one before it has ended.
+        Ok(run(&limiter, &traffic, |time| {
+            clock.set(UNIX_EPOCH + Duration::from_micros(turn * PERIODS * period + time))
+        }))
+    });
+    Ok(Comparison {
+        limit: count,
+        period_us: period,
+        duration_us: PERIODS * period,
+        algorithms: runs.collect::<Result<_, Problem>>()?,
+    })
+}
+
+fn run(limiter: &Limiter, traffic: &Traffic, set_clock: impl Fn(u64)) -> Run {
+    let period = limiter.limit().rate().period().as_micros() as u64;
+    let mut due: BinaryHeap<_> = traffic.arrivals.iter().copied().map(Reverse).collect();
+    let (mut admitted_us, mut denied_us, mut span) = (Vec::new(), Vec::new(), Span::default());
+    while let Some(Reverse(time)) = due.pop().filter(|Reverse(time)| *time < PERIODS * period) {
+        set_clock(time);
+        if limiter.check("caller").is_allowed() {
+            admitted_us.push(time);
+            span.add(time, 1, period);
+        } else {
+            denied_us.push(time);
+            due.extend(traffic.retry_after.map(|wait| Reverse(time + wait)));
+        }
+    }
+    let algorithm = limiter.limit().algorithm().name();
+    Run { algorithm, admitted_us, denied_us, worst_span: span.worst, worst_span_start_us: span.worst_start }
+}
