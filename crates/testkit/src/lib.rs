@@ -1,14 +1,18 @@
 //! Real programs for tests and benchmarks, each on a free loopback port and ended when its handle is dropped.
 //! A missing program is a panic that names it.
 
+mod cluster;
 mod gateway;
 mod http;
 mod process;
+mod proxy;
 mod redis;
 mod server;
 
+pub use crate::cluster::{Cluster, Sentinels};
 pub use crate::gateway::Gateway;
 pub use crate::http::{Client, Reply};
 pub use crate::process::{Process, eventually, free_port, program, repository};
+pub use crate::proxy::FaultProxy;
 pub use crate::redis::Redis;
 pub use crate::server::Server;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use crate::process::{Process, free_port, program};
+use crate::process::{Process, eventually, free_port, program};
 
 pub struct Redis {
     pub process: Process,
@@ -47,6 +47,18 @@ impl Redis {
     pub fn restart(&mut self) {
         self.process.stop();
         self.process = Self::launch(&self.folder, self.port);
+    }
+
+    pub fn replica(&self) -> Self {
+        let replica = Self::with_config(&format!("replicaof 127.0.0.1 {}", self.port));
+        replica.until_replicating();
+        replica
+    }
+
+    pub(crate) fn until_replicating(&self) {
+        eventually("the replica has synced", || {
+            self.try_query("INFO").is_ok_and(|it: String| it.contains("master_link_status:up"))
+        });
     }
 
     pub fn url(&self) -> String {

@@ -51,7 +51,7 @@ final class Api
 
     private static function read(Response $response): Decision
     {
-        $fields = (array) json_decode($response->body, true, 8);
+        $fields = self::entries(json_decode($response->body, true, 8));
         // Whatever the status: a 503 with a decision is the server's policy "deny".
         if (is_bool($fields['allowed'] ?? null)) {
             $headers = [];
@@ -76,7 +76,7 @@ final class Api
     private static function decision(array $fields, array $headers = []): Decision
     {
         $number = static fn (mixed $value): ?int => is_int($value) ? $value : null;
-        $result = static fn (mixed $own): Decision => self::decision((array) $own);
+        $result = static fn (mixed $own): Decision => self::decision(self::entries($own));
         $retryAfter = $number($fields['retry_after_ms'] ?? null);
         return new Decision(
             allowed: ($fields['allowed'] ?? null) === true,
@@ -87,9 +87,15 @@ final class Api
             at: $number($fields['at'] ?? null),
             degraded: ($fields['degraded'] ?? null) === true,
             name: self::text($fields['name'] ?? null),
-            results: array_map($result, array_values((array) ($fields['results'] ?? []))),
+            results: array_map($result, array_values(self::entries($fields['results'] ?? null))),
             headers: $headers,
         );
+    }
+
+    /** @return array<array-key, mixed> */
+    private static function entries(mixed $value): array
+    {
+        return is_array($value) ? $value : [];
     }
 
     private static function text(mixed $value): ?string

@@ -36,11 +36,7 @@ final class Exchange
         if (preg_match('~^HTTP/1\.[01] (\d{3})~', $this->line(), $status) !== 1) {
             throw new UnavailableException("Ratewell's address answered with something other than HTTP");
         }
-        $headers = [];
-        while (($line = $this->line()) !== '') {
-            $halves = explode(':', $line, 2);
-            $headers[strtolower($halves[0])] = trim($halves[1] ?? '');
-        }
+        $headers = $this->headers();
         if (array_key_exists('transfer-encoding', $headers)) {
             return new Response((int) $status[1], $headers, $this->chunks());
         }
@@ -51,25 +47,35 @@ final class Exchange
         return new Response((int) $status[1], $headers, $this->bytes((int) $length));
     }
 
+    /** @return array<string, string> */
+    private function headers(): array
+    {
+        $headers = [];
+        while (($line = $this->line()) !== '') {
+            $halves = explode(':', $line, 2);
+            $headers[strtolower($halves[0])] = trim($halves[1] ?? '');
+        }
+        return $headers;
+    }
+
     /** Ratewell sends a length, but a proxy in front of it may not. */
     private function chunks(): string
     {
         $body = '';
-        while (($size = intval($this->line(), 16)) > 0) {
-            $body .= $this->bytes($size);
+        while (($chunk = $this->bytes(intval($this->line(), 16))) !== '') {
+            $body .= $chunk;
             $this->line();
         }
-        do {
-            $trailer = $this->line();
-        } while ($trailer !== '');
+        $this->headers();
         return $body;
     }
 
     private function line(): string
     {
-        while (($end = strpos($this->received, "\r\n", $this->consumed)) === false) {
+        while (strpos($this->received, "\r\n", $this->consumed) === false) {
             $this->receive();
         }
+        $end = (int) strpos($this->received, "\r\n", $this->consumed);
         return substr($this->bytes($end + 2 - $this->consumed), 0, -2);
     }
 

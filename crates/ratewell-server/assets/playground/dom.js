@@ -35,7 +35,7 @@ export function field(form, name) {
 export function element(tag, ...children) {
   const [name, ...classes] = tag.split(".");
   const made = document.createElement(name);
-  made.classList.add(...classes);
+  if (classes.length) made.classList.add(...classes);
   made.append(...children);
   return made;
 }

@@ -73,7 +73,7 @@ async function send() {
   if (!reply) return;
   const { allowed, remaining, retry_after_ms: retry, degraded } = reply.body;
   const [tone, sign] = allowed ? ["good", "✓"] : ["bad", "✕"];
-  const denial = retry === null ? "The cost is above the capacity, so no wait helps." : `Retry in ${seconds(retry)}.`;
+  const denial = retry === null ? "The cost is above the capacity, so no wait helps." : `It was told to wait ${seconds(retry)}.`;
   const outcome = allowed ? `${remaining} left.` : denial;
   const verdict = byId("verdict");
   verdict.className = `verdict ${tone}`;
@@ -98,9 +98,9 @@ export async function showBucket() {
   const algorithm = field(settings, "algorithm").value;
   field(settings, "refill").disabled = !algorithm.endsWith("bucket");
   byId("about").textContent = ABOUT[algorithm];
-  const body = JSON.stringify(request()).replaceAll("'", "'\\''");
+  const body = JSON.stringify(request(), null, 1).replace(/\n {2}|\n (?=})/g, " ").replaceAll("'", "'\\''");
   const token = needsToken() ? '  -H "Authorization: Bearer $RATEWELL_TOKEN" \\\n' : "";
-  byId("curl").textContent = `curl -i ${new URL("v1/check", location.href)} \\\n${token}  -d '${body}'`;
+  byId("curl").textContent = `curl -i \\\n  ${new URL("v1/check", location.href)} \\\n${token}  -d '${body}'`;
   drawTotals();
   await operate("peek");
 }

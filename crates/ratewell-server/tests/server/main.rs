@@ -2,6 +2,7 @@
 
 mod api;
 mod gateways;
+mod outage;
 mod reload;
 mod ruled;
 mod rules;

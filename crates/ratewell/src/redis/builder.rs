@@ -136,7 +136,7 @@ impl RedisStoreBuilder {
             #[cfg(test)]
             clock: self.clock,
         });
-        match redis.first_attempt().await {
+        match redis.topology.first_attempt().await {
             Err(error) if self.policy.is_none() => Err(error),
             _ => Ok(Store { memory: self.local.unwrap_or_default(), redis: Some(redis), policy: self.policy }),
         }

@@ -79,10 +79,10 @@ impl Courier {
     }
 
     fn plan_calls(&mut self, by_slot: bool) -> Calls {
-        let slot = |request: &Request| if by_slot { request.shard } else { 0 };
+        let slot = |request: &Request| if by_slot { request.parts[0].shard } else { 0 };
         if by_slot {
             // Stable, so that the requests for each key keep their order.
-            self.flight.sort_by_cached_key(|request| (request.delivery, request.shard));
+            self.flight.sort_by_cached_key(|request| (request.delivery, slot(request)));
         }
         let (mut calls, mut start, settings) = (Calls::new(), 0, &self.node.settings);
         while let Some(first) = self.flight.get(start) {

@@ -7,7 +7,7 @@ use redis::Value;
 use tokio::sync::watch;
 
 use super::Settings;
-use super::connection::{Connection, within};
+use super::connection::{Connection, refusal, within};
 use super::url::Address;
 use crate::error::Error;
 
@@ -125,9 +125,20 @@ impl Link {
 
     async fn connect(&self, settings: &Settings) -> Result<Connection, Error> {
         let mut connection = Connection::open(&self.address, settings.tls.as_ref(), &settings.url.login).await?;
-        connection
-            .query(redis::cmd("EVAL").arg(include_str!("probe.lua")).arg(0).arg(settings.names.example()))
-            .await?;
+        // A node that is back but still too slow would open the breaker again with its first request.
+        let patience = if self.health().is_err() { settings.timeout } else { settings.connect_timeout() };
+        let example = settings.names.example();
+        let mut probe = redis::cmd("EVAL");
+        probe.arg(include_str!("probe.lua")).arg(0).arg(&example);
+        within(patience, &self.address, connection.query(&probe)).await?;
+        // Only a command with a key is told that the Cluster as a whole is down.
+        if settings.by_slot.load(Relaxed)
+            && let Value::ServerError(reply) = connection.send(redis::cmd("MGET").arg(example)).await?
+            && reply.code() == "CLUSTERDOWN"
+            && reply.details().is_some_and(|details| details.contains("is down"))
+        {
+            return Err(refusal(&self.address, &reply));
+        }
         Ok(connection)
     }
 }

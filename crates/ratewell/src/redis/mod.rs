@@ -1,11 +1,13 @@
 //! The store that processes share through Redis or Valkey.
 //!
-//! A request goes to the `lane` of the node that holds its keys and waits in its `queue`. A `courier` packs all that
-//! waits into a `plan`, sends it over the lane's `link`, and turns the `reply` into decisions.
+//! `dispatch` takes a request to the `lane` that the `topology` names, where it waits in a `queue`. A `courier` packs all
+//! that waits into a `plan`, sends it over the lane's `link`, and turns the `reply` into decisions.
 
 mod builder;
+mod cluster;
 mod connection;
 mod courier;
+mod dispatch;
 mod keys;
 mod lane;
 mod link;
@@ -13,8 +15,11 @@ mod plan;
 mod queue;
 mod reply;
 mod request;
+mod scatter;
+mod sentinel;
 mod task;
 mod tls;
+mod topology;
 mod url;
 
 use std::fmt;
@@ -23,14 +28,14 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 pub use builder::RedisStoreBuilder;
-use tokio::sync::oneshot;
 use tokio_rustls::TlsConnector;
 
-use self::connection::{timed_out, unavailable};
+use self::dispatch::Undone;
 use self::keys::KeyNames;
-use self::lane::Lane;
-use self::request::{Bounce, Delivery, Failure, Part, Request};
-use self::url::StoreUrl;
+use self::request::Part;
+use self::task::Task;
+use self::topology::Topology;
+use self::url::{Layout, StoreUrl};
 use crate::decision::Results;
 use crate::error::Error;
 use crate::group::Claim;
@@ -68,65 +73,56 @@ impl Settings {
 }
 
 pub(crate) struct RedisStore {
-    settings: Arc<Settings>,
-    lane: Arc<Lane>,
+    topology: Arc<Topology>,
+    _discovery: Task,
 }
 
 impl RedisStore {
     fn start(settings: Settings) -> Arc<Self> {
-        let settings = Arc::new(settings);
-        Arc::new(Self { lane: Lane::start(settings.url.addresses[0].clone(), &settings), settings })
-    }
-
-    async fn first_attempt(&self) -> Result<(), Error> {
-        self.lane.link().settled().await.map(drop)
+        let topology = Arc::new(Topology::new(Arc::new(settings)));
+        Arc::new(Self { _discovery: Task::spawn(discover(topology.clone())), topology })
     }
 
     pub(crate) fn health(&self) -> Result<(), Error> {
-        self.lane.link().health()
+        self.topology.health()
     }
 
     pub(crate) async fn apply(
-        self: &Arc<Self>,
+        &self,
         operation: Operation,
         items: &[Item<'_>],
         claims: &[Claim],
     ) -> Result<Results, Error> {
-        let (names, deadline) = (&self.settings.names, Instant::now() + self.settings.timeout);
-        loop {
-            let part = |(item, claim): (&Item, &Claim)| Part {
-                limit: item.limit.clone(),
-                name: names.name(item, names.shard(item.key)),
-                claim: *claim,
-            };
-            let (caller, answer) = oneshot::channel();
-            let parts = items.iter().zip(claims).map(part).collect();
-            self.lane.submit(Request {
-                operation,
-                parts,
-                shard: 0,
-                delivery: Delivery::Batched,
-                deadline,
-                caller: Some(caller),
-            })?;
-            match answer.await.map_err(|_| self.lane.stopped())? {
-                Ok(results) => return Ok(results),
-                Err(Failure::Final(error)) => return Err(error),
-                Err(Failure::Bounced(Bounce::NotServing)) if Instant::now() < deadline => {}
-                Err(Failure::Bounced(Bounce::NotServing)) => {
-                    return Err(timed_out(&self.settings.url, self.settings.timeout));
-                }
-                Err(Failure::Bounced(Bounce::Moved(node) | Bounce::Ask(node))) => {
-                    return Err(unavailable(&node, "is a Cluster node"));
-                }
-                Err(Failure::Bounced(_)) => return Err(unavailable(&self.lane.link().address, "is a Cluster node")),
-            }
+        let Settings { names, timeout, .. } = &*self.topology.settings;
+        let part = |(item, claim): (&Item, &Claim)| {
+            let shard = names.shard(item.key);
+            Part { limit: item.limit.clone(), name: names.name(item, shard), shard, claim: *claim }
+        };
+        let (parts, deadline) = (|| items.iter().zip(claims).map(part).collect(), Instant::now() + *timeout);
+        match dispatch::send(&self.topology, operation, parts, deadline).await {
+            Ok(results) => Ok(results),
+            Err(Undone::Failed(error)) => Err(error),
+            Err(Undone::KeysApart) => scatter::apply(self.topology.clone(), operation, parts(), deadline).await,
+        }
+    }
+}
+
+async fn discover(topology: Arc<Topology>) {
+    let url = &topology.settings.url;
+    match &url.layout {
+        Layout::Sentinel { service, login } => sentinel::follow(&topology, service, login).await,
+        Layout::Cluster => cluster::follow(&topology).await,
+        Layout::Single => {
+            topology.assign(|_| url.addresses.first());
+            topology.doubted.notified().await;
+            tracing::warn!("{url} is a Cluster node, and is followed as one; name several with redis+cluster://");
+            cluster::follow(&topology).await;
         }
     }
 }
 
 impl fmt::Display for RedisStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.settings.url.fmt(f)
+        self.topology.settings.url.fmt(f)
     }
 }

@@ -15,17 +15,21 @@ use crate::limit::Limit;
 
 pub(super) struct Request {
     pub(super) operation: Operation,
-    pub(super) parts: SmallVec<[Part; 1]>,
-    pub(super) shard: KeyShard,
+    pub(super) parts: Parts,
     pub(super) delivery: Delivery,
     pub(super) deadline: Instant,
     /// Taken when the caller is answered, which a deadline can make happen before the reply comes.
     pub(super) caller: Option<oneshot::Sender<Outcome>>,
 }
 
+/// At least one.
+pub(super) type Parts = SmallVec<[Part; 1]>;
+
+#[derive(Clone)]
 pub(super) struct Part {
     pub(super) limit: Limit,
     pub(super) name: KeyName,
+    pub(super) shard: KeyShard,
     pub(super) claim: Claim,
 }
 

@@ -67,3 +67,10 @@ async fn in_memory() {
 async fn on_redis() {
     play(&Rig::redis().await).await;
 }
+
+#[tokio::test]
+async fn on_cluster() {
+    let cluster = testkit::Cluster::start();
+    play(&Rig::connect(&cluster.url()).await).await;
+    assert!(cluster.nodes.iter().all(|node| node.calls("evalsha") > 0));
+}

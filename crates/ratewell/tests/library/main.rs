@@ -2,12 +2,22 @@
 
 #[cfg(feature = "tower")]
 mod addresses;
+#[cfg(feature = "redis")]
+mod cluster;
+#[cfg(feature = "redis")]
+mod failures;
 #[cfg(feature = "tower")]
 mod layer;
 mod limits;
+#[cfg(feature = "redis")]
+mod logins;
 mod memory;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(feature = "redis")]
+mod sentinel;
+#[cfg(feature = "redis")]
+mod traffic;
 mod waiting;
 
 use ratewell::{Algorithm, Limit};

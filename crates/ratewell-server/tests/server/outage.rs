@@ -1,0 +1,53 @@
+//! What a server says while its Redis is away.
+
+use serde_json::json;
+use testkit::{Redis, eventually};
+
+use crate::ruled::Ruled;
+
+#[test]
+fn an_outage_is_marked_counted_and_logged_once() {
+    let mut redis = Redis::start();
+    let rules = "rules:
+  - {name: local, limit: 2/h}
+  - {name: open, limit: 1/h, on_store_failure: allow}
+  - {name: shut, limit: 9/h, on_store_failure: deny}
+  - {name: trial, limit: 9/h, on_store_failure: deny, mode: shadow}";
+    let ruled = Ruled::with_flags(rules, &["--store", &redis.url(), "--log-format", "json"]);
+    let mut api = ruled.server.client();
+    let store_is = |state: &str| {
+        eventually("/readyz follows the store", || ruled.server.client().get("/readyz").json()["store"] == state)
+    };
+    redis.process.stop();
+    store_is("down");
+    assert_eq!((api.get("/readyz").status, ruled.server.metric("ratewell_store_up")), (200, 0.0));
+
+    let mut statuses = |rules: &[&str]| {
+        let checks: Vec<_> = rules.iter().map(|rule| json!({"rule": rule, "key": "a"})).collect();
+        [(); 3].map(|()| {
+            let reply = api.post("/v1/check", json!({"checks": checks}));
+            assert_eq!(reply.json()["degraded"], true);
+            reply.status
+        })
+    };
+    assert_eq!(statuses(&["open", "trial"]), [200; 3]);
+    assert_eq!(statuses(&["open", "shut"]), [503; 3]);
+    assert_eq!(statuses(&["local"]), [200, 200, 429]);
+    assert_eq!(api.post("/v1/reset", json!({"rule": "local", "key": "a"})).status, 503);
+    assert_eq!(ruled.server.metric("ratewell_degraded_decisions_total"), 10.0);
+
+    redis.restart();
+    store_is("up");
+    assert_eq!(api.post("/v1/check", json!({"rule": "local", "key": "a"})).json()["degraded"], false);
+    let log = ruled.server.process.output();
+    assert!(log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));
+    assert_eq!((log.matches("store is down").count(), log.matches("store is back").count()), (1, 1));
+}
+
+#[test]
+fn a_wrong_password_is_named_and_not_shown() {
+    let redis = Redis::with_config("requirepass right");
+    let server = crate::serve(&["--store", &redis.url().replace("://", "://:hunter2@")]);
+    let said = server.process.output() + &server.client().get("/v1/rules").body;
+    assert!(said.matches("wrong password").count() == 2 && !said.contains("hunter2"), "{said}");
+}
