@@ -1,7 +1,11 @@
 //! The command line.
 
-use clap::{Parser, Subcommand};
+use std::io::Write;
 
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::replay::ReplayArgs;
 use crate::serve::ServeArgs;
 use crate::validate::ValidateArgs;
 
@@ -27,6 +31,25 @@ Examples:
     /// Check a config, and show the line of each mistake and its fix
     #[command(after_help = "Example:\n  ratewell validate rules.yaml")]
     Validate(ValidateArgs),
+
+    /// Show what limits would have done to the traffic in your logs
+    #[command(after_help = "\
+Examples:
+  ratewell replay access.log --limit 100/min --compare
+  ratewell replay access.log access.log.*.gz --rules rules.yaml --html report.html
+  ratewell replay events.csv --limit '{\"rate\": \"1/s\", \"burst\": 10}' --decisions")]
+    Replay(ReplayArgs),
+
+    /// Print a script that completes this command in your shell
+    #[command(after_help = "Example:\n  source <(ratewell completions bash)")]
+    Completions { shell: Shell },
+}
+
+pub(crate) fn print_completions(shell: Shell) -> anyhow::Result<()> {
+    // The generator panics if its output fails, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "ratewell", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }
 
 /// A length of time with its unit, such as `100ms` or `2min`.

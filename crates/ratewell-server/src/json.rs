@@ -54,6 +54,28 @@ pub(crate) fn fields<'a, const N: usize>(
     })
 }
 
+/// All of an object's fields, unparsed.
+pub(crate) fn entries(json: &str) -> Option<Vec<(Cow<'_, str>, &RawValue)>> {
+    struct Entries;
+
+    impl<'a> Visitor<'a> for Entries {
+        type Value = Vec<(Cow<'a, str>, &'a RawValue)>;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+            std::iter::from_fn(|| map.next_entry().transpose())
+                .map(|entry| entry.map(|(Text(name), value)| (name, value)))
+                .collect()
+        }
+    }
+
+    let mut parser = serde_json::Deserializer::from_str(json);
+    parser.deserialize_map(Entries).ok().filter(|_| parser.end().is_ok())
+}
+
 fn wrong(field: &str, wanted: &str, value: &RawValue) -> String {
     format!("{field} must be {wanted}, not {}", printable(value.get().as_bytes(), 40))
 }

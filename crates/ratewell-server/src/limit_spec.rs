@@ -28,6 +28,13 @@ pub(crate) fn parse_algorithm(text: &str) -> Result<Algorithm, String> {
     text.parse().map_err(|_| unknown("algorithm", text, &Algorithm::ALL.iter().map(|it| it.name()).collect::<Vec<_>>()))
 }
 
+/// A rate's period with its amount, such as `1min`.
+pub(crate) fn period_text(rate: Rate) -> String {
+    let text = rate.to_string();
+    let period = text.split_once('/').map_or("", |(_, period)| period);
+    format!("{}{period}", if period.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" })
+}
+
 /// `align` has one value.
 pub(crate) fn parse_align(text: &str) -> Result<bool, String> {
     if text.eq_ignore_ascii_case("clock") { Ok(true) } else { Err(unknown("align", text, &["clock"])) }

@@ -7,6 +7,7 @@ mod file;
 mod front;
 mod json;
 mod limit_spec;
+mod replay;
 mod rules;
 mod serve;
 mod span;
@@ -27,9 +28,17 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(args) => serve::run(*args),
         Command::Validate(args) => validate::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Completions { shell } => cli::print_completions(shell),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        // The reader of our output, such as `head`, has seen enough.
+        Err(error)
+            if error.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             format!("{error:#}").lines().for_each(|line| eprintln!("error: {line}"));
             ExitCode::FAILURE

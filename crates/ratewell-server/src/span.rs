@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+const EXACT_ENTRIES: usize = 1_024;
+
 #[derive(Default)]
 pub(crate) struct Span {
     /// Times and costs within the latest span, one entry an instant.
@@ -16,7 +18,7 @@ pub(crate) struct Span {
 impl Span {
     /// Times never go back. A span holds its start and not its end.
     pub(crate) fn add(&mut self, time: u64, cost: u64, length: u64) {
-        self.forget(time, length);
+        self.expire(time, length);
         match self.recent.back_mut() {
             Some((latest, sum)) if *latest == time => *sum = sum.saturating_add(cost),
             _ => self.recent.push_back((time, cost)),
@@ -27,13 +29,28 @@ impl Span {
         }
     }
 
-    /// Drops the charges that no span from `time` on can hold.
-    pub(crate) fn forget(&mut self, time: u64, length: u64) {
+    /// Like `add`, in bounded memory. Past `EXACT_ENTRIES` instants in one span, it counts a charge as made up to
+    /// that fraction of the span later, and so can only overstate.
+    pub(crate) fn add_bounded(&mut self, time: u64, cost: u64, length: u64) {
+        if self.recent.len() >= EXACT_ENTRIES
+            && let Some((latest, _)) = self.recent.back_mut()
+        {
+            let cell = length.div_ceil(EXACT_ENTRIES as u64);
+            *latest = if *latest / cell == time / cell { time } else { *latest };
+        }
+        self.add(time, cost, length);
+    }
+
+    /// Drops the charges that no span from `time` on can hold, and their memory. Returns whether any are left.
+    pub(crate) fn forget(&mut self, time: u64, length: u64) -> bool {
+        self.expire(time, length);
+        self.recent.shrink_to(2 * self.recent.len());
+        !self.recent.is_empty()
+    }
+
+    fn expire(&mut self, time: u64, length: u64) {
         while let Some((_, cost)) = self.recent.pop_front_if(|(oldest, _)| *oldest + length <= time) {
             self.total = self.total.saturating_sub(cost);
-        }
-        if self.recent.len() < self.recent.capacity() / 8 {
-            self.recent.shrink_to(self.recent.len() * 2);
         }
     }
 }

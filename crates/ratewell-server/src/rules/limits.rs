@@ -8,7 +8,7 @@ use ratewell::http::preflight_limit;
 
 use super::keying::{Given, Keying, Part};
 use crate::engine::Key;
-use crate::limit_spec::LimitSpec;
+use crate::limit_spec::{LimitSpec, period_text};
 use crate::yaml::{Node, Read};
 
 const MAX_LIMITS: usize = 16;
@@ -78,10 +78,7 @@ fn build(rule: &str, nodes: &[Node], specs: &[LimitSpec], is_list: bool) -> Read
             );
         }
         if is_list && spec.name.is_none() {
-            let rate = spec.rate.to_string();
-            let period = rate.split_once('/').map_or("", |(_, period)| period);
-            new.label +=
-                &format!("-{}{period}", if period.starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" });
+            new.label += &format!("-{}", period_text(spec.rate));
         }
         if limits.iter().any(|earlier| earlier.label == new.label) {
             new.label += &format!("-{}", spec.algorithm);

@@ -46,14 +46,16 @@ impl RuleSet {
 
 fn read_file(root: &Node, faults: &mut Faults, warnings: &mut Vec<Fault>) -> Read<RuleSet> {
     let [rules, trusted, exempt, ipv6_prefix, headers, case_sensitive, _] = root.fields("the file", &FILE_FIELDS)?;
-    let mut addresses = ClientAddresses::new().trusted_proxies(ip_set(trusted, "trusted_proxies")?);
+    let proxies = optional(trusted, |it| ip_set(it, "trusted_proxies"))?;
+    let mut addresses = ClientAddresses::new().trusted_proxies(proxies.clone().unwrap_or_default());
     if let Some(bits) = ipv6_prefix {
         let bits_given = bits.whole_number("ipv6_prefix", 128)? as u8;
         addresses = addresses.ipv6_prefix(bits_given).map_err(|error| bits.fault(error))?;
     }
     let case_sensitive = optional(case_sensitive, |it| it.flag("case_sensitive"))?.unwrap_or(false);
     let mut set = RuleSet {
-        exempt: ip_set(exempt, "exempt")?,
+        exempt: optional(exempt, |it| ip_set(it, "exempt"))?.unwrap_or_default(),
+        proxies,
         header_style: optional(headers, header_style)?.unwrap_or_default(),
         addresses,
         ..RuleSet::default()
@@ -130,8 +132,7 @@ fn any_number<'a>(node: &'a Node, field: &str) -> &'a [Node] {
     node.list(field).unwrap_or(std::slice::from_ref(node))
 }
 
-fn ip_set(node: Option<&Node>, field: &str) -> Read<IpSet> {
-    let Some(node) = node else { return Ok(IpSet::default()) };
+fn ip_set(node: &Node, field: &str) -> Read<IpSet> {
     let checked = |entry| Node::parsed(entry, field, |text| IpSet::parse([text])).and(Node::text(entry, field));
     let entries = any_number(node, field).iter().map(checked).collect::<Read<Vec<_>>>()?;
     IpSet::parse(entries).map_err(|error| node.fault(error))

@@ -4,6 +4,7 @@ mod conditions;
 mod keying;
 mod limits;
 mod load;
+mod needs;
 mod path;
 mod pattern;
 mod visit;
@@ -18,6 +19,7 @@ use self::conditions::Conditions;
 pub(crate) use self::keying::{Given, OnMissing, Part};
 use self::keying::{Keying, Refused};
 use self::limits::{Limits, RuleLimit};
+pub(crate) use self::needs::Need;
 use self::pattern::{Candidates, PathIndex};
 pub(crate) use self::visit::{Client, Visit};
 use crate::engine::{Check, Checks, Key, MAX_CHECKS, Mode, Origin};
@@ -57,6 +59,8 @@ impl Rule {
 pub(crate) struct RuleSet {
     pub(crate) rules: Vec<Rule>,
     pub(crate) addresses: ClientAddresses,
+    /// The trusted proxies, if the file names any.
+    pub(crate) proxies: Option<IpSet>,
     pub(crate) header_style: HeaderStyle,
     exempt: IpSet,
     by_name: HashMap<String, usize>,
@@ -96,8 +100,12 @@ impl RuleSet {
         self.rules.iter_mut().map(|rule| &mut rule.origin)
     }
 
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
     pub(crate) fn named(&self, name: &str) -> Option<&Rule> {
-        self.by_name.get(name).map(|index| &self.rules[*index])
+        self.position(name).map(|index| &self.rules[index])
     }
 
     /// Whether the values given for a rule's key name an exempt client.

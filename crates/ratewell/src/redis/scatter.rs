@@ -61,7 +61,7 @@ async fn each(
         Ok(Err(Undone::KeysApart)) => apply(topology.clone(), operation, pick(parts, group), deadline).await,
         Err(_) => Err(timed_out(&settings.url, settings.timeout)),
     };
-    join_all(groups.iter().map(|group| one(group))).await
+    join_all(groups.iter().map(one)).await
 }
 
 fn merge(groups: &[Group], outcomes: &[Result<Results, Error>]) -> Result<Results, Error> {

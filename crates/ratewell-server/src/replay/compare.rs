@@ -1,0 +1,85 @@
+//! Each limit on its own, under all six algorithms.
+
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use ratewell::{Algorithm, Limit, MemoryStore, Rate};
+use serde::Serialize;
+
+use crate::engine::Check;
+use crate::span::Span;
+
+#[derive(Serialize, Clone)]
+pub(super) struct Score {
+    pub(super) algorithm: &'static str,
+    pub(super) allowed: u64,
+    pub(super) denied: u64,
+    /// The most that one key was allowed in any one period.
+    pub(super) worst_span: u64,
+    /// Requests that it decided otherwise than the exact log did.
+    pub(super) differs_from_log: u64,
+}
+
+pub(super) struct Comparison {
+    pub(super) scores: Vec<Score>,
+    limits: Vec<Limit>,
+    /// What each caller was allowed, under each algorithm.
+    spans: HashMap<u32, Vec<Span>>,
+}
+
+impl Comparison {
+    pub(super) fn new(label: &str, limit: &Limit) -> Result<Self> {
+        let limits = Algorithm::ALL.iter().map(|algorithm| under(limit, *algorithm, label)).collect::<Result<_, _>>();
+        let score = |algorithm: &Algorithm| Score {
+            algorithm: algorithm.name(),
+            allowed: 0,
+            denied: 0,
+            worst_span: 0,
+            differs_from_log: 0,
+        };
+        let limits = limits.with_context(|| format!("--compare cannot put {limit} under every algorithm"))?;
+        Ok(Self { scores: Algorithm::ALL.iter().map(score).collect(), limits, spans: HashMap::default() })
+    }
+
+    pub(super) fn add(&mut self, store: &MemoryStore, caller: u32, check: &Check, time: u64) -> Result<()> {
+        // Shadow items are charged each on its own.
+        let decisions = store
+            .check_all(self.limits.iter().map(|limit| limit.on(check.key.as_bytes()).cost(check.cost).shadow()))?;
+        let exact = Algorithm::ALL
+            .iter()
+            .zip(decisions.results())
+            .any(|(it, result)| *it == Algorithm::SlidingLog && result.is_allowed());
+        let spans = self.spans.entry(caller).or_insert_with(|| self.limits.iter().map(|_| Span::default()).collect());
+        for ((score, span), result) in self.scores.iter_mut().zip(spans).zip(decisions.results()) {
+            score.differs_from_log += u64::from(result.is_allowed() != exact);
+            if result.is_allowed() {
+                span.add(time, check.cost, check.limit.rate().period().as_micros() as u64);
+                (score.allowed, score.worst_span) = (score.allowed + 1, score.worst_span.max(span.worst));
+            } else {
+                score.denied += 1;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget(&mut self, time: u64) {
+        let period = self.limits[0].rate().period().as_micros() as u64;
+        self.spans.retain(|_, spans| spans.iter_mut().fold(false, |live, span| span.forget(time, period) | live));
+    }
+}
+
+/// The same rate. A bucket keeps its burst, and a window gets the least whole multiple of a fractional rate.
+fn under(limit: &Limit, algorithm: Algorithm, label: &str) -> Result<Limit, ratewell::Error> {
+    let (rate, thousandths) = (limit.rate(), (limit.rate().count() * 1e3).round() as u64);
+    if algorithm == limit.algorithm() {
+        return Ok(limit.clone());
+    }
+    let builder = match (algorithm.is_bucket(), limit.algorithm().is_bucket()) {
+        (true, true) => Limit::builder(algorithm, rate).burst(limit.capacity()),
+        (true, false) => Limit::builder(algorithm, rate),
+        (false, _) => {
+            let times = (1..1_000).find(|times| (thousandths * times).is_multiple_of(1_000)).unwrap_or(1_000);
+            Limit::builder(algorithm, Rate::new(thousandths * times / 1_000, rate.period() * times as u32)?)
+        }
+    };
+    builder.named(label).build()
+}

@@ -1,0 +1,192 @@
+//! `ratewell replay`: runs access logs through the rules on the logs' own clock.
+
+mod callers;
+mod compare;
+mod read;
+mod report;
+mod simulation;
+mod source;
+mod timeline;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use http::HeaderName;
+use http::header::{ACCESS_CONTROL_REQUEST_METHOD, ORIGIN};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use self::read::{DateOrder, Reader};
+use self::report::{DecisionLine, Report};
+use self::simulation::Simulation;
+use self::source::Source;
+use crate::limit_spec::{LimitSpec, parse};
+use crate::rules::{Need, RuleSet};
+use crate::text::printable;
+
+const MAX_LOGS: usize = 1_000;
+const MAX_WINDOW: Duration = Duration::from_secs(366 * 86_400);
+
+/// A shorter run shows no progress bar.
+const QUIET_TIME: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub(crate) struct ReplayArgs {
+    /// Logs of nginx, Apache, Caddy or Traefik, or events in JSON Lines or CSV; gzipped or not; - for standard input
+    #[arg(value_name = "LOG", required = true)]
+    logs: Vec<PathBuf>,
+
+    /// The rules file to try [default: $RATEWELL_RULES]
+    #[arg(long, value_name = "FILE", conflicts_with = "limit")]
+    rules: Option<PathBuf>,
+
+    /// One limit for each client or event key: a rate such as 100/min, or a JSON object
+    #[arg(long, env = "RATEWELL_LIMIT", value_name = "LIMIT", value_parser = limit)]
+    limit: Option<LimitSpec>,
+
+    /// Also put each limit under all six algorithms
+    #[arg(long, env = "RATEWELL_COMPARE", value_parser = clap::builder::BoolishValueParser::new())]
+    compare: bool,
+
+    /// Print the report as one JSON object
+    #[arg(long, env = "RATEWELL_JSON", value_parser = clap::builder::BoolishValueParser::new())]
+    json: bool,
+
+    /// Also write the report as one self-contained page
+    #[arg(long, env = "RATEWELL_HTML", value_name = "FILE")]
+    html: Option<PathBuf>,
+
+    /// Print only a line of JSON for each request, in time order
+    #[arg(long, env = "RATEWELL_DECISIONS", value_parser = clap::builder::BoolishValueParser::new())]
+    decisions: bool,
+
+    /// How far out of order lines may be
+    #[arg(long, env = "RATEWELL_REORDER_WINDOW", value_name = "TIME", default_value = "2min", value_parser = crate::cli::duration)]
+    reorder_window: Duration,
+
+    /// How to read a date such as 01/02/2027
+    #[arg(long, env = "RATEWELL_DATE_ORDER", value_name = "ORDER")]
+    date_order: Option<DateOrder>,
+}
+
+fn limit(text: &str) -> Result<LimitSpec, String> {
+    match text.trim_start().starts_with('{') {
+        true => LimitSpec::from_json(serde_json::from_str(text).map_err(|error| format!("malformed JSON: {error}"))?),
+        false => parse(text).map(LimitSpec::of),
+    }
+}
+
+impl ReplayArgs {
+    fn rule_set(&self) -> Result<RuleSet> {
+        match (&self.limit, &self.rules) {
+            (Some(limit), _) => RuleSet::of_limit(limit).context("--limit"),
+            (None, path) => {
+                // Read here, so that a variable set for the server does not conflict with --limit.
+                let path = path.clone().or_else(|| std::env::var_os("RATEWELL_RULES").map(PathBuf::from));
+                Ok(crate::config::rules(&path.context("give --rules FILE or --limit LIMIT")?)?.0)
+            }
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(self.logs.len() <= MAX_LOGS, "too many logs; the most is {MAX_LOGS}");
+        ensure!(
+            self.logs.iter().filter(|log| *log == Path::new("-")).count() <= 1,
+            "standard input can be read only once"
+        );
+        ensure!(self.reorder_window <= MAX_WINDOW, "--reorder-window must be at most 366 days");
+        if let Some(page) = self.html.as_ref().and_then(|page| page.canonicalize().ok()) {
+            let mut inputs = self.logs.iter().chain(&self.rules).filter_map(|input| input.canonicalize().ok());
+            ensure!(!inputs.any(|input| input == page), "--html names one of the inputs, and would overwrite it");
+        }
+        Ok(())
+    }
+
+    fn open<'a>(&self, log: &Path, rules: &'a RuleSet, progress: &ProgressBar) -> Result<Source<'a>> {
+        let (name, bytes): (_, Box<dyn Read>) = if log == Path::new("-") {
+            ("standard input".into(), Box::new(io::stdin()))
+        } else {
+            let name = printable(log.as_os_str().as_encoded_bytes(), 4_096);
+            let file = File::open(log).with_context(|| format!("cannot read {name}"))?;
+            progress.inc_length(file.metadata().map_or(0, |it| it.len()));
+            (name, Box::new(file))
+        };
+        let reader = Reader::new(name, Box::new(progress.wrap_read(bytes)), &headers_needed(rules), self.date_order)?;
+        Ok(Source::new(reader, rules, self.limit.is_none(), self.reorder_window.as_micros() as u64))
+    }
+}
+
+fn headers_needed(rules: &RuleSet) -> Vec<HeaderName> {
+    let mut names = vec![ORIGIN, ACCESS_CONTROL_REQUEST_METHOD];
+    names.extend(rules.proxies.is_some().then(|| HeaderName::from_static("x-forwarded-for")));
+    for need in rules.rules.iter().flat_map(|rule| rule.needs()) {
+        match need {
+            Need::Header(name) if !names.contains(&name) => names.push(name),
+            _ => {}
+        }
+    }
+    names
+}
+
+pub(crate) fn run(args: ReplayArgs) -> Result<()> {
+    args.check()?;
+    let rules = args.rule_set()?;
+    let progress = ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden());
+    let sources = args.logs.iter().map(|log| args.open(log, &rules, &progress));
+    let mut sources = sources.collect::<Result<Vec<_>>>()?;
+    let look = if progress.length() == Some(0) {
+        "{spinner} {bytes} read"
+    } else {
+        "{wide_bar} {bytes} of {total_bytes}, {eta} left"
+    };
+    progress.set_style(ProgressStyle::with_template(look)?);
+
+    let (mut simulation, mut out) = (Simulation::new(&rules, args.compare)?, BufWriter::new(io::stdout().lock()));
+    let played = play(&mut sources, &mut simulation, &progress, args.decisions.then_some(&mut out));
+    progress.finish_and_clear();
+    played?;
+    let report = Report::new(&rules, simulation, sources)
+        .ok_or_else(|| anyhow!("there is no request to replay: the input is empty"))?;
+    if let Some(path) = &args.html {
+        std::fs::write(path, report.html()).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    match (args.decisions, args.json) {
+        (false, false) => out.write_all(report.text().as_bytes())?,
+        (false, true) => writeln!(out, "{}", serde_json::to_string(&report)?)?,
+        (true, _) => {}
+    }
+    out.flush()?;
+    report.warnings.iter().try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))?;
+    Ok(())
+}
+
+/// Merges the logs by time. Of equal times, the earlier log goes first.
+fn play<'a>(
+    sources: &mut [Source<'a>],
+    simulation: &mut Simulation<'a>,
+    progress: &ProgressBar,
+    mut decisions: Option<&mut impl Write>,
+) -> Result<()> {
+    let (mut heads, mut due, started) = (Vec::new(), BinaryHeap::new(), Instant::now());
+    for (index, source) in sources.iter_mut().enumerate() {
+        heads.push(source.next(&mut simulation.callers)?);
+        due.extend(heads[index].as_ref().map(|head| Reverse((head.time, index))));
+    }
+    while let Some(Reverse((_, index))) = due.pop() {
+        let Some(request) = heads[index].take() else { continue };
+        let decided = simulation.decide(&request)?;
+        if let Some(out) = &mut decisions {
+            let line = DecisionLine::new(simulation.now, &sources[index].reader.account.name, request.line, &decided);
+            writeln!(out, "{}", serde_json::to_string(&line)?)?;
+        } else if request.line.is_multiple_of(1 << 16) && progress.is_hidden() && started.elapsed() > QUIET_TIME {
+            progress.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        heads[index] = sources[index].next(&mut simulation.callers)?;
+        due.extend(heads[index].as_ref().map(|head| Reverse((head.time, index))));
+    }
+    Ok(())
+}

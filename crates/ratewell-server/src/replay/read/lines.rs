@@ -1,0 +1,84 @@
+//! The lines of a file or a pipe, gzipped or not, with any line ending and in bounded memory.
+
+use std::io::{self, Cursor, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// A longer line is skipped; one this long is taken to have no end.
+const MAX_SKIPPED_BYTES: usize = 256 << 20;
+
+const READ_BYTES: usize = 128 << 10;
+
+pub(super) enum Line<'a> {
+    Text(&'a [u8]),
+    TooLong,
+}
+
+pub(super) struct Lines {
+    source: Box<dyn Read>,
+    buffer: Vec<u8>,
+    unread: std::ops::Range<usize>,
+    after_return: bool,
+}
+
+impl Lines {
+    pub(super) fn new(mut source: Box<dyn Read>) -> io::Result<Self> {
+        let mut magic = Vec::new();
+        source.by_ref().take(2).read_to_end(&mut magic)?;
+        let is_gzip = magic == [0x1f, 0x8b];
+        let source = Cursor::new(magic).chain(source);
+        let source: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
+        let source = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source));
+        Ok(Self { source, buffer: vec![0; READ_BYTES], unread: 0..0, after_return: false })
+    }
+
+    pub(super) fn next(&mut self) -> io::Result<Option<Line<'_>>> {
+        let (mut searched, mut dropped) = (0, 0);
+        let length = loop {
+            let unread = &self.buffer[self.unread.clone()];
+            if !unread.is_empty() && std::mem::take(&mut self.after_return) && unread[0] == b'\n' {
+                self.unread.start += 1;
+                continue;
+            }
+            if let Some(end) = memchr::memchr2(b'\n', b'\r', &unread[searched..]) {
+                self.after_return = unread[searched + end] == b'\r';
+                break searched + end;
+            }
+            if unread.len() > MAX_LINE_BYTES {
+                dropped += std::mem::take(&mut self.unread).len();
+            }
+            if dropped > MAX_SKIPPED_BYTES {
+                return Err(io::Error::other("a line is too long: it has no end after 256 MiB"));
+            }
+            searched = self.unread.len();
+            match self.fill()? {
+                0 if searched + dropped == 0 => return Ok(None),
+                0 => break searched,
+                _ => {}
+            }
+        };
+        let start = self.unread.start;
+        self.unread.start = self.unread.end.min(start + length + 1);
+        Ok(Some(if dropped + length > MAX_LINE_BYTES {
+            Line::TooLong
+        } else {
+            Line::Text(&self.buffer[start..][..length])
+        }))
+    }
+
+    fn fill(&mut self) -> io::Result<usize> {
+        if self.unread.start > 0 {
+            self.buffer.copy_within(self.unread.clone(), 0);
+            self.unread = 0..self.unread.len();
+        }
+        if self.unread.end == self.buffer.len() {
+            self.buffer.resize(self.unread.end + READ_BYTES, 0);
+        }
+        let count = self.source.read(&mut self.buffer[self.unread.end..])?;
+        self.unread.end += count;
+        Ok(count)
+    }
+}

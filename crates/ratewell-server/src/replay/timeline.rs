@@ -1,0 +1,73 @@
+//! Requests over time, in bounded memory however long the log is.
+
+use std::cmp::Reverse;
+
+const MAX_BINS: usize = 150;
+const BUSIEST_KEPT: usize = 3;
+
+/// Round widths in seconds, each a multiple of the one before. After the last they double.
+const WIDTHS: [u64; 12] = [1, 5, 10, 30, 60, 300, 600, 1_800, 3_600, 10_800, 21_600, 86_400];
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counts {
+    pub(super) requests: u64,
+    pub(super) denied: u64,
+}
+
+impl Counts {
+    pub(super) fn add(&mut self, other: Self) {
+        self.requests += other.requests;
+        self.denied += other.denied;
+    }
+}
+
+/// Times are Unix seconds.
+#[derive(Default)]
+pub(super) struct Timeline {
+    pub(super) total: Counts,
+    /// The start of each bin that has requests.
+    pub(super) bins: Vec<(u64, Counts)>,
+    pub(super) bin_seconds: u64,
+    /// The seconds with the most requests, busiest first.
+    pub(super) busiest: Vec<(u64, Counts)>,
+    current: (u64, Counts),
+}
+
+impl Timeline {
+    /// Times never go back.
+    pub(super) fn add(&mut self, second: u64, denied: bool) {
+        if second != self.current.0 {
+            self.flush();
+            self.current.0 = second;
+        }
+        self.current.1.add(Counts { requests: 1, denied: denied.into() });
+    }
+
+    /// Takes in the second that is still being counted.
+    pub(super) fn flush(&mut self) {
+        let (second, counts) = std::mem::take(&mut self.current);
+        if counts.requests == 0 {
+            return;
+        }
+        self.total.add(counts);
+        self.busiest.push((second, counts));
+        self.busiest.sort_by_key(|(_, counts)| Reverse(counts.requests));
+        self.busiest.truncate(BUSIEST_KEPT);
+
+        self.bin_seconds = self.bin_seconds.max(1);
+        while self.bins.first().is_some_and(|(start, _)| (second - start) / self.bin_seconds >= MAX_BINS as u64) {
+            self.bin_seconds =
+                WIDTHS.into_iter().find(|width| *width > self.bin_seconds).unwrap_or(2 * self.bin_seconds);
+            std::mem::take(&mut self.bins).into_iter().for_each(|(start, counts)| self.bin(start, counts));
+        }
+        self.bin(second, counts);
+    }
+
+    fn bin(&mut self, second: u64, counts: Counts) {
+        let start = second - second % self.bin_seconds;
+        match self.bins.last_mut() {
+            Some((last, sum)) if *last == start => sum.add(counts),
+            _ => self.bins.push((start, counts)),
+        }
+    }
+}
