@@ -2,18 +2,56 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::file::read_limited;
 use crate::rules::RuleSet;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_FOLDER_BYTES: usize = 64 << 20;
+const MAX_FOLDER_FILES: usize = 1_000;
 
 /// A file's path and its content.
 pub(crate) type Source = (PathBuf, Vec<u8>);
 
-pub(crate) fn read(path: &Path) -> Result<Source> {
+fn read(path: &Path) -> Result<Source> {
     Ok((path.into(), read_limited(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {}", path.display()))?))
+}
+
+pub(crate) fn read_all(files: &[PathBuf]) -> Result<Vec<Source>> {
+    let (mut sources, mut total) = (Vec::new(), 0);
+    for file in files {
+        let source = read(file)?;
+        total += source.1.len();
+        ensure!(
+            total <= MAX_FOLDER_BYTES,
+            "the files are too large; the most is {} MiB in all",
+            MAX_FOLDER_BYTES >> 20
+        );
+        sources.push(source);
+    }
+    Ok(sources)
+}
+
+/// The file itself, or a folder's YAML files by name. Hidden ones are left out: a ConfigMap keeps its copies there.
+pub(crate) fn envoy_files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let entries = path.read_dir().with_context(|| format!("cannot read {}", path.display()))?.flatten();
+    let visible =
+        entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path());
+    let is_yaml = |file: &PathBuf| {
+        file.extension().is_some_and(|it| ["yaml", "yml"].iter().any(|known| it.eq_ignore_ascii_case(known)))
+    };
+    let mut files: Vec<_> = visible.filter(is_yaml).take(MAX_FOLDER_FILES + 1).collect();
+    ensure!(
+        (1..=MAX_FOLDER_FILES).contains(&files.len()),
+        "{} must hold 1 to {MAX_FOLDER_FILES} .yaml or .yml files",
+        path.display()
+    );
+    files.sort();
+    Ok(files)
 }
 
 /// The rules in a file, with their warnings.

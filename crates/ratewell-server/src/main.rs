@@ -3,6 +3,7 @@
 mod cli;
 mod config;
 mod engine;
+mod envoy;
 mod file;
 mod front;
 mod json;

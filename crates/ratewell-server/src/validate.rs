@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::config;
+use crate::envoy::Domains;
+use crate::rules::RuleSet;
 use crate::text::counted;
+use crate::yaml;
 
 #[derive(clap::Args)]
 pub(crate) struct ValidateArgs {
@@ -16,7 +19,20 @@ pub(crate) struct ValidateArgs {
 }
 
 pub(crate) fn run(ValidateArgs { path }: ValidateArgs) -> Result<()> {
-    let (rules, warnings) = config::rules(&path)?;
+    let sources = config::read_all(&config::envoy_files(&path)?)?;
+    let is_envoys = |root: yaml::Node| {
+        root.field("rules").is_none() && root.field("domain").or(root.field("descriptors")).is_some()
+    };
+    let (content, warnings) = if path.is_dir() || yaml::parse(&sources[0].1).is_ok_and(is_envoys) {
+        let (domains, warnings) = Domains::load(&sources)?;
+        (
+            format!("{} in {}", counted(domains.limits.len() as u64, "limit"), counted(domains.len() as u64, "domain")),
+            warnings,
+        )
+    } else {
+        let (rules, warnings) = RuleSet::load(&path, &sources[0].1)?;
+        (counted(rules.rules.len() as u64, "rule"), warnings)
+    };
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    Ok(writeln!(std::io::stdout(), "{} is valid: {}", path.display(), counted(rules.rules.len() as u64, "rule"))?)
+    Ok(writeln!(std::io::stdout(), "{} is valid: {content}", path.display())?)
 }

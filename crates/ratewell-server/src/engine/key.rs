@@ -12,6 +12,9 @@ use crate::text::printable;
 /// A longer value is replaced by its hash.
 const MAX_PLAIN_BYTES: usize = 200;
 
+/// Parts that are this long together are replaced by their hash before another is added.
+const MAX_JOINED_BYTES: usize = 1_024;
+
 /// A secret this long is known by its first characters, which give too little of it away to matter.
 const MIN_BYTES_TO_HINT: usize = 16;
 
@@ -37,6 +40,9 @@ impl Key {
     }
 
     fn start_part(&mut self, tag: &[u8]) {
+        if self.bytes.len() > MAX_JOINED_BYTES {
+            self.bytes = [b"h:", hex_digest(&self.bytes, 16).as_bytes()].concat().into();
+        }
         if !self.bytes.is_empty() {
             self.bytes.push(b'|');
         }
@@ -100,6 +106,6 @@ impl Key {
     }
 }
 
-fn hex_digest(value: &[u8], bytes: usize) -> String {
+pub(crate) fn hex_digest(value: &[u8], bytes: usize) -> String {
     Sha256::digest(value)[..bytes].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -37,8 +37,8 @@ impl Engine {
     /// Made afresh for each scrape, so that a rule that a reload removed leaves the page.
     pub(crate) fn metrics_page(&self) -> String {
         let (decisions, shadow_denials, reloads) = (Labelled::default(), Labelled::default(), Labelled::default());
-        let rules = self.rules.load();
-        for Origin { name, tally, .. } in rules.origins().chain([&self.inline]) {
+        let (rules, envoy) = (self.rules.load(), self.envoy.load());
+        for Origin { name, tally, .. } in rules.origins().chain(envoy.origins()).chain([&self.inline]) {
             let shadow_denied = tally.count(Outcome::ShadowDenied);
             let allowed = tally.count(Outcome::Allowed) + shadow_denied;
             for (outcome, count) in [("allowed", allowed), ("denied", tally.count(Outcome::Denied))] {

@@ -11,13 +11,15 @@ use arc_swap::ArcSwap;
 use ratewell::{Error, FailurePolicy, MemoryStore, Operation, Store};
 
 pub(crate) use self::check::{Check, Checks, MAX_CHECKS, Mode, Verdict, outcomes};
-pub(crate) use self::key::Key;
+pub(crate) use self::key::{Key, hex_digest};
 pub(crate) use self::metrics::Metrics;
 pub(crate) use self::tally::{Origin, Outcome};
+use crate::envoy::Domains;
 use crate::rules::RuleSet;
 
 pub(crate) struct Engine {
     pub(crate) rules: ArcSwap<RuleSet>,
+    pub(crate) envoy: ArcSwap<Domains>,
     pub(crate) inline: Origin,
     pub(crate) metrics: Metrics,
     /// The store itself, or what the local policy counts in.
@@ -33,6 +35,7 @@ impl Engine {
         let stores = policies.map(|policy| store.with_failure_policy(policy));
         Self {
             rules: ArcSwap::default(),
+            envoy: ArcSwap::default(),
             inline: Origin::anonymous("(inline)"),
             metrics,
             memory,
@@ -45,6 +48,12 @@ impl Engine {
         let old = self.rules.load();
         Origin::inherit(rules.origins_mut(), old.origins());
         self.rules.store(rules.into());
+    }
+
+    pub(crate) fn set_envoy(&self, mut domains: Domains) {
+        let old = self.envoy.load();
+        Origin::inherit(domains.origins_mut(), old.origins());
+        self.envoy.store(domains.into());
     }
 
     fn store(&self, policy: FailurePolicy) -> &Store {

@@ -4,14 +4,14 @@
 use std::net::SocketAddr;
 use std::sync::Once;
 
-use bytes::Bytes;
+use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue, StatusCode};
-use http_body_util::Full;
 use hyper_util::rt::TokioExecutor;
 use hyper_util::server::conn::auto;
 use ratewell::Operation;
 use ratewell::http::quota_exceeded_body;
 
+use super::envoy::Grpc;
 use super::listener::{Front, Request};
 use super::response::{PROBLEM_JSON, Problem, Response, empty, respond};
 use crate::engine::Engine;
@@ -23,13 +23,17 @@ const MAX_HEADERS: usize = 16_384;
 /// Go's servers take 1 MiB of headers by default, and the path comes again in one of ours.
 const MAX_HEAD_BYTES: usize = 4 << 20;
 
+/// Envoy sends all of a worker's calls over one connection.
+const MAX_STREAMS: u32 = 1_024;
+
 const METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
 const HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
 const DECISION: HeaderName = HeaderName::from_static("x-ratewell-decision");
 
 pub(crate) struct Gateway {
-    pub(crate) engine: &'static Engine,
+    engine: &'static Engine,
+    grpc: Grpc,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,27 +44,36 @@ enum Dialect {
 }
 
 impl Front for Gateway {
-    type Body = Full<Bytes>;
+    type Body = tonic::body::Body;
 
     fn configure(protocols: &mut auto::Builder<TokioExecutor>) {
         protocols.http1().max_headers(MAX_HEADERS).max_buf_size(MAX_HEAD_BYTES).ignore_invalid_headers(true);
-        protocols.http2().max_header_list_size(MAX_HEAD_BYTES as u32);
+        protocols.http2().max_header_list_size(MAX_HEAD_BYTES as u32).max_concurrent_streams(MAX_STREAMS);
     }
 
     async fn answer(&self, request: Request, peer: SocketAddr) -> http::Response<Self::Body> {
         let answer = match request.uri().path() {
             "/v1/forward-auth" => self.forward_auth(&request, peer, Dialect::Usual).await,
             "/v1/forward-auth/nginx" => self.forward_auth(&request, peer, Dialect::Nginx).await,
+            _ if is_grpc(&request) => return Box::pin(self.grpc.answer(request)).await,
             _ => Err(Problem::new(
                 StatusCode::NOT_FOUND,
-                "this listener serves /v1/forward-auth and /v1/forward-auth/nginx",
+                "this listener serves /v1/forward-auth, /v1/forward-auth/nginx and gRPC",
             )),
         };
-        answer.unwrap_or_else(Problem::into_response)
+        answer.unwrap_or_else(Problem::into_response).map(tonic::body::Body::new)
     }
 }
 
+fn is_grpc(request: &Request) -> bool {
+    request.headers().get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+}
+
 impl Gateway {
+    pub(crate) async fn new(engine: &'static Engine) -> anyhow::Result<Self> {
+        Ok(Self { engine, grpc: Grpc::new(engine).await? })
+    }
+
     async fn forward_auth(&self, request: &Request, peer: SocketAddr, dialect: Dialect) -> Result<Response, Problem> {
         let (rules, headers) = (self.engine.rules.load(), request.headers());
         // A gateway that adds its own line after a client's forged one is still believed.

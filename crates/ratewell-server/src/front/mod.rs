@@ -1,6 +1,7 @@
 //! The ways in. Each only translates a protocol to and from the engine.
 
 pub(crate) mod api;
+mod envoy;
 pub(crate) mod gateway;
 pub(crate) mod listener;
 pub(crate) mod playground;

@@ -36,6 +36,10 @@ pub(crate) struct ServeArgs {
     #[arg(long, env = "RATEWELL_GATEWAY_LISTEN", value_name = "ADDR", value_parser = address)]
     gateway_listen: Option<SocketAddr>,
 
+    /// A config of envoyproxy/ratelimit, or a folder of them, for Envoy's gRPC calls. It is reloaded like the rules
+    #[arg(long, env = "RATEWELL_ENVOY_CONFIG", value_name = "FILE|FOLDER")]
+    envoy_config: Option<PathBuf>,
+
     /// Require this bearer token on the API
     #[arg(long, env = "RATEWELL_TOKEN", hide_env_values = true)]
     token: Option<String>,
@@ -59,7 +63,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 
 impl ServeArgs {
     fn configs(&self) -> Vec<Config> {
-        let given = [(Format::Rules, &self.rules)];
+        let given = [(Format::Rules, &self.rules), (Format::Envoy, &self.envoy_config)];
         given.into_iter().filter_map(|(format, path)| Some(Config::new(format, path.as_ref()?))).collect()
     }
 
@@ -120,6 +124,9 @@ async fn serve(args: ServeArgs) -> Result<()> {
     if gateway_listener.is_some() && configs.is_empty() {
         tracing::warn!("gateways will be told to allow everything; add --rules FILE or --envoy-config FILE");
     }
+    if gateway_listener.is_none() && args.envoy_config.is_some() {
+        tracing::warn!("Envoy cannot reach this server; add --gateway-listen ADDR");
+    }
     let reloaders = configs.into_iter().map(|config| config.watch(engine)).collect::<Result<Vec<_>>>()?;
 
     let ((stop, stopped), mut listeners) = (watch::channel(()), JoinSet::new());
@@ -127,7 +134,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
     listeners.spawn(listener::serve(api_listener, forever(Api { engine, access }), stopped.clone()));
     if let Some(gateway_listener) = gateway_listener {
         start_up_line += &format!(", gateways on {}", gateway_listener.local_addr()?);
-        listeners.spawn(listener::serve(gateway_listener, forever(Gateway { engine }), stopped));
+        listeners.spawn(listener::serve(gateway_listener, forever(Gateway::new(engine).await?), stopped));
     }
     tracing::info!("{start_up_line}");
     loop {

@@ -9,8 +9,9 @@ use std::time::Duration;
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use crate::config::{self, Source};
+use crate::config;
 use crate::engine::Engine;
+use crate::envoy::Domains;
 use crate::rules::RuleSet;
 use crate::text::counted;
 
@@ -19,6 +20,7 @@ const POLL_EVERY: Duration = Duration::from_millis(200);
 #[derive(Clone, Copy)]
 pub(super) enum Format {
     Rules,
+    Envoy,
 }
 
 pub(super) struct Config {
@@ -39,25 +41,31 @@ impl Config {
     fn files(&self) -> Result<Vec<PathBuf>> {
         match self.format {
             Format::Rules => Ok(vec![self.path.clone()]),
+            Format::Envoy => config::envoy_files(&self.path),
         }
     }
 
     /// Nothing, if the content is what was last tried.
     pub(super) fn load(&mut self) -> Result<Option<Install>> {
         let previous = self.tried.take();
-        let sources: Vec<Source> = self.files()?.iter().map(|file| config::read(file)).collect::<Result<_>>()?;
+        let sources = config::read_all(&self.files()?)?;
         let digest = sources.iter().fold(Sha256::new(), |all, (_, bytes)| all.chain_update(Sha256::digest(bytes)));
         self.tried = Some(digest.finalize().into());
         if self.tried == previous {
             return Ok(None);
         }
-        Ok(Some(match self.format {
+        let (install, warnings): (Install, _) = match self.format {
             Format::Rules => {
                 let (rules, warnings) = RuleSet::load(&self.path, &sources[0].1)?;
-                warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-                Box::new(|engine| engine.set_rules(rules))
+                (Box::new(|engine| engine.set_rules(rules)), warnings)
             }
-        }))
+            Format::Envoy => {
+                let (domains, warnings) = Domains::load(&sources)?;
+                (Box::new(|engine| engine.set_envoy(domains)), warnings)
+            }
+        };
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(Some(install))
     }
 
     /// Starts the thread that reloads. A message on the channel makes it do so at once.

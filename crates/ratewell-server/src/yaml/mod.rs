@@ -68,7 +68,7 @@ pub(crate) struct Node {
 #[derive(Debug, Clone)]
 pub(crate) enum Value {
     Null,
-    Text(Rc<str>),
+    Text { text: Rc<str>, quoted: bool },
     List(Rc<[Node]>),
     Map(Rc<[(Node, Node)]>),
 }
@@ -93,7 +93,7 @@ impl Node {
     fn wrong(&self, field: &str, wanted: impl Display) -> Fault {
         let found = match &self.value {
             Value::Null => "empty".into(),
-            Value::Text(text) => quoted(text),
+            Value::Text { text, .. } => quoted(text),
             Value::List(_) => "a list".into(),
             Value::Map(_) => "a map".into(),
         };
@@ -102,7 +102,7 @@ impl Node {
 
     pub(crate) fn text(&self, field: &str) -> Read<&str> {
         match &self.value {
-            Value::Text(text) => Ok(text),
+            Value::Text { text, .. } => Ok(text),
             _ => Err(self.wrong(field, "text")),
         }
     }

@@ -55,7 +55,10 @@ pub(crate) fn parse(bytes: &[u8]) -> Read<Node> {
                 weight += value.len() / 16;
                 let is_plain = matches!(style, ScalarStyle::Plain { .. });
                 let is_null = is_plain && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
-                (if is_null { Value::Null } else { Value::Text(Rc::from(&*value)) }, anchor_id)
+                (
+                    if is_null { Value::Null } else { Value::Text { text: Rc::from(&*value), quoted: !is_plain } },
+                    anchor_id,
+                )
             }
             Event::Alias { anchor_id, .. } => {
                 let anchored =
@@ -86,7 +89,10 @@ pub(crate) fn parse(bytes: &[u8]) -> Read<Node> {
             None => root = Some(node),
         }
     }
-    root.ok_or_else(|| Position { line: 1, column: 1 }.fault("the file is empty; for no rules, write \"rules: []\""))
+    root.ok_or_else(|| {
+        Position { line: 1, column: 1 }
+            .fault("the file is empty; for no limits, write \"rules: []\", or a domain alone")
+    })
 }
 
 /// Pairs keys with values. The entries that `<<` brings in give way to the map's own.
@@ -95,7 +101,7 @@ fn map(children: Vec<Node>) -> Read<Value> {
     let mut seen = HashMap::<Rc<str>, usize>::default();
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
-        if let Value::Text(name) = &key.value {
+        if let Value::Text { text: name, .. } = &key.value {
             if &**name == "<<" {
                 for source in value.one_or_more("<<", 64)? {
                     merged.extend_from_slice(source.entries("<<")?);
@@ -108,7 +114,9 @@ fn map(children: Vec<Node>) -> Read<Value> {
         }
         entries.push((key, value));
     }
-    merged.retain(|(key, _)| matches!(&key.value, Value::Text(name) if seen.insert(name.clone(), 0).is_none()));
+    merged.retain(
+        |(key, _)| matches!(&key.value, Value::Text { text: name, .. } if seen.insert(name.clone(), 0).is_none()),
+    );
     entries.append(&mut merged);
     Ok(Value::Map(entries.into()))
 }

@@ -1,9 +1,11 @@
 //! The `ratewell` binary, run as its users run it.
 
 mod api;
+mod envoy;
 mod gateways;
 mod outage;
 mod reload;
+mod replay;
 mod ruled;
 mod rules;
 mod sharing;

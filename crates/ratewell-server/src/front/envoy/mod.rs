@@ -1,0 +1,87 @@
+//! gRPC on the gateway listener: Envoy's rate limit service, with health and reflection.
+
+mod messages;
+mod service;
+
+use std::convert::Infallible;
+
+use anyhow::Result;
+use futures_util::future::BoxFuture;
+use tonic::body::Body;
+use tonic::server::{Grpc as Codec, NamedService, UnaryService};
+use tonic::{Status, codegen::Service};
+use tonic_health::ServingStatus;
+use tonic_prost::ProstCodec;
+
+use self::messages::{RateLimitRequest, RateLimitResponse};
+use super::listener::Request;
+use crate::engine::Engine;
+
+const SERVICE: &str = "envoy.service.ratelimit.v3.RateLimitService";
+const METHOD: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
+
+/// Room for 64 descriptors that each quote the 60 KiB of headers that Envoy accepts by default.
+const MAX_MESSAGE_BYTES: usize = 4 << 20;
+
+type Response = http::Response<Body>;
+type Handler = Box<dyn Fn(Request) -> BoxFuture<'static, Result<Response, Infallible>> + Send + Sync>;
+
+pub(super) struct Grpc {
+    engine: &'static Engine,
+    others: [(&'static str, Handler); 3],
+}
+
+fn by_name<S>(service: S) -> (&'static str, Handler)
+where
+    S: Service<Request, Response = Response, Error = Infallible, Future: Send>
+        + NamedService
+        + Clone
+        + Send
+        + Sync
+        + 'static,
+{
+    (S::NAME, Box::new(move |request| Box::pin(service.clone().call(request))))
+}
+
+impl Grpc {
+    pub(super) async fn new(engine: &'static Engine) -> Result<Self> {
+        // A failure policy always answers, so the service is always serving. "ratelimit" is envoyproxy/ratelimit's name.
+        let (reporter, health) = tonic_health::server::health_reporter();
+        for name in [SERVICE, "ratelimit"] {
+            reporter.set_service_status(name, ServingStatus::Serving).await;
+        }
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(include_bytes!(concat!(env!("OUT_DIR"), "/rls.bin")))
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        Ok(Self {
+            engine,
+            others: [by_name(health), by_name(reflection().build_v1()?), by_name(reflection().build_v1alpha()?)],
+        })
+    }
+
+    pub(super) async fn answer(&self, request: Request) -> Response {
+        if request.uri().path() == METHOD {
+            let mut codec = Codec::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+            return codec.unary(ShouldRateLimit(self.engine), request).await;
+        }
+        let service = request.uri().path().split('/').nth(1);
+        match self.others.iter().find(|(name, _)| service == Some(name)) {
+            Some((_, handler)) => handler(request).await.unwrap_or_else(|never| match never {}),
+            None => Status::unimplemented(format!("this listener serves {METHOD}, health and reflection")).into_http(),
+        }
+    }
+}
+
+struct ShouldRateLimit(&'static Engine);
+
+impl UnaryService<RateLimitRequest> for ShouldRateLimit {
+    type Response = RateLimitResponse;
+    type Future = BoxFuture<'static, Result<tonic::Response<RateLimitResponse>, Status>>;
+
+    fn call(&mut self, request: tonic::Request<RateLimitRequest>) -> Self::Future {
+        let engine = self.0;
+        Box::pin(async move { service::should_rate_limit(engine, request.get_ref()).await.map(tonic::Response::new) })
+    }
+}
