@@ -1,20 +1,41 @@
 //! Measures Ratewell beside its peers, and prints Markdown tables. Arguments name the sections to run; none runs all.
 
 mod baseline;
+mod growth;
+mod grpc;
+mod in_memory;
 mod measure;
+mod redis_growth;
 mod redis_store;
+mod replay;
 mod report;
+mod server;
+mod soak;
+mod wrk;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const SECTIONS: &[(&str, fn())] = &[("redis", redis_store::run)];
+const SECTIONS: &[(&str, fn())] = &[
+    ("memory", in_memory::run),
+    ("growth", growth::run),
+    ("redis", redis_store::run),
+    ("redis-growth", redis_growth::run),
+    ("server", server::run),
+    ("overrides", server::overrides),
+    ("replay", replay::run),
+];
 
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
+    match &wanted[..] {
+        [flag, algorithm, keys] if flag == growth::CHILD => return growth::child(algorithm, keys),
+        [only] if only == "soak" => return soak::run(),
+        _ => {}
+    }
     let names: Vec<_> = SECTIONS.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
-        eprintln!("unknown section {unknown}; the sections are: {}", names.join(", "));
+        eprintln!("unknown section {unknown}; the sections are {}, and soak on its own", names.join(", "));
         std::process::exit(2);
     }
     for (_, run) in SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {

@@ -1,7 +1,13 @@
 //! The method that every section shares: pinned cores, interleaved rounds, medians.
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use ratewell::Algorithm;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinSet;
 
 const ROUNDS: usize = 5;
 pub(crate) const ROUND_TIME: Duration = Duration::from_secs(1);
@@ -9,6 +15,29 @@ pub(crate) const ROUND_TIME: Duration = Duration::from_secs(1);
 pub(crate) const FIRST_CORE: &str = "0";
 pub(crate) const SECOND_CORE: &str = "1";
 pub(crate) const BOTH_CORES: &str = "0,1";
+
+pub(crate) const CONSTANT_STATE: [Algorithm; 4] =
+    [Algorithm::LeakyBucket, Algorithm::TokenBucket, Algorithm::FixedWindow, Algorithm::SlidingCounter];
+
+pub(crate) fn runtime() -> Runtime {
+    Builder::new_current_thread().enable_all().build().unwrap()
+}
+
+/// The server, which `scripts/bench` builds beside this program.
+pub(crate) fn binary() -> PathBuf {
+    std::env::current_exe().unwrap().with_file_name("ratewell")
+}
+
+/// A program that sees only these cores from its start, and so sizes its threads for them.
+pub(crate) fn pinned(cores: &str, program: impl AsRef<OsStr>) -> Command {
+    let mut command = testkit::Server::command(testkit::program("taskset"));
+    command.args(["-c", cores]).arg(program);
+    command
+}
+
+pub(crate) fn ratewell(cores: &str) -> Command {
+    pinned(cores, binary())
+}
 
 /// Pins every thread of a process, and those that it starts later.
 pub(crate) fn pin(process: u32, cores: &str) {
@@ -34,6 +63,29 @@ pub(crate) fn interleaved<const N: usize>(
         percentile(&mut rounds[1..].iter().map(|round| round[contender][figure]).collect::<Vec<_>>(), 0.5)
     };
     (0..contenders).map(|contender| std::array::from_fn(|figure| median(contender, figure))).collect()
+}
+
+/// Starts requests at a steady rate for one round, and gives p50, p99 and p99.9 in microseconds. Each is timed from
+/// when it was due, so a stall counts against every request that it holds up.
+pub(crate) async fn paced<F: Future<Output = ()> + Send + 'static>(
+    rate: f64,
+    request: impl Fn(usize) -> F,
+) -> [f64; 3] {
+    let (started, mut running, mut micros) = (Instant::now(), JoinSet::new(), Vec::new());
+    for nth in 0..(rate * ROUND_TIME.as_secs_f64()) as usize {
+        let due = started + Duration::from_secs_f64(nth as f64 / rate);
+        while Instant::now() < due {
+            micros.extend(std::iter::from_fn(|| running.try_join_next()).map(Result::unwrap));
+            tokio::task::yield_now().await;
+        }
+        let answer = request(nth);
+        running.spawn(async move {
+            answer.await;
+            due.elapsed().as_secs_f64() * 1e6
+        });
+    }
+    micros.extend(running.join_all().await);
+    [0.5, 0.99, 0.999].map(|share| percentile(&mut micros, share))
 }
 
 pub(crate) fn keys(count: usize) -> Vec<String> {

@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 
 use ratewell::{Algorithm, Limit, Store};
 use testkit::Redis;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Runtime;
 
 use crate::baseline::Baseline;
-use crate::measure::{self, FIRST_CORE, Picker, ROUND_TIME, SECOND_CORE, interleaved, percentile, pin};
+use crate::measure::{self, CONSTANT_STATE, FIRST_CORE, Picker, ROUND_TIME, SECOND_CORE, interleaved, percentile, pin};
 use crate::report::{Goal, compare, comparisons};
 
-pub(crate) const CONSTANT_STATE: [Algorithm; 4] =
-    [Algorithm::LeakyBucket, Algorithm::TokenBucket, Algorithm::FixedWindow, Algorithm::SlidingCounter];
-pub(crate) const CALLERS: usize = 256;
+const CALLERS: usize = 256;
+
+/// More than any round asks for.
+pub(crate) const ROOMY: u64 = 100_000_000;
 
 #[derive(Clone)]
 pub(crate) enum Contender {
@@ -59,7 +60,7 @@ impl Rig {
     pub(crate) fn new(url: &str, nodes: Vec<Redis>) -> Self {
         nodes.iter().for_each(|node| pin(node.process.id(), FIRST_CORE));
         pin(std::process::id(), SECOND_CORE);
-        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = measure::runtime();
         let store = runtime.block_on(Store::redis(url).timeout(Duration::from_secs(5)).connect()).unwrap();
         Self { runtime, nodes, store }
     }
@@ -127,7 +128,6 @@ impl Rig {
 }
 
 pub(crate) fn run() {
-    const ROOMY: u64 = 100_000_000;
     let rig = Rig::single();
     comparisons("On Redis", "One EVALSHA each");
 

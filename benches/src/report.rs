@@ -40,3 +40,16 @@ pub(crate) fn compare(case: &str, unit: &str, ours: f64, other: f64, goal: Goal)
     let ratio = ours / other;
     println!("| {case} | {unit} | {} | {} | {} | {} |", number(ours), number(other), number(ratio), goal.judge(ratio));
 }
+
+pub(crate) fn figures(title: &str) {
+    println!("\n### {title}\n\n| Case | Unit | Figure | Goal |\n| --- | --- | --: | --- |");
+}
+
+pub(crate) fn figure(case: &str, unit: &str, value: f64, goal: Goal) {
+    println!("| {case} | {unit} | {} | {} |", number(value), goal.judge(value));
+}
+
+pub(crate) fn latencies(what: &str, rate: f64, micros: [f64; 3]) {
+    let micros = micros.map(number).join(" / ");
+    println!("| {what} at half load, {} a second | µs: p50 / p99 / p99.9 | {micros} | |", number(rate));
+}

@@ -12,7 +12,7 @@ mod server;
 pub use crate::cluster::{Cluster, Sentinels};
 pub use crate::gateway::Gateway;
 pub use crate::http::{Client, Reply};
-pub use crate::process::{Process, eventually, free_port, program, repository};
+pub use crate::process::{Process, eventually, free_port, program, repository, resident_bytes};
 pub use crate::proxy::FaultProxy;
 pub use crate::redis::Redis;
 pub use crate::server::Server;

@@ -1,0 +1,109 @@
+//! The library in memory, beside `governor`'s keyed limiter.
+
+use std::hint::black_box;
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use governor::{Quota, RateLimiter};
+use ratewell::{Algorithm, Limit, Limiter, ManualClock, MemoryStore};
+
+use crate::measure::{self, BOTH_CORES, Picker, SECOND_CORE, interleaved, pin};
+use crate::report::{Goal, compare, comparisons};
+
+const CHECKS: usize = 3_000_000;
+
+/// Slow to refill and deep enough for a whole round, so that every check is allowed and every key stays stored.
+const BURST: u32 = 100_000_000;
+
+fn limiter(limit: Limit) -> Limiter {
+    Limiter::with_store(MemoryStore::builder().max_keys(4_000_000).build().unwrap(), limit)
+}
+
+fn leaky_bucket() -> Limit {
+    Limit::leaky_bucket(1, Duration::from_secs(10)).burst(BURST.into()).build().unwrap()
+}
+
+/// Nanoseconds a check, over all threads, on keys that are already stored.
+fn time(keys: &[String], threads: usize, check: impl Fn(&String) -> bool + Sync) -> [f64; 1] {
+    assert!(keys.iter().all(&check));
+    let started = Instant::now();
+    std::thread::scope(|scope| {
+        for seed in 0..threads {
+            let (mut picker, check) = (Picker::new(seed), &check);
+            scope.spawn(move || {
+                assert!((0..CHECKS / threads).all(|_| check(&keys[picker.below(keys.len())])), "wrong decisions")
+            });
+        }
+    });
+    [started.elapsed().as_secs_f64() * 1e9 / CHECKS as f64]
+}
+
+fn time_ours(keys: &[String], threads: usize, limit: Limit) -> [f64; 1] {
+    let limiter = limiter(limit);
+    time(keys, threads, |key| black_box(limiter.check(key)).is_allowed())
+}
+
+/// Both work out what remains, as a response's headers need.
+fn time_governor(keys: &[String], threads: usize) -> [f64; 1] {
+    let quota = Quota::with_period(Duration::from_secs(10)).unwrap().allow_burst(NonZeroU32::new(BURST).unwrap());
+    let limiter = RateLimiter::keyed(quota).with_middleware::<governor::middleware::StateInformationMiddleware>();
+    time(keys, threads, |key| limiter.check_key(key).map(|state| black_box(state.remaining_burst_capacity())).is_ok())
+}
+
+/// A log that is full, where each check drops one entry and adds one.
+fn time_full_log(count: u64) -> [f64; 1] {
+    let (clock, step) = (ManualClock::new(), Duration::from_millis(1));
+    let store = MemoryStore::builder().clock(clock.clone()).build().unwrap();
+    let limiter = Limiter::with_store(store, Limit::sliding_log(count, step * count as u32).build().unwrap());
+    time(&vec!["key".into(); count as usize], 1, |key| {
+        clock.advance(step);
+        limiter.check(key).is_allowed()
+    })
+}
+
+pub(crate) fn run() {
+    comparisons("The library in memory", "governor");
+    for (threads, cores, label) in [(1, SECOND_CORE, "1 thread"), (2, BOTH_CORES, "2 threads")] {
+        pin(std::process::id(), cores);
+        for (count, name, goal) in [(1, "1 key", 1.0), (10_000, "10,000 keys", 1.2), (1_000_000, "1,000,000 keys", 1.0)]
+        {
+            let keys = measure::keys(count);
+            let nanos = interleaved(2, |at| {
+                if at == 0 { time_ours(&keys, threads, leaky_bucket()) } else { time_governor(&keys, threads) }
+            });
+            compare(
+                &format!("{name}, {label}"),
+                "million checks/s",
+                1e3 / nanos[0][0],
+                1e3 / nanos[1][0],
+                Goal::AtLeast(goal),
+            );
+        }
+    }
+
+    comparisons("The other algorithms in memory", "Beside");
+    pin(std::process::id(), SECOND_CORE);
+    let keys = measure::keys(10_000);
+    let others = [
+        (Algorithm::TokenBucket, 1.5),
+        (Algorithm::FixedWindow, 1.5),
+        (Algorithm::SlidingCounter, 1.5),
+        (Algorithm::SlidingLog, 3.0),
+        (Algorithm::SlidingSlices, 3.0),
+    ];
+    let hourly = |algorithm| Limit::builder(algorithm, "1000/h".parse().unwrap()).build().unwrap();
+    let nanos = interleaved(others.len() + 1, |at| {
+        time_ours(&keys, 1, hourly(others.get(at).map_or(Algorithm::LeakyBucket, |it| it.0)))
+    });
+    for ((algorithm, goal), [own]) in others.iter().zip(&nanos) {
+        compare(
+            &format!("{algorithm} beside leaky-bucket, 10,000 keys"),
+            "ns a check",
+            *own,
+            nanos[others.len()][0],
+            Goal::AtMost(*goal),
+        );
+    }
+    let nanos = interleaved(2, |at| time_full_log([100_000, 100][at]));
+    compare("A full log of 100,000 beside one of 100", "ns a check", nanos[0][0], nanos[1][0], Goal::AtMost(3.0));
+}
