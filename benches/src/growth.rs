@@ -16,7 +16,7 @@ pub(crate) const CHILD: &str = "--grow";
 /// Prints the bytes taken, the bytes left after expiry, and the slowest checks in microseconds.
 pub(crate) fn child(algorithm: &str, keys: &str) {
     let (clock, keys) = (ManualClock::new(), keys.parse::<usize>().unwrap());
-    let store = MemoryStore::builder().clock(clock.clone()).max_keys(2 * keys).build().unwrap();
+    let store = MemoryStore::builder().clock(clock.clone()).build().unwrap();
     let limit = Limit::builder(algorithm.parse().unwrap(), "1/h".parse().unwrap()).build().unwrap();
     let (limiter, before, mut key) =
         (Limiter::with_store(store.clone(), limit), resident_bytes(std::process::id()), String::new());

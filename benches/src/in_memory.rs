@@ -15,10 +15,6 @@ const CHECKS: usize = 3_000_000;
 /// Slow to refill and deep enough for a whole round, so that every check is allowed and every key stays stored.
 const BURST: u32 = 100_000_000;
 
-fn limiter(limit: Limit) -> Limiter {
-    Limiter::with_store(MemoryStore::builder().max_keys(4_000_000).build().unwrap(), limit)
-}
-
 fn leaky_bucket() -> Limit {
     Limit::leaky_bucket(1, Duration::from_secs(10)).burst(BURST.into()).build().unwrap()
 }
@@ -39,7 +35,7 @@ fn time(keys: &[String], threads: usize, check: impl Fn(&String) -> bool + Sync)
 }
 
 fn time_ours(keys: &[String], threads: usize, limit: Limit) -> [f64; 1] {
-    let limiter = limiter(limit);
+    let limiter = Limiter::new(limit);
     time(keys, threads, |key| black_box(limiter.check(key)).is_allowed())
 }
 

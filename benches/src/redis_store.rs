@@ -113,6 +113,7 @@ impl Rig {
 
     /// One caller's median latency in microseconds.
     fn lone_latency(&self, contender: &Contender) -> [f64; 1] {
+        self.nodes[0].run("FLUSHALL");
         let (mut contender, keys) = (contender.clone(), measure::keys(10_000));
         let caller = self.runtime.spawn(async move {
             let mut latencies = Vec::new();

@@ -57,7 +57,7 @@ impl Limiter {
     /// Charges `cost` units if the key has room for them all.
     #[must_use = "the request may have been denied"]
     pub fn check_n(&self, key: impl AsRef<[u8]>, cost: u64) -> Decision {
-        self.apply(Operation::Check, key.as_ref(), cost, None)
+        self.store.0.check(&self.limit, key.as_ref(), cost)
     }
 
     /// Says whether a check of `cost` would be allowed, and changes nothing.

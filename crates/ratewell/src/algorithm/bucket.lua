@@ -1,6 +1,6 @@
 -- Twin of bucket.rs. A level is `ticks * drain + rest` drops, which keeps every number below 2^53.
 -- State: anchor, ticks, rest, and the drain of the limit that wrote it.
-local function bucket(op, cost_ticks, cost_rest, full_ticks, full_rest, drain, tick, max_ticks)
+ALGORITHMS[1] = function(op, cost_ticks, cost_rest, full_ticks, full_rest, drain, tick, max_ticks)
   local function expiry(anchor, ticks, rest, writer)
     if rest >= writer or writer > MAX_USED or ticks > max_ticks or ticks + rest == 0 then return 0 end
     return anchor + (rest > 0 and ticks + 1 or ticks) * tick

@@ -127,6 +127,11 @@ impl Meter for Bucket {
         *level = self.level((drops + product(cost, self.drops_per_unit)).min(self.ceiling), anchor);
     }
 
+    #[inline(always)]
+    fn wait_after_charge(&self, level: &Level, now: u64) -> u64 {
+        level.clears_at - now
+    }
+
     fn refund(&self, level: &mut Level, now: u64, cost: u64, _charged_at: Option<u64>) {
         let (drops, anchor) = self.drained(level, now);
         *level = match drops.saturating_sub(product(cost, self.drops_per_unit)) {

@@ -1,5 +1,5 @@
 -- Twin of fixed_window.rs. State: the window's start, and the units used.
-local function fixed_window(op, cost, charged_at, count, period, grain)
+ALGORITHMS[2] = function(op, cost, charged_at, count, period, grain)
   local function expiry(start, used)
     if used == 0 or used > MAX_USED then return 0 end
     return start + period

@@ -1,7 +1,7 @@
 -- Twin of ledger.rs. A ledger is too big to send whole, so this works on the key itself and reports a reading.
 -- The key is a list. Element 0 is (offset, base); each later one is (time + offset, running total). A clock step
 -- changes only the offset. Totals wrap at 2^52.
-local function ledger(op, cost, charged_at, count, span, grain, max_entries)
+ALGORITHMS[4] = function(op, cost, charged_at, count, span, grain, max_entries)
   local ENTRY, WRAP = '>I7I7', 2 ^ 52
   local key, seen, offset
 

@@ -63,6 +63,12 @@ pub(crate) trait Meter: Copy {
 
     fn charge(&self, state: &mut Self::State, now: u64, cost: u64);
 
+    /// The wait until the whole capacity is available, for a state that has just been charged.
+    #[inline(always)]
+    fn wait_after_charge(&self, state: &Self::State, now: u64) -> u64 {
+        self.wait_for(state, now, self.capacity())
+    }
+
     fn refund(&self, state: &mut Self::State, now: u64, cost: u64, charged_at: Option<u64>);
 
     /// A limit of 0 denies every cost, and neither reads nor writes state. It can still forget a key.
@@ -89,7 +95,12 @@ pub(crate) trait Meter: Copy {
             match operation {
                 Operation::Check | Operation::Record => {
                     self.charge(state, now, cost);
-                    remaining = remaining.saturating_sub(cost);
+                    let reset_after = self.wait_after_charge(state, now) + (now - clock);
+                    return Decision {
+                        remaining: remaining.saturating_sub(cost),
+                        reset_after,
+                        ..Decision::unused(limit, now)
+                    };
                 }
                 Operation::Refund => {
                     self.refund(state, now, cost, charged_at);
@@ -130,7 +141,7 @@ pub(crate) fn closed(clock: u64, step: Step) -> Decision {
 /// How an algorithm and its Lua twin talk.
 #[cfg(feature = "redis")]
 pub(crate) trait Scripted: Meter {
-    /// Its place in `ALGORITHMS` in `redis/driver.lua`.
+    /// Its place in the script's `ALGORITHMS`, from 1.
     const KIND: u8;
 
     /// The twin's arguments for a step, each below 2^53.

@@ -1,5 +1,5 @@
 -- Twin of sliding_counter.rs. State: the time of the last write, and the counts of the window before it and of its own.
-local function sliding_counter(op, cost, charged_at, count, period)
+ALGORITHMS[3] = function(op, cost, charged_at, count, period)
   local function expiry(written_at, previous, current)
     if previous > MAX_USED or current > MAX_USED or previous + current == 0 then return 0 end
     local gone_at, used = written_at - written_at % period + period, previous

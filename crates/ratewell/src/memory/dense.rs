@@ -1,53 +1,171 @@
-//! A hash table whose values sit side by side in a vector. The index costs five bytes a slot, so its empty slots
-//! waste little, and a cursor can walk the values a few at a time.
+//! A hash table whose values sit side by side, so that empty slots waste little and a cursor can walk the values a
+//! few at a time. A slot holds both a hash and a position: a look-up in a large table then waits for memory twice,
+//! where an index with separate control bytes would wait three times, and growing the index reads no value.
 
-use hashbrown::HashTable;
+use std::ops::{Index, IndexMut};
 
-#[derive(Debug)]
+/// Values are kept in pages, so that growing copies at most one and frees nothing that the allocator cannot reuse.
+const PAGE: usize = 256;
+
+const VACANT: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+struct Slot {
+    hash: u32,
+    at: u32,
+}
+
 pub(super) struct Dense<T> {
-    index: HashTable<u32>,
-    pub(super) values: Vec<T>,
+    /// Linear probing, at most three quarters full. Its length is 0 or a power of two.
+    slots: Vec<Slot>,
+    /// Most tables are small, and reach their values with one load less.
+    first_page: Vec<T>,
+    later_pages: Vec<Vec<T>>,
+    len: usize,
 }
 
 impl<T> Default for Dense<T> {
     fn default() -> Self {
-        Self { index: HashTable::new(), values: Vec::new() }
+        Self { slots: Vec::new(), first_page: Vec::new(), later_pages: Vec::new(), len: 0 }
+    }
+}
+
+impl<T> Index<usize> for Dense<T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, at: usize) -> &T {
+        if at < PAGE { &self.first_page[at] } else { &self.later_pages[at / PAGE - 1][at % PAGE] }
+    }
+}
+
+impl<T> IndexMut<usize> for Dense<T> {
+    #[inline(always)]
+    fn index_mut(&mut self, at: usize) -> &mut T {
+        &mut self.page_of(at)[at % PAGE]
     }
 }
 
 impl<T> Dense<T> {
     #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    fn page_of(&mut self, at: usize) -> &mut Vec<T> {
+        if at < PAGE { &mut self.first_page } else { &mut self.later_pages[at / PAGE - 1] }
+    }
+
+    /// The first slot from the hash's home on that is vacant or `wanted`.
+    #[inline(always)]
+    fn probe(&self, hash: u32, wanted: impl Fn(Slot) -> bool) -> usize {
+        let mask = self.slots.len() - 1;
+        let mut place = hash as usize & mask;
+        while self.slots[place].at != VACANT && !wanted(self.slots[place]) {
+            place = (place + 1) & mask;
+        }
+        place
+    }
+
+    #[inline(always)]
     pub(super) fn find(&self, hash: u64, matches: impl Fn(&T) -> bool) -> Option<usize> {
-        self.index.find(hash, |&at| matches(&self.values[at as usize])).map(|&at| at as usize)
+        if self.slots.is_empty() {
+            return None;
+        }
+        let found =
+            self.slots[self.probe(hash as u32, |slot| slot.hash == hash as u32 && matches(&self[slot.at as usize]))];
+        (found.at != VACANT).then_some(found.at as usize)
     }
 
     /// Adds a value that is not there yet, and returns its position.
-    pub(super) fn push(&mut self, value: T, hash_of: impl Fn(&T) -> u64) -> usize {
-        let at = self.values.len();
-        if at == self.values.capacity() {
-            // Doubling could leave half of the store's memory unused.
-            self.values.reserve_exact(at / 4 + 1);
+    pub(super) fn push(&mut self, hash: u64, value: T) -> usize {
+        let at = self.len;
+        // A collision costs a mispredicted branch, which matters more than the memory until the table is large.
+        let quarters = if at < 16 * PAGE { 2 } else { 3 };
+        if 4 * (at + 1) > quarters * self.slots.len() {
+            self.reindex((2 * self.slots.len()).max(2));
         }
-        self.index.insert_unique(hash_of(&value), at as u32, |&at| hash_of(&self.values[at as usize]));
-        self.values.push(value);
+        self.index_slot(Slot { hash: hash as u32, at: at as u32 });
+        if at / PAGE > self.later_pages.len() {
+            self.later_pages.push(Vec::with_capacity(PAGE));
+        }
+        // Many tables hold one key.
+        self.first_page.reserve_exact(usize::from(at == 0));
+        self.page_of(at).push(value);
+        self.len += 1;
         at
     }
 
     /// Removes the value at a position. The last value takes its place.
     pub(super) fn remove(&mut self, at: usize, hash_of: impl Fn(&T) -> u64) {
-        let removed = self.values.swap_remove(at);
-        if let Ok(slot) = self.index.find_entry(hash_of(&removed), |&other| other as usize == at) {
-            slot.remove();
+        let last = self.len - 1;
+        let place_of = |dense: &Self, at: usize| dense.probe(hash_of(&dense[at]) as u32, |slot| slot.at as usize == at);
+        self.vacate(place_of(self, at));
+        if at != last {
+            let place = place_of(self, last);
+            self.slots[place].at = at as u32;
         }
-        let len = self.values.len();
-        if let Some(moved) = self.values.get(at)
-            && let Some(slot) = self.index.find_mut(hash_of(moved), |&other| other as usize == len)
-        {
-            *slot = at as u32;
+        if let Some(moved) = self.page_of(last).pop().filter(|_| at != last) {
+            self[at] = moved;
         }
-        if len < self.values.capacity() / 4 {
-            self.values.shrink_to(2 * len);
-            self.index.shrink_to(2 * len, |&at| hash_of(&self.values[at as usize]));
+        self.len = last;
+        // One empty page stays, so that a table at a page's edge does not allocate for every key.
+        self.later_pages.truncate(last / PAGE);
+        if 8 * last < self.slots.len() {
+            self.reindex(self.slots.len() / 2);
+            self.later_pages.shrink_to_fit();
+            self.first_page.shrink_to((2 * last).next_power_of_two());
         }
+    }
+
+    /// Empties a slot, and moves back those after it that would otherwise be cut off from their homes.
+    fn vacate(&mut self, mut gap: usize) {
+        let (mask, mut place) = (self.slots.len() - 1, gap);
+        loop {
+            place = (place + 1) & mask;
+            let slot = self.slots[place];
+            if slot.at == VACANT {
+                self.slots[gap] = slot;
+                return;
+            }
+            if place.wrapping_sub(slot.hash as usize) & mask >= place.wrapping_sub(gap) & mask {
+                (self.slots[gap], gap) = (slot, place);
+            }
+        }
+    }
+
+    fn index_slot(&mut self, slot: Slot) {
+        let place = self.probe(slot.hash, |_| false);
+        self.slots[place] = slot;
+    }
+
+    fn reindex(&mut self, size: usize) {
+        let old = std::mem::replace(&mut self.slots, vec![Slot { hash: 0, at: VACANT }; size]);
+        old.into_iter().filter(|slot| slot.at != VACANT).for_each(|slot| self.index_slot(slot));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_a_set_as_it_grows_and_empties() {
+        // Few distinct hashes, so that runs are long and wrap round the end.
+        let hash = |value: &u64| (value % 97).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let (mut dense, mut set, mut seed) = (Dense::default(), std::collections::HashSet::new(), 1u64);
+        for round in 0..60_000 {
+            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            let (value, growing) = ((seed >> 33) % 700, round / 10_000 % 2 == 0);
+            let found = dense.find(hash(&value), |own| *own == value);
+            assert_eq!((found.is_some(), dense.len()), (set.contains(&value), set.len()));
+            match found {
+                None if growing && set.insert(value) => _ = dense.push(hash(&value), value),
+                Some(at) if (!growing || seed >> 62 == 0) && set.remove(&value) => dense.remove(at, hash),
+                _ => {}
+            }
+        }
+        assert!(set.is_empty() && dense.slots.len() <= 8 && dense.later_pages.is_empty());
     }
 }

@@ -2,6 +2,7 @@
 
 mod dense;
 mod janitor;
+mod key;
 mod shard;
 mod shards;
 mod table;

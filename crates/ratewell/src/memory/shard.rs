@@ -1,7 +1,8 @@
 //! What one lock guards: a table for each limit, grouped by the type of their state.
 
 use super::dense::Dense;
-use super::table::{Hashing, Key, Table};
+use super::key::Hashing;
+use super::table::{Hashed, Now, Table};
 use crate::algorithm::{AnyMeter, Bucket, FixedWindow, Ledger, Meter, SlidingCounter, Step};
 use crate::decision::Decision;
 use crate::item::Operation;
@@ -32,7 +33,14 @@ pub(super) struct Cursor {
 
 impl Shard {
     #[inline(always)]
-    pub(super) fn apply(&mut self, hashing: &Hashing, limit: &Limit, key: Key, now: u64, step: Step) -> Decision {
+    pub(super) fn apply(
+        &mut self,
+        hashing: &Hashing,
+        limit: &Limit,
+        key: Hashed,
+        now: impl Now,
+        step: Step,
+    ) -> Decision {
         let (id, keys) = (limit.0.id, &mut self.keys);
         let target = Target { hashing, id, key };
         match &limit.0.meter {
@@ -67,7 +75,7 @@ impl Shard {
 struct Target<'a> {
     hashing: &'a Hashing,
     id: u128,
-    key: Key<'a>,
+    key: Hashed,
 }
 
 /// The tables of one type of state. None of them is empty.
@@ -85,24 +93,24 @@ impl<M: Meter> Default for Tables<M> {
 
 impl<M: Meter> Tables<M> {
     #[inline(always)]
-    fn apply(&mut self, meter: &M, target: Target, now: u64, step: Step, keys: &mut usize) -> Decision {
+    fn apply(&mut self, meter: &M, target: Target, now: impl Now, step: Step, keys: &mut usize) -> Decision {
         let Target { hashing, id, key } = target;
-        let found = if self.tables.values.len() <= FEW_TABLES {
-            self.tables.values.iter().position(|table| table.id == id)
+        let found = if self.tables.len() <= FEW_TABLES {
+            (0..self.tables.len()).find(|at| self.tables[*at].id == id)
         } else {
             self.tables.find(hashing.of_limit(id), |table| table.id == id)
         };
         if let Some(at) = found
-            && let Some(decision) = self.tables.values[at].apply(meter, key, now, step)
+            && let Some(decision) = self.tables[at].apply(meter, key, now, step)
         {
             let may_clear = matches!(step.operation, Operation::Refund | Operation::Reset);
-            if may_clear && self.tables.values[at].forget_if_clear(hashing, key, now) {
+            if may_clear && self.tables[at].forget_if_clear(hashing, key, now()) {
                 *keys -= 1;
                 self.drop_if_empty(hashing, at);
             }
             return decision;
         }
-        self.apply_to_new_key(meter, found, target, now, step, keys)
+        self.apply_to_new_key(meter, found, Target { hashing, id, key }, now(), step, keys)
     }
 
     #[inline(never)]
@@ -118,15 +126,15 @@ impl<M: Meter> Tables<M> {
         let mut state = meter.open(now);
         let decision = meter.apply(&mut state, now, step);
         if !meter.is_clear(&state, now) {
-            let at = table.unwrap_or_else(|| self.tables.push(Table::new(id, *meter), |new| hashing.of_limit(new.id)));
-            self.tables.values[at].insert(hashing, key, state, &decision);
+            let at = table.unwrap_or_else(|| self.tables.push(hashing.of_limit(id), Table::new(id, *meter)));
+            self.tables[at].insert(key, state, &decision);
             *keys += 1;
         }
         decision
     }
 
     fn drop_if_empty(&mut self, hashing: &Hashing, at: usize) {
-        if self.tables.values[at].len() == 0 {
+        if self.tables[at].len() == 0 {
             self.tables.remove(at, |table| hashing.of_limit(table.id));
         }
     }
@@ -147,10 +155,11 @@ impl<M: Meter> Family for Tables<M> {
     fn sweep(&mut self, hashing: &Hashing, cursor: &mut Cursor, budget: usize, now: u64) -> usize {
         let mut removed = 0;
         for _ in 0..budget {
-            let Some(table) = self.tables.values.get_mut(cursor.table) else {
+            if cursor.table >= self.tables.len() {
                 *cursor = Cursor { family: cursor.family + 1, table: 0, entry: 0 };
                 break;
-            };
+            }
+            let table = &mut self.tables[cursor.table];
             if cursor.entry >= table.len() {
                 (cursor.table, cursor.entry) = (cursor.table + 1, 0);
             } else if table.remove_if_clear(hashing, cursor.entry, now) {
@@ -164,8 +173,8 @@ impl<M: Meter> Family for Tables<M> {
     }
 
     fn find_largest(&mut self) -> usize {
-        let tables = &self.tables.values;
-        let keys_of = |at: usize| tables.get(at).map_or(0, Table::len);
+        let tables = &self.tables;
+        let keys_of = |at: usize| if at < tables.len() { tables[at].len() } else { 0 };
         for _ in 0..tables.len().min(TABLES_COMPARED) {
             self.comparison_cursor = (self.comparison_cursor + 1) % tables.len();
             if keys_of(self.comparison_cursor) > keys_of(self.largest) {
@@ -176,7 +185,7 @@ impl<M: Meter> Family for Tables<M> {
     }
 
     fn evict_from_largest(&mut self, hashing: &Hashing, now: u64) -> bool {
-        let had_usage = self.tables.values[self.largest].evict(hashing, now);
+        let had_usage = self.tables[self.largest].evict(hashing, now);
         self.drop_if_empty(hashing, self.largest);
         had_usage
     }

@@ -1,14 +1,13 @@
 //! The memory store's insides: which shard holds a key, locking, and keeping the number of keys under the cap.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
-use siphasher::sip128::SipHasher13;
 use smallvec::SmallVec;
 
+use super::key::Hashing;
 use super::shard::{Cursor, Shard};
-use super::table::{Hashing, INLINE_KEY_BYTES, Key};
+use super::table::Hashed;
 use crate::algorithm::Step;
 use crate::clock::Clock;
 use crate::decision::{Decision, Results};
@@ -27,7 +26,6 @@ struct Padded<T>(T);
 pub(crate) struct Shards {
     shards: Box<[Padded<Mutex<Shard>>]>,
     hashing: Hashing,
-    long_keys: SipHasher13,
     pub(crate) clock: Clock,
     max_keys: usize,
     keys: Padded<AtomicUsize>,
@@ -39,11 +37,9 @@ impl Shards {
     pub(crate) fn new(clock: Clock, max_keys: usize) -> Self {
         // Enough keys a shard for evictions to choose well, and few enough that growing one is no pause.
         let count = (max_keys / 256).clamp(1, 64).max((max_keys / 16_384).min(256)).next_power_of_two();
-        let secret = RandomState::new();
         Self {
             shards: (0..count).map(|_| Padded::default()).collect(),
-            hashing: Hashing::default(),
-            long_keys: SipHasher13::new_with_keys(secret.hash_one(0), secret.hash_one(1)),
+            hashing: Hashing::new(),
             clock,
             max_keys,
             keys: Padded::default(),
@@ -60,29 +56,34 @@ impl Shards {
         self.evictions.load(Relaxed)
     }
 
-    /// A long key is replaced by a keyed 128-bit hash, which no caller can make another key collide with.
     #[inline(always)]
-    fn locate<'a>(&self, limit: &Limit, key: &'a [u8], digest: &'a mut [u8; 16]) -> (usize, Key<'a>) {
-        let bytes = if key.len() <= INLINE_KEY_BYTES {
-            key
-        } else {
-            *digest = self.long_keys.hash(key).as_bytes();
-            digest
-        };
-        let hash = self.hashing.of_key(bytes);
-        // The tables use the hash's lowest and highest bits.
-        let shard = ((hash >> 32) as usize ^ limit.0.id as usize) & (self.shards.len() - 1);
-        (shard, Key { bytes, hash })
+    fn locate(&self, limit: &Limit, key: &[u8]) -> (usize, Hashed) {
+        let key = self.hashing.pack(key);
+        let hash = self.hashing.of_key(&key);
+        // The tables use the hash's lower half.
+        (((hash >> 32) as usize ^ limit.0.id as usize) & (self.shards.len() - 1), Hashed { key, hash })
     }
 
-    #[inline]
+    /// `apply_one`, compiled for the operation that nearly every call is.
+    pub(crate) fn check(&self, limit: &Limit, key: &[u8], cost: u64) -> Decision {
+        self.apply_inline(limit, key, Step { operation: Operation::Check, cost, charged_at: None })
+    }
+
     pub(crate) fn apply_one(&self, limit: &Limit, key: &[u8], step: Step) -> Decision {
-        let mut digest = [0; 16];
-        let (shard, key) = self.locate(limit, key, &mut digest);
+        if step.operation == Operation::Check {
+            self.check(limit, key, step.cost)
+        } else {
+            self.apply_inline(limit, key, step)
+        }
+    }
+
+    #[inline(always)]
+    fn apply_inline(&self, limit: &Limit, key: &[u8], step: Step) -> Decision {
+        let (shard, key) = self.locate(limit, key);
         let mut shard = self.shards[shard].0.lock();
         let before = shard.keys;
         // The clock is read under the lock, so that each key sees its times in order.
-        let decision = shard.apply(&self.hashing, limit, key, self.clock.now(), step);
+        let decision = shard.apply(&self.hashing, limit, key, || self.clock.now(), step);
         if shard.keys != before {
             self.count(before, shard.keys);
             drop(shard);
@@ -95,9 +96,7 @@ impl Shards {
         if let ([item], [claim]) = (items, claims) {
             return Results::from_buf([self.apply_one(item.limit, item.key, claim.step(operation))]);
         }
-        let mut digests = SmallVec::<[_; 4]>::from_elem([0; 16], items.len());
-        let places: SmallVec<[_; 4]> =
-            items.iter().zip(&mut digests).map(|(item, digest)| self.locate(item.limit, item.key, digest)).collect();
+        let places: SmallVec<[_; 4]> = items.iter().map(|item| self.locate(item.limit, item.key)).collect();
         let mut order: SmallVec<[usize; 4]> = places.iter().map(|(shard, _)| *shard).collect();
         order.sort_unstable();
         order.dedup();
@@ -107,7 +106,7 @@ impl Shards {
         let (before, now) = (keys_in(&locked), self.clock.now());
         let results = group::run(operation, claims, |index, step| {
             let (shard, key) = places[index];
-            locked[order.partition_point(|&at| at < shard)].apply(&self.hashing, items[index].limit, key, now, step)
+            locked[order.partition_point(|&at| at < shard)].apply(&self.hashing, items[index].limit, key, || now, step)
         });
         self.count(before, keys_in(&locked));
         drop(locked);

@@ -1,43 +1,24 @@
 //! The keys of one limit within one shard.
 
-use std::hash::{BuildHasher, Hasher};
-
-use foldhash::fast::RandomState;
-
 use super::dense::Dense;
+use super::key::{Hashing, Key};
 use crate::algorithm::{Meter, Step};
 use crate::decision::Decision;
 use crate::item::Operation;
-
-/// The longest key that is kept as it is. With it, an entry of constant state takes at most 64 bytes.
-pub(super) const INLINE_KEY_BYTES: usize = 30;
 
 /// An eviction picks among the first few keys that it meets, and looks further only while all are exhausted.
 const EVICTION_SAMPLE: usize = 8;
 const EVICTION_SEARCH: usize = 128;
 
-/// Hashes keys and limits with a seed that callers cannot know.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Hashing(RandomState);
+/// The time, read only once the key is found: reading the clock then overlaps the wait for the key's memory.
+pub(super) trait Now: Fn() -> u64 + Copy {}
 
-impl Hashing {
-    #[inline(always)]
-    pub(super) fn of_key(&self, key: &[u8]) -> u64 {
-        let mut hasher = self.0.build_hasher();
-        hasher.write(key);
-        hasher.finish()
-    }
+impl<F: Fn() -> u64 + Copy> Now for F {}
 
-    #[inline(always)]
-    pub(super) fn of_limit(&self, id: u128) -> u64 {
-        self.0.hash_one(id)
-    }
-}
-
-/// A key of at most [`INLINE_KEY_BYTES`], with its hash.
+/// A key with its hash.
 #[derive(Clone, Copy)]
-pub(super) struct Key<'a> {
-    pub(super) bytes: &'a [u8],
+pub(super) struct Hashed {
+    pub(super) key: Key,
     pub(super) hash: u64,
 }
 
@@ -60,17 +41,19 @@ impl Pressure {
     }
 }
 
+/// The key's fields stand here one by one, so that `pressure` takes a byte of their padding.
 struct Entry<S> {
     state: S,
-    key: [u8; INLINE_KEY_BYTES],
-    key_len: u8,
+    words: [u64; 3],
+    middle: u32,
+    length: u8,
     pressure: Pressure,
 }
 
 impl<S> Entry<S> {
     #[inline(always)]
-    fn key(&self) -> &[u8] {
-        &self.key[..self.key_len.into()]
+    fn key(&self) -> Key {
+        Key { words: self.words, middle: self.middle, length: self.length }
     }
 }
 
@@ -88,39 +71,37 @@ impl<M: Meter> Table<M> {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.entries.values.len()
+        self.entries.len()
     }
 
     /// Applies a step to a key, if the table has it. A state that the step clears is left to the sweep.
     #[inline(always)]
-    pub(super) fn apply(&mut self, meter: &M, key: Key, now: u64, step: Step) -> Option<Decision> {
-        let at = self.entries.find(key.hash, |entry| entry.key() == key.bytes)?;
-        let entry = &mut self.entries.values[at];
-        let decision = meter.apply(&mut entry.state, now, step);
+    pub(super) fn apply(&mut self, meter: &M, key: Hashed, now: impl Now, step: Step) -> Option<Decision> {
+        let at = self.entries.find(key.hash, |entry| entry.key().is(&key.key))?;
+        let entry = &mut self.entries[at];
+        let decision = meter.apply(&mut entry.state, now(), step);
         if step.operation != Operation::Peek || !decision.allowed {
             entry.pressure = Pressure::of(&decision);
         }
         Some(decision)
     }
 
-    pub(super) fn insert(&mut self, hashing: &Hashing, key: Key, state: M::State, decision: &Decision) {
-        let mut inline = [0; INLINE_KEY_BYTES];
-        inline[..key.bytes.len()].copy_from_slice(key.bytes);
-        let entry = Entry { state, key: inline, key_len: key.bytes.len() as u8, pressure: Pressure::of(decision) };
-        self.entries.push(entry, |entry| hashing.of_key(entry.key()));
+    pub(super) fn insert(&mut self, Hashed { key, hash }: Hashed, state: M::State, decision: &Decision) {
+        let Key { words, middle, length } = key;
+        self.entries.push(hash, Entry { state, words, middle, length, pressure: Pressure::of(decision) });
     }
 
     /// Removes a key if its state is clear, and says whether it did.
-    pub(super) fn forget_if_clear(&mut self, hashing: &Hashing, key: Key, now: u64) -> bool {
-        let found = self.entries.find(key.hash, |entry| entry.key() == key.bytes);
+    pub(super) fn forget_if_clear(&mut self, hashing: &Hashing, key: Hashed, now: u64) -> bool {
+        let found = self.entries.find(key.hash, |entry| entry.key().is(&key.key));
         found.is_some_and(|at| self.remove_if_clear(hashing, at, now))
     }
 
     /// Removes the entry at a position if its state is clear, and says whether it did.
     pub(super) fn remove_if_clear(&mut self, hashing: &Hashing, at: usize, now: u64) -> bool {
-        let clear = self.meter.is_clear(&self.entries.values[at].state, now);
+        let clear = self.meter.is_clear(&self.entries[at].state, now);
         if clear {
-            self.entries.remove(at, |entry| hashing.of_key(entry.key()));
+            self.entries.remove(at, |entry| hashing.of_key(&entry.key()));
         }
         clear
     }
@@ -138,10 +119,10 @@ impl<M: Meter> Table<M> {
             if self.remove_if_clear(hashing, at, now) {
                 return false;
             }
-            let entry = &self.entries.values[at];
+            let entry = &self.entries[at];
             best = best.min((entry.pressure, M::stamp(&entry.state), at));
         }
-        self.entries.remove(best.2, |entry| hashing.of_key(entry.key()));
+        self.entries.remove(best.2, |entry| hashing.of_key(&entry.key()));
         true
     }
 }

@@ -21,6 +21,8 @@ use crate::error::Error;
 /// When calls go by slot each is small, so a flight carries several calls' worth.
 const MAX_SLOTTED_FLIGHT_ITEMS: usize = 8 * MAX_CALL_ITEMS;
 
+const LARGE_FLIGHT: usize = 32;
+
 /// One script call: a run of the flight's requests.
 struct Call {
     requests: Range<usize>,
@@ -129,6 +131,10 @@ impl Courier {
             true => self.node.link.trip(Some(connection), error.clone()),
             false => self.node.link.reconnect(connection),
         })?;
+        // Flights that land together would leave together, and Redis and we would then work in turns. So a large one
+        // lets its callers run, and their next requests leave, before another is answered.
+        let node = self.node.clone();
+        let turn = if self.flight.len() >= LARGE_FLIGHT { Some(node.turn.lock().await) } else { None };
         let (mut replies, mut unknown_script) = (replies.into_iter(), Calls::new());
         for call in calls {
             let asking = if call.asking { replies.next() } else { None };
@@ -145,6 +151,9 @@ impl Courier {
                 },
             };
             self.flight[call.requests].iter_mut().for_each(|request| request.answer(Err(failure.clone())));
+        }
+        if turn.is_some() {
+            tokio::task::yield_now().await;
         }
         Ok(unknown_script)
     }

@@ -4,7 +4,7 @@ local function closed(op)
   return function() return op == LOOK and 1 or 0 end
 end
 
-local ALGORITHMS = { [0] = closed, bucket, fixed_window, sliding_counter, ledger }
+ALGORITHMS[0] = closed
 local ENFORCED, ANY_OF = 0, 1
 local byte, keys = string.byte, KEYS
 
@@ -16,13 +16,34 @@ for shape = 0, shape_count - 1 do
   shapes[shape] = ALGORITHMS[kind](op, a, b, c, d, e, f, g)
 end
 
-local states, expiries = call('MGET', unpack(keys)), {}
+local function write(name, state, expires)
+  if state == EMPTY then
+    call('DEL', name)
+  elseif state ~= WRITTEN then
+    call('PSETEX', name, lifetime(expires), state)
+  end
+end
+
+-- Most keys have a single step, which comes first in the plan and needs no book-keeping. The others have 0 there.
+local states = call('MGET', unpack(keys))
 for key = 1, #keys do
   local state = states[key]
-  if not state or #state ~= 28 then states[key] = EMPTY end
+  if not state or #state ~= 28 then state, states[key] = EMPTY, EMPTY end
+  local shape, times = byte(plan, position, position + 1)
+  position = position + 2
+  if times > 0 then
+    local _, new_state, expires, same_expiry = shapes[shape](state, times)
+    if same_expiry then
+      call('SETRANGE', keys[key], '0', new_state)
+    elseif new_state then
+      write(keys[key], new_state, expires)
+    end
+  end
 end
 local old_states = #keys == 1 and states[1] or table.concat(states)
+if position > #plan then return { now, old_states } end
 
+local expiries = {}
 local function step(shape, key, times)
   local admitted, state, expires = shapes[shape](states[key], times, keys[key])
   if state then states[key], expiries[key] = state, expires or 0 end
@@ -55,14 +76,6 @@ while position <= last do
 end
 
 for key = 1, #keys do
-  local expires = expiries[key]
-  if expires then
-    local state = states[key]
-    if state == EMPTY then
-      call('DEL', keys[key])
-    elseif state ~= WRITTEN then
-      call('PSETEX', keys[key], lifetimes[expires] or lifetime(expires), state)
-    end
-  end
+  if expiries[key] then write(keys[key], states[key], expiries[key]) end
 end
 return { now, old_states, readings[1] and table.concat(readings) }

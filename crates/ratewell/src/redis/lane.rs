@@ -19,6 +19,8 @@ pub(super) struct Node {
     pub(super) queue: Queue,
     pub(super) link: Link,
     pub(super) settings: Arc<Settings>,
+    /// Held by the courier that is answering a large flight.
+    pub(super) turn: tokio::sync::Mutex<()>,
 }
 
 pub(super) struct Lane {
@@ -29,7 +31,7 @@ pub(super) struct Lane {
 impl Lane {
     pub(super) fn start(address: Address, settings: &Arc<Settings>) -> Arc<Self> {
         let (queue, link) = (Queue::new(settings.max_queue), Link::new(address));
-        let node = Arc::new(Node { queue, link, settings: settings.clone() });
+        let node = Arc::new(Node { queue, link, settings: settings.clone(), turn: Default::default() });
         let mut tasks: Vec<_> = (0..COURIERS).map(|_| Task::spawn(Courier::new(node.clone()).run())).collect();
         let maintained = node.clone();
         tasks.push(Task::spawn(async move { maintained.link.maintain(&maintained.settings).await }));

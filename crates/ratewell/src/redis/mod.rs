@@ -16,6 +16,7 @@ mod queue;
 mod reply;
 mod request;
 mod scatter;
+mod script;
 mod sentinel;
 mod task;
 mod tls;

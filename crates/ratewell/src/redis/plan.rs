@@ -1,13 +1,14 @@
 //! Packs a batch of requests into one script call. `driver.lua` reads what this writes.
 
 use std::hash::BuildHasher;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use redis::Cmd;
 
 use super::request::{Part, Request};
+use super::script::Script;
 use crate::algorithm::{AnyMeter, Scripted, Step};
 use crate::group::needs_two_passes;
 use crate::item::Operation;
@@ -15,17 +16,6 @@ use crate::limit::Limit;
 
 /// The most items in one call, so that Redis is never held for long. It also keeps the plan's numbers to one byte.
 pub(super) const MAX_CALL_ITEMS: usize = 128;
-
-const SCRIPT: &str = concat!(
-    include_str!("prelude.lua"),
-    include_str!("../algorithm/bucket.lua"),
-    include_str!("../algorithm/fixed_window.lua"),
-    include_str!("../algorithm/sliding_counter.lua"),
-    include_str!("../algorithm/ledger.lua"),
-    include_str!("driver.lua"),
-);
-
-static SCRIPT_SHA: LazyLock<String> = LazyLock::new(|| sha1_smol::Sha1::from(SCRIPT).digest().to_string());
 
 const HEADER_BYTES: usize = 10;
 const SHAPE_BYTES: usize = 58;
@@ -44,6 +34,7 @@ pub(super) struct Plan {
     /// For each key, the request and the item that first named it.
     keys: Vec<(u8, u8)>,
     bytes: Vec<u8>,
+    script: &'static Script,
 }
 
 impl Plan {
@@ -54,12 +45,12 @@ impl Plan {
             writer.add(index, request);
         }
         let Writer { placements, keys, shapes, steps, .. } = writer;
-        let mut bytes = Vec::with_capacity(HEADER_BYTES + SHAPE_BYTES * shapes.len() + steps.len());
+        let mut bytes = Vec::with_capacity(HEADER_BYTES + SHAPE_BYTES * shapes.len() + 2 * keys.len() + steps.len());
         bytes.extend((now as f64).to_le_bytes());
         bytes.extend((shapes.len() as u16).to_le_bytes());
-        shapes.iter().for_each(|(limit, step)| write_shape(&mut bytes, limit, *step));
-        bytes.extend(steps);
-        Self { placements, keys: keys.iter().map(|key| key.origin).collect(), bytes }
+        let script = Script::with(shapes.iter().map(|(limit, step)| write_shape(&mut bytes, limit, *step)));
+        write_steps(&mut bytes, &keys, &steps);
+        Self { placements, keys: keys.iter().map(|key| key.origin).collect(), bytes, script }
     }
 
     pub(super) fn key_count(&self) -> usize {
@@ -70,8 +61,8 @@ impl Plan {
     pub(super) fn command(&self, requests: &[Request], with_script: bool) -> Cmd {
         let mut command = Cmd::with_capacity(self.keys.len() + 4, 64 * (self.keys.len() + 1) + self.bytes.len());
         match with_script {
-            true => command.arg("EVAL").arg(SCRIPT),
-            false => command.arg("EVALSHA").arg(SCRIPT_SHA.as_str()),
+            true => command.arg("EVAL").arg(&self.script.text),
+            false => command.arg("EVALSHA").arg(&self.script.sha),
         };
         command.arg(self.keys.len());
         for &(request, part) in &self.keys {
@@ -87,6 +78,8 @@ struct Key<'a> {
     origin: (u8, u8),
     /// Where the key's latest step is, if that is a check which others can join.
     open_check: Option<usize>,
+    /// Where its only step is, if it has one, outside any group and not on a ledger.
+    sole_step: Option<usize>,
 }
 
 struct Writer<'a> {
@@ -116,6 +109,7 @@ impl<'a> Writer<'a> {
             self.steps.extend([request.parts.len() as u8, 0, 0]);
         }
         for (position, part) in request.parts.iter().enumerate() {
+            let (known_keys, step_at) = (self.keys.len(), self.steps.len());
             let key = self.key(&part.name, (index as u8, position as u8));
             let open_check = self.keys[usize::from(key)].open_check.take();
             let folded = if grouped {
@@ -125,6 +119,11 @@ impl<'a> Writer<'a> {
             } else {
                 self.add_step(request.operation, part, key, open_check)
             };
+            if !folded {
+                let is_sole =
+                    usize::from(key) == known_keys && !grouped && !matches!(part.limit.0.meter, AnyMeter::Ledger(_));
+                self.keys[usize::from(key)].sole_step = is_sole.then_some(step_at);
+            }
             self.placements.push(Placement { key, folded });
         }
     }
@@ -149,7 +148,7 @@ impl<'a> Writer<'a> {
             key_index.entry(hasher.hash_one(name), |key| name_of(key) == name, |key| hasher.hash_one(name_of(key)));
         let key = *slot.or_insert(keys.len() as u8).get();
         if usize::from(key) == keys.len() {
-            keys.push(Key { name, origin, open_check: None });
+            keys.push(Key { name, origin, open_check: None, sole_step: None });
         }
         key
     }
@@ -165,7 +164,19 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn write_shape(bytes: &mut Vec<u8>, limit: &Limit, step: Step) {
+/// For each key its sole step's shape and repetitions, or zeros; then all the other steps, in order.
+fn write_steps(bytes: &mut Vec<u8>, keys: &[Key], steps: &[u8]) {
+    bytes.extend(keys.iter().flat_map(|key| key.sole_step.map_or([0, 0], |at| [steps[at], steps[at + 2]])));
+    let mut from = 0;
+    for at in keys.iter().filter_map(|key| key.sole_step) {
+        bytes.extend(&steps[from..at]);
+        from = at + 3;
+    }
+    bytes.extend(&steps[from..]);
+}
+
+/// Returns the kind of algorithm that the shape needs.
+fn write_shape(bytes: &mut Vec<u8>, limit: &Limit, step: Step) -> u8 {
     fn describe<M: Scripted>(meter: &M, step: Step) -> (u8, [u64; 7]) {
         (if meter.is_closed_to(step) { 0 } else { M::KIND }, meter.arguments(step))
     }
@@ -185,4 +196,5 @@ fn write_shape(bytes: &mut Vec<u8>, limit: &Limit, step: Step) {
     };
     bytes.extend([kind, operation]);
     arguments.iter().for_each(|&argument| bytes.extend((argument as f64).to_le_bytes()));
+    kind
 }

@@ -1,13 +1,16 @@
 #!lua
--- The script is this file, then the algorithms, then driver.lua. The line above makes Redis refuse it before it
--- starts on a replica or when out of memory, so that it never stops half-way for those reasons.
-local call, pack, unpack_struct = redis.call, struct.pack, struct.unpack
+-- A script is this file, the algorithms that its call needs, and driver.lua. The line above makes Redis refuse it
+-- before it starts on a replica or when out of memory, so that it never stops half-way for those reasons.
+local call, pack, unpack_struct, format = redis.call, struct.pack, struct.unpack, string.format
 
 local LOOK, CHECK, PEEK, RECORD, REFUND, RESET = 0, 1, 2, 3, 4, 5
 local MAX_USED, MAX_TIME = 1e15, 5e15
 local STATE = '>I7I7I7I7'
 -- A key's state is a packed string, or one of these two: no usage, or a ledger that has written itself.
 local EMPTY, WRITTEN = '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0', true
+
+-- Each algorithm adds itself, under its KIND in Rust.
+local ALGORITHMS = {}
 
 local plan = ARGV[1]
 local now, shape_count, position = unpack_struct('<dH', plan)
@@ -18,17 +21,15 @@ if now == 0 then
   now, spare_life = time[1] * 1000000 + time[2], 0
 end
 
-local readings, lifetimes = {}, {}
+local readings, last_expiry, last_lifetime = {}, nil, nil
 
--- Milliseconds until a time, rounded up, as text. Formatting is slow, and a batch has few different values.
+-- Milliseconds until a time, rounded up, as text. Formatting is slow, and new keys of one limit all expire together.
 local function lifetime(expires)
-  local text = lifetimes[expires]
-  if not text then
+  if expires ~= last_expiry then
     local micros = expires - now + 999
-    text = string.format('%d', (micros - micros % 1000) / 1000 + spare_life)
-    lifetimes[expires] = text
+    last_expiry, last_lifetime = expires, format('%d', (micros - micros % 1000) / 1000 + spare_life)
   end
-  return text
+  return last_lifetime
 end
 
 -- How far to move back a state that is stamped later than now.
@@ -65,7 +66,8 @@ end
 --   expiry(state...) gives the time at which the state is clear, or 0 if it is unreadable.
 --   apply(t, times, state...) gets no state for a fresh key. It gives how many of `times` equal requests it admitted
 --   and, if the state changed, its expiry (0 for clear) and its numbers.
--- The result takes a packed state, and gives the number admitted and, on a change, the new state and its expiry.
+-- The result takes a packed state, and gives the number admitted and, on a change, the new state, its expiry, and
+-- whether the old state had that expiry too.
 local function packed(op, grain, expiry, apply)
   return function(state, times)
     local t, changed, expires, stamp, a, b, c = now
@@ -84,7 +86,9 @@ local function packed(op, grain, expiry, apply)
     local admitted, new_expires
     admitted, new_expires, stamp, a, b, c = apply(t, times, stamp, a, b, c)
     if not new_expires then return admitted, changed, expires end
-    if new_expires > 0 then return admitted, pack(STATE, stamp, a, b, c), new_expires end
+    if new_expires > 0 then
+      return admitted, pack(STATE, stamp, a, b, c), new_expires, new_expires == expires and not changed
+    end
     return admitted, state ~= EMPTY and EMPTY
   end
 end

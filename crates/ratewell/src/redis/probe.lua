@@ -5,7 +5,7 @@ local key, missing = ARGV[1], {}
 local needed = {
   { 'EVALSHA', 'sha', '1', key }, { 'TIME' }, { 'MGET', key }, { 'PSETEX', key, '1', '' }, { 'DEL', key },
   { 'PEXPIRE', key, '1' }, { 'LRANGE', key, '0', '0' }, { 'LINDEX', key, '0' }, { 'LLEN', key },
-  { 'LSET', key, '0', '' }, { 'LTRIM', key, '0', '0' }, { 'RPUSH', key, '' },
+  { 'LSET', key, '0', '' }, { 'LTRIM', key, '0', '0' }, { 'RPUSH', key, '' }, { 'SETRANGE', key, '0', '' },
 }
 for _, command in ipairs(needed) do
   -- Some Redis-compatible services cannot check; their first real call reports a missing permission instead.

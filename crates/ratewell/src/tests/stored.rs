@@ -4,6 +4,7 @@ use futures_util::future::join_all;
 
 use super::*;
 use crate::Algorithm::*;
+use crate::{Decision, Operation};
 
 #[tokio::test]
 async fn a_key_expires_when_it_equals_a_fresh_one() {
@@ -12,18 +13,29 @@ async fn a_key_expires_when_it_equals_a_fresh_one() {
     let redis = rig.redis.as_ref().unwrap();
     for limit in each_algorithm("5/h") {
         redis.run("FLUSHALL");
-        rig.go_to(7 * SECOND);
-        rig.store.check_n(&limit, "k", 2).await.unwrap();
-        rig.go_to(100 * SECOND);
-        rig.store.check(&limit, "k").await.unwrap();
         let unix_millis = || {
             let (seconds, micros): (u64, u64) = redis.query("TIME");
             seconds * 1_000 + micros / 1_000
         };
-        let before = unix_millis();
-        let left = rig.store.refund(&limit, "k", 1, None).await.unwrap().reset_after.div_ceil(1_000);
-        let set_at = redis.query::<u64>(&format!("PEXPIRETIME {}", redis.keys()[0])) - SPARE_LIFE - left;
-        assert!((before..=unix_millis()).contains(&set_at), "{limit}");
+        // Our clock jumps and Redis's does not, so a step that leaves the expiry as it was leaves the old deadline.
+        let mut latest = (0, 0..=0);
+        for (time, operation, cost) in
+            [(7, Operation::Check, 2), (100, Operation::Check, 1), (100, Operation::Refund, 1)]
+        {
+            rig.go_to(time * SECOND);
+            let before = unix_millis();
+            let Decision { at, reset_after, .. } =
+                rig.store.apply(operation, [limit.on("k").cost(cost)]).await.unwrap().summary();
+            let life = SPARE_LIFE + reset_after.div_ceil(1_000);
+            if latest.0 != at + reset_after {
+                latest = (at + reset_after, before + life..=unix_millis() + life);
+            }
+            let deadline: u64 = redis.query(&format!("PEXPIRETIME {}", redis.keys()[0]));
+            assert!(
+                latest.1.contains(&deadline) || (before + life..=unix_millis() + life).contains(&deadline),
+                "{limit} at {time}"
+            );
+        }
     }
 }
 
