@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use ratewell::{Limit, Limiter, ManualClock, MemoryStore};
-use testkit::{eventually, resident_bytes};
+use testkit::resident_bytes;
 
 use crate::measure::{CONSTANT_STATE, interleaved};
 use crate::report::{Goal, figure, figures};
@@ -39,12 +39,8 @@ pub(crate) fn child(algorithm: &str, keys: &str) {
         cleaning = (0..1_000).map(&mut timed).fold(cleaning, |most, (_, micros)| micros.max(most));
         assert!(started.elapsed().as_secs() < 60, "expired keys stay");
     }
-    // An allocator gives pages back a little later, while it is in use.
-    let cleaned = Instant::now();
-    eventually("the allocator has had time", || {
-        drop(std::hint::black_box(vec![0u8; 1 << 20]));
-        cleaned.elapsed().as_secs() >= 2
-    });
+    // As the server does every few seconds.
+    std::thread::spawn(|| mimalloc::collect(true)).join().unwrap();
     println!("{full} {} {growing} {cleaning}", taken());
 }
 

@@ -45,6 +45,7 @@ test("compare: six lanes, each with its worst span", async (t) => {
   await page.focus("nav a");
   await page.keyboard.press("Tab");
   await page.keyboard.press("Enter");
+  await page.locator("h1").click();
   await shows(page, ".lane", /Fixed window.*Worst span 39 \(19 over\)/);
   await shows(page, ".lane", /Sliding log.*Worst span 20$/);
   assert.equal(await page.locator(".chart").count(), 6);

@@ -29,6 +29,11 @@ impl Span {
         }
     }
 
+    /// Depends on the two entries that the next `add` reads, and means nothing else.
+    pub(crate) fn ends(&self) -> u64 {
+        self.recent.front().zip(self.recent.back()).map_or(0, |(oldest, latest)| oldest.0 ^ latest.0)
+    }
+
     /// Like `add`, in bounded memory. Past `EXACT_ENTRIES` instants in one span, it counts a charge as made up to
     /// that fraction of the span later, and so can only overstate.
     pub(crate) fn add_bounded(&mut self, time: u64, cost: u64, length: u64) {

@@ -1,6 +1,8 @@
 //! All or none: how several items become steps on single keys, and how their results become one verdict.
 //! Every store runs this; `redis/driver.lua` mirrors [`run`].
 
+use std::ops::Deref;
+
 use smallvec::SmallVec;
 
 use crate::algorithm::Step;
@@ -8,7 +10,6 @@ use crate::decision::{Decision, Decisions, Results};
 use crate::error::Error;
 use crate::item::{Item, MAX_ITEMS, Mode, Operation};
 
-pub(crate) type Items<'a> = Vec<Item<'a>>;
 pub(crate) type Claims = SmallVec<[Claim; 4]>;
 
 /// What one item asks of its key.
@@ -34,8 +35,11 @@ impl Claim {
 }
 
 /// Takes the items of a request, reading no further than the most that one may have.
-pub(crate) fn collect<'a>(items: impl IntoIterator<Item = Item<'a>>) -> Result<Items<'a>, Error> {
-    let items: Items = items.into_iter().take(MAX_ITEMS + 1).collect();
+pub(crate) fn collect<'a, C>(items: impl IntoIterator<Item = Item<'a>>) -> Result<C, Error>
+where
+    C: FromIterator<Item<'a>> + Deref<Target = [Item<'a>]>,
+{
+    let items: C = items.into_iter().take(MAX_ITEMS + 1).collect();
     if !(1..=MAX_ITEMS).contains(&items.len()) {
         return Err(Error::invalid(format_args!("a request must have 1 to {MAX_ITEMS} checks")));
     }
@@ -43,7 +47,11 @@ pub(crate) fn collect<'a>(items: impl IntoIterator<Item = Item<'a>>) -> Result<I
     Ok(items)
 }
 
+#[inline]
 pub(crate) fn claims(items: &[Item]) -> Claims {
+    if let [item] = items {
+        return Claims::from_buf_and_len([Claim::alone(item); 4], 1);
+    }
     let need = |item: &Item| {
         let rivals = items.iter().filter(|other| other.mode <= item.mode && other.limit.shares_usage_with(item.limit));
         rivals.filter(|other| other.key == item.key).map(|other| other.cost).sum()
@@ -89,6 +97,9 @@ pub(crate) fn is_allowed(claims: &[Claim], results: &[Decision]) -> bool {
 
 /// `results` has one entry for each claim, and there is at least one.
 pub(crate) fn summarise(claims: &[Claim], results: Results) -> Decisions {
+    if let ([Claim { mode: Mode::Enforced, .. }], &[summary]) = (claims, &results[..]) {
+        return Decisions { summary, results };
+    }
     let tightest = || {
         let counted = in_mode(Mode::Enforced, claims, &results).chain(in_mode(Mode::AnyOf, claims, &results));
         counted.filter(|result| result.allowed).min_by_key(|result| result.remaining)

@@ -70,6 +70,11 @@ mod store;
 mod tests;
 mod wait;
 
+/// Runs the manual's examples as tests.
+#[cfg(all(doctest, feature = "redis", feature = "tower"))]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
+
 pub use crate::clock::ManualClock;
 pub use crate::decision::{Decision, Decisions};
 pub use crate::error::Error;

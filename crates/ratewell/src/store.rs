@@ -156,7 +156,7 @@ impl Store {
         items: impl IntoIterator<Item = Item<'a>>,
     ) -> impl Future<Output = Result<Decisions, Error>> + Send + 'a {
         // Read now, so that the future is `Send` whatever the iterator is.
-        let items = group::collect(items);
+        let items = group::collect::<Vec<_>>(items);
         async move {
             let items = items?;
             let claims = group::claims(&items);

@@ -36,8 +36,13 @@ pub(crate) type Checks<'a> = SmallVec<[Check<'a>; 2]>;
 
 impl Check<'_> {
     pub(crate) fn item(&self) -> Item<'_> {
-        let item = self.limit.on(self.key.as_bytes()).cost(self.cost);
-        let item = if self.key.is_secret() { item.secret() } else { item };
+        self.item_for(&self.key, self.cost)
+    }
+
+    /// This check, on another key at another cost.
+    pub(crate) fn item_for<'k>(&'k self, key: &'k Key, cost: u64) -> Item<'k> {
+        let item = self.limit.on(key.as_bytes()).cost(cost);
+        let item = if key.is_secret() { item.secret() } else { item };
         let item = self.charged_at.map_or(item, |at| item.charged_at(at));
         match self.mode {
             Mode::Enforce => item,
@@ -48,7 +53,7 @@ impl Check<'_> {
 }
 
 /// Each origin's own verdict on a request, with its first check that did not fit, or else its first.
-pub(crate) fn outcomes<'c, 'a>(
+pub(super) fn outcomes<'c, 'a>(
     checks: &'c [Check<'a>],
     results: &'c [Decision],
 ) -> impl Iterator<Item = (&'c Check<'a>, Outcome)> {

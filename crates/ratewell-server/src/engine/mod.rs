@@ -10,7 +10,8 @@ use std::time::Instant;
 use arc_swap::ArcSwap;
 use ratewell::{Error, FailurePolicy, MemoryStore, Operation, Store};
 
-pub(crate) use self::check::{Check, Checks, MAX_CHECKS, Mode, Verdict, outcomes};
+use self::check::outcomes;
+pub(crate) use self::check::{Check, Checks, MAX_CHECKS, Mode, Verdict};
 pub(crate) use self::key::{Key, hex_digest};
 pub(crate) use self::metrics::Metrics;
 pub(crate) use self::tally::{Origin, Outcome};

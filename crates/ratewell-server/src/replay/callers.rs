@@ -1,13 +1,14 @@
 //! Every (rule, key) of a replay, stored once. A request that waits its turn holds only their numbers.
 
 use std::hash::BuildHasher;
+use std::hint::black_box;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use crate::engine::{Check, Checks, Key};
+use crate::engine::{Check, Key};
 use crate::rules::RuleSet;
 use crate::span::Span;
 
@@ -21,9 +22,11 @@ pub(super) struct Tier<'a> {
     pub(super) checks: Vec<Check<'a>>,
 }
 
+/// In this order, so that finding a caller reads its first bytes alone.
+#[repr(C)]
 pub(super) struct Caller {
-    pub(super) key: Key,
     pub(super) tier: usize,
+    pub(super) key: Key,
     pub(super) requests: u64,
     pub(super) denied: u64,
     /// For each usual limit, the cost asked for in one period, whether or not it was allowed.
@@ -52,7 +55,9 @@ impl<'a> Callers<'a> {
 
     pub(super) fn identify(&mut self, checks: &[Check<'a>]) -> CallerIds {
         let runs = checks.chunk_by(|one, next| std::ptr::eq(one.origin, next.origin) && one.key == next.key);
-        runs.map(|run| self.identify_one(run)).collect()
+        let mut ids = CallerIds::new();
+        runs.for_each(|run| ids.push(self.identify_one(run)));
+        ids
     }
 
     fn identify_one(&mut self, checks: &[Check<'a>]) -> u32 {
@@ -76,14 +81,11 @@ impl<'a> Callers<'a> {
         *self.ids.insert_unique(hash(tier, &first.key), all.len() as u32 - 1, rehash).get()
     }
 
-    /// The checks that `identify` was given, with an event's own cost if it has one.
-    pub(super) fn checks(&self, ids: &CallerIds, cost: Option<u64>) -> Checks<'a> {
-        let mut checks = Checks::new();
-        for caller in ids.iter().map(|id| &self.all[*id as usize]) {
-            for check in &self.tiers[caller.tier].checks {
-                checks.push(Check { key: caller.key.clone(), cost: cost.unwrap_or(check.cost), ..*check });
-            }
-        }
-        checks
+    /// Reads what deciding for these callers will read. In one tight loop the waits for memory overlap, where a
+    /// decision at a time would sit through each.
+    pub(super) fn warm(&self, ids: impl Iterator<Item = u32> + Clone) {
+        let callers = ids.map(|id| &self.all[id as usize]);
+        black_box(callers.clone().fold(0, |sum, it| sum + it.key.as_bytes().len() + it.tier + it.demand.len()));
+        black_box(callers.flat_map(|it| &it.demand).fold(0, |sum, span| sum ^ span.ends()));
     }
 }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use ratewell::{Algorithm, Limit, MemoryStore, Rate};
 use serde::Serialize;
 
-use crate::engine::Check;
+use crate::engine::Key;
 use crate::span::Span;
 
 #[derive(Serialize, Clone)]
@@ -22,6 +22,7 @@ pub(super) struct Score {
 pub(super) struct Comparison {
     pub(super) scores: Vec<Score>,
     limits: Vec<Limit>,
+    period: u64,
     /// What each caller was allowed, under each algorithm.
     spans: HashMap<u32, Vec<Span>>,
 }
@@ -37,13 +38,18 @@ impl Comparison {
             differs_from_log: 0,
         };
         let limits = limits.with_context(|| format!("--compare cannot put {limit} under every algorithm"))?;
-        Ok(Self { scores: Algorithm::ALL.iter().map(score).collect(), limits, spans: HashMap::default() })
+        Ok(Self {
+            scores: Algorithm::ALL.iter().map(score).collect(),
+            limits,
+            period: limit.rate().period().as_micros() as u64,
+            spans: HashMap::default(),
+        })
     }
 
-    pub(super) fn add(&mut self, store: &MemoryStore, caller: u32, check: &Check, time: u64) -> Result<()> {
+    pub(super) fn add(&mut self, store: &MemoryStore, (caller, key): (u32, &Key), cost: u64, time: u64) -> Result<()> {
         // Shadow items are charged each on its own.
-        let decisions = store
-            .check_all(self.limits.iter().map(|limit| limit.on(check.key.as_bytes()).cost(check.cost).shadow()))?;
+        let decisions =
+            store.check_all(self.limits.iter().map(|limit| limit.on(key.as_bytes()).cost(cost).shadow()))?;
         let exact = Algorithm::ALL
             .iter()
             .zip(decisions.results())
@@ -52,7 +58,7 @@ impl Comparison {
         for ((score, span), result) in self.scores.iter_mut().zip(spans).zip(decisions.results()) {
             score.differs_from_log += u64::from(result.is_allowed() != exact);
             if result.is_allowed() {
-                span.add(time, check.cost, check.limit.rate().period().as_micros() as u64);
+                span.add(time, cost, self.period);
                 (score.allowed, score.worst_span) = (score.allowed + 1, score.worst_span.max(span.worst));
             } else {
                 score.denied += 1;
@@ -62,8 +68,7 @@ impl Comparison {
     }
 
     pub(super) fn forget(&mut self, time: u64) {
-        let period = self.limits[0].rate().period().as_micros() as u64;
-        self.spans.retain(|_, spans| spans.iter_mut().fold(false, |live, span| span.forget(time, period) | live));
+        self.spans.retain(|_, spans| spans.iter_mut().fold(false, |live, span| span.forget(time, self.period) | live));
     }
 }
 

@@ -2,14 +2,13 @@
 
 mod callers;
 mod compare;
+mod merge;
 mod read;
 mod report;
 mod simulation;
 mod source;
 mod timeline;
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
@@ -20,6 +19,7 @@ use http::HeaderName;
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, ORIGIN};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use self::merge::Merge;
 use self::read::{DateOrder, Reader};
 use self::report::{DecisionLine, Report};
 use self::simulation::Simulation;
@@ -30,6 +30,9 @@ use crate::text::printable;
 
 const MAX_LOGS: usize = 1_000;
 const MAX_WINDOW: Duration = Duration::from_secs(366 * 86_400);
+
+/// Requests whose callers are fetched from memory together.
+const BATCH: usize = 64;
 
 /// A shorter run shows no progress bar.
 const QUIET_TIME: Duration = Duration::from_secs(1);
@@ -164,29 +167,31 @@ pub(crate) fn run(args: ReplayArgs) -> Result<()> {
     Ok(())
 }
 
-/// Merges the logs by time. Of equal times, the earlier log goes first.
 fn play<'a>(
     sources: &mut [Source<'a>],
     simulation: &mut Simulation<'a>,
     progress: &ProgressBar,
     mut decisions: Option<&mut impl Write>,
 ) -> Result<()> {
-    let (mut heads, mut due, started) = (Vec::new(), BinaryHeap::new(), Instant::now());
-    for (index, source) in sources.iter_mut().enumerate() {
-        heads.push(source.next(&mut simulation.callers)?);
-        due.extend(heads[index].as_ref().map(|head| Reverse((head.time, index))));
-    }
-    while let Some(Reverse((_, index))) = due.pop() {
-        let Some(request) = heads[index].take() else { continue };
-        let decided = simulation.decide(&request)?;
-        if let Some(out) = &mut decisions {
-            let line = DecisionLine::new(simulation.now, &sources[index].reader.account.name, request.line, &decided);
-            writeln!(out, "{}", serde_json::to_string(&line)?)?;
-        } else if request.line.is_multiple_of(1 << 16) && progress.is_hidden() && started.elapsed() > QUIET_TIME {
-            progress.set_draw_target(ProgressDrawTarget::stderr());
+    let (mut merge, mut batch, started) = (Merge::new(sources, &mut simulation.callers)?, Vec::new(), Instant::now());
+    loop {
+        while batch.len() < BATCH
+            && let Some(next) = merge.next(sources, &mut simulation.callers)?
+        {
+            batch.push(next);
         }
-        heads[index] = sources[index].next(&mut simulation.callers)?;
-        due.extend(heads[index].as_ref().map(|head| Reverse((head.time, index))));
+        if batch.is_empty() {
+            return Ok(());
+        }
+        simulation.callers.warm(batch.iter().flat_map(|(_, request)| request.callers.iter().copied()));
+        for (source, request) in batch.drain(..) {
+            let decided = simulation.decide(&request)?;
+            if let Some(out) = &mut decisions {
+                let line = DecisionLine::new(simulation, &sources[source].reader.account.name, request.line, decided);
+                writeln!(out, "{}", serde_json::to_string(&line)?)?;
+            } else if request.line.is_multiple_of(1 << 16) && progress.is_hidden() && started.elapsed() > QUIET_TIME {
+                progress.set_draw_target(ProgressDrawTarget::stderr());
+            }
+        }
     }
-    Ok(())
 }

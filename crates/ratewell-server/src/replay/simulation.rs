@@ -3,13 +3,14 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use ratewell::{Decision, ManualClock, MemoryStore};
+use ratewell::{Decision, Item, ManualClock, MemoryStore};
+use smallvec::SmallVec;
 
 use super::callers::Callers;
 use super::compare::Comparison;
 use super::source::Request;
 use super::timeline::Timeline;
-use crate::engine::{Check, Outcome, outcomes};
+use crate::engine::Check;
 use crate::rules::RuleSet;
 
 const SECOND: u64 = 1_000_000;
@@ -32,8 +33,8 @@ pub(super) struct Simulation<'a> {
     since_sweep: usize,
 }
 
-/// The request's summary, and the check that it is from. A request that no rule matches has none.
-pub(super) type Decided<'a> = Option<(Decision, Check<'a>)>;
+/// The request's summary, and the caller that it is from. A request that no rule matches has none.
+pub(super) type Decided = Option<(Decision, u32)>;
 
 impl<'a> Simulation<'a> {
     pub(super) fn new(rules: &'a RuleSet, compare: bool) -> Result<Self> {
@@ -59,45 +60,50 @@ impl<'a> Simulation<'a> {
         })
     }
 
-    pub(super) fn decide(&mut self, request: &Request) -> Result<Decided<'a>> {
+    pub(super) fn decide(&mut self, request: &Request) -> Result<Decided> {
         self.first.get_or_insert(request.time);
         if request.time > self.now {
             self.now = request.time;
             self.clock.set(UNIX_EPOCH + Duration::from_micros(self.now));
         }
-        let mut checks = self.callers.checks(&request.callers, request.cost);
-        if checks.is_empty() {
+        if request.callers.is_empty() {
             self.overall.add(self.now / SECOND, false);
             return Ok(None);
         }
-        let decisions = self.store.check_all(checks.iter().map(Check::item))?;
+        let Callers { all, tiers, .. } = &mut self.callers;
+        let cost = |check: &Check| request.cost.unwrap_or(check.cost);
+        let mut items = SmallVec::<[Item; 2]>::new();
+        for caller in request.callers.iter().map(|id| &all[*id as usize]) {
+            tiers[caller.tier].checks.iter().for_each(|check| items.push(check.item_for(&caller.key, cost(check))));
+        }
+        let decisions = self.store.check_all(items.iter().copied())?;
+        drop(items);
         self.overall.add(self.now / SECOND, !decisions.is_allowed());
 
-        let (mut each, mut verdicts, mut last_rule) =
-            (checks.iter().zip(decisions.results()), outcomes(&checks, decisions.results()), None);
-        for &id in &request.callers {
-            let caller = &mut self.callers.all[id as usize];
-            let tier = &self.callers.tiers[caller.tier];
-            if last_rule.replace(tier.rule) != Some(tier.rule) {
-                self.by_rule[tier.rule]
-                    .add(self.now / SECOND, verdicts.next().is_some_and(|(_, it)| it != Outcome::Allowed));
-            }
-            let mut denied = false;
-            for (nth, (check, result)) in each.by_ref().take(tier.checks.len()).enumerate() {
+        let (summary, mut results, mut source, mut rule_denied) =
+            (decisions.summary(), decisions.results().iter(), None, false);
+        for (place, &id) in request.callers.iter().enumerate() {
+            let tier = &tiers[all[id as usize].tier];
+            let rule_goes_on =
+                request.callers.get(place + 1).is_some_and(|next| tiers[all[*next as usize].tier].rule == tier.rule);
+            let (caller, mut denied) = (&mut all[id as usize], false);
+            for (nth, (check, result)) in tier.checks.iter().zip(&mut results).enumerate() {
                 denied |= !result.is_allowed();
+                source = source.or((*result == summary).then_some(id));
                 let Some(demand) = caller.demand.get_mut(nth) else { continue };
-                demand.add_bounded(self.now, check.cost, period(check));
+                demand.add_bounded(self.now, cost(check), period(check));
                 if let Some(comparison) = self.comparisons[tier.rule].get_mut(nth) {
-                    comparison.add(&self.comparing_store, id, check, self.now)?;
+                    comparison.add(&self.comparing_store, (id, &caller.key), cost(check), self.now)?;
                 }
             }
             (caller.requests, caller.denied) = (caller.requests + 1, caller.denied + u64::from(denied));
+            rule_denied |= denied;
+            if !rule_goes_on {
+                self.by_rule[tier.rule].add(self.now / SECOND, std::mem::take(&mut rule_denied));
+            }
         }
-        drop(verdicts);
         self.sweep();
-        let summary = decisions.summary();
-        let source = decisions.results().iter().position(|result| *result == summary).unwrap_or(0);
-        Ok(Some((summary, checks.swap_remove(source))))
+        Ok(Some((summary, source.unwrap_or(request.callers[0]))))
     }
 
     fn sweep(&mut self) {

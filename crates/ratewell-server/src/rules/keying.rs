@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::net::IpAddr;
 
 use http::HeaderName;
 use ratewell::http::ClientAddresses;
@@ -93,8 +94,7 @@ pub(crate) enum Given<'a> {
     Address(Cow<'a, str>),
 }
 
-/// The keys that a request counts under. None at all means that the rule skips it.
-pub(super) type Keys = SmallVec<[Key; 1]>;
+type Keys = SmallVec<[Key; 1]>;
 
 /// The request lacks its key, or has too many. It is denied, and reported under this key.
 pub(super) struct Refused(pub(super) Key);
@@ -146,8 +146,27 @@ impl Keying {
         self.parts.iter().any(|part| !matches!(part, Part::Ip | Part::Method | Part::Host))
     }
 
+    /// Gives `take` each key that a request counts under; none if the rule skips it.
+    pub(super) fn each_key(
+        &self,
+        visit: &Visit,
+        path: &[u8],
+        params: &Params,
+        preflight: bool,
+        take: &mut impl FnMut(&Key),
+    ) -> Result<(), Refused> {
+        if let [Part::Ip] = self.parts[..] {
+            let mut key = Key::default();
+            self.push_client(&mut key, visit.client);
+            take(&key);
+        } else {
+            self.keys(visit, path, params, preflight)?.iter().for_each(take);
+        }
+        Ok(())
+    }
+
     /// `path` is the normal form. A browser puts no credentials on a preflight, so that is never refused for lack of them.
-    pub(super) fn keys(&self, visit: &Visit, path: &[u8], params: &Params, preflight: bool) -> Result<Keys, Refused> {
+    fn keys(&self, visit: &Visit, path: &[u8], params: &Params, preflight: bool) -> Result<Keys, Refused> {
         let refused = || {
             let mut key = Key::default();
             self.push_client(&mut key, visit.client);
@@ -209,7 +228,7 @@ impl Keying {
     }
 
     /// The addresses among the given values.
-    pub(super) fn addresses_in<'a>(&'a self, given: &'a [Given]) -> impl Iterator<Item = std::net::IpAddr> + 'a {
+    pub(super) fn addresses_in<'a>(&'a self, given: &'a [Given]) -> impl Iterator<Item = IpAddr> + 'a {
         self.parts.iter().zip(given).filter_map(|pair| match pair {
             (Part::Ip, Given::Value(text)) | (_, Given::Address(text)) => self.address_in(text),
             _ => None,
@@ -217,13 +236,14 @@ impl Keying {
     }
 
     /// An address, or an IPv6 network as keys show it.
-    fn address_in(&self, text: &str) -> Option<std::net::IpAddr> {
+    fn address_in(&self, text: &str) -> Option<IpAddr> {
         let address = ClientAddresses::parse(text.split('/').next()?)?;
         (!text.contains('/') || self.addresses.key(address).to_string().eq_ignore_ascii_case(text)).then_some(address)
     }
 
     fn push_client(&self, key: &mut Key, client: Client) {
         match client {
+            Client::Address(IpAddr::V4(address)) => key.push_ipv4(address),
             Client::Address(address) => key.push_address(self.addresses.key(address)),
             Client::Name(name) => key.push_name(name),
         }

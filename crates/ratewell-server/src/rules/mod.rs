@@ -20,6 +20,7 @@ pub(crate) use self::keying::{Given, OnMissing, Part};
 use self::keying::{Keying, Refused};
 use self::limits::{Limits, RuleLimit};
 pub(crate) use self::needs::Need;
+use self::path::Reading;
 use self::pattern::{Candidates, PathIndex};
 pub(crate) use self::visit::{Client, Visit};
 use crate::engine::{Check, Checks, Key, MAX_CHECKS, Mode, Origin};
@@ -27,6 +28,9 @@ use crate::limit_spec::LimitSpec;
 
 /// The JSON Schema of a rules file, for editors.
 pub(crate) const SCHEMA: &str = include_str!("../../assets/rules.schema.json");
+
+/// Up to this many rules, trying each is quicker than the index.
+const FEW_RULES: usize = 2;
 
 /// A refusal is a check against this, and so is counted, reported and shadowed like any denial.
 static NOTHING: LazyLock<Limit> = LazyLock::new(|| "0/s".parse().expect("a valid rate"));
@@ -113,6 +117,18 @@ impl RuleSet {
         rule.keying.addresses_in(given).any(|address| self.exempt.contains(address))
     }
 
+    /// The rules that may match a path, in the file's order.
+    fn candidates(&self, readings: &[Reading]) -> Candidates {
+        if self.rules.len() <= FEW_RULES {
+            return (0..self.rules.len()).collect();
+        }
+        let mut candidates = Candidates::new();
+        readings.iter().for_each(|reading| self.by_path.find(reading, &mut candidates));
+        candidates.sort_unstable();
+        candidates.dedup();
+        candidates
+    }
+
     /// The checks of every matching rule, in the file's order: 0 to 64 of them.
     pub(crate) fn checks(&self, visit: &Visit) -> Checks<'_> {
         let mut checks = Checks::new();
@@ -120,17 +136,13 @@ impl RuleSet {
             return checks;
         }
         let readings = path::readings(path::split_target(visit.target).0);
-        let mut candidates = Candidates::new();
-        readings.iter().for_each(|reading| self.by_path.find(reading, &mut candidates));
-        candidates.sort_unstable();
-        candidates.dedup();
-
+        let candidates = self.candidates(&readings);
         let preflight = is_preflight(visit.method, visit.headers);
-        for rule in candidates.into_iter().map(|index| &self.rules[index]) {
+        for rule in candidates.iter().map(|index| &self.rules[*index]) {
             let Some(params) = rule.conditions.matches(visit, &readings) else { continue };
-            match rule.keying.keys(visit, &readings[0], &params, preflight) {
-                Ok(keys) => keys.iter().for_each(|key| checks.extend(rule.checks(key, preflight))),
-                Err(Refused(key)) => checks.push(rule.refusal(key)),
+            let mut add = |key: &Key| rule.checks(key, preflight).for_each(|check| checks.push(check));
+            if let Err(Refused(key)) = rule.keying.each_key(visit, &readings[0], &params, preflight, &mut add) {
+                checks.push(rule.refusal(key));
             }
             // Leaving out an enforced check would be a way round it.
             if checks.len() > MAX_CHECKS {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use memchr::memchr2;
 use smallvec::{SmallVec, smallvec};
 
 /// A path with no empty segment and no trailing slash. The root is empty.
@@ -9,9 +10,11 @@ pub(super) type Reading<'a> = Cow<'a, [u8]>;
 
 /// The path and the query of a request's target, which may be a whole URL.
 pub(super) fn split_target(target: &[u8]) -> (&[u8], &[u8]) {
-    let mut halves = target.splitn(2, |byte| *byte == b'?');
-    let (path, query) = (halves.next().unwrap_or_default(), halves.next().unwrap_or_default());
-    let path = path.split(|byte| *byte == b'#').next().unwrap_or_default();
+    let (path, rest) = target.split_at(memchr2(b'?', b'#', target).unwrap_or(target.len()));
+    let query = rest.strip_prefix(b"?").unwrap_or_default();
+    if path.starts_with(b"/") {
+        return (path, query);
+    }
     let after_scheme = [&b"http://"[..], b"https://"].into_iter().find_map(|scheme| {
         path.split_at_checked(scheme.len())
             .filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
@@ -27,8 +30,9 @@ pub(super) fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 
 /// The distinct readings of a path. The first is the normal form, which keys use.
 pub(super) fn readings(path: &[u8]) -> SmallVec<[Reading<'_>; 1]> {
-    let has_odd_segment = path.windows(2).any(|pair| matches!(pair, [b'/', b'/' | b'.']));
-    if path.starts_with(b"/") && !has_odd_segment && !path.contains(&b'%') {
+    // With no early exit, the compiler does many bytes at a time.
+    let is_odd = |(&byte, &next): (&u8, &u8)| (next == b'%') | (byte == b'/') & ((next == b'/') | (next == b'.'));
+    if path.starts_with(b"/") && !path.iter().zip(&path[1..]).fold(false, |odd, pair| odd | is_odd(pair)) {
         return smallvec![path.strip_suffix(b"/").unwrap_or(path).into()];
     }
     let mut readings = SmallVec::new();

@@ -108,6 +108,14 @@ fn forever<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
 
+/// The allocator gives memory back only while it takes more, so that of expired keys would stay with a quiet server.
+fn return_free_memory() {
+    loop {
+        std::thread::sleep(std::time::Duration::from_secs(5));
+        mimalloc::collect(true);
+    }
+}
+
 async fn serve(args: ServeArgs) -> Result<()> {
     let access = args.access()?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -136,6 +144,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
         start_up_line += &format!(", gateways on {}", gateway_listener.local_addr()?);
         listeners.spawn(listener::serve(gateway_listener, forever(Gateway::new(engine).await?), stopped));
     }
+    std::thread::Builder::new().name("allocator".into()).spawn(return_free_memory)?;
     tracing::info!("{start_up_line}");
     loop {
         tokio::select! {

@@ -3,6 +3,7 @@
 mod api;
 mod envoy;
 mod gateways;
+mod manual;
 mod outage;
 mod reload;
 mod replay;

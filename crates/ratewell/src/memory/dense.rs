@@ -5,7 +5,7 @@
 use std::ops::{Index, IndexMut};
 
 /// Values are kept in pages, so that growing copies at most one and frees nothing that the allocator cannot reuse.
-const PAGE: usize = 256;
+const PAGE: usize = 512;
 
 const VACANT: u32 = u32::MAX;
 
@@ -82,7 +82,7 @@ impl<T> Dense<T> {
     pub(super) fn push(&mut self, hash: u64, value: T) -> usize {
         let at = self.len;
         // A collision costs a mispredicted branch, which matters more than the memory until the table is large.
-        let quarters = if at < 16 * PAGE { 2 } else { 3 };
+        let quarters = if at < 4_096 { 2 } else { 3 };
         if 4 * (at + 1) > quarters * self.slots.len() {
             self.reindex((2 * self.slots.len()).max(2));
         }
@@ -155,9 +155,9 @@ mod tests {
         // Few distinct hashes, so that runs are long and wrap round the end.
         let hash = |value: &u64| (value % 97).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let (mut dense, mut set, mut seed) = (Dense::default(), std::collections::HashSet::new(), 1u64);
-        for round in 0..60_000 {
+        for round in 0..120_000 {
             seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            let (value, growing) = ((seed >> 33) % 700, round / 10_000 % 2 == 0);
+            let (value, growing) = ((seed >> 33) % 1_500, round / 30_000 % 2 == 0);
             let found = dense.find(hash(&value), |own| *own == value);
             assert_eq!((found.is_some(), dense.len()), (set.contains(&value), set.len()));
             match found {

@@ -70,7 +70,7 @@ impl MemoryStore {
         operation: Operation,
         items: impl IntoIterator<Item = Item<'a>>,
     ) -> Result<Decisions, Error> {
-        let items = group::collect(items)?;
+        let items: smallvec::SmallVec<[Item; 2]> = group::collect(items)?;
         let claims = group::claims(&items);
         Ok(group::summarise(&claims, self.0.apply(operation, &items, &claims)))
     }

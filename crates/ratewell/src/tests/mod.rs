@@ -2,6 +2,7 @@
 //! it sets Redis's time, which the public API cannot do.
 
 mod decisions;
+mod format;
 mod groups;
 mod properties;
 mod stored;

@@ -12,6 +12,7 @@ mod limits;
 #[cfg(feature = "redis")]
 mod logins;
 mod memory;
+mod public_api;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "redis")]

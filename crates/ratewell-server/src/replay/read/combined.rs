@@ -13,7 +13,8 @@ const UNKNOWN: Unread = Unread::Skip(Cow::Borrowed("it is in no known format"));
 
 pub(super) fn parse<'a>(line: &'a [u8], context: &mut Context) -> Result<Record<'a>, Unread> {
     // A user's name can hold anything but a bare quote, so the request's quote is the first.
-    let quote = memchr(b'"', line).ok_or(if memmem::find(line, b" - [").is_some() { CUT_SHORT } else { UNKNOWN })?;
+    let quote =
+        memchr(b'"', line).ok_or_else(|| if memmem::find(line, b" - [").is_some() { CUT_SHORT } else { UNKNOWN })?;
     let quote =
         if line[quote..].starts_with(b"\"\" [") { memmem::find(line, b"] \"").ok_or(UNKNOWN)? + 2 } else { quote };
     let head = line[..quote].trim_ascii_end().strip_suffix(b"]").ok_or(UNKNOWN)?;
@@ -29,7 +30,7 @@ pub(super) fn parse<'a>(line: &'a [u8], context: &mut Context) -> Result<Record<
         .next()
         .filter(|method| !method.is_empty() && method.iter().all(|byte| byte.is_ascii_alphabetic() || *byte == b'-'));
     let (method, target) = method.zip(words.next()).ok_or(Unread::Skip("it holds no HTTP request".into()))?;
-    let version = memchr::memrchr(b' ', target).filter(|space| target[*space..].starts_with(b" HTTP/"));
+    let version = target.iter().rposition(|byte| *byte == b' ').filter(|space| target[*space..].starts_with(b" HTTP/"));
 
     let mut words = rest.trim_ascii_start().splitn(3, |byte| *byte == b' ');
     let mut rest = words.nth(1).map(|_size| words.next().unwrap_or_default()).ok_or(CUT_SHORT)?;

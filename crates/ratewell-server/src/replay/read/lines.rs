@@ -10,7 +10,8 @@ pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
 /// A longer line is skipped; one this long is taken to have no end.
 const MAX_SKIPPED_BYTES: usize = 256 << 20;
 
-const READ_BYTES: usize = 128 << 10;
+/// More would push the callers out of the processor's cache.
+const READ_BYTES: usize = 32 << 10;
 
 pub(super) enum Line<'a> {
     Text(&'a [u8]),

@@ -75,6 +75,7 @@ struct Context {
 }
 
 impl Context {
+    #[inline]
     fn offer_header<'a, V: IntoIterator<Item = Cow<'a, [u8]>>>(&mut self, name: &str, values: impl FnOnce() -> V) {
         let Some((name, seen)) = self.wanted.iter_mut().find(|(wanted, _)| wanted.as_str().eq_ignore_ascii_case(name))
         else {
@@ -240,7 +241,7 @@ fn unreadable(account: &Account, first_line: &str) -> anyhow::Error {
 
 /// Docker Compose starts each line with `NAME  | `.
 fn without_container_prefix(line: &[u8]) -> &[u8] {
-    let name = line.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte)).count();
+    let name = memchr::memchr3(b' ', b'{', b'"', line).unwrap_or(0);
     line[name..].trim_ascii_start().strip_prefix(b"| ").map_or(line, <[u8]>::trim_ascii_start)
 }
 

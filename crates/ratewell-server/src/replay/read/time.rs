@@ -1,5 +1,8 @@
 //! Times as logs and spreadsheets write them, in Unix microseconds. One with no offset is taken as UTC.
 
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use smallvec::SmallVec;
@@ -35,28 +38,30 @@ pub(crate) enum DateOrder {
 pub(super) struct Times {
     /// Given, or learnt from an earlier date that has only one reading.
     order: Option<DateOrder>,
-    /// Neighbouring lines mostly have the same time.
-    latest: (Vec<u8>, u64),
+    /// Neighbouring lines have the same few times. Each text has one place here, chosen by its hash.
+    recent: [(Vec<u8>, u64); 64],
+    hasher: RandomState,
 }
 
 impl Times {
     pub(super) fn new(order: Option<DateOrder>) -> Self {
-        Self { order, latest: (b"0".into(), 0) }
+        Self { order, recent: std::array::from_fn(|_| (b"0".into(), 0)), hasher: RandomState::default() }
     }
 
     pub(super) fn parse(&mut self, bytes: &[u8]) -> Result<u64, Unread> {
-        if self.latest.0 != bytes {
+        let place = self.hasher.hash_one(bytes) as usize % self.recent.len();
+        if self.recent[place].0 != bytes {
             let text = std::str::from_utf8(bytes).unwrap_or_default().trim();
             let micros = match unix(text) {
                 Some(micros) => Some(micros),
                 None => self.calendar(text)?,
             };
-            self.latest.1 = micros.filter(|micros| *micros < MAX_MICROS).ok_or_else(|| {
+            self.recent[place].1 = micros.filter(|micros| *micros < MAX_MICROS).ok_or_else(|| {
                 Unread::Skip(format!("\"{}\" is no time from 1970 to 2099", printable(bytes, 40)).into())
             })?;
-            bytes.clone_into(&mut self.latest.0);
+            bytes.clone_into(&mut self.recent[place].0);
         }
-        Ok(self.latest.1)
+        Ok(self.recent[place].1)
     }
 
     fn calendar(&mut self, text: &str) -> Result<Option<u64>, Unread> {

@@ -194,14 +194,14 @@ pub(super) struct DecisionLine<'a> {
 }
 
 impl<'a> DecisionLine<'a> {
-    pub(super) fn new(time: u64, file: &'a str, line: u64, decided: &'a Decided) -> Self {
-        let (decision, check) = decided.as_ref().map(|(decision, check)| (decision, check)).unzip();
+    pub(super) fn new(simulation: &'a Simulation, file: &'a str, line: u64, decided: Decided) -> Self {
+        let (decision, caller) = decided.map(|(decision, id)| (decision, &simulation.callers.all[id as usize])).unzip();
         Self {
-            time: rfc_3339(time),
+            time: rfc_3339(simulation.now),
             file,
             line,
-            rule: check.map(|check| &*check.origin.name),
-            key: check.map(|check| check.key.shown()),
+            rule: caller.map(|it| &*simulation.callers.tiers[it.tier].checks[0].origin.name),
+            key: caller.map(|it| it.key.shown()),
             allowed: decision.is_none_or(|it| it.is_allowed()),
             remaining: decision.map(|it| it.remaining()),
             retry_after_us: decision.map_or(Some(0), |it| it.retry_after().map(|wait| wait.as_micros() as u64)),

@@ -1,0 +1,99 @@
+//! The README's commands, the docs' config files, and the links between the pages.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use testkit::repository;
+
+use crate::validate::validate;
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let docs = repository().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let pages =
+        docs.filter(|path| path.extension().is_some_and(|it| it == "md")).chain([repository().join("README.md")]);
+    pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
+    page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+}
+
+#[test]
+fn the_readmes_commands_run() {
+    let readme = fs::read_to_string(repository().join("README.md")).unwrap();
+    let (mut servers, mut printed, mut elsewhere) = (Vec::new(), String::new(), Vec::new());
+    let redis = testkit::Redis::start();
+    for line in blocks(&readme, "sh").flat_map(str::lines).map(|line| line.split(" #").next().unwrap().trim()) {
+        let line = line
+            .replace("redis://127.0.0.1", &redis.url())
+            .replace("127.0.0.1:8081", "127.0.0.1:0")
+            .replace("127.0.0.1:8090", "127.0.0.1:0");
+        let args = line.strip_prefix("cargo run --release -- ").or(line.strip_prefix("ratewell "));
+        let mut command = match args.map(|args| args.split_whitespace().collect::<Vec<_>>()) {
+            Some(args) if args[0] == "serve" => {
+                servers.push(testkit::Server::start(crate::ratewell(&args).current_dir(repository())));
+                continue;
+            }
+            Some(args) => crate::ratewell(&args),
+            None if line.starts_with("curl ") => {
+                let mut shell = Command::new("sh");
+                shell.args(["-c", &line.replace(":8080", &format!(":{}", servers[0].port))]).env("no_proxy", "*");
+                shell
+            }
+            None => {
+                elsewhere.push(line);
+                continue;
+            }
+        };
+        let output = command.current_dir(repository()).output().unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+        printed += &String::from_utf8_lossy(&output.stdout);
+    }
+    assert!(
+        ["200 OK", "429 Too Many Requests", "retry-after: ", "sliding-counter"].iter().all(|it| printed.contains(it)),
+        "{printed}"
+    );
+    // The first runs this test, and scripts/test-installs does the second.
+    assert_eq!(elsewhere, ["scripts/test", "cargo install --locked --path crates/ratewell-server"]);
+}
+
+#[test]
+fn every_config_in_the_docs_is_valid() {
+    let pages = pages();
+    let configs: Vec<_> = pages.iter().flat_map(|(_, page)| blocks(page, "yaml")).collect();
+    assert!(configs.len() >= 2);
+    for config in configs {
+        let (valid, said) = validate(config);
+        assert!(valid && !said.contains("warning"), "{config}\n{said}");
+    }
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    for (path, page) in pages() {
+        let links = page.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.starts_with("https://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_heading = |text: String| {
+                text.lines().any(|line| {
+                    line.starts_with('#')
+                        && line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-") == heading
+                })
+            };
+            assert!(
+                target.exists() && (heading.is_empty() || has_heading(fs::read_to_string(&target).unwrap())),
+                "{link} in {path:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn help_version_and_completions() {
+    let printed = |args: &[&str]| String::from_utf8(crate::ratewell(args).output().unwrap().stdout).unwrap();
+    assert_eq!(printed(&["--version"]), format!("ratewell {}\n", env!("CARGO_PKG_VERSION")));
+    assert!(["serve", "validate", "replay"].iter().all(|command| printed(&[command, "--help"]).contains("Example")));
+    assert!(["bash", "zsh", "fish"].iter().all(|shell| printed(&["completions", shell]).contains("gateway-listen")));
+}
