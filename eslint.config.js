@@ -10,7 +10,10 @@ export default [
     languageOptions: { globals: globals.browser },
     rules: {
       eqeqeq: "error",
-      "no-restricted-properties": ["error", ...markupSinks.map((property) => ({ property, message: "Users' text must stay text." }))],
+      "no-restricted-properties": [
+        "error",
+        ...markupSinks.map((property) => ({ property, message: "Users' text must stay text." })),
+      ],
     },
   },
   { files: ["tests/**"], languageOptions: { globals: globals.node } },

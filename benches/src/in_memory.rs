@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use governor::{Quota, RateLimiter};
 use ratewell::{Algorithm, Limit, Limiter, ManualClock, MemoryStore};
 
+use crate::chart;
 use crate::measure::{self, BOTH_CORES, Picker, SECOND_CORE, interleaved, pin};
 use crate::report::{Goal, compare, comparisons};
 
@@ -67,6 +68,7 @@ pub(crate) fn run() {
             let nanos = interleaved(2, |at| {
                 if at == 0 { time_ours(&keys, threads, leaky_bucket()) } else { time_governor(&keys, threads) }
             });
+            chart::add(format!("In memory, {name}, {label}: governor"), nanos[1][0] / nanos[0][0]);
             compare(
                 &format!("{name}, {label}"),
                 "million checks/s",

@@ -1,6 +1,7 @@
 //! Measures Ratewell beside its peers, and prints Markdown tables. Arguments name the sections to run; none runs all.
 
 mod baseline;
+mod chart;
 mod growth;
 mod grpc;
 mod in_memory;
@@ -42,4 +43,5 @@ fn main() {
         run();
         measure::pin(std::process::id(), measure::BOTH_CORES);
     }
+    chart::write();
 }

@@ -9,6 +9,7 @@ use testkit::Redis;
 use tokio::runtime::Runtime;
 
 use crate::baseline::Baseline;
+use crate::chart;
 use crate::measure::{self, CONSTANT_STATE, FIRST_CORE, Picker, ROUND_TIME, SECOND_CORE, interleaved, percentile, pin};
 use crate::report::{Goal, compare, comparisons};
 
@@ -136,6 +137,7 @@ pub(crate) fn run() {
     contenders.extend(CONSTANT_STATE.map(|algorithm| rig.ours(yearly(algorithm, ROOMY))));
     let figures = interleaved(contenders.len(), |at| rig.load(&contenders[at], 10_000));
     for (algorithm, ours) in CONSTANT_STATE.iter().zip(&figures[1..]) {
+        chart::add(format!("Redis, 10,000 keys, {algorithm}: one EVALSHA each"), ours[0] / figures[0][0]);
         let case = format!("256 callers, 10,000 keys, {algorithm}");
         compare(&case, "decisions/s", ours[0], figures[0][0], Goal::AtLeast(2.5));
         compare(&case, "µs of Redis CPU", ours[1], figures[0][1], Goal::AtMost(1.0 / 3.0));
@@ -144,6 +146,7 @@ pub(crate) fn run() {
     for (outcome, count) in [("allowed", ROOMY), ("denied", 100)] {
         let pair = [rig.ours(yearly(Algorithm::LeakyBucket, count)), rig.baseline(count)];
         let figures = interleaved(2, |at| rig.load(&pair[at], 1));
+        chart::add(format!("Redis, one key, {outcome}: one EVALSHA each"), figures[0][0] / figures[1][0]);
         compare(
             &format!("256 callers, one key, {outcome}"),
             "decisions/s",
@@ -154,5 +157,6 @@ pub(crate) fn run() {
     }
 
     let figures = interleaved(2, |at| rig.lone_latency(&contenders[at]));
+    chart::add("Redis, one caller: one EVALSHA each", figures[0][0] / figures[1][0]);
     compare("One caller", "µs, median", figures[1][0], figures[0][0], Goal::AtMost(1.2));
 }

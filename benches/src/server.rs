@@ -9,10 +9,10 @@ use testkit::{Process, Redis, Server, free_port, program};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::grpc;
 use crate::measure::{FIRST_CORE, SECOND_CORE, interleaved, paced, pin, pinned, ratewell, runtime};
 use crate::report::{Goal, compare, comparisons, figure, figures, latencies};
 use crate::wrk::{KEYS, Requests};
+use crate::{chart, grpc};
 
 const LIMIT: &str = r#"{"rate":"1/s","burst":100000000}"#;
 
@@ -107,6 +107,8 @@ pub(crate) fn run() {
         _ => verified(&in_memory, "envoy:api.user", || runtime.block_on(grpc::load(in_memory.gateway_port()))),
     });
     let [[memory], [crab], [nginx], [shared], [grpc]] = rates[..] else { return };
+    chart::add("HTTP in memory: throttlecrab-server", memory / crab);
+    chart::add("HTTP in memory: nginx returning a constant", memory / nginx);
     comparisons("The server", "Beside");
     compare("POST /v1/check in memory, beside throttlecrab-server", "requests/s", memory, crab, Goal::AtLeast(1.1));
     compare("The same, beside nginx returning a constant", "requests/s", memory, nginx, Goal::AtLeast(0.9));

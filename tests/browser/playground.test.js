@@ -11,7 +11,14 @@ test("try it: denial, refill, other settings, and a key that looks like markup",
   for (let clicks = 1; !(await page.innerText("#verdict")).includes("Denied"); clicks++) {
     assert.ok(clicks < 200);
     await page.click("#send");
-    await page.waitForFunction((sent) => document.querySelector("#totals").textContent.match(/\d+/g).reduce((a, b) => +a + +b) === sent, clicks);
+    await page.waitForFunction(
+      (sent) =>
+        document
+          .querySelector("#totals")
+          .textContent.match(/\d+/g)
+          .reduce((a, b) => +a + +b) === sent,
+      clicks,
+    );
   }
   await shows(page, "#response", /429 Too Many Requests[^]*retry-after: 1/);
   await shows(page, "#left", /^[3-9]$|^10$/);
@@ -25,7 +32,10 @@ test("try it: denial, refill, other settings, and a key that looks like markup",
   await page.click("#reset");
   await shows(page, "#verdict", "forgotten");
   await shows(page, ".figure", "6 of 6 left");
-  assert.match(execSync(await page.innerText("#curl"), { env: { PATH: process.env.PATH }, stdio: "pipe" }).toString(), /"remaining":4/);
+  assert.match(
+    execSync(await page.innerText("#curl"), { env: { PATH: process.env.PATH }, stdio: "pipe" }).toString(),
+    /"remaining":4/,
+  );
   await page.click("#burst");
   await shows(page, "#totals", "2 allowed, 13 denied");
   assert.equal(await page.innerText("#verdict code"), MARKUP);
@@ -50,7 +60,11 @@ test("compare: six lanes, each with its worst span", async (t) => {
   await shows(page, ".lane", /Sliding log.*Worst span 20$/);
   assert.equal(await page.locator(".chart").count(), 6);
   await fitsEveryScreen(page, "compare");
-  for (const [scenario, story] of [["steady", "evenly"], ["bursts", "five times"], ["retry-storm", "tries again"]]) {
+  for (const [scenario, story] of [
+    ["steady", "evenly"],
+    ["bursts", "five times"],
+    ["retry-storm", "tries again"],
+  ]) {
     await page.selectOption("[name=scenario]", scenario);
     await shows(page, "#story", story);
     await shows(page, ".lane", /Sliding log60 admitted.*Worst span 20$/);
@@ -60,7 +74,12 @@ test("compare: six lanes, each with its worst span", async (t) => {
 
 test("watch: asks for the token, counts live, masks secrets, and resets a key", async (t) => {
   const url = await serve(t, "--rules", "examples/rules.yaml", "--token", "sesame");
-  const check = (body) => fetch(`${url}/v1/check`, { method: "POST", headers: { Authorization: "Bearer sesame" }, body: JSON.stringify(body) });
+  const check = (body) =>
+    fetch(`${url}/v1/check`, {
+      method: "POST",
+      headers: { Authorization: "Bearer sesame" },
+      body: JSON.stringify(body),
+    });
   const { page, errors } = await open(t, `${url}/#watch`);
   await page.fill("[name=token]", "wrong");
   await page.keyboard.press("Enter");

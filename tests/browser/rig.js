@@ -7,7 +7,10 @@ import { chromium } from "playwright-core";
 export const binary = process.env.RATEWELL_BINARY ?? "target/debug/ratewell";
 
 export async function serve(t, ...flags) {
-  const server = spawn(binary, ["serve", "--listen", "127.0.0.1:0", ...flags], { env: {}, stdio: ["ignore", "ignore", "pipe"] });
+  const server = spawn(binary, ["serve", "--listen", "127.0.0.1:0", ...flags], {
+    env: {},
+    stdio: ["ignore", "ignore", "pipe"],
+  });
   t.after(() => server.kill());
   let output = "";
   return new Promise((resolve, reject) => {
@@ -38,13 +41,24 @@ export function shows(page, selector, hasText) {
 }
 
 export async function fitsEveryScreen(page, name) {
-  for (const [device, width, height] of [["phone", 375, 740], ["desktop", 1200, 720]]) {
+  for (const [device, width, height] of [
+    ["phone", 375, 740],
+    ["desktop", 1200, 720],
+  ]) {
     for (const colorScheme of ["dark", "light"]) {
       await page.setViewportSize({ width, height });
       await page.emulateMedia({ colorScheme });
-      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${name} overflows a ${device}`);
+      assert.ok(
+        await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth),
+        `${name} overflows a ${device}`,
+      );
       const folder = process.env.SCREENSHOTS;
-      if (folder) await page.screenshot({ path: `${folder}/${name}-${device}-${colorScheme}.png`, fullPage: true, animations: "disabled" });
+      if (folder)
+        await page.screenshot({
+          path: `${folder}/${name}-${device}-${colorScheme}.png`,
+          fullPage: true,
+          animations: "disabled",
+        });
     }
   }
 }

@@ -20,4 +20,7 @@ if (!$decision->allowed) {
     http_response_code(429);
     exit("Too many requests.\n");
 }
+if ($decision->failure !== null) {
+    exit("Hello. Ratewell is out of reach, so you were let through.\n");
+}
 echo "Hello. You have $decision->remaining left.\n";

@@ -32,7 +32,7 @@ pub(crate) fn fields<'a, const N: usize>(
             let mut values = [None; N];
             while let Some(Text(name)) = map.next_key()? {
                 let index = self.0.iter().position(|known| *known == name);
-                let index = index.ok_or_else(|| M::Error::custom(unknown("field", &name, self.0)))?;
+                let index = index.ok_or_else(|| M::Error::custom(unknown_field(&name, self.0)))?;
                 if std::mem::replace(&mut values[index], map.next_value()?).is_some() {
                     return Err(M::Error::custom(format_args!("field \"{name}\" is given twice")));
                 }
@@ -52,6 +52,15 @@ pub(crate) fn fields<'a, const N: usize>(
             _ => format!("malformed JSON: {message}"),
         }
     })
+}
+
+fn unknown_field(name: &str, known: &[&str]) -> String {
+    match known.contains(&"limit") && crate::limit_spec::LimitSpec::FIELDS.contains(&name) {
+        true => format!(
+            "unknown field \"{name}\"; it goes inside limit, as in {{\"limit\": {{\"rate\": \"1/s\", \"{name}\": ...}}}}"
+        ),
+        false => unknown("field", name, known),
+    }
 }
 
 /// All of an object's fields, unparsed.

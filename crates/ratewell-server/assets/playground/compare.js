@@ -56,20 +56,37 @@ function binned(times, duration) {
  */
 function lane(run, { limit, period_us: period, duration_us: duration }, tallest) {
   const counts = `${run.admitted_us.length} admitted, ${run.denied_us.length} denied`;
-  const chart = shape("svg", { class: "chart", viewBox: `0 0 ${BINS} 100`, preserveAspectRatio: "none", role: "img", "aria-label": counts });
+  const chart = shape("svg", {
+    class: "chart",
+    viewBox: `0 0 ${BINS} 100`,
+    preserveAspectRatio: "none",
+    role: "img",
+    "aria-label": counts,
+  });
   const [start, width] = [run.worst_span_start_us, period].map((time) => (time * BINS) / duration);
   chart.append(shape("rect", { class: "span", x: start, y: 1, width, height: 98 }));
   for (const [kind, times] of Object.entries({ admitted: run.admitted_us, denied: run.denied_us })) {
     binned(times, duration).forEach((count, bin) => {
       const height = Math.max(4, (46 * count) / tallest);
-      if (count) chart.append(shape("rect", { class: kind, x: bin + 0.12, width: 0.76, y: kind === "denied" ? 50 : 50 - height, height }));
+      if (count)
+        chart.append(
+          shape("rect", { class: kind, x: bin + 0.12, width: 0.76, y: kind === "denied" ? 50 : 50 - height, height }),
+        );
     });
   }
   chart.append(shape("line", { x1: 0, x2: BINS, y1: 50, y2: 50 }));
 
   const over = run.worst_span > limit;
-  const worst = element(over ? "b.bad" : "b.good", `${run.worst_span}${over ? ` (${run.worst_span - limit} over)` : ""}`);
-  const about = element("div", element("h2", titled(run.algorithm)), element("p.hint", counts), element("p.hint", "Worst span ", worst));
+  const worst = element(
+    over ? "b.bad" : "b.good",
+    `${run.worst_span}${over ? ` (${run.worst_span - limit} over)` : ""}`,
+  );
+  const about = element(
+    "div",
+    element("h2", titled(run.algorithm)),
+    element("p.hint", counts),
+    element("p.hint", "Worst span ", worst),
+  );
   return element("div.lane", about, chart);
 }
 
@@ -84,10 +101,17 @@ export async function showComparison() {
   if (thisCall !== latestCall) return;
   showProblem();
   const { algorithms, duration_us: duration } = comparison;
-  const tallest = Math.max(...algorithms.flatMap((run) => [run.admitted_us, run.denied_us].flatMap((times) => binned(times, duration))));
-  const ticks = Array.from({ length: duration / comparison.period_us + 1 }, (_, nth) => element("span", `${nth * period} s`));
+  const tallest = Math.max(
+    ...algorithms.flatMap((run) => [run.admitted_us, run.denied_us].flatMap((times) => binned(times, duration))),
+  );
+  const ticks = Array.from({ length: duration / comparison.period_us + 1 }, (_, nth) =>
+    element("span", `${nth * period} s`),
+  );
   byId("story").textContent = STORIES[scenario];
-  byId("lanes").replaceChildren(...algorithms.map((run) => lane(run, comparison, tallest)), element("div.lane", element("div.axis", ...ticks)));
+  byId("lanes").replaceChildren(
+    ...algorithms.map((run) => lane(run, comparison, tallest)),
+    element("div.lane", element("div.axis", ...ticks)),
+  );
 }
 
 form.addEventListener("input", () => showComparison().catch(showProblem));

@@ -6,7 +6,11 @@ import { byId, field, formById, showProblem } from "./dom.js";
 import { showBucket } from "./try.js";
 import { showRules } from "./watch.js";
 
-const views = new Map([["try", showBucket], ["compare", showComparison], ["watch", showRules]]);
+const views = new Map([
+  ["try", showBucket],
+  ["compare", showComparison],
+  ["watch", showRules],
+]);
 const login = formById("login");
 
 function route() {

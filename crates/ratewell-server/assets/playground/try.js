@@ -33,8 +33,12 @@ let latestCall = 0;
 /** @returns {{key: string, limit: object, cost: number}} */
 function request() {
   const [algorithm, key] = ["algorithm", "key"].map((name) => field(settings, name).value);
-  const [burst, refill, interval, cost] = ["capacity", "refill", "interval", "cost"].map((name) => field(settings, name).valueAsNumber);
-  const shape = algorithm.endsWith("bucket") ? { rate: `${refill}/${interval}s`, burst } : { rate: `${burst}/${interval}s` };
+  const [burst, refill, interval, cost] = ["capacity", "refill", "interval", "cost"].map(
+    (name) => field(settings, name).valueAsNumber,
+  );
+  const shape = algorithm.endsWith("bucket")
+    ? { rate: `${refill}/${interval}s`, burst }
+    : { rate: `${burst}/${interval}s` };
   return { key, limit: { name: "playground", algorithm, ...shape }, cost };
 }
 
@@ -73,11 +77,17 @@ async function send() {
   if (!reply) return;
   const { allowed, remaining, retry_after_ms: retry, degraded } = reply.body;
   const [tone, sign] = allowed ? ["good", "✓"] : ["bad", "✕"];
-  const denial = retry === null ? "The cost is above the capacity, so no wait helps." : `It was told to wait ${seconds(retry)}.`;
+  const denial =
+    retry === null ? "The cost is above the capacity, so no wait helps." : `It was told to wait ${seconds(retry)}.`;
   const outcome = allowed ? `${remaining} left.` : denial;
   const verdict = byId("verdict");
   verdict.className = `verdict ${tone}`;
-  verdict.replaceChildren(element(`b.${tone}`, `${sign} ${allowed ? "Allowed" : "Denied"}`), " for ", element("code", key), `. ${outcome}`);
+  verdict.replaceChildren(
+    element(`b.${tone}`, `${sign} ${allowed ? "Allowed" : "Denied"}`),
+    " for ",
+    element("code", key),
+    `. ${outcome}`,
+  );
   if (degraded) verdict.append(" The store is down, so the failure policy answered.");
 
   const history = byId("history");
@@ -98,7 +108,9 @@ export async function showBucket() {
   const algorithm = field(settings, "algorithm").value;
   field(settings, "refill").disabled = !algorithm.endsWith("bucket");
   byId("about").textContent = ABOUT[algorithm];
-  const body = JSON.stringify(request(), null, 1).replace(/\n {2}|\n (?=})/g, " ").replaceAll("'", "'\\''");
+  const body = JSON.stringify(request(), null, 1)
+    .replace(/\n {2}|\n (?=})/g, " ")
+    .replaceAll("'", "'\\''");
   const token = needsToken() ? '  -H "Authorization: Bearer $RATEWELL_TOKEN" \\\n' : "";
   byId("curl").textContent = `curl -i \\\n  ${new URL("v1/check", location.href)} \\\n${token}  -d '${body}'`;
   drawTotals();

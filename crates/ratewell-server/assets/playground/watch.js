@@ -54,12 +54,20 @@ function card(rule) {
   const denials = shadow ? fact("Would be denied", rule.shadow_denied, "bad") : fact("Denied", rule.denied, "bad");
   const about = element(
     "div.stack",
-    element("div", element("h2", rule.name, shadow ? element("span.tag", "shadow") : ""), element("p.hint", scope),
-      element("p.hint", `${limits} · by ${rule.key.join(" and ") || "one global key"}${overrides}`)),
+    element(
+      "div",
+      element("h2", rule.name, shadow ? element("span.tag", "shadow") : ""),
+      element("p.hint", scope),
+      element("p.hint", `${limits} · by ${rule.key.join(" and ") || "one global key"}${overrides}`),
+    ),
     element("div.facts", fact("Allowed", rule.allowed, "good"), denials),
   );
-  const keys = rule.most_denied.slice(0, 5).map(({ key, denials }) => [element("code", key), denials.toLocaleString("en")]);
-  const mostDenied = keys.length ? table(["Most denied", "Denials"], keys) : element("p.hint", "No key has been denied.");
+  const keys = rule.most_denied
+    .slice(0, 5)
+    .map(({ key, denials }) => [element("code", key), denials.toLocaleString("en")]);
+  const mostDenied = keys.length
+    ? table(["Most denied", "Denials"], keys)
+    : element("p.hint", "No key has been denied.");
   return element("article.card", element("div.pair", about, element("div", mostDenied)));
 }
 
@@ -89,8 +97,13 @@ export async function showRules() {
     fact("Inline limits denied", inline.denied),
   );
   const cards = status.rules.slice(0, MOST_RULES_DRAWN).map(card);
-  if (status.rules.length > cards.length) cards.push(element("p.hint", `/v1/rules lists all ${status.rules.length} rules.`));
-  const none = element("div.card", element("h2", "No rules are loaded"), element("p.hint", "Start the server with ", element("code", "--rules FILE"), " to watch them here."));
+  if (status.rules.length > cards.length)
+    cards.push(element("p.hint", `/v1/rules lists all ${status.rules.length} rules.`));
+  const none = element(
+    "div.card",
+    element("h2", "No rules are loaded"),
+    element("p.hint", "Start the server with ", element("code", "--rules FILE"), " to watch them here."),
+  );
   byId("rules").replaceChildren(...(cards.length ? cards : [none]));
 
   const [before, now] = [rules, status.rules].map((list) => JSON.stringify(list.map(({ name, key }) => [name, key])));
@@ -107,12 +120,18 @@ async function lookUp(operation) {
   const key = [...byId("parts").querySelectorAll("input")].map((input) => input.value);
   /** @type {Decision} */
   const { results = [] } = await call(`v1/${operation}`, { checks: [{ rule: field(lookup, "rule").value, key }] });
-  const rows = results.map(({ name = "", remaining, limit, reset_after_ms: reset }) => [name, `${remaining} of ${limit}`, seconds(reset)]);
+  const rows = results.map(({ name = "", remaining, limit, reset_after_ms: reset }) => [
+    name,
+    `${remaining} of ${limit}`,
+    seconds(reset),
+  ]);
   byId("found").replaceChildren(table([operation === "reset" ? "Limit, now reset" : "Limit", "Left", "Full in"], rows));
 }
 
 field(lookup, "rule").addEventListener("change", drawParts);
 lookup.addEventListener("submit", ({ submitter }) => {
-  lookUp(submitter?.getAttribute("value") ?? "peek").catch((error) => byId("found").replaceChildren(element("p.problem", error.message)));
+  lookUp(submitter?.getAttribute("value") ?? "peek").catch((error) =>
+    byId("found").replaceChildren(element("p.problem", error.message)),
+  );
 });
 whileShown("watch-view", 1000, showRules);

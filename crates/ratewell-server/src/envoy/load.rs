@@ -8,7 +8,7 @@ use super::rate_limit::Written;
 use super::{Descriptor, Domain, Domains, Level, RateLimit};
 use crate::config::Source;
 use crate::engine::{Mode, Origin, hex_digest};
-use crate::text::{quoted, unknown};
+use crate::text::quoted;
 use crate::yaml::{self, Fault, Faults, Node, Read, Value, optional};
 
 const MAX_LIMITS: usize = 100_000;
@@ -51,7 +51,7 @@ pub(super) fn fields<'a, const N: usize>(
                     key.fault(format_args!("{name} means nothing in {what}, and is ignored; check its indentation")),
                 );
             }
-            None => return Err(key.fault(unknown("field", name, names))),
+            None => return Err(key.fault(yaml::unknown_field(name, names))),
         }
     }
     Ok(values)

@@ -44,6 +44,7 @@ enum Dialect {
 }
 
 impl Front for Gateway {
+    type Stream = super::scrub::Scrubbed;
     type Body = tonic::body::Body;
 
     fn configure(protocols: &mut auto::Builder<TokioExecutor>) {

@@ -10,7 +10,8 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::server::graceful::GracefulShutdown;
-use tokio::net::TcpListener;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 
 pub(crate) type Request = http::Request<Incoming>;
@@ -25,6 +26,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 
 /// What answers the requests on one listener.
 pub(crate) trait Front: Send + Sync + 'static {
+    type Stream: From<TcpStream> + AsyncRead + AsyncWrite + Unpin + Send + 'static;
     type Body: Body<Data: Send, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static;
 
     /// Sets the protocols' limits.
@@ -57,7 +59,8 @@ pub(crate) async fn serve<F: Front>(listener: TcpListener, front: &'static F, mu
         };
         let _only_slower_without = stream.set_nodelay(true);
         let service = service_fn(move |request| async move { Ok::<_, Infallible>(front.answer(request, peer).await) });
-        let connection = connections.watch(protocols.serve_connection(TokioIo::new(stream), service).into_owned());
+        let connection =
+            connections.watch(protocols.serve_connection(TokioIo::new(F::Stream::from(stream)), service).into_owned());
         tokio::spawn(async move {
             if let Err(error) = connection.await {
                 tracing::debug!(%peer, %error, "connection failed");

@@ -6,3 +6,4 @@ pub(crate) mod gateway;
 pub(crate) mod listener;
 pub(crate) mod playground;
 mod response;
+mod scrub;

@@ -8,11 +8,14 @@ use ratewell::http::ClientAddresses;
 
 use super::callers::{CallerIds, Callers};
 use super::read::{Format, Reader};
-use crate::rules::{Client, Need, RuleSet, Visit};
+use crate::rules::{Client, Need, OnMissing, RuleSet, Visit};
 use crate::text::counted;
 
 /// The most requests that wait in one log's reorder window. Past it, the oldest is decided early.
 const MAX_WAITING: usize = 1_000_000;
+
+/// A time this far ahead moves the window only once the next line agrees, so that one bad stamp spoils no other.
+const LEAP: u64 = 86_400_000_000;
 
 /// Ordered by time, and then as in the file.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +35,7 @@ pub(super) struct Source<'a> {
     keys_may_be_addresses: bool,
     window: u64,
     newest: u64,
+    previous: u64,
     released: u64,
     ended: bool,
     /// Most lines come in order, and these need no heap.
@@ -52,6 +56,7 @@ impl<'a> Source<'a> {
             keys_may_be_addresses,
             window,
             newest: 0,
+            previous: u64::MAX,
             released: 0,
             ended: false,
             in_order,
@@ -77,16 +82,20 @@ impl<'a> Source<'a> {
                 return Ok(oldest);
             }
             match self.read(callers)? {
+                Some(request) => self.enqueue(request),
                 None => self.ended = true,
-                Some(request) if request.time >= self.newest => {
-                    self.newest = request.time;
-                    self.in_order.push_back(request);
-                }
-                Some(request) => {
-                    self.late += u64::from(request.time + self.window < self.newest || request.time < self.released);
-                    self.stragglers.push(Reverse(request));
-                }
             }
+        }
+    }
+
+    fn enqueue(&mut self, request: Request) {
+        self.late += u64::from(request.time + self.window < self.newest || request.time < self.released);
+        let previous = std::mem::replace(&mut self.previous, request.time);
+        let is_leap = request.time > self.newest + self.window + LEAP;
+        self.newest = self.newest.max(if is_leap { request.time.min(previous) } else { request.time });
+        match self.in_order.back().is_none_or(|last| last.time <= request.time) {
+            true => self.in_order.push_back(request),
+            false => self.stragglers.push(Reverse(request)),
         }
     }
 
@@ -145,8 +154,14 @@ impl<'a> Source<'a> {
         };
         for rule in self.rules.rules.iter().filter(|_| account.requests > 0) {
             for need in rule.needs().iter().filter(|need| !has(need)) {
-                let rule = &rule.origin.name;
-                warnings.push(format!("rule \"{rule}\" needs {need}, which no line of {name} has; its figures are those of requests that lack it"));
+                let effect = match (rule.matches_on(need), rule.keying.on_missing) {
+                    (true, _) => "it matched none of them",
+                    (false, OnMissing::Ip) => "the client stood in for it",
+                    (false, OnMissing::Skip) => "it skipped them",
+                    (false, OnMissing::Deny) => "it denied them",
+                };
+                warnings
+                    .push(format!("rule \"{}\" needs {need}, which no line of {name} has; {effect}", rule.origin.name));
             }
         }
         warnings

@@ -2,7 +2,6 @@
 
 use http::HeaderName;
 
-use super::path::Reading;
 use super::pattern::{Params, Pattern};
 use super::visit::{Visit, bare_host};
 use crate::text::{quoted, unknown};
@@ -48,8 +47,8 @@ impl Conditions {
         })
     }
 
-    /// What the path's `{name}`s stand for, if the visit matches.
-    pub(super) fn matches<'a>(&'a self, visit: &Visit, readings: &'a [Reading]) -> Option<Params<'a>> {
+    /// Whether everything but the path holds.
+    pub(super) fn admit(&self, visit: &Visit) -> bool {
         let is_method = |own: &String| {
             own.as_bytes().eq_ignore_ascii_case(visit.method)
                 || own == "GET" && visit.method.eq_ignore_ascii_case(b"HEAD")
@@ -64,15 +63,28 @@ impl Conditions {
         let has_header = |(name, values): &(HeaderName, Vec<String>)| {
             visit.header_values(name).any(|sent| values.iter().any(|own| own.as_bytes() == sent))
         };
-        let holds = (self.methods.is_empty() || self.methods.iter().any(is_method))
+        (self.methods.is_empty() || self.methods.iter().any(is_method))
             && (self.hosts.is_empty() || self.hosts.iter().any(is_host))
-            && self.headers.iter().all(has_header);
-        if !holds || self.paths.is_empty() {
-            return holds.then(Params::new);
+            && self.headers.iter().all(has_header)
+    }
+
+    /// What the `{name}`s stand for, if the path matches.
+    pub(super) fn params<'a>(&'a self, path: &'a [u8]) -> Option<Params<'a>> {
+        match self.paths.is_empty() {
+            true => Some(Params::new()),
+            false => self.paths.iter().find_map(|pattern| pattern.matches(path, self.case_sensitive)),
         }
-        readings
-            .iter()
-            .find_map(|path| self.paths.iter().find_map(|pattern| pattern.matches(path, self.case_sensitive)))
+    }
+
+    /// Whether every request that `other` matches evidently matches this too.
+    pub(super) fn cover(&self, other: &Self) -> bool {
+        fn includes<T>(own: &[T], others: &[T], has: impl Fn(&T) -> bool) -> bool {
+            own.is_empty() || !others.is_empty() && others.iter().all(has)
+        }
+        includes(&self.methods, &other.methods, |it| self.methods.contains(it))
+            && includes(&self.hosts, &other.hosts, |it| self.hosts.contains(it))
+            && includes(&self.paths, &other.paths, |it| self.params(it.text.as_bytes()).is_some())
+            && self.headers.iter().all(|header| other.headers.contains(header))
     }
 }
 

@@ -142,8 +142,14 @@ impl Keying {
     }
 
     /// Whether a client can get a fresh allowance by sending another value.
-    pub(super) fn can_be_invented(&self) -> bool {
-        self.parts.iter().any(|part| !matches!(part, Part::Ip | Part::Method | Part::Host))
+    pub(super) fn can_be_invented(&self, conditions: &Conditions) -> bool {
+        self.parts.iter().any(|part| match part {
+            Part::Ip | Part::Method => false,
+            Part::Host => conditions.hosts.is_empty(),
+            // Beside the address, these mean a limit for each resource.
+            Part::Path | Part::Param(_) => !self.parts.contains(&Part::Ip),
+            Part::Header(_) | Part::Query(_) | Part::Cookie(_) => true,
+        })
     }
 
     /// Gives `take` each key that a request counts under; none if the rule skips it.
@@ -165,7 +171,7 @@ impl Keying {
         Ok(())
     }
 
-    /// `path` is the normal form. A browser puts no credentials on a preflight, so that is never refused for lack of them.
+    /// A browser puts no credentials on a preflight, so that is never refused for lack of them.
     fn keys(&self, visit: &Visit, path: &[u8], params: &Params, preflight: bool) -> Result<Keys, Refused> {
         let refused = || {
             let mut key = Key::default();

@@ -70,16 +70,14 @@ fn read_file(root: &Node, faults: &mut Faults, warnings: &mut Vec<Fault>) -> Rea
         let rule = read_rule(node, &mut lines, case_sensitive, &set.addresses, warnings);
         faults.keep(rule).into_iter().for_each(|rule| set.push(rule));
     }
-    if !set.rules.iter().any(|rule| rule.keying.parts == [Part::Ip] && rule.mode == Mode::Enforce) {
-        let exposed = set.rules.iter().filter(|rule| rule.keying.can_be_invented());
-        warnings.extend(exposed.filter_map(|rule| lines.get(&rule.origin.name).map(|at| (rule, at))).map(
-            |(rule, at)| {
-                let name = quoted(&rule.origin.name);
-                at.fault(format_args!(
-                    "clients can invent keys for rule {name}, each with a full allowance; add a rule with key: ip"
-                ))
-            },
-        ));
+    let by_address: Vec<_> =
+        set.rules.iter().filter(|rule| rule.keying.parts == [Part::Ip] && rule.mode == Mode::Enforce).collect();
+    for rule in set.rules.iter().filter(|rule| rule.keying.can_be_invented(&rule.conditions)) {
+        if !by_address.iter().any(|cap| cap.conditions.cover(&rule.conditions)) {
+            let name = &rule.origin.name;
+            let fix = "add a rule with key: ip for the same requests";
+            warnings.push(lines[name].fault(format_args!("clients can invent keys for rule \"{name}\"; {fix}")));
+        }
     }
     Ok(set)
 }

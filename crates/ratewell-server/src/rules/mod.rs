@@ -53,6 +53,22 @@ impl Rule {
         Check { cost: 1, ..self.check(&NOTHING, &self.origin.name, key) }
     }
 
+    /// The backend may read the path in any of the ways that match, so the key of each is charged.
+    fn add_checks<'a>(&'a self, visit: &Visit, readings: &[Reading], preflight: bool, checks: &mut Checks<'a>) {
+        let start = checks.len();
+        for (path, params) in readings.iter().filter_map(|path| Some((path, self.conditions.params(path)?))) {
+            let mut add = |key: &Key| {
+                if !checks[start..].iter().any(|earlier| earlier.key == *key) {
+                    self.checks(key, preflight).for_each(|check| checks.push(check));
+                }
+            };
+            if let Err(Refused(key)) = self.keying.each_key(visit, path, &params, preflight, &mut add) {
+                checks.truncate(start);
+                return checks.push(self.refusal(key));
+            }
+        }
+    }
+
     /// One check for each of the limits that hold for a key.
     pub(crate) fn checks<'a>(&'a self, key: &Key, preflight: bool) -> impl Iterator<Item = Check<'a>> {
         self.limits.of(key).iter().map(move |it| self.check(it.for_request(preflight), &it.label, key.clone()))
@@ -138,12 +154,8 @@ impl RuleSet {
         let readings = path::readings(path::split_target(visit.target).0);
         let candidates = self.candidates(&readings);
         let preflight = is_preflight(visit.method, visit.headers);
-        for rule in candidates.iter().map(|index| &self.rules[*index]) {
-            let Some(params) = rule.conditions.matches(visit, &readings) else { continue };
-            let mut add = |key: &Key| rule.checks(key, preflight).for_each(|check| checks.push(check));
-            if let Err(Refused(key)) = rule.keying.each_key(visit, &readings[0], &params, preflight, &mut add) {
-                checks.push(rule.refusal(key));
-            }
+        for rule in candidates.iter().map(|index| &self.rules[*index]).filter(|rule| rule.conditions.admit(visit)) {
+            rule.add_checks(visit, &readings, preflight, &mut checks);
             // Leaving out an enforced check would be a way round it.
             if checks.len() > MAX_CHECKS {
                 checks.retain(|check| check.mode != Mode::Shadow);

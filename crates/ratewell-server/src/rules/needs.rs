@@ -5,7 +5,7 @@ use std::fmt;
 use http::HeaderName;
 use http::header::COOKIE;
 
-use super::{Part, Rule};
+use super::{Conditions, Part, Rule};
 
 #[derive(PartialEq)]
 pub(crate) enum Need {
@@ -27,16 +27,19 @@ impl fmt::Display for Need {
 }
 
 impl Rule {
+    fn matched_on(&self) -> impl Iterator<Item = Need> {
+        let Conditions { methods, hosts, paths, headers, .. } = &self.conditions;
+        let fields = [(Need::Method, methods.len()), (Need::Host, hosts.len()), (Need::Path, paths.len())];
+        let fields = fields.into_iter().filter(|(_, values)| *values > 0).map(|(need, _)| need);
+        fields.chain(headers.iter().map(|(name, _)| Need::Header(name.clone())))
+    }
+
+    pub(crate) fn matches_on(&self, need: &Need) -> bool {
+        self.matched_on().any(|own| own == *need)
+    }
+
     pub(crate) fn needs(&self) -> Vec<Need> {
-        let conditions = &self.conditions;
-        let matched = [
-            (Need::Method, conditions.methods.len()),
-            (Need::Host, conditions.hosts.len()),
-            (Need::Path, conditions.paths.len()),
-        ];
-        let matched = matched.into_iter().filter(|(_, values)| *values > 0).map(|(need, _)| need);
-        let mut needs: Vec<_> =
-            matched.chain(conditions.headers.iter().map(|(name, _)| Need::Header(name.clone()))).collect();
+        let mut needs: Vec<_> = self.matched_on().collect();
         for part in &self.keying.parts {
             let need = match part {
                 Part::Ip => continue,

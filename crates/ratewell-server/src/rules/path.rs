@@ -1,4 +1,4 @@
-//! Normalises a request's path. Backends differ on `..` and `%2F`, so a path can have several readings.
+//! Normalises a request's path. Backends differ on `..`, `%2F` and `\`, so a path can have several readings.
 
 use std::borrow::Cow;
 
@@ -28,17 +28,24 @@ pub(super) fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     path.split(|byte| *byte == b'/').filter(|segment| !segment.is_empty())
 }
 
-/// The distinct readings of a path. The first is the normal form, which keys use.
+/// The distinct readings of a path. There are up to 12, and the first is the normal form.
 pub(super) fn readings(path: &[u8]) -> SmallVec<[Reading<'_>; 1]> {
     // With no early exit, the compiler does many bytes at a time.
-    let is_odd = |(&byte, &next): (&u8, &u8)| (next == b'%') | (byte == b'/') & ((next == b'/') | (next == b'.'));
+    let is_odd = |(&byte, &next): (&u8, &u8)| {
+        (next == b'%') | (next == b'\\') | (byte == b'/') & ((next == b'/') | (next == b'.'))
+    };
     if path.starts_with(b"/") && !path.iter().zip(&path[1..]).fold(false, |odd, pair| odd | is_odd(pair)) {
         return smallvec![path.strip_suffix(b"/").unwrap_or(path).into()];
     }
     let mut readings = SmallVec::new();
-    for decoded in [decode(path, false), decode(path, true)] {
-        for resolve_dots in [true, false] {
-            let reading = Reading::from(rejoin(&decoded, resolve_dots));
+    let mut spellings = vec![decode(path, false), decode(path, true)];
+    if spellings[0].contains(&b'\\') {
+        let slashed = |path: &Vec<u8>| path.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect();
+        spellings.extend([slashed(&spellings[0]), slashed(&spellings[1])]);
+    }
+    for spelling in spellings {
+        for dots in [Dots::AfterMergingSlashes, Dots::BeforeMergingSlashes, Dots::Kept] {
+            let reading = Reading::from(rejoin(&spelling, dots));
             if !readings.contains(&reading) {
                 readings.push(reading);
             }
@@ -68,19 +75,29 @@ pub(super) fn decode(path: &[u8], slashes_too: bool) -> Vec<u8> {
     decoded
 }
 
-fn rejoin(path: &[u8], resolve_dots: bool) -> Vec<u8> {
-    let mut joined = Vec::with_capacity(path.len() + 1);
-    for segment in segments(path) {
+#[derive(Clone, Copy, PartialEq)]
+enum Dots {
+    /// As nginx does: `/a//..` is `/`.
+    AfterMergingSlashes,
+    /// As RFC 3986 and browsers do: `/a//..` is `/a`.
+    BeforeMergingSlashes,
+    Kept,
+}
+
+fn rejoin(path: &[u8], dots: Dots) -> Vec<u8> {
+    let mut kept = Vec::new();
+    for segment in path.split(|byte| *byte == b'/').filter(|it| !it.is_empty() || dots == Dots::BeforeMergingSlashes) {
         match segment {
-            b"." if resolve_dots => {}
-            b".." if resolve_dots => joined.truncate(joined.iter().rposition(|byte| *byte == b'/').unwrap_or(0)),
-            _ => {
-                joined.push(b'/');
-                joined.extend(segment);
-            }
+            b"." if dots != Dots::Kept => {}
+            b".." if dots != Dots::Kept => _ = kept.pop(),
+            _ => kept.push(segment),
         }
     }
-    joined
+    kept.into_iter()
+        .filter(|segment| !segment.is_empty())
+        .flat_map(|segment| b"/".iter().chain(segment))
+        .copied()
+        .collect()
 }
 
 #[cfg(test)]

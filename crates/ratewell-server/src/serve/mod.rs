@@ -100,7 +100,7 @@ fn bind(flag: &str, address: SocketAddr) -> Result<TcpListener> {
         socket.bind(address)?;
         socket.listen(4_096)
     };
-    listen().with_context(|| format!("cannot listen on {address} ({flag})"))
+    listen().with_context(|| format!("cannot listen on {address} (choose another with {flag})"))
 }
 
 /// What lives until the process ends is borrowed for good, so that no request pays for counting references.

@@ -158,7 +158,9 @@ impl Node {
         match &self.value {
             Value::Map(entries) => Ok(entries),
             Value::Null => Ok(&[]),
-            _ => Err(self.wrong(field, "a map of \"name: value\" entries")),
+            _ => {
+                Err(self.fault(format_args!("{field} must be a map of \"name: value\", with a space after the colon")))
+            }
         }
     }
 
@@ -172,11 +174,21 @@ impl Node {
         let mut values = [None; N];
         for (key, value) in self.entries(what)? {
             let index = key.parsed("a field's name", |name| {
-                names.iter().position(|known| *known == name).ok_or_else(|| unknown("field", name, names))
+                names.iter().position(|known| *known == name).ok_or_else(|| unknown_field(name, names))
             })?;
             values[index] = Some(value);
         }
         Ok(values)
+    }
+}
+
+/// An override that is indented too little looks like a field, and its name may be a secret. So only a name that
+/// could be a misspelt field's is repeated.
+pub(crate) fn unknown_field(name: &str, known: &[&str]) -> String {
+    let letters = name.bytes().filter(|byte| byte.is_ascii_lowercase() || b"_- ".contains(byte)).count();
+    match name.len() <= 24 && letters + 1 >= name.len() {
+        true => unknown("field", name, known),
+        false => format!("unknown field; check its indentation, or write one of: {}", known.join(", ")),
     }
 }
 

@@ -133,6 +133,13 @@ fn descriptors_match_as_upstream_matches_them() {
 }
 
 #[test]
+fn stored_names_never_change() {
+    let redis = Redis::start();
+    Rls::start(&["--store", &redis.url()]).ask(&["user=vip"]);
+    assert_eq!(redis.keys()[0].split_once("}:").unwrap().1, "envoy@7d75b4d85cc10531=fw/365d/clock:global");
+}
+
+#[test]
 fn modes_and_special_limits() {
     on_both_stores(|rls| {
         assert_eq!(

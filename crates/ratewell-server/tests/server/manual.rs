@@ -28,7 +28,8 @@ fn the_readmes_commands_run() {
         let line = line
             .replace("redis://127.0.0.1", &redis.url())
             .replace("127.0.0.1:8081", "127.0.0.1:0")
-            .replace("127.0.0.1:8090", "127.0.0.1:0");
+            .replace("127.0.0.1:8090", "127.0.0.1:0")
+            .replace("127.0.0.1:8091", "127.0.0.1:0");
         let args = line.strip_prefix("cargo run --release -- ").or(line.strip_prefix("ratewell "));
         let mut command = match args.map(|args| args.split_whitespace().collect::<Vec<_>>()) {
             Some(args) if args[0] == "serve" => {

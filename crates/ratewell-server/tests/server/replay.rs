@@ -71,6 +71,9 @@ fn lines_and_files_are_put_in_time_order() {
     );
     assert_eq!(merged.column("allowed"), json!([true, false, true, true]));
 
+    let stray = replay(&[b"time,key\n1000,a\n999000000,a\n1001,a\n1003,a\n1002,a"], "0 --limit 1/s --decisions");
+    assert_eq!((stray.column("line"), &*stray.err), (json!([2, 4, 6, 5, 3]), ""));
+
     let late = log(&[0, 200, 400, 100]);
     let figures = |flags: &str| {
         ["late", "denied"]
@@ -82,7 +85,7 @@ fn lines_and_files_are_put_in_time_order() {
 #[test]
 fn every_format_reaches_the_same_rules() {
     let rules = b"trusted_proxies: 10.0.0.1\nrules: [{name: a, match: {method: POST, path: /login}, key: [ip, header:user-agent], limit: 9/d}]";
-    let lines = r#"203.0.113.7 - a b [25/Dec/2026:12:30:01 +0330] "POST //%6cogin?a=\x22 HTTP/1.1" 200 - "-" "c\"d" rt=0.1
+    let lines = r#"203.0.113.7 - a\" b [25/Dec/2026:12:30:01 +0330] "POST //%6cogin?a=\x22 HTTP/1.1" 200 - "-" "c\"d" rt=0.1
 web-1  | a.test:443 10.0.0.1 - - [25/Dec/2026:09:00:02 +0000] "POST /login HTTP/2.0" 200 3 "-" "c\x22d" "1.1.1.1, 203.0.113.7"
 caddy  | {"ts":1798189203.5,"logger":"http.log.access","request":{"remote_ip":"::1","client_ip":"203.0.113.7","method":"POST","uri":"/login","headers":{"User-Agent":["c\"d"]}}}
 {"ClientAddr":"203.0.113.7:4000","RequestMethod":"POST","RequestPath":"/login?a\u0026b","request_User-Agent":"c\"d","time":"2026-12-25T09:00:04Z"}
@@ -99,7 +102,7 @@ fn event_files_give_the_same_decisions_however_they_are_saved() {
         clean.replace(',', ";").replace(".5", ",5").replace('\n', "\r").into(),
         format!("\u{feff}{}", clean.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
         format!("Usage, \"December\n\n{}", clean.replace("time,key,cost", " Time , KEY,Cost ").replace("1\n", "1\n,,\n\n")).into(),
-        "note,cost,key,timestamp\n\"x,\ny\",2.0,a,2026-12-25 09:00\n,1,\"a\",1798189200500\n,1, b c ,25.12.2026 09:00:01\n,3,a,25/Dec/2026:10:01:00 +0100".into(),
+        "note,cost,key,timestamp\n\"x,\ny\",2.0E+00,a,2026-12-25 09:00\n,1,\"a\",1798189200500\n,1, b c ,25.12.2026 09:00:01\n,3,a,25/Dec/2026:10:01:00 +0100".into(),
         clean.replace("b c", "\u{1}").bytes().map(|byte| if byte == 1 { 0xe9 } else { byte }).collect(),
         gzip(clean.as_bytes()),
         clean.replace("1798189201", "time,key,cost\n1798189201").into(),

@@ -13,8 +13,17 @@ fn no_spelling_of_a_path_gets_round_a_rule() {
   - {name: api, match: {method: [get], path: [/api/**, "/v2/*/x"]}, limit: 100/d}
   - {name: exact, match: {path: /Exact, case_sensitive: true}, limit: 100/d}"#,
     );
-    let logins =
-        ["/login", "/LOGIN/", "//a/../%6cogin?x=1", "/./login/.", "/a%2F..%2Flogin", "http://x/login", "/../login#a"];
+    let logins = [
+        "/login",
+        "/LOGIN/",
+        "//a/../%6cogin?x=1",
+        "/./login/.",
+        "/a%2F..%2Flogin",
+        "http://x/login",
+        "/../login#a",
+        "/login//..",
+        "/x\\..\\login",
+    ];
     for (target, left) in logins.into_iter().zip((0..100).rev()) {
         assert_eq!(ruled.left(&format!("POST {target}"), &[]), Some(left), "{target}");
     }
@@ -25,6 +34,26 @@ fn no_spelling_of_a_path_gets_round_a_rule() {
         ["GET /login", "POST /login2", "POST /login/x", "GET /apiary", "GET /v2/x", "GET /exact", "POST /?/login"]
     {
         assert_eq!(ruled.left(request, &[]), None, "{request}");
+    }
+}
+
+#[test]
+fn no_spelling_of_a_path_gives_a_fresh_key() {
+    for key in ["path", "param:id"] {
+        let ruled =
+            Ruled::start(&format!("rules: [{{name: a, match: {{path: '/p/{{id}}/x'}}, key: '{key}', limit: 9/d}}]"));
+        let left = ["/p/7/x", "/p/a%2F..%2F7/x", "/p/b%2F..%2F7/x", "/p/c\\..\\7/x"]
+            .map(|it| ruled.left(&format!("GET {it}"), &[]));
+        assert_eq!(left, [8, 7, 6, 5].map(Some), "{key}");
+    }
+}
+
+#[test]
+fn a_control_byte_hides_no_header() {
+    let ruled = Ruled::start("rules: [{name: a, key: [ip, cookie:sid], on_missing_key: skip, limit: 9/d}]");
+    for (junk, left) in ["", "\x01", "\x7f", "\x0b"].into_iter().zip((0..9).rev()) {
+        let headers = [format!("Cookie: sid=a; x={junk}"), format!("X-Forwarded-For: {junk}, 203.0.113.7")];
+        assert_eq!(ruled.left("GET /", &[&headers[0], &headers[1]]), Some(left));
     }
 }
 
@@ -176,7 +205,11 @@ fn a_rule_has_one_scope_on_both_stores_and_secrets_stay_secret() {
                 .contains("hunter")
         );
     }
-    assert_eq!(redis.keys().len(), 1);
+    // Stored names must never change. The hash is of "s:hunter2".
+    assert_eq!(
+        redis.keys().iter().map(|it| it.split_once("}:").unwrap().1).collect::<Vec<_>>(),
+        ["rule@a=lb/1h#fa07865522445e245dbcfcf5b8162141"]
+    );
 }
 
 #[test]

@@ -92,3 +92,22 @@ fn runaway_files_are_refused() {
     }
     assert!(!validate("[".repeat(100_000)).0);
 }
+
+#[test]
+fn an_address_rule_helps_only_where_it_applies() {
+    let warns = |path: &str| {
+        let rules = "rules:\n- {name: a, key: header:k, match: {path: /api/v1/**}, limit: 1/s}";
+        validate(format!("{rules}\n- {{name: b, match: {{path: {path}}}, limit: 1/s}}")).1.contains("invent")
+    };
+    assert_eq!(["/login", "/api/**"].map(warns), [true, false]);
+}
+
+#[test]
+fn no_message_repeats_a_secret() {
+    let mistakes =
+        ["overrides:\n    sk_SECRET1:5/s", "overrides:\n  sk_SECRET1: 5/s", "match: {header: 'authorization: SECRET'}"];
+    for mistake in mistakes {
+        let (valid, said) = validate(format!("rules:\n- name: a\n  limit: 1/s\n  {mistake}"));
+        assert!(!valid && !said.contains("SECRET"), "{said}");
+    }
+}

@@ -26,8 +26,7 @@ local readings, last_expiry, last_lifetime = {}, nil, nil
 -- Milliseconds until a time, rounded up, as text. Formatting is slow, and new keys of one limit all expire together.
 local function lifetime(expires)
   if expires ~= last_expiry then
-    local micros = expires - now + 999
-    last_expiry, last_lifetime = expires, format('%d', (micros - micros % 1000) / 1000 + spare_life)
+    last_expiry, last_lifetime = expires, format('%d', (expires - now + 999) / 1000 + spare_life)
   end
   return last_lifetime
 end
@@ -69,6 +68,7 @@ end
 -- The result takes a packed state, and gives the number admitted and, on a change, the new state, its expiry, and
 -- whether the old state had that expiry too.
 local function packed(op, grain, expiry, apply)
+  local only_looks = op == LOOK or op == RESET
   return function(state, times)
     local t, changed, expires, stamp, a, b, c = now
     if state ~= EMPTY then
@@ -82,7 +82,7 @@ local function packed(op, grain, expiry, apply)
         if back > 0 then changed, stamp = pack(STATE, t, a, b, c), t end
       end
     end
-    if op == LOOK or op == RESET then return 1, changed, expires end
+    if only_looks then return 1, changed, expires end
     local admitted, new_expires
     admitted, new_expires, stamp, a, b, c = apply(t, times, stamp, a, b, c)
     if not new_expires then return admitted, changed, expires end

@@ -145,3 +145,17 @@ async fn a_stalled_migration_stops_no_request() {
     let figures: Vec<_> = answer.results().iter().map(|it| (it.remaining(), it.is_degraded())).collect();
     assert_eq!(figures, [(3, false), (5, false), (6, false)]);
 }
+
+#[tokio::test]
+async fn a_shadow_item_on_a_dead_master_denies_nothing() {
+    let (mut cluster, limit) = (Cluster::start(), daily(5));
+    let store = connect(&cluster.url()).await.with_failure_policy(FailurePolicy::Deny);
+    store.check(&limit, "live").await.unwrap();
+    cluster.nodes.retain(|node| !node.keys().is_empty());
+    let keys: Vec<_> = (0..20).map(|nth| nth.to_string()).collect();
+    let answer =
+        store.check_all(keys.iter().map(|key| limit.on(key).shadow()).chain([limit.on("live")])).await.unwrap();
+    let summary = answer.summary();
+    assert_eq!((summary.is_allowed(), summary.is_degraded(), summary.remaining()), (true, false, 3));
+    assert!(answer.results().iter().any(|result| result.is_degraded()));
+}

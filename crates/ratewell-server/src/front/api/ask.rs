@@ -108,7 +108,9 @@ impl<'a> Ask<'a> {
             }
             (None, Some(name)) => {
                 let name = json::string("rule", name)?;
-                let unknown = || Problem::new(StatusCode::NOT_FOUND, format!("no rule is named {}", quoted(&name)));
+                let hint = if rules.rules.is_empty() { "none is loaded, see --rules" } else { "/v1/rules lists them" };
+                let unknown =
+                    || Problem::new(StatusCode::NOT_FOUND, format!("no rule is named {}; {hint}", quoted(&name)));
                 let rule = rules.named(&name).ok_or_else(unknown)?;
                 let given = key.map(key_parts).transpose()?.unwrap_or_default();
                 if rules.exempts(rule, &given) {

@@ -26,6 +26,9 @@ impl InlineLimit {
             if let Some(known) = remembered.get(json.get()) {
                 return Ok(known.clone());
             }
+            if json.get().starts_with('[') {
+                return Err("limit must be one limit; for several, use checks".into());
+            }
             let spec = LimitSpec::from_json(json).map_err(|why| Problem::from(why).within("limit"))?;
             let limit = spec.builder().build().map_err(|error| Problem::from(error).within("limit"))?;
             let parsed = Arc::new(Self { rate: limit.rate().to_string(), limit });

@@ -38,6 +38,7 @@ pub(crate) struct Api {
 }
 
 impl Front for Api {
+    type Stream = tokio::net::TcpStream;
     type Body = Full<Bytes>;
 
     fn configure(protocols: &mut auto::Builder<TokioExecutor>) {
@@ -49,6 +50,11 @@ impl Front for Api {
     }
 }
 
+fn no_route(path: &str) -> String {
+    let hint = if path.starts_with("/v1/forward-auth") { "gateways use --gateway-listen" } else { "see /openapi.json" };
+    format!("no route {}; {hint}", quoted(path))
+}
+
 impl Api {
     async fn route(&self, request: Request) -> Result<Response, Problem> {
         let path = request.uri().path();
@@ -56,7 +62,7 @@ impl Api {
         if !route.is_some_and(Route::is_public) {
             self.access.admit(&request)?;
         }
-        let route = route.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("no route {}", quoted(path))))?;
+        let route = route.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, no_route(path)))?;
         match (route.takes_post(), request.method()) {
             (true, &Method::POST) | (false, &Method::GET | &Method::HEAD) => {}
             (true, _) => return Err(Problem::wrong_method("POST")),

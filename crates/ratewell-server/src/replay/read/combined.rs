@@ -12,11 +12,10 @@ const CUT_SHORT: Unread = Unread::Skip(Cow::Borrowed("it is cut short"));
 const UNKNOWN: Unread = Unread::Skip(Cow::Borrowed("it is in no known format"));
 
 pub(super) fn parse<'a>(line: &'a [u8], context: &mut Context) -> Result<Record<'a>, Unread> {
-    // A user's name can hold anything but a bare quote, so the request's quote is the first.
     let quote =
         memchr(b'"', line).ok_or_else(|| if memmem::find(line, b" - [").is_some() { CUT_SHORT } else { UNKNOWN })?;
-    let quote =
-        if line[quote..].starts_with(b"\"\" [") { memmem::find(line, b"] \"").ok_or(UNKNOWN)? + 2 } else { quote };
+    // The first quote is nearly always the request's, but a user's name can have one too.
+    let quote = if line[..quote].ends_with(b"] ") { quote } else { memmem::find(line, b"] \"").ok_or(UNKNOWN)? + 2 };
     let head = line[..quote].trim_ascii_end().strip_suffix(b"]").ok_or(UNKNOWN)?;
     let bracket = memchr::memrchr(b'[', head).ok_or(UNKNOWN)?;
     let mut words = head[..bracket].split(|byte| *byte == b' ').filter(|word| !word.is_empty());

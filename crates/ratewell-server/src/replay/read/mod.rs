@@ -97,10 +97,7 @@ fn event<'a>(
     context: &mut Context,
 ) -> Result<Record<'a>, Unread> {
     let text = std::str::from_utf8(cost).unwrap_or("?").trim();
-    // 5.0 is five, but 5.000 may be five thousand.
-    let whole =
-        text.split_once(['.', ',']).filter(|(_, zeros)| matches!(*zeros, "0" | "00")).map_or(text, |(whole, _)| whole);
-    let units = whole.parse().ok().filter(|units| *units <= MAX_UNITS);
+    let units = text.parse().ok().or_else(|| spreadsheet_number(text)).filter(|units| *units <= MAX_UNITS);
     if units.is_none() && !text.is_empty() {
         return Err(Unread::Skip(
             format!("its cost \"{}\" is no whole number from 0 to {MAX_UNITS}", printable(cost, 20)).into(),
@@ -108,6 +105,14 @@ fn event<'a>(
     }
     let [method, host, target] = Default::default();
     Ok(Record { format, time: context.times.parse(time)?, client: key, method, host, target, cost: units })
+}
+
+/// A whole number written as `5.0`, `5,00`, `1 200` or `1.2E+03`. `5.000` may be five or five thousand, and is refused.
+fn spreadsheet_number(text: &str) -> Option<u64> {
+    let text = text.replace(',', ".").replace(char::is_whitespace, "");
+    let is_ambiguous =
+        text.split_once('.').is_some_and(|(_, rest)| rest.len() == 3 && rest.bytes().all(|it| it.is_ascii_digit()));
+    text.parse::<f64>().ok().filter(|it| !is_ambiguous && *it >= 0.0 && it.fract() == 0.0).map(|it| it as u64)
 }
 
 /// What came of reading one file.
@@ -233,10 +238,8 @@ impl Reader {
 
 fn unreadable(account: &Account, first_line: &str) -> anyhow::Error {
     let SkippedLine { line, reason } = &account.skipped_lines[0];
-    anyhow!(
-        "{} has no readable line (line {line}: {reason})\nits first line is: {first_line}\nthe formats known are {KNOWN_FORMATS}",
-        account.name
-    )
+    let cause = format!("{} has no readable line (line {line}: {reason})", account.name);
+    anyhow!("{cause}. Its first line is \"{first_line}\". The formats known are {KNOWN_FORMATS}")
 }
 
 /// Docker Compose starts each line with `NAME  | `.

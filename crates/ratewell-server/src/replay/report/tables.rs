@@ -45,7 +45,11 @@ impl RuleReport {
 
     pub(super) fn advice(&self) -> String {
         let limits: Vec<_> = self.limits.iter().map(|it| format!("{}/{}", it.peak_use.p99_9, it.period)).collect();
-        format!("A sliding log of {} would spare 99.9% of these keys.", limits.join(" and "))
+        match self.keys < 1_000 {
+            // With so few keys, the 99.9th percentile is the busiest one, which may be the very abuser.
+            true => format!("Its busiest key peaked at {}.", limits.join(" and ")),
+            false => format!("A sliding log of {} would spare 99.9% of these keys.", limits.join(" and ")),
+        }
     }
 
     pub(super) fn tables(&self) -> Vec<Table> {
