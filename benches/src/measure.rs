@@ -41,9 +41,11 @@ pub(crate) fn ratewell(cores: &str) -> Command {
 
 /// Pins every thread of a process, and those that it starts later.
 pub(crate) fn pin(process: u32, cores: &str) {
-    let output =
-        Command::new(testkit::program("taskset")).args(["-acp", cores, &process.to_string()]).output().unwrap();
-    assert!(output.status.success(), "cannot pin to cores {cores}: the benchmark needs cores 0 and 1");
+    let mut taskset = Command::new(testkit::program("taskset"));
+    taskset.args(["-acp", cores, &process.to_string()]);
+    // It fails if a thread ends while it goes through them.
+    let pinned = (0..3).any(|_| taskset.output().unwrap().status.success());
+    assert!(pinned, "cannot pin to cores {cores}: the benchmark needs cores 0 and 1");
 }
 
 /// The value below which this share of the values falls.
