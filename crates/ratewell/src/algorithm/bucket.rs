@@ -17,6 +17,8 @@ pub(crate) struct Bucket {
     burst: u64,
     full: u128,
     ceiling: u128,
+    /// Whether every level up to `full` fits 64 bits, with room to add as much again.
+    is_small: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -47,7 +49,7 @@ impl Bucket {
                 "burst {burst} must refill within 100 years, which {rate} does not do"
             )));
         }
-        Ok(Self { tick, drain, drops_per_unit, burst, full, ceiling })
+        Ok(Self { tick, drain, drops_per_unit, burst, full, ceiling, is_small: full < 1 << 62 })
     }
 
     /// How long an empty token bucket, or a full leaky one, takes to offer its whole burst again.
@@ -127,9 +129,21 @@ impl Meter for Bucket {
         *level = self.level((drops + product(cost, self.drops_per_unit)).min(self.ceiling), anchor);
     }
 
+    /// The same as the general steps, in 64 bits, for a state that is neither ahead of the clock nor in debt.
     #[inline(always)]
-    fn wait_after_charge(&self, level: &Level, now: u64) -> u64 {
-        level.clears_at - now
+    fn quick_check(&self, level: &mut Level, now: u64, cost: u64) -> Option<(u64, u64)> {
+        let (drops, anchor) = if now >= level.clears_at { (0, now) } else { (level.drops, level.anchor) };
+        if !self.is_small || drops > self.full || anchor > now || cost > self.burst {
+            return None;
+        }
+        let ticks = if self.tick == 1 { now - anchor } else { (now - anchor) / self.tick };
+        let left = (drops as u64).saturating_sub(ticks.saturating_mul(self.drain));
+        let (drops, anchor) =
+            (left + cost * self.drops_per_unit, if left == 0 { now } else { anchor + ticks * self.tick });
+        let room = (self.full as u64).checked_sub(drops)?;
+        let clears_at = anchor + drops.div_ceil(self.drain) * self.tick;
+        *level = Level { drops: drops.into(), anchor, clears_at };
+        Some((room / self.drops_per_unit, clears_at - now))
     }
 
     fn refund(&self, level: &mut Level, now: u64, cost: u64, _charged_at: Option<u64>) {

@@ -63,10 +63,11 @@ pub(crate) trait Meter: Copy {
 
     fn charge(&self, state: &mut Self::State, now: u64, cost: u64);
 
-    /// The wait until the whole capacity is available, for a state that has just been charged.
+    /// A short cut for a check with a cost: if it is plainly allowed, charges it and gives what remains and the wait
+    /// until reset. Otherwise it changes nothing. It takes any state.
     #[inline(always)]
-    fn wait_after_charge(&self, state: &Self::State, now: u64) -> u64 {
-        self.wait_for(state, now, self.capacity())
+    fn quick_check(&self, _state: &mut Self::State, _clock: u64, _cost: u64) -> Option<(u64, u64)> {
+        None
     }
 
     fn refund(&self, state: &mut Self::State, now: u64, cost: u64, charged_at: Option<u64>);
@@ -81,6 +82,12 @@ pub(crate) trait Meter: Copy {
     #[inline(always)]
     fn apply(&self, state: &mut Self::State, clock: u64, step: Step) -> Decision {
         let (limit, Step { operation, cost, charged_at }) = (self.capacity(), step);
+        if operation == Operation::Check
+            && cost > 0
+            && let Some((remaining, reset_after)) = self.quick_check(state, clock, cost)
+        {
+            return Decision { remaining, reset_after, ..Decision::unused(limit, clock) };
+        }
         if self.is_closed_to(step) {
             return closed(clock, step);
         }
@@ -95,12 +102,7 @@ pub(crate) trait Meter: Copy {
             match operation {
                 Operation::Check | Operation::Record => {
                     self.charge(state, now, cost);
-                    let reset_after = self.wait_after_charge(state, now) + (now - clock);
-                    return Decision {
-                        remaining: remaining.saturating_sub(cost),
-                        reset_after,
-                        ..Decision::unused(limit, now)
-                    };
+                    remaining = remaining.saturating_sub(cost);
                 }
                 Operation::Refund => {
                     self.refund(state, now, cost, charged_at);

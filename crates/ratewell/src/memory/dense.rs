@@ -1,22 +1,20 @@
 //! A hash table whose values sit side by side, so that empty slots waste little and a cursor can walk the values a
 //! few at a time. A slot holds both a hash and a position: a look-up in a large table then waits for memory twice,
-//! where an index with separate control bytes would wait three times, and growing the index reads no value.
+//! where an index with separate control bytes would wait three times.
 
 use std::ops::{Index, IndexMut};
 
 /// Values are kept in pages, so that growing copies at most one and frees nothing that the allocator cannot reuse.
 const PAGE: usize = 512;
 
-const VACANT: u32 = u32::MAX;
+/// In the bits that number the slots, a slot has a value's position; in the others, that value's hash.
+type Slot = u32;
 
-#[derive(Clone, Copy)]
-struct Slot {
-    hash: u32,
-    at: u32,
-}
+/// No position has all its bits set, since some slots are always vacant.
+const VACANT: Slot = Slot::MAX;
 
 pub(super) struct Dense<T> {
-    /// Linear probing, at most three quarters full. Its length is 0 or a power of two.
+    /// Linear probing, at most half full. Its length is 0 or a power of two.
     slots: Vec<Slot>,
     /// Most tables are small, and reach their values with one load less.
     first_page: Vec<T>,
@@ -57,15 +55,19 @@ impl<T> Dense<T> {
         if at < PAGE { &mut self.first_page } else { &mut self.later_pages[at / PAGE - 1] }
     }
 
+    #[inline(always)]
+    fn mask(&self) -> u32 {
+        (self.slots.len() - 1) as u32
+    }
+
     /// The first slot from the hash's home on that is vacant or `wanted`.
     #[inline(always)]
-    fn probe(&self, hash: u32, wanted: impl Fn(Slot) -> bool) -> usize {
-        let mask = self.slots.len() - 1;
-        let mut place = hash as usize & mask;
-        while self.slots[place].at != VACANT && !wanted(self.slots[place]) {
-            place = (place + 1) & mask;
+    fn probe(&self, hash: u64, wanted: impl Fn(Slot) -> bool) -> usize {
+        let mut place = hash as u32 & self.mask();
+        while self.slots[place as usize] != VACANT && !wanted(self.slots[place as usize]) {
+            place = (place + 1) & self.mask();
         }
-        place
+        place as usize
     }
 
     #[inline(always)]
@@ -73,20 +75,20 @@ impl<T> Dense<T> {
         if self.slots.is_empty() {
             return None;
         }
+        let mask = self.mask();
         let found =
-            self.slots[self.probe(hash as u32, |slot| slot.hash == hash as u32 && matches(&self[slot.at as usize]))];
-        (found.at != VACANT).then_some(found.at as usize)
+            self.slots[self.probe(hash, |slot| slot ^ hash as u32 <= mask && matches(&self[(slot & mask) as usize]))];
+        (found != VACANT).then_some((found & mask) as usize)
     }
 
     /// Adds a value that is not there yet, and returns its position.
-    pub(super) fn push(&mut self, hash: u64, value: T) -> usize {
+    pub(super) fn push(&mut self, value: T, hash_of: impl Fn(&T) -> u64) -> usize {
         let at = self.len;
-        // A collision costs a mispredicted branch, which matters more than the memory until the table is large.
-        let quarters = if at < 4_096 { 2 } else { 3 };
-        if 4 * (at + 1) > quarters * self.slots.len() {
-            self.reindex((2 * self.slots.len()).max(2));
+        // A collision costs a mispredicted branch, which matters more than four bytes a slot.
+        if 2 * (at + 1) > self.slots.len() {
+            self.reindex((2 * self.slots.len()).max(2), &hash_of);
         }
-        self.index_slot(Slot { hash: hash as u32, at: at as u32 });
+        self.index_value(hash_of(&value), at);
         if at / PAGE > self.later_pages.len() {
             self.later_pages.push(Vec::with_capacity(PAGE));
         }
@@ -100,11 +102,12 @@ impl<T> Dense<T> {
     /// Removes the value at a position. The last value takes its place.
     pub(super) fn remove(&mut self, at: usize, hash_of: impl Fn(&T) -> u64) {
         let last = self.len - 1;
-        let place_of = |dense: &Self, at: usize| dense.probe(hash_of(&dense[at]) as u32, |slot| slot.at as usize == at);
-        self.vacate(place_of(self, at));
+        let mask = self.mask();
+        let place_of = |dense: &Self, at: usize| dense.probe(hash_of(&dense[at]), |slot| (slot & mask) as usize == at);
+        self.vacate(place_of(self, at), &hash_of);
         if at != last {
             let place = place_of(self, last);
-            self.slots[place].at = at as u32;
+            self.slots[place] = self.slots[place] & !mask | at as u32;
         }
         if let Some(moved) = self.page_of(last).pop().filter(|_| at != last) {
             self[at] = moved;
@@ -113,36 +116,38 @@ impl<T> Dense<T> {
         // One empty page stays, so that a table at a page's edge does not allocate for every key.
         self.later_pages.truncate(last / PAGE);
         if 8 * last < self.slots.len() {
-            self.reindex(self.slots.len() / 2);
+            self.reindex(self.slots.len() / 2, &hash_of);
             self.later_pages.shrink_to_fit();
             self.first_page.shrink_to((2 * last).next_power_of_two());
         }
     }
 
     /// Empties a slot, and moves back those after it that would otherwise be cut off from their homes.
-    fn vacate(&mut self, mut gap: usize) {
+    fn vacate(&mut self, mut gap: usize, hash_of: impl Fn(&T) -> u64) {
         let (mask, mut place) = (self.slots.len() - 1, gap);
         loop {
             place = (place + 1) & mask;
             let slot = self.slots[place];
-            if slot.at == VACANT {
+            if slot == VACANT {
                 self.slots[gap] = slot;
                 return;
             }
-            if place.wrapping_sub(slot.hash as usize) & mask >= place.wrapping_sub(gap) & mask {
+            if place.wrapping_sub(hash_of(&self[slot as usize & mask]) as usize) & mask
+                >= place.wrapping_sub(gap) & mask
+            {
                 (self.slots[gap], gap) = (slot, place);
             }
         }
     }
 
-    fn index_slot(&mut self, slot: Slot) {
-        let place = self.probe(slot.hash, |_| false);
-        self.slots[place] = slot;
+    fn index_value(&mut self, hash: u64, at: usize) {
+        let place = self.probe(hash, |_| false);
+        self.slots[place] = hash as u32 & !self.mask() | at as u32;
     }
 
-    fn reindex(&mut self, size: usize) {
-        let old = std::mem::replace(&mut self.slots, vec![Slot { hash: 0, at: VACANT }; size]);
-        old.into_iter().filter(|slot| slot.at != VACANT).for_each(|slot| self.index_slot(slot));
+    fn reindex(&mut self, size: usize, hash_of: impl Fn(&T) -> u64) {
+        self.slots = vec![VACANT; size];
+        (0..self.len).for_each(|at| self.index_value(hash_of(&self[at]), at));
     }
 }
 
@@ -161,7 +166,7 @@ mod tests {
             let found = dense.find(hash(&value), |own| *own == value);
             assert_eq!((found.is_some(), dense.len()), (set.contains(&value), set.len()));
             match found {
-                None if growing && set.insert(value) => _ = dense.push(hash(&value), value),
+                None if growing && set.insert(value) => _ = dense.push(value, hash),
                 Some(at) if (!growing || seed >> 62 == 0) && set.remove(&value) => dense.remove(at, hash),
                 _ => {}
             }

@@ -126,8 +126,8 @@ impl<M: Meter> Tables<M> {
         let mut state = meter.open(now);
         let decision = meter.apply(&mut state, now, step);
         if !meter.is_clear(&state, now) {
-            let at = table.unwrap_or_else(|| self.tables.push(hashing.of_limit(id), Table::new(id, *meter)));
-            self.tables[at].insert(key, state, &decision);
+            let at = table.unwrap_or_else(|| self.tables.push(Table::new(id, *meter), |new| hashing.of_limit(new.id)));
+            self.tables[at].insert(hashing, key.key, state, &decision);
             *keys += 1;
         }
         decision

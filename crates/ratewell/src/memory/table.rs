@@ -86,9 +86,10 @@ impl<M: Meter> Table<M> {
         Some(decision)
     }
 
-    pub(super) fn insert(&mut self, Hashed { key, hash }: Hashed, state: M::State, decision: &Decision) {
+    pub(super) fn insert(&mut self, hashing: &Hashing, key: Key, state: M::State, decision: &Decision) {
         let Key { words, middle, length } = key;
-        self.entries.push(hash, Entry { state, words, middle, length, pressure: Pressure::of(decision) });
+        let entry = Entry { state, words, middle, length, pressure: Pressure::of(decision) };
+        self.entries.push(entry, |entry| hashing.of_key(&entry.key()));
     }
 
     /// Removes a key if its state is clear, and says whether it did.
