@@ -1,7 +1,7 @@
 //! The store that processes share through Redis or Valkey.
 //!
-//! `dispatch` takes a request to the `lane` that the `topology` names, where it waits in a `queue`. A `courier` packs all
-//! that waits into a `plan`, sends it over the lane's `link`, and turns the `reply` into decisions.
+//! `dispatch` takes a request to the `lane` that the `topology` names, where it waits in a `queue`. A `courier` packs
+//! all that waits into a `plan`, sends it over the lane's `link`, and turns the `reply` into decisions.
 
 mod builder;
 mod cluster;
