@@ -95,7 +95,8 @@ impl Redis {
 
     /// One field of `INFO everything`, or nothing if it is absent.
     pub fn info(&self, field: &str) -> String {
-        let info: String = self.query("INFO everything");
+        // A Sentinel cuts off every client of the node that it promotes.
+        let info: String = self.try_query("INFO everything").unwrap_or_else(|_| self.query("INFO everything"));
         info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap_or_default().into()
     }
 
