@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use tempfile::TempDir;
-use testkit::{Process, Redis, Server, free_port, program};
+use testkit::{NGINX_TEMP_PATHS, Process, Redis, Server, free_port, program};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -41,9 +41,8 @@ fn listening(name: &str, args: &[&str], port: u16) -> Process {
 }
 
 fn nginx(folder: &TempDir, port: u16) -> Process {
-    let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path {it};")).concat();
     let config = format!(
-        "daemon off; master_process off; pid pid; events {{}} http {{ {paths} access_log off; keepalive_requests 100000000;
+        "daemon off; master_process off; pid pid; events {{}} http {{ {NGINX_TEMP_PATHS} access_log off; keepalive_requests 100000000;
         server {{ listen 127.0.0.1:{port}; return 200 '{{\"allowed\":true}}'; }} }}"
     );
     fs::write(folder.path().join("nginx.conf"), config).unwrap();

@@ -28,6 +28,10 @@ pub(crate) fn parse_algorithm(text: &str) -> Result<Algorithm, String> {
     text.parse().map_err(|_| unknown("algorithm", text, &Algorithm::ALL.iter().map(|it| it.name()).collect::<Vec<_>>()))
 }
 
+pub(crate) fn period_micros(rate: Rate) -> u64 {
+    rate.period().as_micros() as u64
+}
+
 /// A rate's period with its amount, such as `1min`.
 pub(crate) fn period_text(rate: Rate) -> String {
     let text = rate.to_string();

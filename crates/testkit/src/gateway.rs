@@ -10,6 +10,9 @@ use tempfile::TempDir;
 use crate::http::Client;
 use crate::process::{Process, free_port, program, repository};
 
+/// Keeps nginx's files under its prefix, so that it runs without root.
+pub const NGINX_TEMP_PATHS: &str = "client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;";
+
 pub struct Gateway {
     pub process: Process,
     pub port: u16,
@@ -59,10 +62,8 @@ impl Gateway {
     /// `ratewell` is the gateway listener's port. `locations` go into the server block.
     pub fn nginx(ratewell: u16, locations: &str) -> Self {
         let site = Site::new(ratewell);
-        let paths =
-            ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path {it};")).concat();
         let (http, listen) =
-            (format!("http {{ access_log off; {paths}"), format!("listen 127.0.0.1:8000; {locations}"));
+            (format!("http {{ access_log off; {NGINX_TEMP_PATHS}"), format!("listen 127.0.0.1:8000; {locations}"));
         site.copy("nginx.conf", &[("http {", &http), ("listen 8000;", &listen)]);
         let prefix = site.folder.path().to_str().unwrap().to_owned();
         let globals = "daemon off; master_process off; pid pid;";

@@ -10,7 +10,7 @@ mod redis;
 mod server;
 
 pub use crate::cluster::{Cluster, Sentinels};
-pub use crate::gateway::Gateway;
+pub use crate::gateway::{Gateway, NGINX_TEMP_PATHS};
 pub use crate::http::{Client, Reply};
 pub use crate::process::{Process, eventually, free_port, program, repository, resident_bytes};
 pub use crate::proxy::FaultProxy;

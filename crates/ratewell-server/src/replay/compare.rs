@@ -6,6 +6,7 @@ use ratewell::{Algorithm, Limit, MemoryStore, Rate};
 use serde::Serialize;
 
 use crate::engine::Key;
+use crate::limit_spec::period_micros;
 use crate::span::Span;
 
 #[derive(Serialize, Clone)]
@@ -41,7 +42,7 @@ impl Comparison {
         Ok(Self {
             scores: Algorithm::ALL.iter().map(score).collect(),
             limits,
-            period: limit.rate().period().as_micros() as u64,
+            period: period_micros(limit.rate()),
             spans: HashMap::default(),
         })
     }

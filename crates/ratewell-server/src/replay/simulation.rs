@@ -11,6 +11,7 @@ use super::compare::Comparison;
 use super::source::Request;
 use super::timeline::Timeline;
 use crate::engine::Check;
+use crate::limit_spec::period_micros;
 use crate::rules::RuleSet;
 
 const SECOND: u64 = 1_000_000;
@@ -39,7 +40,6 @@ pub(super) type Decided = Option<(Decision, u32)>;
 impl<'a> Simulation<'a> {
     pub(super) fn new(rules: &'a RuleSet, compare: bool) -> Result<Self> {
         let clock = ManualClock::new();
-        clock.set(UNIX_EPOCH);
         // An eviction would change the answer.
         let store = || MemoryStore::builder().clock(clock.clone()).max_keys(u32::MAX as usize).build();
         let comparisons = rules.rules.iter().enumerate().map(|(rule, it)| {
@@ -91,7 +91,7 @@ impl<'a> Simulation<'a> {
                 denied |= !result.is_allowed();
                 source = source.or((*result == summary).then_some(id));
                 let Some(demand) = caller.demand.get_mut(nth) else { continue };
-                demand.add_bounded(self.now, cost(check), period(check));
+                demand.add_bounded(self.now, cost(check), period_micros(check.limit.rate()));
                 if let Some(comparison) = self.comparisons[tier.rule].get_mut(nth) {
                     comparison.add(&self.comparing_store, (id, &caller.key), cost(check), self.now)?;
                 }
@@ -112,14 +112,10 @@ impl<'a> Simulation<'a> {
             self.since_sweep = 0;
             for caller in &mut self.callers.all {
                 for (span, check) in caller.demand.iter_mut().zip(&self.callers.tiers[caller.tier].checks) {
-                    span.forget(self.now, period(check));
+                    span.forget(self.now, period_micros(check.limit.rate()));
                 }
             }
             self.comparisons.iter_mut().flatten().for_each(|comparison| comparison.forget(self.now));
         }
     }
-}
-
-fn period(check: &Check) -> u64 {
-    check.limit.rate().period().as_micros() as u64
 }

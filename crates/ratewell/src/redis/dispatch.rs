@@ -65,19 +65,17 @@ pub(super) async fn send(
         bounces += 1;
         let left = deadline.checked_duration_since(Instant::now()).ok_or_else(late)?;
         let has_waited = settings.timeout.saturating_sub(left) > LONGEST_WAIT_FOR_MIGRATION.min(settings.timeout / 4);
+        if matches!(bounce, Bounce::CrossSlot | Bounce::Moved(_) | Bounce::Ask(_)) {
+            // Whatever the URL said, there are slots behind it.
+            settings.by_slot.store(true, Relaxed);
+        }
         delivery = match bounce {
-            Bounce::NotServing => Delivery::Batched,
-            Bounce::CrossSlot => {
-                settings.by_slot.store(true, Relaxed);
-                Delivery::Batched
-            }
+            Bounce::NotServing | Bounce::CrossSlot => Delivery::Batched,
             Bounce::Moved(node) => {
-                settings.by_slot.store(true, Relaxed);
                 redirected = Some(topology.redirect(&node, Some(shard))?);
                 Delivery::Batched
             }
             Bounce::Ask(node) => {
-                settings.by_slot.store(true, Relaxed);
                 redirected = Some(topology.redirect(&node, None)?);
                 Delivery::Asking
             }

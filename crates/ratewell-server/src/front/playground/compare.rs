@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::front::response::Problem;
 use crate::json::{fields, string};
-use crate::limit_spec::parse;
+use crate::limit_spec::{parse, period_micros};
 use crate::span::Span;
 use crate::text::unknown;
 
@@ -65,7 +65,7 @@ impl Traffic {
 pub(crate) fn compare(body: &str) -> Result<Comparison, Problem> {
     let [scenario, rate] = fields(body, &["scenario", "rate"])?;
     let rate: Rate = parse(&string("rate", rate.ok_or("rate is missing")?)?)?;
-    let (count, period) = (rate.count() as u64, rate.period().as_micros() as u64);
+    let (count, period) = (rate.count() as u64, period_micros(rate));
     if !(1..=MAX_COUNT).contains(&count) || !PERIOD_RANGE.contains(&rate.period()) {
         return Err(format!("rate must be 1 to {MAX_COUNT} in a period of 1s to 1d").into());
     }
@@ -88,7 +88,7 @@ pub(crate) fn compare(body: &str) -> Result<Comparison, Problem> {
 }
 
 fn run(limiter: &Limiter, traffic: &Traffic, set_clock: impl Fn(u64)) -> Run {
-    let period = limiter.limit().rate().period().as_micros() as u64;
+    let period = period_micros(limiter.limit().rate());
     let mut due: BinaryHeap<_> = traffic.arrivals.iter().copied().map(Reverse).collect();
     let (mut admitted_us, mut denied_us, mut span) = (Vec::new(), Vec::new(), Span::default());
     while let Some(Reverse(time)) = due.pop().filter(|Reverse(time)| *time < PERIODS * period) {
