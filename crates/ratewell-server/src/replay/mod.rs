@@ -109,7 +109,13 @@ impl ReplayArgs {
         Ok(())
     }
 
-    fn open<'a>(&self, log: &Path, rules: &'a RuleSet, progress: &ProgressBar) -> Result<Source<'a>> {
+    fn open<'a>(
+        &self,
+        log: &Path,
+        rules: &'a RuleSet,
+        headers: &[HeaderName],
+        progress: &ProgressBar,
+    ) -> Result<Source<'a>> {
         let (name, bytes): (_, Box<dyn Read>) = if log == Path::new("-") {
             ("standard input".into(), Box::new(io::stdin()))
         } else {
@@ -118,7 +124,7 @@ impl ReplayArgs {
             progress.inc_length(file.metadata().map_or(0, |it| it.len()));
             (name, Box::new(file))
         };
-        let reader = Reader::new(name, Box::new(progress.wrap_read(bytes)), &headers_needed(rules), self.date_order)?;
+        let reader = Reader::new(name, Box::new(progress.wrap_read(bytes)), headers, self.date_order)?;
         Ok(Source::new(reader, rules, self.limit.is_none(), self.reorder_window.as_micros() as u64))
     }
 }
@@ -139,7 +145,8 @@ pub(crate) fn run(args: ReplayArgs) -> Result<()> {
     args.check()?;
     let rules = args.rule_set()?;
     let progress = ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden());
-    let sources = args.logs.iter().map(|log| args.open(log, &rules, &progress));
+    let headers = headers_needed(&rules);
+    let sources = args.logs.iter().map(|log| args.open(log, &rules, &headers, &progress));
     let mut sources = sources.collect::<Result<Vec<_>>>()?;
     let look = if progress.length() == Some(0) {
         "{spinner} {bytes} read"

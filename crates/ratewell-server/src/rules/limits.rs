@@ -25,6 +25,7 @@ pub(crate) struct RuleLimit {
 impl RuleLimit {
     /// Usage goes by the rule's name, so it outlasts a change of count. A limit's own name is only its label.
     pub(super) fn new(rule: &str, spec: &LimitSpec) -> Result<Self, ratewell::Error> {
+        // Built once as written, to check the name that the next line replaces.
         spec.builder().build()?;
         let limit = spec.builder().named(rule).namespace(NAMESPACE).build()?;
         Ok(Self { limit, label: spec.name.as_deref().unwrap_or(rule).into(), preflight: OnceLock::new() })

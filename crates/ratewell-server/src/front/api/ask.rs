@@ -126,7 +126,7 @@ impl<'a> Ask<'a> {
 }
 
 /// A number means its digits. The key may be a secret, so the message does not repeat it.
-pub(super) fn key_text(key: &RawValue) -> Result<Cow<'_, str>, Problem> {
+fn key_text(key: &RawValue) -> Result<Cow<'_, str>, Problem> {
     let text = match key.get().bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
         true => key.get().into(),
         false => json::string("key", key).map_err(|_| "key must be a string or a whole number")?,
