@@ -77,6 +77,28 @@ async fn one_that_a_policy_granted_takes_nothing_from_redis_and_leaves_no_slot_t
 }
 
 #[tokio::test]
+async fn one_that_was_denied_or_failed_costs_nothing_though_redis_granted_it() {
+    for has_policy in [true, false] {
+        for timeout in [None, Some(Duration::ZERO)] {
+            let redis = Redis::start();
+            let network = FaultProxy::to(redis.port);
+            let store = Store::redis(&network.url()).timeout(PATIENT).connect().await.unwrap();
+            let store = if has_policy { store.with_failure_policy(FailurePolicy::Deny) } else { store };
+            reserve(&store, 400, HOUR).await.finish().await.unwrap();
+            let (tokens, jobs) = (daily(1_000), jobs());
+            let items = [tokens.on("k").cost(300), jobs.on("k")];
+            network.lose_next_reply();
+            let answer = match timeout {
+                Some(timeout) => store.reserve_waiting(items, HOUR, timeout).await,
+                None => store.reserve(items, HOUR).await,
+            };
+            assert_eq!(answer.ok().map(|(decisions, _)| decisions.is_allowed()), has_policy.then_some(false));
+            assert_eq!(usage(&store).await, (400, 0), "policy: {has_policy}, timeout: {timeout:?}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_caller_that_leaves_before_the_answer_leaves_no_slot_and_no_charge() {
     let redis = Redis::start();
     let network = FaultProxy::to(redis.port);

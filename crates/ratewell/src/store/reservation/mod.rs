@@ -101,7 +101,9 @@ pub fn reserve_tagged<'a>(
         };
         unanswered.ticket = None;
         drop(unanswered);
-        free_stray_slots(store, &ticket, answer.as_deref().ok());
+        let is_granted = answer.as_ref().is_ok_and(|results| group::is_allowed(&items, results));
+        let undo = if is_granted || books { Undo::Slots } else { Undo::SlotsAndEstimates };
+        undo_lost_grants(store, &ticket, answer.as_deref().ok(), undo);
         let results = answer?;
         for (part, result) in ticket.parts.iter_mut().zip(&results).filter(|(part, _)| part.item.home != Home::Nowhere)
         {
@@ -142,23 +144,30 @@ struct Unanswered<'a> {
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
-            let free = ticket.to_settle(&vec![Some(0); ticket.check_count()]);
-            self.store.follow_up_in_background(&free, Effort::WhileFewWait);
+            self.store.follow_up_in_background(&ticket.to_settle_at_no_cost(), Effort::WhileFewWait);
         }
     }
 }
 
-/// After an error or a policy's answer, Redis may still have given a slot. This takes nothing else from Redis.
-fn free_stray_slots(store: &Store, ticket: &Ticket, results: Option<&[Decision]>) {
-    let may_be_stray = |index: &usize| {
+#[derive(Clone, Copy, PartialEq)]
+enum Undo {
+    /// The work goes ahead, or a turn may be booked, so an estimate that Redis charged stays.
+    Slots,
+    SlotsAndEstimates,
+}
+
+/// After an error or a policy's answer, Redis may still have granted the reservation. If it has not, this changes nothing.
+fn undo_lost_grants(store: &Store, ticket: &Ticket, results: Option<&[Decision]>, undo: Undo) {
+    let may_be_lost = |index: &usize| {
         let item = &ticket.parts[*index].item;
-        item.home == Home::Redis && item.limit.is_concurrent() && results.is_none_or(|all| all[*index].degraded)
+        let is_unanswered = item.home == Home::Redis && results.is_none_or(|all| all[*index].degraded);
+        is_unanswered && (item.limit.is_concurrent() || undo == Undo::SlotsAndEstimates)
     };
-    let strays: Vec<_> = (0..ticket.parts.len()).filter(may_be_stray).collect();
-    if !strays.is_empty() {
-        let settlements = ticket.to_settle(&[]);
-        let slots: Vec<_> = strays.into_iter().map(|index| settlements[index].clone()).collect();
-        store.follow_up_in_background(&slots, Effort::WhileFewWait);
+    let lost: Vec<_> = (0..ticket.parts.len()).filter(may_be_lost).collect();
+    if !lost.is_empty() {
+        let settlements = ticket.to_settle_at_no_cost();
+        let lost: Vec<_> = lost.into_iter().map(|index| settlements[index].clone()).collect();
+        store.follow_up_in_background(&lost, Effort::WhileFewWait);
     }
 }
 

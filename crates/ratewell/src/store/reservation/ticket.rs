@@ -89,6 +89,10 @@ impl Ticket {
         items
     }
 
+    pub(super) fn to_settle_at_no_cost(&self) -> Vec<Located> {
+        self.to_settle(&vec![Some(0); self.check_count()])
+    }
+
     pub(super) fn to_renew(&self, ttl: u64) -> Vec<Located> {
         self.with_purposes(|_, hold| Purpose::Renew { hold, ttl })
     }
