@@ -6,6 +6,12 @@ import type { Handle } from "./native";
 /** For several checks it has one for each. Null is as reserved. */
 export type Cost = number | readonly (number | null)[] | null;
 
+/** Undefined is what a misspelled field of a model's reply gives, so it must not bill the estimate. */
+function actualCost(cost: number | null | undefined): number | null {
+  if (cost === undefined) throw new TypeError("cost must be a number, or null for as reserved, not undefined");
+  return count("cost", cost);
+}
+
 /** Work in progress, whose estimate is charged and whose slots are held. */
 export class Reservation {
   readonly #handle: Handle;
@@ -33,7 +39,7 @@ export class Reservation {
   }
 
   set cost(cost: Cost) {
-    const costs = [cost].flat().map((each) => count("cost", each) ?? null);
+    const costs = [cost].flat().map(actualCost);
     callNow(this.#handle, "set_cost", { cost: costs });
     this.#cost = Array.isArray(cost) ? Object.freeze(costs) : costs[0];
   }

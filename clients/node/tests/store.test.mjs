@@ -74,6 +74,16 @@ testOnBothStores("a reservation settles after its work, even if that throws", as
   );
 });
 
+testOnBothStores("an undefined cost is an error, and leaves the cost that was set", async (store) => {
+  await store.reserve("100/month", "acme", { cost: 50 }, (reservation) => {
+    reservation.cost = 7;
+    for (const cost of [undefined, [undefined]]) {
+      assert.throws(() => (reservation.cost = cost), { name: "TypeError", message: /not undefined/ });
+    }
+  });
+  assert.equal((await store.peek("100/month", "acme")).used, 7);
+});
+
 testOnBothStores("a token settles once", async (store) => {
   const reservation = await store.reserve("100/month", "acme", { cost: 50 });
   assert.equal(await reservation.renew(30_000), true);
