@@ -7,7 +7,7 @@ use std::time::Duration;
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use crate::process::{Process, eventually, free_port, program};
+use crate::process::{Process, eventually, free_port, program, repository};
 
 pub struct Redis {
     pub process: Process,
@@ -34,6 +34,21 @@ impl Redis {
     /// Another build than the usual one.
     pub fn of_program(binary: PathBuf) -> Self {
         Self::new(binary, free_port(), "")
+    }
+
+    /// A server whose clock stands still at this Unix second.
+    pub fn frozen_at(second: u64) -> Self {
+        let mut redis = Self::start();
+        let library = redis.folder.path().join("frozen_clock.so");
+        let source = repository().join("crates/testkit/src/frozen_clock.c");
+        let compiled = Command::new(program("cc")).args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status();
+        assert!(compiled.unwrap().success());
+        redis.process.stop();
+        let mut command = Command::new(&redis.binary);
+        command.current_dir(&redis.folder).arg("./redis.conf");
+        redis.process = Process::start(command.env("LD_PRELOAD", library).env("FROZEN_AT", second.to_string()));
+        redis.process.until_listening(redis.port);
+        redis
     }
 
     fn new(binary: PathBuf, port: u16, config: &str) -> Self {
