@@ -37,7 +37,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: ratewell}
       containers:
         - name: ratewell
-          image: ratewell:0.1.1
+          image: ratewell:0.2.0
           env:
             - name: RATEWELL_STORE
               valueFrom:

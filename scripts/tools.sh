@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Finds or installs the programs that the tests and benchmarks run. Sourced from the root of the checkout.
 # Debian packages go to the system; everything else goes to .tools.
 
@@ -149,9 +150,6 @@ need_envoy() {
   rm -r "$TOOLS/envoy"
 }
 
-# The newest released commit. Programs written against it, and what it stored in Redis, must keep working.
-RELEASE=f63573e83ae09ac9cb56650b8690974c212e3246
-
 # need_source COMMIT: unpacks that commit, and sets $source to its folder.
 need_source() {
   local commit
@@ -162,17 +160,6 @@ need_source() {
   mkdir -p "$source.new"
   git archive "$commit" | tar -x -C "$source.new"
   mv "$source.new" "$source"
-}
-
-# Builds the released server as .tools/bin/ratewell-released. The install checks reuse its dependencies.
-need_released_server() {
-  have "$TOOLS/bin/ratewell-$RELEASE" && return 0
-  need_source "$RELEASE"
-  step "Building the released server"
-  (cd "$source" && CARGO_TARGET_DIR="$TOOLS/installs" CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 \
-    cargo build --quiet --locked -p ratewell-server)
-  install -D "$TOOLS/installs/debug/ratewell" "$TOOLS/bin/ratewell-$RELEASE"
-  ln -sf "ratewell-$RELEASE" "$TOOLS/bin/ratewell-released"
 }
 
 # need_bench_tools SECTION...

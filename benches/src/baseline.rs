@@ -22,7 +22,10 @@ impl Baseline {
         let mut connection =
             Client::open(info).unwrap().get_multiplexed_async_connection_with_config(&config).await.unwrap();
         let sha = redis::Script::new(include_str!("baseline.lua")).load_async(&mut connection).await.unwrap();
-        let per_microsecond = format!("{:e}", limit.rate().count() / limit.rate().period().as_micros() as f64);
+        let per_microsecond = format!(
+            "{:e}",
+            limit.rate().unwrap().count() / limit.rate().unwrap().period().typical_length().as_micros() as f64
+        );
         Self { connection, sha, limit, per_microsecond, is_increx: false }
     }
 
@@ -35,7 +38,7 @@ impl Baseline {
         let mut command = redis::Cmd::with_capacity(6, 128);
         if self.is_increx {
             command.arg("INCREX").arg(key).arg("UBOUND").arg(self.limit.capacity());
-            command.arg("EX").arg(self.limit.rate().period().as_secs()).arg("ENX");
+            command.arg("EX").arg(self.limit.rate().unwrap().period().typical_length().as_secs()).arg("ENX");
             let (_count, added): (u64, u64) = command.query_async(&mut self.connection).await.unwrap();
             return added == 1;
         }

@@ -2,26 +2,20 @@
 
 mod baseline;
 mod chart;
-#[cfg(feature = "newer-api")]
 mod clients;
-#[cfg(feature = "newer-api")]
 mod fleet;
 mod growth;
 mod grpc;
 mod in_memory;
 mod measure;
-#[cfg(feature = "newer-api")]
 mod php;
-#[cfg(feature = "newer-api")]
 mod prefetch;
 mod pressure;
-#[cfg(feature = "newer-api")]
 mod quotas;
 mod redis_growth;
 mod redis_rig;
 mod redis_store;
 mod replay;
-#[cfg(feature = "newer-api")]
 mod replay_formats;
 mod report;
 mod rounds;
@@ -29,7 +23,6 @@ mod server;
 mod soak;
 mod soak_work;
 mod traffic;
-#[cfg(feature = "newer-api")]
 mod work;
 mod wrk;
 
@@ -41,26 +34,18 @@ const SECTIONS: &[(&str, fn())] = &[
     ("growth", growth::run),
     ("redis", redis_store::run),
     ("newer-redis", redis_store::newer),
-    #[cfg(feature = "newer-api")]
     ("prefetch", prefetch::run),
     ("redis-growth", redis_growth::run),
-    #[cfg(feature = "newer-api")]
     ("quotas", quotas::run),
-    #[cfg(feature = "newer-api")]
     ("work", work::run),
-    #[cfg(feature = "newer-api")]
     ("php", php::run),
-    #[cfg(feature = "newer-api")]
     ("python", clients::python),
-    #[cfg(feature = "newer-api")]
     ("node", clients::node),
     ("server", server::run),
     ("overrides", server::overrides),
-    #[cfg(feature = "newer-api")]
     ("fleet", fleet::run),
     ("pressure", pressure::run),
     ("replay", replay::run),
-    #[cfg(feature = "newer-api")]
     ("replay-formats", replay_formats::run),
 ];
 
@@ -68,7 +53,6 @@ fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     match &wanted[..] {
         [flag, algorithm, keys] if flag == growth::CHILD => return growth::child(algorithm, keys),
-        #[cfg(feature = "newer-api")]
         [flag, naming] if flag == quotas::CHILD => return quotas::child(naming),
         [only] if only == "soak" => return soak::run(),
         _ => {}

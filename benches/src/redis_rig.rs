@@ -19,7 +19,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) enum Contender {
     Ratewell(Store, Limit),
     /// It reserves and settles in place of each check.
-    #[cfg(feature = "newer-api")]
     Reserving(Store, Limit),
     Baseline(Baseline),
 }
@@ -29,8 +28,7 @@ impl Contender {
     async fn check(&mut self, key: &str) -> bool {
         match self {
             Self::Ratewell(store, limit) => store.check(limit, key).await.unwrap().is_allowed(),
-            #[cfg(feature = "newer-api")]
-            Self::Reserving(store, limit) => crate::work::reserve_and_settle(store, limit, key).await,
+            Self::Reserving(store, limit) => reserve_and_settle(store, limit, key).await,
             Self::Baseline(baseline) => baseline.check(key).await,
         }
     }
@@ -38,7 +36,6 @@ impl Contender {
     fn limit(&self) -> &Limit {
         match self {
             Self::Ratewell(_, limit) => limit,
-            #[cfg(feature = "newer-api")]
             Self::Reserving(_, limit) => limit,
             Self::Baseline(baseline) => &baseline.limit,
         }
@@ -121,7 +118,6 @@ impl Rig {
         };
         let callers: Vec<_> = (0..load.callers).map(caller).collect();
         let allowed: u64 = callers.into_iter().map(|caller| self.runtime.block_on(caller).unwrap()).sum();
-        #[cfg(feature = "newer-api")]
         self.runtime.block_on(self.store.return_prefetched());
         let elapsed = started.elapsed().as_secs_f64();
         let cpu = self.redis_cpu() - cpu;
@@ -150,8 +146,8 @@ impl Rig {
 
 /// Each key must have got its capacity, bar what a lease still held, and no more than the limit gives in that time.
 fn verify(limit: &Limit, asked_by_key: &[f64], allowed: f64, seconds: f64) {
-    let (capacity, rate) = (limit.capacity() as f64, limit.rate());
-    let periods = seconds / rate.period().as_secs_f64();
+    let (capacity, rate) = (limit.capacity() as f64, limit.rate().unwrap());
+    let periods = seconds / rate.period().typical_length().as_secs_f64();
     let refills = match limit.algorithm() {
         Algorithm::TokenBucket | Algorithm::FixedWindow => periods.floor(),
         _ => periods,
@@ -159,4 +155,10 @@ fn verify(limit: &Limit, asked_by_key: &[f64], allowed: f64, seconds: f64) {
     let total_up_to = |most: f64| asked_by_key.iter().map(|asked| asked.min(most)).sum::<f64>();
     let (least, most) = (total_up_to(0.95 * capacity), total_up_to(capacity + refills * rate.count() + 1.0));
     assert!((least..=most).contains(&allowed), "wrong decisions under {limit}: {allowed} is not {least} to {most}");
+}
+
+/// Reserves, and settles at a lower cost, so that the settlement has something to give back.
+pub(crate) async fn reserve_and_settle(store: &Store, limit: &Limit, key: &str) -> bool {
+    let (_, reservation) = store.reserve([limit.on(key).cost(2)], Duration::from_secs(3_600)).await.unwrap();
+    reservation.expect("wrong decisions").settle(1).await.unwrap().has_changed()
 }

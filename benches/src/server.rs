@@ -99,9 +99,7 @@ pub(crate) fn run() {
     };
     let ours = post("/v1/check", &format!(r#""limit":{LIMIT}"#));
     let theirs = post("/throttle", r#""max_burst":10000,"count_per_period":10000,"period":60"#);
-    // The first release cannot prefetch.
-    let prefetched =
-        post("/v1/check", &format!(r#""limit":{}"#, if cfg!(feature = "newer-api") { PREFETCHED } else { LIMIT }));
+    let prefetched = post("/v1/check", &format!(r#""limit":{}"#, PREFETCHED));
     let runtime = runtime();
     let rates = interleaved(6, |at| match at {
         0 => verified(&in_memory, "(inline)", || ours.send_to(in_memory.port)),

@@ -31,7 +31,6 @@ impl Traffic {
     }
 
     /// The nth busiest key has 1/n of the requests of the busiest.
-    #[cfg(feature = "newer-api")]
     pub(crate) fn zipf(key_count: usize) -> Self {
         const STEPS: usize = 1 << 30;
         let running_total = |total: &mut f64, rank| {

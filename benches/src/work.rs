@@ -9,17 +9,11 @@ use serde_json::json;
 use testkit::{Redis, Server};
 
 use crate::measure::{BOTH_CORES, interleaved_finely, pin, ratewell};
-use crate::redis_rig::{Contender, Load, Rig, limit};
+use crate::redis_rig::{Contender, Load, Rig, limit, reserve_and_settle};
 use crate::report::{compare, comparisons, figure, figures};
 use crate::traffic::Traffic;
 
 const HOUR: Duration = Duration::from_secs(3_600);
-
-/// Reserves, and settles at a lower cost, so that the settlement has something to give back.
-pub(crate) async fn reserve_and_settle(store: &Store, limit: &Limit, key: &str) -> bool {
-    let (_, reservation) = store.reserve([limit.on(key).cost(2)], HOUR).await.unwrap();
-    reservation.expect("wrong decisions").settle(1).await.unwrap().has_changed()
-}
 
 /// Microseconds for a reserve with its settle, by one of 64 callers, on a key that holds so many other slots.
 fn time_slots(rig: &Rig, store: &Store, held: usize) -> impl Fn() -> [f64; 1] {

@@ -1,39 +1,28 @@
 //! The addon: carries calls between JavaScript and `ratewell-bindings`. `src/native.ts` describes it.
 
+mod calls;
 mod clock;
-mod engine;
-mod figures;
+mod errors;
+mod numbers;
 
 use napi_derive::napi;
-use ratewell_bindings::{Error, Verdict, guarded};
+use ratewell_bindings::{Decision, Error, verdict_of_one};
 
-/// `src/native.ts` turns the code into a class of error.
-fn throw(error: Error) -> napi::Error<&'static str> {
-    match error {
-        Error::WrongType(message) => napi::Error::new("RATEWELL_WRONG_TYPE", message),
-        Error::Invalid(message) => napi::Error::new("RATEWELL_INVALID", message),
-        Error::Unavailable(message) => napi::Error::new("RATEWELL_UNAVAILABLE", message),
-        Error::Panic(message) => napi::Error::new("RATEWELL_BUG", message),
-    }
-}
+use crate::calls::verdict_json;
+use crate::errors::attempt;
 
-type Thrown<T> = napi::Result<T, &'static str>;
-
-fn attempt<T>(work: impl FnOnce() -> Result<T, Error>) -> Thrown<T> {
-    guarded(work).map_err(throw)
-}
-
+/// Gives the limit's text as requests must carry it, and how it is shown to people.
 #[napi]
-pub fn describe_limit(text: String) -> Result<String, napi::Error<&'static str>> {
-    attempt(|| ratewell_bindings::read_limit(&text)).map(|(description, _)| description)
+pub fn read_limit(text: String) -> Result<Vec<String>, napi::Error<&'static str>> {
+    attempt(|| ratewell_bindings::read_limit(&text)).map(|(text, shown, _)| vec![text, shown])
 }
 
-/// The whole of a decision that came as figures alone. Both are JSON.
+/// The whole verdict, as JSON, of a plain check that came as numbers alone.
 #[napi]
-pub fn complete(limit: String, figures: String) -> Result<String, napi::Error<&'static str>> {
+pub fn complete(limit: String, numbers: Vec<i64>) -> Result<String, napi::Error<&'static str>> {
     attempt(|| {
-        let figures = serde_json::from_str(&figures).map_err(|error| Error::Invalid(error.to_string()))?;
-        Ok(serde_json::json!(Verdict::of_one(&limit, figures)?).to_string())
+        let numbers = numbers.try_into().map_err(|_| Error::Invalid("a decision has eight numbers".into()))?;
+        Ok(verdict_json(&verdict_of_one(&limit, Decision::from_numbers(numbers))?).to_string())
     })
 }
 

@@ -1,5 +1,7 @@
 // Reading what a caller gives, whatever its types say.
 
+import { Buffer } from "node:buffer";
+
 /** Longer than any clock runs, and so as good as for ever. */
 const LONGEST_MS = 5e12;
 
@@ -13,6 +15,11 @@ export function micros(name: string, milliseconds: unknown): number {
   }
   if (!(milliseconds >= 0)) throw new RangeError(`${name} must be 0 or more, not ${milliseconds}`);
   return Math.round(Math.min(milliseconds, LONGEST_MS) * 1000);
+}
+
+/** A length of time, as a request spells it. */
+export function timeText(name: string, milliseconds: unknown): string {
+  return `${(micros(name, milliseconds) / 1e6).toFixed(6)}s`;
 }
 
 /** JSON would turn NaN into null, which means the default. */
@@ -40,8 +47,9 @@ export function keyText(key: unknown): string {
   throw new TypeError(`a key must be a string or a whole number, not ${typeof key === "number" ? key : typeOf(key)}`);
 }
 
-export function keyField(key: unknown): string | number[] {
-  return ArrayBuffer.isView(key) ? [...new Uint8Array(key.buffer, key.byteOffset, key.byteLength)] : keyText(key);
+export function keyField(key: unknown): string | { hex: string } {
+  if (!ArrayBuffer.isView(key)) return keyText(key);
+  return { hex: Buffer.from(key.buffer, key.byteOffset, key.byteLength).toString("hex") };
 }
 
 export function anchorText(anchor: unknown): unknown {

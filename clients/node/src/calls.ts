@@ -3,10 +3,10 @@
 import { setInterval } from "node:timers";
 import { Decision } from "./decision";
 import { attempt, fromAddon } from "./errors";
-import { addon, HAS_WARNINGS, PENDING, readFigures, startEngine } from "./native";
+import { addon, HAS_WARNINGS, PENDING, readNumbers, startCalls } from "./native";
 import type { Clock, Handle, NativeStore, Verdict } from "./native";
 
-export interface Outcome {
+export interface Returned {
   decision: Decision | null;
   value: unknown;
   /** What the action made. */
@@ -18,9 +18,9 @@ interface Sleeper {
   reject(error: unknown): void;
 }
 
-const engine = startEngine(wake);
+const calls = startCalls(wake);
 const sleepers = new Map<number, Sleeper>();
-/** Keeps the process alive while there are sleepers, which the engine does not. */
+/** Keeps the process alive while there are sleepers, which the addon does not. */
 const anchor = setInterval(() => {}, 2 ** 30).unref();
 let lastId = 0;
 
@@ -47,10 +47,10 @@ function forget(id: number): void {
 }
 
 function wake(): void {
-  for (const id of engine.takeWoken()) {
+  for (const id of calls.takeWoken()) {
     const sleeper = sleepers.get(id);
     try {
-      if (sleeper === undefined || isPending(engine.poll(id))) continue;
+      if (sleeper === undefined || isPending(calls.poll(id))) continue;
       sleeper.resolve();
     } catch (error) {
       sleeper?.reject(fromAddon(error));
@@ -59,50 +59,50 @@ function wake(): void {
   }
 }
 
-function takeOutcome(): Outcome {
-  const { verdict, value }: { verdict: Verdict | null; value: unknown } = JSON.parse(engine.takeOutcome());
-  return { decision: verdict && new Decision(verdict.figures, verdict), value, handle: engine.takeHandle() };
+function takeReturned(): Returned {
+  const { verdict, value }: { verdict: Verdict | null; value: unknown } = JSON.parse(calls.takeReturned());
+  return { decision: verdict && new Decision(verdict), value, handle: calls.takeHandle() };
 }
 
 export function open(options: object, clock?: Clock): [NativeStore, Handle] {
-  const store = attempt(() => engine.open(JSON.stringify(options), clock));
-  return [store, engine.takeHandle()!];
+  const store = attempt(() => calls.open(JSON.stringify(options), clock));
+  return [store, calls.takeHandle()!];
 }
 
 /** The commonest call, with no JSON. */
 export function check(store: NativeStore, limit: string, key: string, cost: number): Promise<Decision> {
   const id = nextId();
   try {
-    if (!isPending(engine.check(id, store, limit, key, cost))) {
-      return Promise.resolve(new Decision(readFigures(), limit));
+    if (!isPending(calls.check(id, store, limit, key, cost))) {
+      return Promise.resolve(new Decision(limit, readNumbers()));
     }
   } catch (error) {
     return Promise.reject(fromAddon(error));
   }
   return new Promise((resolve, reject) => {
-    sleep(id, { resolve: () => resolve(new Decision(readFigures(), limit)), reject });
+    sleep(id, { resolve: () => resolve(new Decision(limit, readNumbers())), reject });
   });
 }
 
 /** For the actions that need no answer from Redis. */
-export function callNow(handle: Handle, action: string, argument: unknown = null): Outcome {
-  isPending(attempt(() => engine.call(nextId(), handle, action, JSON.stringify(argument))));
-  return takeOutcome();
+export function callNow(handle: Handle, action: string, argument: unknown = null): Returned {
+  isPending(attempt(() => calls.call(nextId(), handle, action, JSON.stringify(argument))));
+  return takeReturned();
 }
 
-export async function call(handle: Handle, action: string, argument: unknown, signal?: AbortSignal): Promise<Outcome> {
+export async function call(handle: Handle, action: string, argument: unknown, signal?: AbortSignal): Promise<Returned> {
   signal?.throwIfAborted();
   const id = nextId();
-  if (!isPending(attempt(() => engine.call(id, handle, action, JSON.stringify(argument))))) return takeOutcome();
+  if (!isPending(attempt(() => calls.call(id, handle, action, JSON.stringify(argument))))) return takeReturned();
 
   function abort(): void {
-    engine.cancel(id);
+    calls.cancel(id);
     sleepers.get(id)?.reject(signal?.reason);
     forget(id);
   }
   signal?.addEventListener("abort", abort);
   try {
-    return await new Promise((resolve, reject) => sleep(id, { resolve: () => resolve(takeOutcome()), reject }));
+    return await new Promise((resolve, reject) => sleep(id, { resolve: () => resolve(takeReturned()), reject }));
   } finally {
     signal?.removeEventListener("abort", abort);
   }

@@ -1,11 +1,11 @@
-import { addon } from "./native";
-import type { Figures, Verdict } from "./native";
+import { addon, answerOf } from "./native";
+import type { Reason, Verdict } from "./native";
 
 /** Whether a request may go ahead, and what is left. */
 export class Decision {
   readonly allowed: boolean;
   /** Null if it is allowed. */
-  readonly reason: Figures["reason"];
+  readonly reason: Reason | null;
   /** A bucket's burst, or else the count. */
   readonly limit: number;
   readonly used: number;
@@ -18,33 +18,34 @@ export class Decision {
   readonly at: number;
   /** Redis gave no answer, and the failure policy did. */
   readonly degraded: boolean;
-  readonly #figures: Figures;
-  /** Or the text of its one limit, from which that is worked out if it is asked for. */
+  /** A plain check has the text of its limit here, and works out the verdict only if that is asked for. */
   #verdict: Verdict | string;
+  readonly #numbers: number[] | undefined;
 
   /** @internal */
-  constructor(figures: Figures, verdict: Verdict | string) {
-    this.allowed = figures.allowed;
-    this.reason = figures.reason;
-    this.limit = figures.limit;
-    this.used = figures.used;
-    this.remaining = figures.remaining;
-    this.retryAfterMs = figures.retryAfter === null ? null : Math.ceil(figures.retryAfter / 1000);
-    this.resetAfterMs = Math.ceil(figures.resetAfter / 1000);
-    this.at = figures.at / 1000;
-    this.degraded = figures.degraded;
-    this.#figures = figures;
+  constructor(verdict: Verdict | string, numbers?: number[]) {
+    const answer = typeof verdict === "string" ? answerOf(numbers!) : verdict.answer;
+    this.allowed = answer.allowed;
+    this.reason = answer.reason ?? null;
+    this.limit = answer.limit;
+    this.used = answer.used;
+    this.remaining = answer.remaining;
+    this.retryAfterMs = answer.retry_after_ms;
+    this.resetAfterMs = answer.reset_after_ms;
+    this.at = answer.at / 1000;
+    this.degraded = answer.degraded;
     this.#verdict = verdict;
+    this.#numbers = numbers;
   }
 
   /** Each limit's own decision. */
   get results(): Decision[] {
-    return this.#whole().results.map((result) => new Decision(result.figures, result));
+    return (this.#whole().answer.results ?? []).map((answer) => new Decision({ answer, headers: [] }));
   }
 
   /** The limit's name, inside `results`. */
   get name(): string | null {
-    return this.#whole().name;
+    return this.#whole().answer.name ?? null;
   }
 
   /** The rate-limit headers for a response, with Retry-After on a denial. */
@@ -54,7 +55,7 @@ export class Decision {
 
   #whole(): Verdict {
     if (typeof this.#verdict === "string") {
-      this.#verdict = JSON.parse(addon.complete(this.#verdict, JSON.stringify(this.#figures))) as Verdict;
+      this.#verdict = JSON.parse(addon.complete(this.#verdict, this.#numbers!)) as Verdict;
     }
     return this.#verdict;
   }

@@ -3,7 +3,7 @@
 import { IncomingMessage } from "node:http";
 import { count, keyField, knownOptions } from "./arguments";
 import { call, callNow } from "./calls";
-import type { Outcome } from "./calls";
+import type { Returned } from "./calls";
 import type { Decision } from "./decision";
 import { describe, limitText } from "./limit";
 import type { Limit } from "./limit";
@@ -54,7 +54,7 @@ export class Admission {
   readonly denialBody: string;
   readonly #slots: Handle | null;
 
-  constructor({ decision, value, handle }: Outcome) {
+  constructor({ decision, value, handle }: Returned) {
     this.decision = decision;
     this.denial = decision?.allowed === false ? decision : null;
     this.denialBody = value as string;
@@ -113,7 +113,7 @@ export class Gate<Request> {
   }
 
   async admit(request: Request, head: Head): Promise<Admission> {
-    return new Admission(await call(this.#handle, "admit", { ...head, ...(await this.#choices(request)) }));
+    return new Admission(await call(this.#handle, "admit_request", { ...head, ...(await this.#choices(request)) }));
   }
 
   async #choices(request: Request): Promise<object> {

@@ -29,8 +29,8 @@ export class Limit {
     if (typeof rate !== "string") throw new TypeError(`give the rate first, such as "100/min", not ${typeOf(rate)}`);
     knownOptions(options, "algorithm", "burst", "name", "align", "slices", "timezone", "anchor", "lockout", "prefetch");
     const numbers = { burst: count("burst", options.burst), slices: count("slices", options.slices) };
-    this.text = JSON.stringify({ rate, ...options, ...numbers, anchor: anchorText(options.anchor) });
-    describe(this);
+    const text = JSON.stringify({ rate, ...options, ...numbers, anchor: anchorText(options.anchor) });
+    [this.text] = attempt(() => addon.readLimit(text));
   }
 
   toString(): string {
@@ -46,10 +46,15 @@ export function limitText(limit: unknown): string {
   throw new TypeError(`a limit must be a Limit or a string such as "100/min", not ${typeOf(limit)}${hint}`);
 }
 
+/** @internal */
+export function limitField(limit: unknown): unknown {
+  return limit instanceof Limit ? JSON.parse(limit.text) : limitText(limit);
+}
+
 /**
  * It throws the error of a bad limit.
  * @internal
  */
 export function describe(limit: unknown): string {
-  return attempt(() => addon.describeLimit(limitText(limit)));
+  return attempt(() => addon.readLimit(limitText(limit)))[1];
 }

@@ -1,21 +1,24 @@
-// The addon, and this thread's engine. Times are microseconds.
+// The addon, and this thread's calls. Times are microseconds.
 
-export interface Figures {
+export type Reason = "limit" | "concurrent" | "lockout" | "store" | "blocked";
+
+/** A decision in the form of the server's HTTP API. */
+export interface Answer {
+  name?: string;
   allowed: boolean;
-  degraded: boolean;
-  reason: "limit" | "concurrent" | "lockout" | "store" | "blocked" | null;
+  reason?: Reason;
   limit: number;
   used: number;
   remaining: number;
-  retryAfter: number | null;
-  resetAfter: number;
+  retry_after_ms: number | null;
+  reset_after_ms: number;
   at: number;
+  degraded: boolean;
+  results?: Answer[];
 }
 
 export interface Verdict {
-  figures: Figures;
-  name: string | null;
-  results: Verdict[];
+  answer: Answer;
   headers: [string, string][];
 }
 
@@ -30,26 +33,26 @@ export interface Clock {
 
 /** What `check`, `call` and `poll` give. The last is added to any of the others. */
 export const PENDING = 0;
-export const FIGURES = 1;
-export const OUTCOME = 2;
+export const NUMBERS = 1;
+export const RETURNED = 2;
 export const HAS_WARNINGS = 4;
 
-interface Engine {
+interface Calls {
   open(options: string, clock?: Clock): NativeStore;
   check(id: number, store: NativeStore, limit: string, key: string, cost: number): number;
   call(id: number, handle: Handle, action: string, json: string): number;
   poll(id: number): number;
   cancel(id: number): void;
   takeWoken(): number[];
-  takeOutcome(): string;
+  takeReturned(): string;
   takeHandle(): Handle | null;
 }
 
 interface Addon {
   Clock: new () => Clock;
-  Engine: new (figures: Float64Array, onWake: () => void) => Engine;
-  describeLimit(text: string): string;
-  complete(limit: string, figures: string): string;
+  Calls: new (numbers: Float64Array, onWake: () => void) => Calls;
+  readLimit(text: string): [text: string, shown: string];
+  complete(limit: string, numbers: number[]): string;
   takeWarnings(): string[];
   beforeExit(): void;
 }
@@ -58,24 +61,29 @@ interface Addon {
 export const addon: Addon = require("./ratewell.node");
 process.once("exit", () => addon.beforeExit());
 
-const REASONS = [null, "limit", "concurrent", "lockout", "store"] as const;
-const figures = new Float64Array(8);
+const REASONS = ["limit", "concurrent", "lockout", "store", "blocked"] as const;
+const numbers = new Float64Array(8);
 
-export function startEngine(onWake: () => void): Engine {
-  return new addon.Engine(figures, onWake);
+export function startCalls(onWake: () => void): Calls {
+  return new addon.Calls(numbers, onWake);
 }
 
-/** Those of the last call that gave FIGURES. The order is that of `native/figures.rs`. */
-export function readFigures(): Figures {
+/** A copy of those of the last call that gave NUMBERS. */
+export function readNumbers(): number[] {
+  return [numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], numbers[6], numbers[7]];
+}
+
+/** The order of the numbers is that of `Decision::to_numbers` in Rust. */
+export function answerOf(numbers: number[]): Answer {
   return {
-    allowed: figures[0] < 0,
-    reason: REASONS[figures[0] + 1],
-    degraded: figures[1] === 1,
-    limit: figures[2],
-    used: figures[3],
-    remaining: figures[4],
-    retryAfter: figures[5] < 0 ? null : figures[5],
-    resetAfter: figures[6],
-    at: figures[7],
+    allowed: numbers[0] < 0,
+    reason: numbers[0] < 0 ? undefined : REASONS[numbers[0]],
+    degraded: numbers[1] === 1,
+    limit: numbers[2],
+    used: numbers[3],
+    remaining: numbers[4],
+    retry_after_ms: numbers[5] < 0 ? null : Math.ceil(numbers[5] / 1000),
+    reset_after_ms: Math.ceil(numbers[6] / 1000),
+    at: numbers[7],
   };
 }

@@ -1,6 +1,6 @@
 // The operations, written once for stores and rules.
 
-import { anchorText, count, knownOptions, micros, typeOf } from "./arguments";
+import { anchorText, count, knownOptions, micros, timeText, typeOf } from "./arguments";
 import { call } from "./calls";
 import type { Decision } from "./decision";
 import { DeniedError } from "./errors";
@@ -73,7 +73,7 @@ export abstract class Operations<Subject, Key, Options extends { cost?: number }
 
   /** Holds back the key's waiters, in every process. */
   async pause(limit: Subject, key: Key, milliseconds: number, options?: Options): Promise<Decision> {
-    const request = { checks: this.#read(this.#one(limit, key, options)), length: micros("a pause", milliseconds) };
+    const request = { ...bodyOf(this.#read(this.#one(limit, key, options))), for: timeText("a pause", milliseconds) };
     return (await call(this.handle, "pause", request)).decision!;
   }
 
@@ -106,12 +106,12 @@ export abstract class Operations<Subject, Key, Options extends { cost?: number }
     if (!OPERATIONS.includes(operation)) {
       throw new RangeError(`operation must be one of ${OPERATIONS.join(", ")}, not ${JSON.stringify(operation)}`);
     }
-    return (await call(this.handle, operation, { checks: this.#read(checks) })).decision!;
+    return (await call(this.handle, operation, bodyOf(this.#read(checks)))).decision!;
   }
 
   async waitAll(checks: readonly Check<Subject, Key, Options>[], options: WaitOptions = {}): Promise<Decision> {
     const { timeoutMs = 60_000, signal } = knownOptions(options, "timeoutMs", "signal");
-    const request = { checks: this.#read(checks), wait: micros("timeoutMs", timeoutMs) };
+    const request = { ...bodyOf(this.#read(checks)), wait: timeText("timeoutMs", timeoutMs) };
     return (await call(this.handle, "check", request, signal)).decision!;
   }
 
@@ -131,12 +131,12 @@ export abstract class Operations<Subject, Key, Options extends { cost?: number }
 
   async #reserve(checks: object[], cost: Cost, options: ReserveOptions, work?: Work<unknown>): Promise<unknown> {
     const { ttlMs = 60_000, waitMs, signal } = options;
-    const length = micros("ttlMs", ttlMs);
-    const wait = waitMs === undefined ? null : micros("waitMs", waitMs);
-    const { handle, decision } = await call(this.handle, "reserve", { checks, length, wait }, signal);
+    const ttl = timeText("ttlMs", ttlMs);
+    const wait = waitMs === undefined ? null : timeText("waitMs", waitMs);
+    const { handle, decision } = await call(this.handle, "reserve", { ...bodyOf(checks), ttl, wait }, signal);
     if (handle === null) throw new DeniedError(decision!);
     const reservation = new Reservation(handle, decision, cost);
-    return work === undefined ? reservation : reservation.during(work, length);
+    return work === undefined ? reservation : reservation.during(work, micros("ttlMs", ttlMs));
   }
 
   #one(limit: Subject, key: Key, options: unknown, ...more: string[]): Check<Subject, Key, Options>[] {
@@ -162,6 +162,11 @@ export abstract class Operations<Subject, Key, Options extends { cost?: number }
       };
     });
   }
+}
+
+/** The body that the server's HTTP API would take. */
+function bodyOf(checks: object[]): object {
+  return checks.length === 1 ? checks[0] : { checks };
 }
 
 function optionsAndWork([first, second]: unknown[]): [object | undefined, Work<unknown> | undefined] {

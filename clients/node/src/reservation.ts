@@ -45,8 +45,8 @@ export class Reservation {
   }
 
   /** Whether this call settled it. Null if Redis gave no answer: it is then retried in the background. */
-  async settle(cost?: Cost): Promise<boolean | null> {
-    if (cost !== undefined) this.cost = cost;
+  async settle(...given: [] | [cost: Cost]): Promise<boolean | null> {
+    if (given.length > 0) this.cost = given[0]!;
     const { decision, value } = await call(this.#handle, "settle", null);
     this.#decision = decision ?? this.#decision;
     return value as boolean | null;

@@ -3,7 +3,7 @@ import { count, keyField, knownOptions, micros, typeOf } from "./arguments";
 import { call, callNow, check, open } from "./calls";
 import { ManualClock } from "./clock";
 import type { Decision } from "./decision";
-import { Limit, limitText } from "./limit";
+import { Limit, limitField } from "./limit";
 import type { Handle, NativeStore } from "./native";
 import { Operations } from "./operations";
 import { Reservation } from "./reservation";
@@ -114,7 +114,7 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
 
   /** @internal */
   protected identify(limit: string | Limit, key: Key): object {
-    return { limit: limitText(limit), key: keyField(key) };
+    return { limit: limitField(limit), key: keyField(key) };
   }
 }
 

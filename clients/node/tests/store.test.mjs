@@ -1,9 +1,14 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { IncomingMessage, ServerResponse } from "node:http";
 import { createRequire } from "node:module";
+import { Socket } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
 import { DeniedError, Limit, ManualClock, Store, UnavailableError } from "ratewell";
+import { rateLimit } from "ratewell/express";
 import { eventually, freePort, RULES, startRedis, testOnBothStores } from "./rig.mjs";
 
 test("import and require give one class", () => {
@@ -127,6 +132,45 @@ testOnBothStores("rules by name", async (store) => {
     "concurrent",
   );
   await assert.rejects(rules.check("api", "acme", { plan: "gold" }), { name: "RangeError", message: /gold/ });
+});
+
+testOnBothStores("a renewal in flight does not stop a settlement", async (store) => {
+  const reservation = await store.reserve("9000/month", "acme", { cost: 4000 });
+  const renewal = reservation.renew();
+  assert.equal(await reservation.settle(700), true);
+  await renewal;
+  assert.equal((await store.peek("9000/month", "acme")).used, 700);
+});
+
+testOnBothStores("settling at undefined is an error, and settles nothing", async (store) => {
+  const reservation = await store.reserve("9000/month", "acme", { cost: 4000 });
+  await assert.rejects(reservation.settle({ total: 700 }.totl), { name: "TypeError", message: /not undefined/ });
+  assert.equal(await reservation.settle(700), true);
+  assert.equal((await store.peek("9000/month", "acme")).used, 700);
+});
+
+testOnBothStores("middleware gives the result of each limit", async (store) => {
+  const middleware = rateLimit({ store, limit: ["5/min", new Limit("9/d", { name: "daily" })] });
+  const request = new IncomingMessage(new Socket());
+  Object.assign(request, { method: "GET", url: "/" });
+  const response = new ServerResponse(request);
+  await new Promise((resolve, reject) => middleware(request, response, (error) => (error ? reject(error) : resolve())));
+  const results = request.ratewell.results.map(({ name, remaining }) => `${name} ${remaining}`);
+  assert.deepEqual(results, ["5/min 4", "daily 8"]);
+});
+
+test("rules reload when an edit keeps the length and the time", async (t) => {
+  const folder = mkdtempSync(join(tmpdir(), "ratewell-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  const file = join(folder, "rules.yaml");
+  const write = (limit) => {
+    writeFileSync(file, `rules: [{name: api, limit: ${limit}}]`);
+    utimesSync(file, 1_700_000_000, 1_700_000_000);
+  };
+  write("100/min");
+  const rules = new Store().rules(file);
+  write("200/min");
+  await eventually(async () => (await rules.peek("api", "192.0.2.1")).limit === 200);
 });
 
 test("the policy answers for a dead Redis", async () => {

@@ -65,6 +65,7 @@ final class Limit implements \JsonSerializable
             'name' => $this->name,
             'align' => $this->alignToClock ? 'clock' : null,
             'slices' => $this->slices,
-        ] + Fields::given(Fields::calendar($this->timezone, $this->anchor) + ['lockout' => $this->lockout]);
+            'lockout' => $this->lockout,
+        ] + Fields::calendar($this->timezone, $this->anchor);
     }
 }

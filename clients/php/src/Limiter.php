@@ -67,17 +67,7 @@ final class Limiter
      */
     public function admit(string|int|array $key, ?int $cost, float $ttl, Visitor $visitor): Decision
     {
-        $check = new Check($this->under, $key, $cost, visitor: $visitor);
-        if ($this->under instanceof Limit && $this->under->slots() !== null) {
-            return $this->api->reserve($check, $ttl, null);
-        }
-        try {
-            return $this->api->call('check', $check);
-        } catch (MisuseException $error) {
-            // Only the server knows what a rule has.
-            $isConcurrent = str_contains($error->getMessage(), 'use reserve');
-            return $isConcurrent ? $this->api->reserve($check, $ttl, null) : throw $error;
-        }
+        return $this->api->call('admit', new Check($this->under, $key, $cost, visitor: $visitor), ['ttl' => $ttl]);
     }
 
     /**

@@ -6,7 +6,11 @@ namespace Ratewell\Tests;
 
 use PHPUnit\Framework\TestCase;
 
-/** Real applications, behind PHP's web server. */
+/**
+ * Real applications, behind PHP's web server.
+ *
+ * @group frameworks
+ */
 final class ApplicationsTest extends TestCase
 {
     private Process $redis;

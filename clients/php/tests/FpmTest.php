@@ -6,6 +6,9 @@ namespace Ratewell\Tests;
 
 use PHPUnit\Framework\TestCase;
 
+/**
+ * @group frameworks
+ */
 final class FpmTest extends TestCase
 {
     public function testThePlainExampleKeepsOneConnectionAcrossRequests(): void

@@ -11,6 +11,9 @@ use Ratewell\Symfony\LimiterFactory;
 use Symfony\Component\RateLimiter\CompoundLimiter;
 use Symfony\Component\RateLimiter\Exception\MaxWaitDurationExceededException;
 
+/**
+ * @group frameworks
+ */
 final class SymfonyTest extends TestCase
 {
     use Misuse;

@@ -50,14 +50,18 @@ def _zone_name(zone: tzinfo) -> str:
     return datetime(2001, 1, 1, tzinfo=zone).strftime("%z") if offset else "UTC"
 
 
+def seconds_text(name: str, time: Seconds) -> str:
+    return f"{micros(name, time) / 1e6:f}s"
+
+
 def time_text(name: str, time: str | Seconds) -> str:
-    return time if isinstance(time, str) else f"{micros(name, time) / 1e6:f}s"
+    return time if isinstance(time, str) else seconds_text(name, time)
 
 
 class Limit:
     """A rate such as "100/min", or "3 concurrent", with its options. A plain string serves where there are none."""
 
-    __slots__ = ("_text",)
+    __slots__ = ("_fields", "_text")
 
     def __init__(
         self,
@@ -79,11 +83,11 @@ class Limit:
             fields["lockout"] = [time_text("lockout", step) for step in steps]
         if prefetch is not None:
             fields["prefetch"] = time_text("prefetch", prefetch)
-        self._text = json.dumps(fields | calendar(timezone, anchor))
-        read_limit(self._text)
+        self._text = read_limit(json.dumps(fields | calendar(timezone, anchor)))[0]
+        self._fields = json.loads(self._text)
 
     def __repr__(self) -> str:
-        return f"<Limit {read_limit(self._text)[0]}>"
+        return f"<Limit {read_limit(self._text)[1]}>"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Limit) and self._text == other._text
@@ -101,9 +105,13 @@ def limit_text(limit: str | Limit) -> str:
     return limit
 
 
+def limit_field(limit: str | Limit) -> object:
+    return limit._fields if isinstance(limit, Limit) else limit_text(limit)
+
+
 def is_concurrent(limit: str | Limit) -> bool:
     """It also raises the error of a bad limit."""
-    return read_limit(limit_text(limit))[1]
+    return read_limit(limit_text(limit))[2]
 
 
 def key_text(key: str | int) -> str:
@@ -113,8 +121,8 @@ def key_text(key: str | int) -> str:
     return key if isinstance(key, str) else str(key)
 
 
-def key_field(key: Key) -> str | list[int]:
-    return list(key) if isinstance(key, bytes) else key_text(key)
+def key_field(key: Key) -> str | dict[str, str]:
+    return {"hex": key.hex()} if isinstance(key, bytes) else key_text(key)
 
 
 Subject = TypeVar("Subject", covariant=True)

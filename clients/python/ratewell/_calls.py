@@ -13,7 +13,7 @@ from ._native import Decision, Handle, Pending, Wakeups
 T = TypeVar("T")
 
 
-class Outcome(NamedTuple):
+class Returned(NamedTuple):
     decision: Decision | None
     json: str
     handle: Handle | None
@@ -30,12 +30,12 @@ class Outcome(NamedTuple):
         return self.handle
 
 
-def call(handle: Handle, action: str, arguments: object = None) -> Outcome:
-    return Outcome(*handle.call(action, json.dumps(arguments)).block())
+def call(handle: Handle, action: str, arguments: object = None) -> Returned:
+    return Returned(*handle.call(action, json.dumps(arguments)).block())
 
 
-async def call_async(handle: Handle, action: str, arguments: object = None) -> Outcome:
-    return Outcome(*await finish(handle.call(action, json.dumps(arguments))))
+async def call_async(handle: Handle, action: str, arguments: object = None) -> Returned:
+    return Returned(*await finish(handle.call(action, json.dumps(arguments))))
 
 
 async def finish(pending: Pending[T]) -> T:

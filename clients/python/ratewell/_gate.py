@@ -9,7 +9,7 @@ from typing import Any, Generic, NoReturn, TypedDict, TypeVar
 from urllib.parse import quote
 
 from ._arguments import Key, Limit, is_concurrent, key_field, limit_text
-from ._calls import Outcome, call, call_async
+from ._calls import Returned, call, call_async
 from ._rules import RulesBase
 from ._store import Path, StoreBase, store_of
 
@@ -34,14 +34,14 @@ class Options(TypedDict, total=False):
 class Admission:
     """The answer to one request. Its slots are freed by `release`, or when it is collected as garbage."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self._outcome = outcome
-        self.decision = outcome.decision
+    def __init__(self, returned: Returned) -> None:
+        self._returned = returned
+        self.decision = returned.decision
         self.allowed = self.decision is None or self.decision.allowed
-        self.holds_slots = outcome.handle is not None
+        self.holds_slots = returned.handle is not None
 
     def denial_body(self) -> bytes:
-        return str(self._outcome.value()).encode()
+        return str(self._returned.value()).encode()
 
     def headers_over(self, inner: Iterable[tuple[str, str]]) -> dict[str, str]:
         """The headers to set on a response. Of nested limiters, the client hears from the closest to denying."""
@@ -59,8 +59,8 @@ class Admission:
         return [header for header in inner if header[0].lower() not in replaced] + list(ours.items())
 
     def release(self) -> None:
-        if self._outcome.handle is not None:
-            call(self._outcome.handle, "release")
+        if self._returned.handle is not None:
+            call(self._returned.handle, "release")
 
 
 class Gate(Generic[Request]):
@@ -105,10 +105,10 @@ class Gate(Generic[Request]):
         self._handle = call(store_of(store)._handle, "gate", options).made()
 
     def admit(self, request: Request, head: dict[str, object]) -> Admission:
-        return Admission(call(self._handle, "admit", head | self._choices(request)))
+        return Admission(call(self._handle, "admit_request", head | self._choices(request)))
 
     async def admit_async(self, request: Request, head: dict[str, object]) -> Admission:
-        return Admission(await call_async(self._handle, "admit", head | self._choices(request)))
+        return Admission(await call_async(self._handle, "admit_request", head | self._choices(request)))
 
     def _choices(self, request: Request) -> dict[str, object]:
         limits = as_list(self._limit(request) if callable(self._limit) else self._limit)

@@ -72,8 +72,8 @@ class Store:
         """None if these arguments need `Handle.call`."""
     def start_check(self, limit: object, key: object, cost: object) -> Pending[Decision] | None: ...
 
-def read_limit(text: str) -> tuple[str, bool]:
-    """How it is shown, and whether it is concurrent."""
+def read_limit(text: str) -> tuple[str, str, bool]:
+    """Its text as requests must carry it, how it is shown, and whether it is concurrent."""
 
 def before_exit() -> None: ...
 def before_fork() -> None: ...

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
 
-from ._arguments import Anchor, Check, Key, RuleKey, Seconds, Zone, micros
+from ._arguments import Anchor, Check, Key, RuleKey, Seconds, Zone, micros, seconds_text
 from ._calls import call, call_async
 from ._native import Decision, Handle
 from ._reservation import AsyncReservation, Cost, Reservation, Reserving, granted
@@ -66,7 +66,7 @@ class Operations(ABC, Generic[Subject, K, Decided, Reserved]):
     def pause(self, limit: Subject, key: K, seconds: Seconds, **options: Unpack[Options]) -> Decided:
         """Holds back the key's waiters, in every process."""
         checks = self._read([Check(limit, key, **options)])
-        return self._decide("pause", self._request(checks, length=micros("a pause", seconds)))
+        return self._decide("pause", self._request(checks) | {"for": seconds_text("a pause", seconds)})
 
     def reserve(
         self,
@@ -79,7 +79,7 @@ class Operations(ABC, Generic[Subject, K, Decided, Reserved]):
         **options: Unpack[Options],
     ) -> Reserved:
         """Charges an estimate, and takes a slot of a concurrent limit. A denial raises `Denied`."""
-        return self._reserve(self._reservation_request([Check(limit, key, cost, **options)], ttl, wait), cost)
+        return self._reserve_checks([Check(limit, key, cost, **options)], cost, ttl, wait)
 
     def check_all(self, checks: Checks[Subject, K]) -> Decided:
         """Charges all of 1 to 64 checks, or none."""
@@ -94,11 +94,11 @@ class Operations(ABC, Generic[Subject, K, Decided, Reserved]):
         return self._decide(operation, self._request(self._read(checks)))
 
     def wait_all(self, checks: Checks[Subject, K], *, timeout: Seconds = 60) -> Decided:
-        return self._decide("check", self._request(self._read(checks), wait=micros("timeout", timeout)))
+        return self._decide("check", self._request(self._read(checks)) | {"wait": seconds_text("timeout", timeout)})
 
     def reserve_all(self, checks: Checks[Subject, K], *, ttl: Seconds = 60, wait: Seconds | None = None) -> Reserved:
         each = self._read(checks)
-        return self._reserve(self._reservation_request(each, ttl, wait), tuple(check.cost for check in each))
+        return self._reserve_checks(each, tuple(check.cost for check in each), ttl, wait)
 
     def _read(self, checks: Checks[Subject, K]) -> list[Check[Subject]]:
         each: list[Any] = list(checks)
@@ -106,11 +106,14 @@ class Operations(ABC, Generic[Subject, K, Decided, Reserved]):
             raise TypeError("each check must be (limit, key), (limit, key, cost) or a Check")
         return [it if isinstance(it, Check) else Check(*it) for it in each]
 
-    def _request(self, checks: list[Check[Subject]], **times: int | None) -> dict[str, Any]:
-        return {"checks": [self._name(check.limit, check.key) | check._options for check in checks], **times}
+    def _request(self, checks: list[Check[Subject]]) -> dict[str, Any]:
+        """The body that the server's HTTP API would take."""
+        bodies = [self._name(check.limit, check.key) | check._options for check in checks]
+        return bodies[0] if len(bodies) == 1 else {"checks": bodies}
 
-    def _reservation_request(self, checks: list[Check[Subject]], ttl: Seconds, wait: Seconds | None) -> dict[str, Any]:
-        return self._request(checks, length=micros("ttl", ttl), wait=None if wait is None else micros("wait", wait))
+    def _reserve_checks(self, checks: list[Check[Subject]], cost: Cost, ttl: Seconds, wait: Seconds | None) -> Reserved:
+        times = {"ttl": seconds_text("ttl", ttl), "wait": None if wait is None else seconds_text("wait", wait)}
+        return self._reserve(self._request(checks) | times, cost, micros("ttl", ttl))
 
     @abstractmethod
     def _name(self, limit: Subject, key: K) -> dict[str, object]: ...
@@ -119,25 +122,25 @@ class Operations(ABC, Generic[Subject, K, Decided, Reserved]):
     def _decide(self, action: str, request: dict[str, Any]) -> Decided: ...
 
     @abstractmethod
-    def _reserve(self, request: dict[str, Any], cost: Cost) -> Reserved: ...
+    def _reserve(self, request: dict[str, Any], cost: Cost, ttl: int) -> Reserved: ...
 
 
 class Blocking(Operations[Subject, K, Decision, Reservation]):
     def _decide(self, action: str, request: dict[str, Any]) -> Decision:
         return call(self._handle, action, request).decided()
 
-    def _reserve(self, request: dict[str, Any], cost: Cost) -> Reservation:
-        outcome = call(self._handle, "reserve", request)
-        return Reservation(granted(outcome), outcome.decision, cost, request["length"])
+    def _reserve(self, request: dict[str, Any], cost: Cost, ttl: int) -> Reservation:
+        returned = call(self._handle, "reserve", request)
+        return Reservation(granted(returned), returned.decision, cost, ttl)
 
 
 class Async(Operations[Subject, K, AsyncDecision, Reserving]):
     async def _decide(self, action: str, request: dict[str, Any]) -> Decision:
         return (await call_async(self._handle, action, request)).decided()
 
-    def _reserve(self, request: dict[str, Any], cost: Cost) -> Reserving:
+    def _reserve(self, request: dict[str, Any], cost: Cost, ttl: int) -> Reserving:
         async def reserve() -> AsyncReservation:
-            outcome = await call_async(self._handle, "reserve", request)
-            return AsyncReservation(granted(outcome), outcome.decision, cost, request["length"])
+            returned = await call_async(self._handle, "reserve", request)
+            return AsyncReservation(granted(returned), returned.decision, cost, ttl)
 
         return Reserving(reserve)

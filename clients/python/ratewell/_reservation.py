@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Generator, Sequence
 from typing import Any, NoReturn
 
 from ._arguments import Seconds, micros
-from ._calls import Outcome, call, call_async
+from ._calls import Returned, call, call_async
 from ._errors import Denied
 from ._native import Decision, Handle
 
@@ -49,21 +49,21 @@ class _Reservation:
         if self._ttl is not None:
             call(self._handle, "keep_alive", self._ttl)
 
-    def _settled(self, outcome: Outcome) -> bool | None:
-        if outcome.decision is not None:
-            self._decision = outcome.decision
-        return _answer(outcome)
+    def _settled(self, returned: Returned) -> bool | None:
+        if returned.decision is not None:
+            self._decision = returned.decision
+        return _answer(returned)
 
 
-def _answer(outcome: Outcome) -> bool | None:
-    answer = outcome.value()
+def _answer(returned: Returned) -> bool | None:
+    answer = returned.value()
     return None if answer is None else bool(answer)
 
 
-def granted(outcome: Outcome) -> Handle:
-    if outcome.handle is None:
-        raise Denied(outcome.decided())
-    return outcome.handle
+def granted(returned: Returned) -> Handle:
+    if returned.handle is None:
+        raise Denied(returned.decided())
+    return returned.handle
 
 
 class Reservation(_Reservation):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from . import _native
-from ._arguments import Check, Key, Limit, Seconds, given, key_field, limit_text, micros
+from ._arguments import Check, Key, Limit, Seconds, given, key_field, limit_field, micros
 from ._calls import call, call_async, finish
 from ._decorator import limited
 from ._native import Decision, ManualClock
@@ -78,7 +78,7 @@ class StoreBase:
         return self
 
     def _name(self, limit: str | Limit, key: Key) -> dict[str, object]:
-        return {"limit": limit_text(limit), "key": key_field(key)}
+        return {"limit": limit_field(limit), "key": key_field(key)}
 
 
 View = TypeVar("View", bound=StoreBase)

@@ -12,7 +12,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pyo3::{IntoPyObjectExt, intern};
-use ratewell_bindings::{self as bindings, Call, Figures, StoreHandle, guarded, has_log};
+use ratewell_bindings::{self as bindings, Call, StoreHandle, guarded, has_log};
 
 use crate::clock::ManualClock;
 use crate::decision::Decision;
@@ -78,7 +78,7 @@ impl Store {
         let Some(check) = PlainCheck::read(limit, key, cost) else { return Ok(None) };
         let text = check.limit.to_str()?;
         match guarded(|| self.0.check(text, check.key.as_bytes(), check.cost)).map_err(raise)? {
-            Some(figures) => Decision::of_limit(check.limit.unbind(), figures).into_bound_py_any(py).map(Some),
+            Some(decision) => Decision::of_limit(check.limit.unbind(), decision).into_bound_py_any(py).map(Some),
             None => check.start(&self.0)?.block(py).map(Some),
         }
     }
@@ -94,15 +94,15 @@ impl Store {
 }
 
 enum Started {
-    Check(Call<Figures>, Py<PyString>),
+    Check(Call<bindings::Decision>, Py<PyString>),
     Action(bindings::Pending),
 }
 
 impl Started {
     fn poll<'py>(&mut self, py: Python<'py>, waker: &Waker) -> PyResult<Option<Bound<'py, PyAny>>> {
         let result = match self {
-            Self::Check(call, limit) => call.poll(waker).map(|figures| {
-                figures.map(|figures| Decision::of_limit(limit.clone_ref(py), figures).into_bound_py_any(py))
+            Self::Check(call, limit) => call.poll(waker).map(|decision| {
+                decision.map(|decision| Decision::of_limit(limit.clone_ref(py), decision).into_bound_py_any(py))
             }),
             Self::Action(call) => call.poll(waker).map(|outcome| {
                 outcome.map(|it| {

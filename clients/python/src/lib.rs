@@ -10,7 +10,7 @@ mod errors;
 use pyo3::prelude::*;
 
 #[pyfunction]
-fn read_limit(text: &str) -> PyResult<(String, bool)> {
+fn read_limit(text: &str) -> PyResult<(String, String, bool)> {
     ratewell_bindings::read_limit(text).map_err(errors::raise)
 }
 

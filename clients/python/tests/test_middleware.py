@@ -7,8 +7,10 @@ import slowapi
 from fastapi import FastAPI, Request
 from fastapi.testclient import TestClient
 from rig import TESTS
+from werkzeug.test import Client
 
 import ratewell.limits  # noqa: F401 It registers itself.
+from ratewell import Limit
 from ratewell.wsgi import RateLimitMiddleware
 
 
@@ -103,3 +105,25 @@ def test_slowapi(redis):
 
     assert [TestClient(app).get("/").status_code for _ in range(3)] == [200, 200, 429]
     assert redis.client.keys("rw:*sl/2/h*")
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"limit": ["5/min", Limit("9/d", name="daily")]}, [("5/min", 4), ("daily", 8)]),
+        ({"rules": "rules: [{name: api, limit: [5/min, 9/d]}]"}, [("api-1min", 4), ("api-1d", 8)]),
+    ],
+)
+def test_the_decision_has_the_result_of_each_limit(options, expected, tmp_path):
+    if "rules" in options:
+        (tmp_path / "rules.yaml").write_text(options["rules"])
+        options = {"rules": tmp_path / "rules.yaml"}
+    seen = []
+
+    def app(environ, start_response):
+        seen.extend((result.name, result.remaining) for result in environ["ratewell"].results)
+        start_response("200 OK", [])
+        return []
+
+    Client(RateLimitMiddleware(app, **options)).get("/")
+    assert seen == expected

@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import os
 import pickle
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
@@ -130,6 +131,24 @@ def test_rules_by_name(store):
     assert [it.name for it in reservation.decision.results] == ["stream"]
     with pytest.raises(ValueError, match="gold"):
         rules.check("api", "acme", plan="gold")
+
+
+def test_rules_reload_when_an_edit_keeps_the_length_and_the_time(tmp_path):
+    file = tmp_path / "rules.yaml"
+    file.write_text("rules: [{name: api, limit: 100/min}]")
+    before = file.stat()
+    rules = Store().rules(file)
+    file.write_text("rules: [{name: api, limit: 200/min}]")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    eventually(lambda: rules.peek("api", "192.0.2.1").limit == 200)
+
+
+def test_record_and_refund_reach_the_rates_of_a_rule_that_also_has_slots(store, tmp_path):
+    file = tmp_path / "rules.yaml"
+    file.write_text("rules: [{name: model, limit: [900/month, 3 concurrent]}]")
+    rules = store.rules(file)
+    assert rules.record("model", "192.0.2.1", 700).used == 700
+    assert rules.refund("model", "192.0.2.1", 200).used == 500
 
 
 def test_rules_reload_and_keep_the_last_good_file(tmp_path, caplog):

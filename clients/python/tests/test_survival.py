@@ -91,7 +91,11 @@ def test_children_forked_under_load_work(url):
         store.check("30/366d", "shared", 10)
         asyncio.run(tasks.wait("1/ms", "paced"))
 
+        all_at_work = threading.Barrier(5)
+
         def load():
+            store.wait("1000/s", "busy")
+            all_at_work.wait()
             while True:
                 store.wait("1000/s", "busy", timeout=0.01)
 
@@ -131,11 +135,15 @@ def test_a_child_leaves_its_parents_reservation_alone(redis):
 
 def test_exit_with_work_under_way(url):
     program = """
-        import asyncio, sys, threading, time, ratewell
+        import asyncio, sys, threading, ratewell
         store, tasks = (kind(sys.argv[1], timeout=30) for kind in (ratewell.Store, ratewell.AsyncStore))
         held = store.reserve("1 concurrent", "jobs").__enter__()
 
+        all_at_work = threading.Barrier(5)
+
         def load():
+            store.wait("1000/s", "busy")
+            all_at_work.wait()
             while True:
                 store.wait("1000/s", "busy")
 
@@ -146,7 +154,9 @@ def test_exit_with_work_under_way(url):
         waiters = [loop.create_task(tasks.wait("1/50ms", "vendor")) for _ in range(50)]
         loop.run_until_complete(waiters[0])
         loop.close()
-        time.sleep(0.2)
+        all_at_work.wait()
+        # The waiters of the closed loop still have their timers, which must fire before the exit.
+        assert store.wait("1/50ms", "vendor")
         print("done")
     """
     assert run_python(program, url or "memory") == "done"

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ratewell::internal::{Units, start_store};
+use ratewell::spec::Units;
 use ratewell::{FailurePolicy, ManualClock, MemoryStore, MemoryStoreBuilder, RedisStoreBuilder, Store};
+use ratewell_rules::engine::Engine;
 use serde::Deserialize;
 use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
@@ -81,7 +82,10 @@ impl Connector {
         }
         let Some(url) = options.url.take().filter(|url| url != "memory") else {
             let memory = clock.into_iter().fold(memory, MemoryStoreBuilder::clock).build()?;
-            return Ok(Self::Memory(memory.clone(), Arc::new(Connection { store: memory.into(), redis: None })));
+            return Ok(Self::Memory(
+                memory.clone(),
+                Arc::new(Connection { engine: Engine::for_inline_limits(&memory.into()), redis: None }),
+            ));
         };
         if clock.is_some() {
             return Err(Error::invalid("a manual clock is for the memory store; Redis has its own time"));
@@ -103,7 +107,8 @@ impl Connector {
 }
 
 pub(crate) struct Connection {
-    pub(crate) store: Store,
+    /// It runs the requests that name their limits. A rules file has an engine of its own.
+    pub(crate) engine: Engine,
     redis: Option<ToRedis>,
 }
 
@@ -119,7 +124,7 @@ impl Connection {
         let runtime = runtime()?;
         let (store, first_attempt) = {
             let _inside = runtime.enter();
-            start_store(builder)?
+            builder.start()?
         };
         let has_tried = Arc::new(SetOnce::new());
         let signal = has_tried.clone();
@@ -128,7 +133,11 @@ impl Connection {
             signal.set(())
         });
         let redis = ToRedis { process: std::process::id(), runtime, has_tried, _listed: Listed::new(&store) };
-        Ok(Self { store, redis: Some(redis) })
+        Ok(Self { engine: Engine::for_inline_limits(&store), redis: Some(redis) })
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        self.engine.store()
     }
 
     /// The process that it works in, if there is only one.

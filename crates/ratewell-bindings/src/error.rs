@@ -2,6 +2,8 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use ratewell_rules::ErrorCode;
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Error {
     WrongType(String),
@@ -18,19 +20,25 @@ impl Error {
     }
 
     pub(crate) fn unknown_action(action: &str) -> Self {
-        Self::invalid(format_args!("operation {} is unknown", ratewell::internal::quoted(action)))
+        Self::invalid(format_args!("operation {} is unknown", ratewell::text::quoted(action)))
     }
 }
 
 impl From<ratewell::Error> for Error {
     fn from(error: ratewell::Error) -> Self {
-        if error.is_invalid() { Self::invalid(error) } else { Self::Unavailable(error.to_string()) }
+        ratewell_rules::Error::from(error).into()
     }
 }
 
 impl From<ratewell_rules::Error> for Error {
     fn from(error: ratewell_rules::Error) -> Self {
-        if error.is_unavailable() { Self::Unavailable(error.to_string()) } else { Self::invalid(error) }
+        match error.code() {
+            ErrorCode::Unavailable => Self::Unavailable(error.to_string()),
+            ErrorCode::WrongField => Self::WrongType(error.to_string()),
+            // The user wrote no JSON, and the packages write valid JSON for any value but these.
+            ErrorCode::Malformed => Self::invalid("text must be valid Unicode, and numbers finite"),
+            _ => Self::invalid(error),
+        }
     }
 }
 

@@ -1,56 +1,64 @@
-//! Middleware's decision on a request, which is that of the tower layers.
+//! Carries a middleware's request to the gate that the tower layers use: that of limits in code, or a rules file.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
-use ratewell::http::{ClientAddresses, IpSet, RateLimitLayer};
-use ratewell::internal::{Answer, Decide, Hooks, Units, quoted};
+use http::header::HOST;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use ratewell::http::{Answer, ClientAddresses, IpSet, LimitGate, Visit};
+use ratewell::spec::Units;
+use ratewell::text::quoted;
+use ratewell_rules::request::{Client, RequestView};
+use ratewell_rules::wire::inline_limit;
+use ratewell_rules::{Rules, json};
 use serde::Deserialize;
 
-use crate::arguments::{Key, from_json};
 use crate::connection::{Connection, Connector};
 use crate::error::Error;
-use crate::handle::{Handle, Outcome, Pending};
-use crate::limits::limit_of;
-use crate::reservation::Held;
-use crate::verdict::Verdict;
+use crate::handle::{Handle, Pending, Returned};
+use crate::run::returned;
 
-/// Its text has one character for each byte, as WSGI and Node give it.
+/// An HTTP request. Its text has one character for each byte, as WSGI and Node give it.
 #[derive(Deserialize)]
-pub(crate) struct Request {
-    pub(crate) method: String,
+pub(crate) struct Head {
+    method: String,
     target: String,
     headers: Vec<(String, String)>,
     peer: Option<String>,
-    /// For rules.
-    pub(crate) plan: Option<String>,
-    /// This and what follows are for limits in code. With no key, the gate's header or the address counts.
-    key: Option<Key>,
+    /// This is for rules, and the fields below are for limits in code.
+    plan: Option<String>,
+    key: Option<ChosenKey>,
     cost: Option<Units>,
     #[serde(default)]
     limits: Vec<String>,
+}
+
+/// What the application's `key` function gave: text, or bytes.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a key must be bytes, or valid Unicode")]
+enum ChosenKey {
+    Text(String),
+    Bytes {
+        #[serde(with = "hex")]
+        hex: Vec<u8>,
+    },
 }
 
 fn bytes_of(text: &str) -> Vec<u8> {
     text.chars().map(|character| u8::try_from(character).unwrap_or(b'?')).collect()
 }
 
-impl Request {
+impl Head {
     /// A Unix socket has no address, and counts as loopback. One that cannot be read must not be trusted as that.
-    pub(crate) fn peer(&self) -> IpAddr {
+    fn peer(&self) -> IpAddr {
         match self.peer.as_deref() {
             None | Some("") => Ipv4Addr::LOCALHOST.into(),
             Some(text) => ClientAddresses::parse(text).unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
         }
     }
 
-    pub(crate) fn target(&self) -> Vec<u8> {
-        bytes_of(&self.target)
-    }
-
     /// What HTTP does not allow, such as HTTP/2's `:path`, is left out.
-    pub(crate) fn headers(&self) -> Result<HeaderMap, Error> {
+    fn headers(&self) -> Result<HeaderMap, Error> {
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
             let name = if name == ":authority" { "host" } else { name };
@@ -62,11 +70,26 @@ impl Request {
     }
 }
 
-/// The verdict is missing if no limit applies. The value is a denial's body, and the handle holds the slots.
-pub(crate) fn outcome_of(connection: &Arc<Connection>, answer: Answer) -> Outcome {
-    let held = answer.reservation.map(|it| Outcome::of_handle(Held::new(connection, *it))).unwrap_or_default();
-    let verdict = answer.summary.map(|summary| Verdict::of_request(summary, &answer.headers));
-    Outcome { verdict, value: answer.denial_body.into(), ..held }
+/// It has no verdict if the client is told nothing. The value is a denial's body, and the handle holds the slots.
+fn admission(connection: &Arc<Connection>, answer: Option<Answer>) -> Returned {
+    let mut admission = answer.map(|answer| returned(connection, answer)).unwrap_or_default();
+    admission.verdict.take_if(|verdict| !verdict.is_enforced());
+    let denial = admission.verdict.as_ref().filter(|verdict| !verdict.is_allowed());
+    admission.value = denial.map(|verdict| verdict.denial_body()).unwrap_or_default().into();
+    admission
+}
+
+pub(crate) async fn admit_by_rules(connection: &Arc<Connection>, rules: &Rules, head: Head) -> Result<Returned, Error> {
+    let (target, headers) = (bytes_of(&head.target), head.headers()?);
+    let answer = rules.admit(|set| RequestView {
+        client: Client::Address(set.addresses.client(head.peer(), &headers)),
+        method: head.method.as_bytes(),
+        host: headers.get(HOST).map_or(&[], HeaderValue::as_bytes),
+        target: &target,
+        headers: &headers,
+        plan: head.plan.as_deref(),
+    });
+    Ok(admission(connection, answer.await?))
 }
 
 #[derive(Deserialize)]
@@ -77,13 +100,12 @@ pub(crate) struct Options {
 }
 
 /// For limits in code. A rules file is its own gate.
-pub(crate) struct Gate {
+pub(crate) struct GateHandle {
     connector: Arc<Connector>,
-    key_header: Option<HeaderName>,
-    addresses: ClientAddresses,
+    gate: LimitGate,
 }
 
-impl Gate {
+impl GateHandle {
     pub(crate) fn new(connector: Arc<Connector>, options: Options) -> Result<Self, Error> {
         let header = |name: String| {
             HeaderName::try_from(&name).map_err(|_| Error::invalid(format_args!("{} is no header name", quoted(&name))))
@@ -92,38 +114,25 @@ impl Gate {
         if let Some(name) = options.client_ip_header {
             addresses = addresses.client_ip_header(header(name)?);
         }
-        Ok(Self { connector, key_header: options.key_header.map(header).transpose()?, addresses })
+        let key_header = options.key_header.map(header).transpose()?;
+        Ok(Self { connector, gate: LimitGate { key_header, addresses, ..LimitGate::default() } })
     }
 
-    fn layer(&self, connection: &Connection, request: &Request) -> Result<RateLimitLayer, Error> {
-        let limits = request.limits.iter().map(|text| limit_of(text)).collect::<Result<Vec<_>, _>>()?;
-        let cost = request.cost.map_or(1, |cost| cost.0);
-        let layer = RateLimitLayer::per_request(connection.store.clone(), move |_| limits.clone())
-            .client_addresses(self.addresses.clone())
-            .cost_with(move |_| cost);
-        Ok(match (&self.key_header, &request.key) {
-            (Some(name), _) => layer.key_by_header(name.clone()),
-            (None, Some(key)) => {
-                let key = key.as_bytes().to_vec();
-                layer.key_with(move |_| Some(key.clone()))
-            }
-            (None, None) => layer,
-        })
+    async fn admit(&self, connection: &Arc<Connection>, head: Head) -> Result<Returned, Error> {
+        let limits = head.limits.iter().map(|text| inline_limit(text)).collect::<Result<Vec<_>, _>>()?;
+        let key = head.key.as_ref().map(|key| match key {
+            ChosenKey::Text(text) => text.as_bytes(),
+            ChosenKey::Bytes { hex } => hex,
+        });
+        let (method, headers, peer) = (&*head.method, &head.headers()?, Some(head.peer()));
+        let visit = Visit { method, headers, peer, limits: &limits, key, cost: head.cost.map_or(1, |cost| cost.0) };
+        Ok(admission(connection, self.gate.admit(connection.store(), visit).await?))
     }
 }
 
-impl Handle for Gate {
-    fn call(self: Arc<Self>, _admit: &str, json: &str) -> Result<Pending, Error> {
-        let request: Request = from_json(json)?;
-        let connection = self.connector.connection()?;
-        let layer = self.layer(&connection, &request)?;
-        let (mut head, ()) = http::Request::new(()).into_parts();
-        head.method = Method::from_bytes(request.method.as_bytes()).unwrap_or_default();
-        head.headers = request.headers()?;
-        head.extensions.insert(std::net::SocketAddr::new(request.peer(), 0));
-        Ok(connection.run(|connection| async move {
-            let answer = layer.decide(&head, &Hooks::default()).await.map_err(Error::Invalid)?;
-            Ok(outcome_of(&connection, answer))
-        }))
+impl Handle for GateHandle {
+    fn call(self: Arc<Self>, _admit_request: &str, json: &str) -> Result<Pending, Error> {
+        let head = json::object(json)?;
+        Ok(self.connector.connection()?.run(|connection| async move { self.admit(&connection, head).await }))
     }
 }

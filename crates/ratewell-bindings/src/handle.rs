@@ -2,27 +2,27 @@
 
 use std::sync::Arc;
 
+use ratewell::http::Verdict;
 use serde_json::Value;
 
 use crate::error::Error;
 use crate::pending::Call;
-use crate::verdict::Verdict;
 
 pub trait Handle: Send + Sync {
     fn call(self: Arc<Self>, action: &str, json: &str) -> Result<Pending, Error>;
 }
 
-pub type Pending = Call<Outcome>;
+pub type Pending = Call<Returned>;
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct Returned {
     pub verdict: Option<Verdict>,
     pub value: Value,
     /// What the action made: a reservation, rules or a gate.
     pub handle: Option<Arc<dyn Handle>>,
 }
 
-impl Outcome {
+impl Returned {
     pub(crate) fn of_value(value: impl Into<Value>) -> Self {
         Self { value: value.into(), ..Self::default() }
     }

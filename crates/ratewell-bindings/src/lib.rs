@@ -1,36 +1,38 @@
-//! What the Python and Node packages share. It is no public API.
+//! What the Python and Node packages share.
 //!
 //! A package holds [`Handle`]s: a store, a rules file, a middleware's gate or a reservation. It names an action and gives
-//! its arguments as JSON, and gets a [`Pending`] call, which it polls on its own thread. So a call on memory ends at once,
+//! its arguments as JSON, in the form of the HTTP API, and gets a [`Pending`] call, which it polls on its own thread. So a call on memory ends at once,
 //! to cancel a call is to drop it, and no thread of ours ever enters the interpreter.
 
-mod arguments;
 mod connection;
 mod error;
 mod exit;
 mod gate;
 mod handle;
+mod headers;
 mod limits;
 mod log;
 mod pending;
 mod process;
 mod reservation;
 mod rules;
+mod run;
 mod runtime;
 mod store;
-mod verdict;
 mod wakeups;
 
-pub use ratewell::ManualClock;
+pub use ratewell::http::Verdict;
+pub use ratewell::{Decision, ManualClock};
+pub use ratewell_rules::wire::DecisionBody;
 
 pub use crate::error::{Error, guarded};
 pub use crate::exit::before_exit;
-pub use crate::handle::{Handle, Outcome, Pending};
-pub use crate::limits::read_limit;
+pub use crate::handle::{Handle, Pending, Returned};
+pub use crate::headers::{Headers, headers_of};
+pub use crate::limits::{read_limit, verdict_of_one};
 pub use crate::log::{LogLine, has_log, take_log};
 pub use crate::pending::Call;
 pub use crate::process::never_forks;
 pub use crate::runtime::{after_fork_in_child, after_fork_in_parent, before_fork};
 pub use crate::store::StoreHandle;
-pub use crate::verdict::{Figures, Headers, Verdict};
 pub use crate::wakeups::Wakeups;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use ratewell::internal::{JanitorAtRest, Sleep, rest_janitor};
+use ratewell::fork::{JanitorAtRest, Sleep, rest_janitor};
 use tokio::runtime::{Builder, Handle};
 
 use crate::error::Error;

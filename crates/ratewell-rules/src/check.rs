@@ -1,33 +1,51 @@
 //! What a request must pass: limits on keys, each with the rule that it comes from.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use ratewell::internal::{Key, Mode, only_looking};
-use ratewell::{Algorithm, Decision, FailurePolicy, Item, Limit};
+use ratewell::http::Key;
+use ratewell::{Decision, FailurePolicy, Item, Limit, Mode};
 use smallvec::SmallVec;
+
+use crate::tally::{Outcome, Tally};
 
 /// Where a check comes from: a rule, an Envoy descriptor, or an inline limit.
 pub struct CheckSource {
-    /// From the config alone, since it is a metric's label.
+    /// It is a label in the metrics, so it comes from the config and never from a request.
     pub name: String,
     /// Its place among the sources of its config. An inline limit has no config.
     pub position: Option<usize>,
     /// Without one, the store's policy holds.
     pub policy: Option<FailurePolicy>,
-    /// A reset clears a key under these too, so that nothing is left of it under another plan.
-    pub also_reset: Vec<Limit>,
+    /// What its checks have decided so far.
+    pub tally: Arc<Tally>,
+    /// The limits of all its plans. A reset or a pause reaches a key under each of them.
+    pub(crate) limits_of_plans: Vec<Limit>,
 }
 
 impl CheckSource {
-    pub fn new(name: String, position: Option<usize>, policy: Option<FailurePolicy>) -> Self {
-        Self { name, position, policy, also_reset: Vec::new() }
+    /// A source at this place in a config.
+    pub fn new(name: String, position: usize, policy: Option<FailurePolicy>) -> Self {
+        let tally = Tally::new(&name).into();
+        Self { name, position: Some(position), policy, tally, limits_of_plans: Vec::new() }
+    }
+
+    /// After a reload, gives each new source the counts of the old one with its name.
+    pub fn carry_counts<'a>(old: impl Iterator<Item = &'a Self>, new: impl Iterator<Item = &'a mut Self>) {
+        let tallies: foldhash::HashMap<_, _> = old.map(|source| (&source.name, &source.tally)).collect();
+        for source in new {
+            if let Some(&tally) = tallies.get(&source.name) {
+                source.tally = tally.clone();
+            }
+        }
     }
 }
 
 /// How a check bears on its key.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
+    /// It is charged and can deny, as usual.
     Limit,
     /// It only looks at the usage of an address that is never limited.
     Exempt,
@@ -38,55 +56,46 @@ pub enum Role {
 /// An operator's block on a check's key.
 #[derive(Clone, Copy)]
 pub struct Block {
-    /// For how many more microseconds; None is for good.
-    pub(crate) lasts: Option<u64>,
+    /// How much longer it lasts. `None` never ends.
+    pub(crate) lasts: Option<Duration>,
 }
 
 /// One limit on one key.
 #[derive(Clone)]
 pub struct Check<'a> {
+    /// The rule that it is counted under.
     pub source: &'a CheckSource,
+    /// The limit that holds for this key.
     pub limit: Cow<'a, Limit>,
     /// What headers and results call it.
     pub label: Cow<'a, str>,
+    /// Whose usage it is.
     pub key: Key,
+    /// The units to charge.
     pub cost: u64,
+    /// How it bears on the request's verdict.
     pub mode: Mode,
+    /// For a refund: the time of the decision that charged.
     pub charged_at: Option<SystemTime>,
+    /// Whether the key is limited at all.
     pub role: Role,
+    /// If the key is blocked, the request is denied and nothing is charged.
     pub block: Option<Block>,
-    /// It repeats an earlier check, on the usual spelling of a credential that a caller gave.
-    pub is_respelling: bool,
     /// The plan that the limit is from.
     pub plan: Option<&'a str>,
-    /// Which of a caller's checks it is from. One of those that names a rule has one of these for each limit.
-    pub number: usize,
+    /// Which of the caller's checks it is from, and so which cost settles it. A rule's limits share one. With `None`
+    /// the cost is final, and a reservation holds only its slot.
+    pub number: Option<u8>,
 }
 
+/// The checks of one request.
 pub type Checks<'a> = SmallVec<[Check<'a>; 2]>;
 
 impl<'a> Check<'a> {
     /// An enforced check of no plan.
-    pub fn new(source: &'a CheckSource, limit: &'a Limit, label: &'a str, key: Key, cost: u64) -> Self {
-        let limit = Cow::Borrowed(limit);
-        Self {
-            source,
-            limit,
-            label: Cow::Borrowed(label),
-            key,
-            cost,
-            mode: Mode::Enforced,
-            charged_at: None,
-            role: Role::Limit,
-            block: None,
-            is_respelling: false,
-            plan: None,
-            number: 0,
-        }
-    }
-
-    pub fn is_concurrent(&self) -> bool {
-        self.limit.algorithm() == Algorithm::Concurrent
+    pub fn new(source: &'a CheckSource, limit: Cow<'a, Limit>, label: Cow<'a, str>, key: Key, cost: u64) -> Self {
+        let (mode, role) = (Mode::Enforced, Role::Limit);
+        Self { source, limit, label, key, cost, mode, role, charged_at: None, block: None, plan: None, number: None }
     }
 
     /// Whether it is a shadow rule's.
@@ -94,51 +103,27 @@ impl<'a> Check<'a> {
         self.mode == Mode::Shadow && self.role != Role::Unlimited
     }
 
+    /// The check as a store takes it.
     pub fn item(&self) -> Item<'_> {
         self.item_for(&self.key, self.cost)
     }
 
-    /// This check, on another key at another cost.
+    /// The same, on another key at another cost.
     pub fn item_for<'k>(&'k self, key: &'k Key, cost: u64) -> Item<'k> {
-        let mut item = key.under(&self.limit).cost(cost);
+        let mut item = key.under(&self.limit).cost(cost).mode(self.mode).label(&self.label);
+        item = match self.number {
+            Some(number) => item.settled_by_cost(number),
+            None => item.unheld(),
+        };
         if self.role != Role::Limit {
-            item = only_looking(item);
+            item = item.look_only();
         }
-        if let Some(at) = self.charged_at {
-            item = item.charged_at(at);
-        }
-        match self.mode {
-            Mode::Enforced => item,
-            Mode::AnyOf => item.any_of(),
-            Mode::Shadow => item.shadow(),
-        }
+        self.charged_at.map_or(item, |at| item.charged_at(at))
     }
 }
 
 fn wait(result: &Decision) -> Duration {
     result.retry_after().unwrap_or(Duration::MAX)
-}
-
-/// One result for each limit that a caller asked about. Of a credential's two spellings, the tighter stands for both.
-pub fn results_by_limit<'c, 'a>(checks: &'c [Check<'a>], results: &[Decision]) -> Vec<(&'c Check<'a>, Decision)> {
-    let mut listed = Vec::<(&Check, Decision)>::new();
-    for (check, result) in checks.iter().zip(results) {
-        let as_given = listed.iter_mut().rev().find(|(other, _)| check.is_respelling && other.label == check.label);
-        match as_given {
-            Some((_, own)) if (wait(result), own.remaining()) > (wait(own), result.remaining()) => *own = *result,
-            Some(_) => {}
-            None => listed.push((check, *result)),
-        }
-    }
-    listed
-}
-
-/// One source's own verdict on a request, whatever the others said.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Allowed,
-    Denied,
-    ShadowDenied,
 }
 
 /// Each source's outcome, with its denial that has the longest wait, or else its first check.

@@ -11,22 +11,55 @@ use std::fmt;
 /// ```
 #[derive(Clone)]
 pub struct Error {
+    code: ErrorCode,
     message: String,
-    is_unavailable: bool,
+}
+
+/// The kind of an [`Error`], for a program to act on. The message is for people, and its words may change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// The text is not JSON.
+    Malformed,
+    /// A field is unknown, does not belong where it stands, or has a value of the wrong type.
+    WrongField,
+    /// A value is out of range or makes no sense.
+    Invalid,
+    /// No rule has this name.
+    UnknownRule,
+    /// This process no longer knows the key that a handle stands for.
+    UnknownHandle,
+    /// The store could not answer.
+    Unavailable,
 }
 
 impl Error {
-    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string(), is_unavailable: false }
+    pub(crate) fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
+        Self { code, message: message.to_string() }
     }
 
-    pub(crate) fn unavailable(message: String) -> Self {
-        Self { message, is_unavailable: true }
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorCode::Invalid, message)
+    }
+
+    pub(crate) fn wrong_field(message: impl fmt::Display) -> Self {
+        Self::new(ErrorCode::WrongField, message)
+    }
+
+    /// Says which part of the request is at fault.
+    pub(crate) fn within(self, place: impl fmt::Display) -> Self {
+        Self::new(self.code, format_args!("{place}: {}", self.message))
+    }
+
+    /// Its kind.
+    pub fn code(&self) -> ErrorCode {
+        self.code
     }
 
     /// The store could not answer. A check never fails so, because a failure policy answers it.
     pub fn is_unavailable(&self) -> bool {
-        self.is_unavailable
+        self.code == ErrorCode::Unavailable
     }
 }
 
@@ -48,6 +81,6 @@ impl std::error::Error for Error {}
 
 impl From<ratewell::Error> for Error {
     fn from(error: ratewell::Error) -> Self {
-        if error.is_invalid() { Self::invalid(error) } else { Self::unavailable(error.to_string()) }
+        Self::new(if error.is_invalid() { ErrorCode::Invalid } else { ErrorCode::Unavailable }, error)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use ratewell::internal::{FromText, Parsed};
+use ratewell::spec::{FromText, Parsed};
 
 use crate::rule::Call;
 use crate::rule_limit::OwnCalendar;

@@ -6,9 +6,9 @@ use std::net::IpAddr;
 use http::Response;
 use http::request::Parts;
 use ratewell::Decision;
-use ratewell::http::RateLimit;
-use ratewell::internal::{Decide, Hooks, PendingAnswer};
+use ratewell::http::{Admission, Gate, LayerHooks, NO_PEER_ADDRESS, RateLimit};
 
+use crate::request::RequestView;
 use crate::rules::Rules;
 
 /// Puts a rules file in front of an axum, hyper or tonic service. Made by [`Rules::layer`].
@@ -21,7 +21,7 @@ use crate::rules::Rules;
 #[must_use]
 pub struct RulesLayer {
     rules: Rules,
-    hooks: Hooks,
+    hooks: LayerHooks,
 }
 
 impl Rules {
@@ -39,7 +39,7 @@ impl Rules {
     /// # Ok(()) }
     /// ```
     pub fn layer(&self) -> RulesLayer {
-        RulesLayer { rules: self.clone(), hooks: Hooks::default() }
+        RulesLayer { rules: self.clone(), hooks: LayerHooks::default() }
     }
 }
 
@@ -61,9 +61,13 @@ impl RulesLayer {
     }
 }
 
-impl Decide for Rules {
-    fn decide<'a>(&'a self, request: &'a Parts, hooks: &'a Hooks) -> PendingAnswer<'a> {
-        Box::pin(async move { self.answer(request, hooks.peer(request)?).await.map_err(|error| error.to_string()) })
+impl Gate for Rules {
+    fn admit<'a>(&'a self, request: &'a Parts, peer: Option<IpAddr>) -> Admission<'a> {
+        Box::pin(async move {
+            let peer = peer.ok_or(NO_PEER_ADDRESS)?;
+            let answer = self.admit(|set| RequestView::of(request, set.addresses.client(peer, &request.headers)));
+            answer.await.map_err(|error| error.to_string())
+        })
     }
 }
 

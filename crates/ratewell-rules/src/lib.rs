@@ -19,44 +19,47 @@
 //! | A rule's name and a key | [`Rules::check`] |
 //! | A plan, a cost of your own, several rules at once, or a refund | [`Rules::apply`] |
 //! | Work whose cost or length is known only at its end | [`Rules::reserve`] |
+//!
+//! The modules are for those who build a front of their own, as Ratewell's server does. Start at [`engine`], which runs
+//! every request, and at [`wire`], which has the JSON form of requests and answers.
 
-mod check;
-mod decider;
-#[warn(missing_docs)]
+#![warn(missing_docs)]
+
+pub mod check;
+pub mod engine;
 mod error;
-mod file;
-#[doc(hidden)]
-pub mod internal;
-#[warn(missing_docs)]
+pub mod file;
+pub mod handles;
 mod item;
-mod keying;
-#[warn(missing_docs)]
+pub mod json;
+pub mod keying;
 mod layer;
-mod limits;
-mod matching;
-mod override_request;
-mod overrides;
+pub mod limits;
+pub mod matching;
+mod most_denied;
+pub mod override_request;
+pub mod overrides;
 mod parameters;
 mod path;
 mod readings;
-mod request;
-mod request_field;
-mod rule;
-mod rule_limit;
-mod rule_set;
-#[warn(missing_docs)]
+pub mod request;
+pub mod request_field;
+pub mod rule;
+pub mod rule_limit;
+pub mod rule_set;
 mod rules;
-#[warn(missing_docs)]
-mod verdict;
-mod yaml;
+pub mod tally;
+pub mod wire;
+pub mod yaml;
 
 /// Runs the manual's examples as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rules-in-rust.md")]
 struct Manual;
 
-pub use crate::error::Error;
+pub use ratewell::http::Verdict;
+
+pub use crate::error::{Error, ErrorCode};
 pub use crate::item::RuleItem;
 pub use crate::layer::RulesLayer;
 pub use crate::rules::Rules;
-pub use crate::verdict::Verdict;

@@ -7,7 +7,9 @@ use foldhash::HashMap;
 use http::{HeaderMap, HeaderName};
 use parking_lot::RwLock;
 use ratewell::Limit;
-use ratewell::internal::{FromText, Key, Parsed, has_lockout, header_values, printable, unknown};
+use ratewell::http::{Key, header_values};
+use ratewell::spec::{FromText, Parsed};
+use ratewell::text::{nearest, printable, unknown};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -33,11 +35,15 @@ impl Allowance {
     }
 }
 
+/// All the limits that one rule can give a key.
 pub struct Limits {
+    /// What a key has with no plan and no override.
     pub usual: Allowance,
+    /// The plans, by name.
     pub plans: BTreeMap<String, Arc<Allowance>>,
     /// The header that names a request's plan.
     pub plan_header: Option<HeaderName>,
+    /// The overrides that the file has.
     pub overrides: HashMap<Key, Arc<Allowance>>,
     /// What the terms of run-time overrides come to under this rule.
     built: RwLock<HashMap<Terms, Result<Arc<Allowance>, String>>>,
@@ -117,8 +123,13 @@ impl Limits {
             if self.plans.is_empty() {
                 return "the rule has no plans; add them to it, or leave plan out".into();
             }
-            let message = unknown("plan", name, &self.plans.keys().map(String::as_str).collect::<Vec<_>>());
-            if message.ends_with('?') { message } else { message + "; or leave plan out for the rule's own limit" }
+            let plans: Vec<_> = self.plans.keys().map(String::as_str).collect();
+            let message = unknown("plan", name, &plans);
+            if nearest(name, &plans).is_some() {
+                message
+            } else {
+                message + "; or leave plan out for the rule's own limit"
+            }
         })
     }
 
@@ -134,6 +145,7 @@ impl Limits {
         value.to_str().ok().map(str::trim_ascii)
     }
 
+    /// Whether any key of the rule can have a concurrent limit.
     pub fn has_concurrent(&self) -> bool {
         let others = self.plans.values().chain(self.overrides.values()).map(Arc::as_ref);
         [&self.usual].into_iter().chain(others).any(|it| it.rates().count() < it.limits.len())
@@ -146,7 +158,7 @@ impl Limits {
         for RuleLimit { limit, .. } in allowances.flat_map(|allowance| &allowance.limits) {
             match found.iter_mut().find(|known| known.shares_usage_with(limit)) {
                 // Only a limit that has lock-outs resets them.
-                Some(known) if has_lockout(limit) => *known = limit.clone(),
+                Some(known) if limit.has_lockout() => *known = limit.clone(),
                 Some(_) => {}
                 None => found.push(limit.clone()),
             }

@@ -4,7 +4,9 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use ratewell::internal::{Key, Mode, quoted};
+use ratewell::Mode;
+use ratewell::http::Key;
+use ratewell::text::quoted;
 
 use crate::keying::{KeyPart, KeyValue, Keying};
 use crate::overrides::{Draft, Override, Target, Terms, network_of};
@@ -16,6 +18,7 @@ const MAX_NOTE_BYTES: usize = 1_000;
 const MAX_TERMS_BYTES: usize = 4_096;
 const LONGEST_TTL: Duration = Duration::from_secs(3_660 * 86_400);
 
+/// Checks what an operator asks for. The error says what to change.
 pub fn draft_override(
     rule: &Rule,
     key: &NamedKey,
@@ -44,7 +47,7 @@ pub fn draft_override(
     refuse_lookalike(rule, key)?;
     let target = match key {
         NamedKey::Values(values) => target_of(rule, values)?,
-        NamedKey::Whole(key) => target_with([key.clone()]),
+        NamedKey::Whole(key) => target_with(key),
     };
     let entry =
         Override { rule: rule.source.name.clone(), target, terms, note, id: 0, written_at: 0, expires_at: None };
@@ -80,8 +83,8 @@ pub fn require_one_key(rule: &Rule, key: &NamedKey) -> Result<(), String> {
     refuse_lookalike(rule, key)
 }
 
-fn target_with(keys: impl IntoIterator<Item = Key>) -> Target {
-    Target::Keys(keys.into_iter().map(|key| key.handle()).collect())
+fn target_with(key: &Key) -> Target {
+    Target::Keys(vec![key.handle()])
 }
 
 fn target_of(rule: &Rule, values: &[KeyValue]) -> Result<Target, String> {
@@ -90,7 +93,7 @@ fn target_of(rule: &Rule, values: &[KeyValue]) -> Result<Target, String> {
     if keying.parts.is_empty() && !values.is_empty() {
         return Err("this rule is global, so an override would be for everyone; if you mean that, give no key".into());
     }
-    keying.key_of(values)?;
+    let key = keying.key_of(values)?;
     for (part, value) in keying.parts.iter().zip(values) {
         let ((KeyPart::Ip, KeyValue::Value(text)) | (_, KeyValue::Address(text) | KeyValue::Missing(text))) =
             (part, value)
@@ -103,7 +106,7 @@ fn target_of(rule: &Rule, values: &[KeyValue]) -> Result<Target, String> {
             return network(keying, text);
         }
     }
-    Ok(target_with(rule.keys_of(values)))
+    Ok(target_with(&key))
 }
 
 fn network(keying: &Keying, text: &str) -> Result<Target, String> {
@@ -118,12 +121,12 @@ fn network(keying: &Keying, text: &str) -> Result<Target, String> {
     let one_client = network_of(&key).map_or(0, |own| own.prefix_len());
     match network.prefix_len() {
         length if length < one_client => Ok(Target::Network(network.trunc())),
-        length if length == one_client || length == network.max_prefix_len() => Ok(target_with([key])),
+        length if length == one_client || length == network.max_prefix_len() => Ok(target_with(&key)),
         _ => Err(format!("a whole /{one_client} counts as one client; give that, or a wider network")),
     }
 }
 
-/// Such an override is kept, since the file may change back.
+/// Why an override has no effect under these rules, if it has none. It is kept all the same, since the file may change back.
 pub fn why_ignored(set: &RuleSet, entry: &Override) -> Option<String> {
     let Some(rule) = set.named(&entry.rule) else { return Some("its rule is not in the file".into()) };
     let ends = |network: IpNet| -> [IpAddr; 2] { [network.network(), network.broadcast()] };

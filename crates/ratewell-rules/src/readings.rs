@@ -4,21 +4,13 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use http::HeaderName;
 use ratewell::http::is_preflight;
-use ratewell::internal::{Offered, header_values};
+use ratewell::http::{Offered, header_values};
 use smallvec::SmallVec;
 
 use crate::parameters::query_values;
 use crate::path::{self, Reading, split_target};
-use crate::request::RequestView;
-
-/// Frameworks let these, and `_method` in the query, stand in for the method.
-pub static METHOD_OVERRIDES: [HeaderName; 3] = [
-    HeaderName::from_static("x-http-method-override"),
-    HeaderName::from_static("x-http-method"),
-    HeaderName::from_static("x-method-override"),
-];
+use crate::request::{METHOD_OVERRIDES, RequestView};
 
 pub(crate) struct Readings<'a> {
     pub(crate) request: &'a RequestView<'a>,

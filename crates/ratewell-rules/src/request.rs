@@ -3,25 +3,39 @@
 use std::net::IpAddr;
 
 use axum::extract::OriginalUri;
-use http::HeaderMap;
 use http::header::HOST;
 use http::request::Parts;
+use http::{HeaderMap, HeaderName};
 
+/// Frameworks let these, and `_method` in the query, stand in for the method.
+pub static METHOD_OVERRIDES: [HeaderName; 3] = [
+    HeaderName::from_static("x-http-method-override"),
+    HeaderName::from_static("x-http-method"),
+    HeaderName::from_static("x-method-override"),
+];
+
+/// Who sent a request.
 #[derive(Clone, Copy)]
 pub enum Client<'a> {
+    /// The address behind any trusted proxies.
     Address(IpAddr),
     /// What a log has in place of an address, such as a host name.
     Name(&'a [u8]),
 }
 
+/// The parts of an HTTP request that rules can match and count by.
 pub struct RequestView<'a> {
+    /// Who sent it.
     pub client: Client<'a>,
+    /// Its method, in any case.
     pub method: &'a [u8],
+    /// Its host, with or without a port.
     pub host: &'a [u8],
     /// The path and query, as the client sent them.
     pub target: &'a [u8],
+    /// Its headers.
     pub headers: &'a HeaderMap,
-    /// The plan that an event in a log names. A real request can name one only in a header.
+    /// The plan that the application or a log names for it, in place of the rule's plan header.
     pub plan: Option<&'a str>,
 }
 

@@ -9,11 +9,16 @@ use crate::keying::KeyPart;
 use crate::matching::Conditions;
 use crate::rule::Rule;
 
+/// A part of a request that a rule reads. Replay warns when a log lacks one.
 #[derive(PartialEq)]
 pub enum RequestField {
+    /// The method.
     Method,
+    /// The host.
     Host,
+    /// The path and query.
     Path,
+    /// One header.
     Header(HeaderName),
 }
 
@@ -29,6 +34,7 @@ impl fmt::Display for RequestField {
 }
 
 impl Conditions {
+    /// The parts of a request that this rule reads.
     pub fn fields(&self) -> Vec<RequestField> {
         let mut fields = Vec::new();
         if !self.methods.is_empty() {

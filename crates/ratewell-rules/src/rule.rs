@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use ratewell::Limit;
+use ratewell::http::Key;
 use ratewell::http::preflight_limit;
-use ratewell::internal::{Key, MAX_COUNT, Mode};
+use ratewell::{MAX_COUNT, Mode};
 
 use crate::check::{Block, Check, CheckSource, Checks, Role};
-use crate::keying::{KeyPart, KeyValue, Keying, Refused};
+use crate::keying::{KeyPart, Keying, Refused};
 use crate::limits::{Allowance, Limits};
 use crate::matching::{Conditions, is_excepted};
 use crate::overrides::{Found, Overrides, Terms};
@@ -20,15 +21,19 @@ use crate::rule_limit::OwnCalendar;
 static NOTHING: LazyLock<Limit> = LazyLock::new(|| "0/s".parse().expect("a valid rate"));
 
 /// What an unlimited key is told. Nothing is ever charged to it.
-static EVERYTHING: LazyLock<Limit> = LazyLock::new(|| format!("{MAX_COUNT}/s").parse().expect("a valid rate"));
+pub(crate) static EVERYTHING: LazyLock<Limit> =
+    LazyLock::new(|| format!("{MAX_COUNT}/s").parse().expect("a valid rate"));
 
 /// What a caller that names a rule and a key may also say.
 #[derive(Default)]
 pub struct Call<'a> {
     /// In place of the rule's.
     pub cost: Option<u64>,
+    /// For a refund: the time of the decision that charged.
     pub charged_at: Option<SystemTime>,
+    /// One of the rule's plans, in place of its own limits.
     pub plan: Option<&'a str>,
+    /// The customer's own time zone and anchor.
     pub calendar: OwnCalendar,
     /// It is for a CORS preflight.
     pub preflight: bool,
@@ -41,19 +46,27 @@ pub(crate) struct Asked<'a, 'r> {
     pub(crate) overrides: &'a Overrides,
 }
 
+/// One rule of a file.
 pub struct Rule {
+    /// Its name, failure policy and counts.
     pub source: CheckSource,
+    /// The requests that it matches.
     pub conditions: Conditions,
+    /// Those of them that it leaves out.
     pub exceptions: Vec<Conditions>,
+    /// What it counts by.
     pub keying: Keying,
+    /// What each key may do.
     pub limits: Limits,
+    /// What one request costs.
     pub cost: u64,
+    /// Whether it is enforced or a shadow.
     pub mode: Mode,
 }
 
 impl Rule {
     fn check<'a>(&'a self, limit: &'a Limit, label: &'a str, key: Key) -> Check<'a> {
-        Check { mode: self.mode, ..Check::new(&self.source, limit, label, key, self.cost) }
+        Check { mode: self.mode, ..Check::new(&self.source, Cow::Borrowed(limit), label.into(), key, self.cost) }
     }
 
     pub(crate) fn refusal(&self, key: Key) -> Check<'_> {
@@ -61,7 +74,7 @@ impl Rule {
     }
 
     fn unlimited<'a>(&'a self, allowance: &'a Allowance, key: Key) -> Check<'a> {
-        let check = Check::new(&self.source, &EVERYTHING, &self.source.name, key, 0);
+        let check = Check { cost: 0, ..self.check(&EVERYTHING, &self.source.name, key) };
         Check { mode: Mode::Shadow, role: Role::Unlimited, plan: allowance.plan.as_deref(), ..check }
     }
 
@@ -83,7 +96,7 @@ impl Rule {
         // The commonest rule needs none of what follows.
         if matches!(self.keying.parts[..], [KeyPart::Ip]) {
             if readings.paths.iter().any(|path| self.conditions.params(path).is_some()) {
-                self.add_checks_on(&self.keying.key_of_client(readings.request.client), asked, checks);
+                self.add_checks_on(&self.keying.key_of_client(readings.request.client), None, asked, checks);
             }
             return;
         }
@@ -99,9 +112,12 @@ impl Rule {
                     return checks.push(refusal());
                 }
             };
-            for key in &keys {
+            let keys_as_sent = self
+                .keying_as_sent(asked.overrides)
+                .and_then(|keying| keying.keys(readings.request.client, sent, path, &params, preflight).ok());
+            for (index, key) in keys.iter().enumerate() {
                 if !checks[start..].iter().any(|earlier| earlier.key == *key) {
-                    self.add_checks_on(key, asked, checks);
+                    self.add_checks_on(key, keys_as_sent.as_ref().map(|keys| &keys[index]), asked, checks);
                 }
             }
             if !self.keying.depends_on_path() {
@@ -110,11 +126,24 @@ impl Rule {
         }
     }
 
+    /// See [`Keying::as_sent`]. Without overrides, nobody needs it.
+    pub(crate) fn keying_as_sent(&self, overrides: &Overrides) -> Option<Keying> {
+        if overrides.is_empty() { None } else { self.keying.as_sent() }
+    }
+
+    fn overrides_of(&self, key: &Key, as_sent: Option<&Key>, overrides: &Overrides) -> Found {
+        let mut found = overrides.of(&self.source.name, key);
+        if let Some(as_sent) = as_sent.filter(|as_sent| *as_sent != key) {
+            found.extend(overrides.of(&self.source.name, as_sent));
+        }
+        found
+    }
+
     /// Adds one check for each of the limits that hold for a request's key.
-    fn add_checks_on<'a>(&'a self, key: &Key, asked: &Asked, checks: &mut Checks<'a>) {
+    fn add_checks_on<'a>(&'a self, key: &Key, as_sent: Option<&Key>, asked: &Asked, checks: &mut Checks<'a>) {
         let Asked { readings, preflight, overrides } = *asked;
         let allowance = self.limits.of(key, self.limits.plan_of(readings.request));
-        let found = overrides.of(&self.source.name, key);
+        let found = self.overrides_of(key, as_sent, overrides);
         if !found.is_empty() {
             let call = Call { preflight, ..Call::default() };
             let _only_a_calendar_can_be_wrong = self.add_overridden(allowance, key, &call, (&found, overrides), checks);
@@ -133,6 +162,7 @@ impl Rule {
     pub(crate) fn add_named_checks<'a>(
         &'a self,
         key: &Key,
+        as_sent: Option<&Key>,
         call: &Call,
         is_exempt: bool,
         overrides: &Overrides,
@@ -140,7 +170,7 @@ impl Rule {
     ) -> Result<(), String> {
         let plan = call.plan.map(|name| self.limits.plan_named(name)).transpose()?;
         let allowance = self.limits.of(key, plan.map(Arc::as_ref));
-        let found = overrides.of(&self.source.name, key);
+        let found = self.overrides_of(key, as_sent, overrides);
         if is_exempt || found.is_empty() {
             return self.add_allowance(allowance, key, call, is_exempt, checks);
         }
@@ -194,7 +224,8 @@ impl Rule {
 
         let ends = found.iter().filter(|entry| entry.terms.blocked).map(|entry| entry.expires_at);
         let last_end = ends.max_by_key(|end| end.unwrap_or(u64::MAX)).filter(|_| self.mode != Mode::Shadow);
-        let block = last_end.map(|end| Block { lasts: end.map(|end| end.saturating_sub(overrides.now()).max(1)) });
+        let time_until = |end: u64| Duration::from_micros(end.saturating_sub(overrides.now()).max(1));
+        let block = last_end.map(|end| Block { lasts: end.map(time_until) });
         // The allowance may be forgotten while the checks are in use, so they borrow nothing from it.
         checks.extend(own.into_iter().map(|check| Check {
             source: &self.source,
@@ -207,8 +238,7 @@ impl Rule {
             charged_at: check.charged_at,
             role: check.role,
             block,
-            is_respelling: false,
-            number: 0,
+            number: None,
         }));
         Ok(())
     }
@@ -217,11 +247,6 @@ impl Rule {
     fn allowances_in<'f>(&self, found: &'f Found) -> impl Iterator<Item = (&'f Terms, Arc<Allowance>)> {
         let terms = found.iter().map(|entry| &entry.terms).filter(|terms| !terms.blocked);
         terms.filter_map(|terms| Some((terms, self.limits.under(&self.source.name, terms).ok()?)))
-    }
-
-    /// The key with these values, in its usual spelling first if that differs. Nothing if they are wrong.
-    pub fn keys_of(&self, values: &[KeyValue]) -> impl Iterator<Item = Key> + use<> {
-        self.keying.usual_key_of(values).into_iter().chain(self.keying.key_of(values).ok())
     }
 
     /// Whether an override, in the file or from run time, sets the key's limits.

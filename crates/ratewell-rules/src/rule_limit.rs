@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use ratewell::Limit;
 use ratewell::http::preflight_limit;
-use ratewell::internal::{AnchorText, LimitSpec, LimitValue, Parsed, ZoneText};
+use ratewell::spec::{AnchorText, LimitSpec, LimitValue, Parsed, ZoneText};
 
 use crate::yaml::OneOrMore;
 
@@ -14,9 +14,13 @@ pub(crate) type LimitList = OneOrMore<LimitValue, 16>;
 /// Inline limits have no namespace, so no request can name a rule's usage.
 const NAMESPACE: &str = "rule";
 
+/// One limit of a rule, a plan or an override.
 pub struct RuleLimit {
+    /// The limit, under the rule's name.
     pub limit: Limit,
+    /// What headers and results call it.
     pub label: String,
+    /// The limit as it was written, with what it has inherited.
     pub spec: LimitSpec,
     preflight: OnceLock<Limit>,
 }
@@ -24,7 +28,9 @@ pub struct RuleLimit {
 /// A customer's own zone and anchor, each in place of the file's.
 #[derive(Clone, Default)]
 pub struct OwnCalendar {
+    /// The customer's time zone.
     pub timezone: Option<Parsed<ZoneText>>,
+    /// A time at which one of the customer's windows starts.
     pub anchor: Option<Parsed<AnchorText>>,
 }
 

@@ -2,11 +2,15 @@
 
 use foldhash::HashMap;
 use http::HeaderName;
+use ratewell::http::Key;
 use ratewell::http::{ClientAddresses, HeaderStyle, IpSet};
-use ratewell::internal::{Key, LimitSpec, MAX_ITEMS, Mode};
+use ratewell::spec::LimitSpec;
+use ratewell::text::quoted;
+use ratewell::{Action, MAX_ITEMS, Mode};
 use smallvec::{SmallVec, smallvec};
 
 use crate::check::{CheckSource, Checks};
+use crate::error::{Error, ErrorCode};
 use crate::keying::{KeyValue, Keying, Refused};
 use crate::limits::Limits;
 use crate::matching::{Candidates, Conditions, PathIndex};
@@ -28,16 +32,22 @@ pub enum NamedKey<'a> {
     Whole(Key),
 }
 
+/// A rules file that has been loaded.
 #[derive(Default)]
 pub struct RuleSet {
+    /// The rules, in the file's order.
     pub rules: Vec<Rule>,
+    /// How to find a request's client.
     pub addresses: ClientAddresses,
     /// The trusted proxies, if the file names any.
     pub proxies: Option<IpSet>,
+    /// The header in which a CDN gives the client's address.
     pub client_ip_header: Option<HeaderName>,
+    /// Which rate-limit headers to send.
     pub header_style: HeaderStyle,
     /// What is doubtful in the file, each with its place.
     pub warnings: Vec<String>,
+    /// Whether any rule has a concurrent limit.
     pub has_concurrent_limits: bool,
     pub(crate) exempt: IpSet,
     by_name: HashMap<String, usize>,
@@ -50,7 +60,7 @@ impl RuleSet {
         let name = spec.name.as_deref().unwrap_or("limit");
         let mut set = Self::default();
         set.push(Rule {
-            source: CheckSource::new(name.into(), Some(0), None),
+            source: CheckSource::new(name.into(), 0, None),
             conditions: Conditions::default(),
             exceptions: Vec::new(),
             keying: Keying::by_address(),
@@ -74,8 +84,15 @@ impl RuleSet {
         self.rules.push(rule);
     }
 
+    /// The rule of this name.
     pub fn named(&self, name: &str) -> Option<&Rule> {
         self.by_name.get(name).map(|index| &self.rules[*index])
+    }
+
+    /// The same, with an error if there is none.
+    pub fn require(&self, name: &str) -> Result<&Rule, Error> {
+        self.named(name)
+            .ok_or_else(|| Error::new(ErrorCode::UnknownRule, format_args!("no rule is named {}", quoted(name))))
     }
 
     /// The checks of every matching rule, in the file's order: 0 to 64 of them.
@@ -109,12 +126,29 @@ impl RuleSet {
             return self.checks(request, overrides);
         }
         let mut checks = self.checks(request, overrides);
-        checks.retain(|check| !check.is_concurrent() || check.block.is_some());
+        checks.retain(|check| !check.limit.is_concurrent() || check.block.is_some());
         checks
     }
 
-    /// The checks of one rule on one key.
+    /// The checks of one rule on one key, for a caller that names both.
     pub fn checks_for_key<'a>(
+        &self,
+        action: Action,
+        rule: &'a Rule,
+        key: &NamedKey,
+        call: &Call,
+        overrides: &Overrides,
+    ) -> Result<Checks<'a>, Error> {
+        let mut checks = self.checks_of_all_limits(rule, key, call, overrides).map_err(Error::invalid)?;
+        // Units cannot be added to slots or taken from them, so these two actions are for the rule's rates.
+        if matches!(action, Action::Record | Action::Refund) && checks.iter().any(|check| !check.limit.is_concurrent())
+        {
+            checks.retain(|check| !check.limit.is_concurrent());
+        }
+        Ok(checks)
+    }
+
+    fn checks_of_all_limits<'a>(
         &self,
         rule: &'a Rule,
         key: &NamedKey,
@@ -126,7 +160,7 @@ impl RuleSet {
             NamedKey::Values(values) => values,
             NamedKey::Whole(key) => {
                 let is_exempt = network_of(key).is_some_and(|client| self.exempt.contains(client.addr()));
-                return rule.add_named_checks(key, call, is_exempt, overrides, &mut checks).map(|()| checks);
+                return rule.add_named_checks(key, None, call, is_exempt, overrides, &mut checks).map(|()| checks);
             }
         };
         values.iter().try_for_each(KeyValue::validate)?;
@@ -140,12 +174,8 @@ impl RuleSet {
                 Err(Refused) => return Ok(smallvec![rule.refusal(key)]),
             }
         }
-        rule.add_named_checks(&key, call, is_exempt, overrides, &mut checks)?;
-        if let Some(usual) = rule.keying.usual_key_of(values) {
-            let as_given = checks.len();
-            rule.add_named_checks(&usual, call, is_exempt, overrides, &mut checks)?;
-            checks[as_given..].iter_mut().for_each(|check| check.is_respelling = true);
-        }
+        let as_sent = rule.keying_as_sent(overrides).and_then(|keying| keying.key_of(values).ok());
+        rule.add_named_checks(&key, as_sent.as_ref(), call, is_exempt, overrides, &mut checks)?;
         Ok(checks)
     }
 

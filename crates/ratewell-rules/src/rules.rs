@@ -2,26 +2,22 @@
 
 use std::fmt;
 use std::net::IpAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use http::HeaderMap;
-use http::header::HOST;
 use http::request::Parts;
-use ratewell::internal::{Answer, quoted};
-use ratewell::{Operation, Reservation, Store};
+use ratewell::http::{Answer, REQUEST_TTL, Verdict};
+use ratewell::{Action, Operation, Reservation, Store};
 
 use crate::check::{Check, Checks};
-use crate::decider::Decider;
+use crate::engine::{Engine, Request};
 use crate::error::Error;
 use crate::file;
 use crate::item::RuleItem;
 use crate::keying::KeyValue;
-use crate::request::{Client, RequestView};
+use crate::request::RequestView;
 use crate::rule_set::{NamedKey, RuleSet};
-use crate::verdict::Verdict;
 
 /// The rules of one file, and the store that keeps their usage. Clones share both, and see each other's reloads.
 ///
@@ -31,13 +27,10 @@ use crate::verdict::Verdict;
 /// On Redis they obey the overrides and blocks that an operator sets through a server. The first call waits up to three
 /// seconds for those to be read.
 #[derive(Clone)]
-pub struct Rules(Arc<Shared>);
-
-struct Shared {
-    set: Arc<ArcSwap<RuleSet>>,
-    /// `None` for rules that were given as text.
-    path: Option<PathBuf>,
-    decider: Decider,
+pub struct Rules {
+    engine: Arc<Engine>,
+    /// Rules that were given as text have none.
+    path: Option<Arc<Path>>,
 }
 
 fn read(path: &Path) -> Result<RuleSet, Error> {
@@ -58,27 +51,41 @@ impl Rules {
         Ok(Self::new(file::load(Path::new("rules"), text.as_bytes())?, None, &store))
     }
 
-    fn new(set: RuleSet, path: Option<PathBuf>, store: &Store) -> Self {
-        Self(Arc::new(Shared { set: ArcSwap::from_pointee(set).into(), path, decider: Decider::new(store) }))
+    fn new(set: RuleSet, path: Option<Arc<Path>>, store: &Store) -> Self {
+        let engine = Engine::new(store);
+        engine.set_rules(set);
+        Self { engine: engine.into(), path }
+    }
+
+    /// The same rules on another store. A reload of either reaches both.
+    #[must_use]
+    pub fn on_store(&self, store: &Store) -> Self {
+        Self { engine: self.engine.on_store(store).into(), path: self.path.clone() }
+    }
+
+    /// The engine under these rules, once it has had its chance to read the overrides. A program that has only just
+    /// started must not let a blocked key through.
+    pub async fn engine(&self) -> &Engine {
+        self.engine.overrides().first_read().await;
+        &self.engine
     }
 
     /// Reads the file again, and blocks while it does. On an error the old rules stay. Usage survives while a limit
     /// keeps its rule's name, its algorithm and its period.
     pub fn reload(&self) -> Result<(), Error> {
-        let path =
-            self.0.path.as_ref().ok_or_else(|| Error::invalid("these rules were given as text, not as a file"))?;
-        self.0.set.store(read(path)?.into());
+        let path = self.path.as_ref().ok_or_else(|| Error::invalid("these rules were given as text, not as a file"))?;
+        self.engine.set_rules(read(path)?);
         Ok(())
     }
 
     /// What is valid in the file and yet probably not what was meant, as `ratewell validate` reports it.
     pub fn warnings(&self) -> Vec<String> {
-        self.0.set.load().warnings.clone()
+        self.engine.rules().warnings.clone()
     }
 
     /// Charges a rule's cost to a key, if it fits. [`RuleItem::new`] says what a key is.
     pub async fn check(&self, rule: &str, key: &[&str]) -> Result<Verdict, Error> {
-        self.apply(Operation::Check, &[RuleItem::new(rule, key)]).await
+        Ok(self.run(Action::CHECK, &[RuleItem::new(rule, key)]).await?.verdict)
     }
 
     /// Applies any operation to one or more rules, with up to 64 limits among them. A check charges all or none.
@@ -97,11 +104,7 @@ impl Rules {
     /// # Ok(()) }
     /// ```
     pub async fn apply(&self, operation: Operation, items: &[RuleItem<'_>]) -> Result<Verdict, Error> {
-        let set = self.current().await;
-        let checks = self.checks_of(&set, items)?;
-        let decided = self.0.decider.decide(operation, &checks).await?;
-        self.0.decider.complete(&set, operation, &checks, &decided).await?;
-        Ok(Verdict::new(decided, &checks, set.header_style))
+        Ok(self.run(operation.into(), items).await?.verdict)
     }
 
     /// [`Store::reserve`], on rules. Each item is one check, whose cost holds for all of its rule's limits.
@@ -124,7 +127,8 @@ impl Rules {
         items: &[RuleItem<'_>],
         ttl: Duration,
     ) -> Result<(Verdict, Option<Reservation>), Error> {
-        self.reserve_within(items, ttl, None).await
+        let answer = self.run(Action::Reserve { ttl, wait: None }, items).await?;
+        Ok((answer.verdict, answer.reservation))
     }
 
     /// [`Store::reserve_waiting`], on rules.
@@ -134,33 +138,18 @@ impl Rules {
         ttl: Duration,
         timeout: Duration,
     ) -> Result<(Verdict, Option<Reservation>), Error> {
-        self.reserve_within(items, ttl, Some(timeout)).await
-    }
-
-    async fn reserve_within(
-        &self,
-        items: &[RuleItem<'_>],
-        ttl: Duration,
-        timeout: Option<Duration>,
-    ) -> Result<(Verdict, Option<Reservation>), Error> {
-        let set = self.current().await;
-        let checks = self.checks_of(&set, items)?;
-        let (decided, reservation) = self.0.decider.reserve(&checks, ttl, timeout).await?;
-        Ok((Verdict::new(decided, &checks, set.header_style), reservation))
+        let answer = self.run(Action::Reserve { ttl, wait: Some(timeout) }, items).await?;
+        Ok((answer.verdict, answer.reservation))
     }
 
     /// [`Store::wait_all`], on rules.
     pub async fn wait_all(&self, items: &[RuleItem<'_>], timeout: Duration) -> Result<Verdict, Error> {
-        let set = self.current().await;
-        let checks = self.checks_of(&set, items)?;
-        Ok(Verdict::new(self.0.decider.wait(&checks, timeout).await?, &checks, set.header_style))
+        Ok(self.run(Action::Check { wait: Some(timeout) }, items).await?.verdict)
     }
 
     /// [`Store::pause`], on rules.
     pub async fn pause(&self, items: &[RuleItem<'_>], length: Duration) -> Result<Verdict, Error> {
-        let set = self.current().await;
-        let checks = self.checks_of(&set, items)?;
-        Ok(Verdict::new(self.0.decider.pause(&set, &checks, length).await?, &checks, set.header_style))
+        Ok(self.run(Action::Pause(length), items).await?.verdict)
     }
 
     /// Checks a request against every rule that matches it. `None` means that none does, so it may go ahead.
@@ -177,82 +166,47 @@ impl Rules {
     /// # Ok(()) }
     /// ```
     pub async fn check_request(&self, request: &Parts, peer: IpAddr) -> Result<Option<Verdict>, Error> {
-        let set = self.current().await;
-        let checks = set.rate_checks(
-            &RequestView::of(request, set.addresses.client(peer, &request.headers)),
-            &self.0.decider.overrides,
-        );
+        let engine = self.engine().await;
+        let set = engine.rules();
+        let request = RequestView::of(request, set.addresses.client(peer, &request.headers));
+        let checks = set.rate_checks(&request, engine.overrides());
+        Ok(self.admit_checks(&checks).await?.map(|answer| answer.verdict))
+    }
+
+    /// For middleware: checks a request against every rule that matches it, and holds its slots until the answer is
+    /// dropped. `describe` gets the rules that are in force, which say whose proxies to trust.
+    pub async fn admit<'r>(&self, describe: impl FnOnce(&RuleSet) -> RequestView<'r>) -> Result<Option<Answer>, Error> {
+        let engine = self.engine().await;
+        let set = engine.rules();
+        self.admit_checks(&set.checks(&describe(&set), engine.overrides())).await
+    }
+
+    async fn admit_checks(&self, checks: &[Check<'_>]) -> Result<Option<Answer>, Error> {
         if checks.is_empty() {
             return Ok(None);
         }
-        let decided = self.0.decider.decide(Operation::Check, &checks).await?;
-        Ok(Some(Verdict::new(decided, &checks, set.header_style)))
+        let answer = self.engine.run(Request { action: Action::Admit { ttl: REQUEST_TTL }, checks }).await?;
+        answer.reservation.iter().try_for_each(|held| held.keep_alive(REQUEST_TTL))?;
+        Ok(Some(answer))
     }
 
-    /// A program that has only just started must not let a blocked key through.
-    async fn current(&self) -> Arc<RuleSet> {
-        self.0.decider.overrides.first_read().await;
-        self.0.set.load_full()
-    }
-
-    fn checks_of<'a>(&self, set: &'a RuleSet, items: &[RuleItem]) -> Result<Checks<'a>, Error> {
-        let mut checks = Checks::new();
+    /// Carries out any action on one or more rules. The calls above each name one action, and come here.
+    pub async fn run(&self, action: Action, items: &[RuleItem<'_>]) -> Result<Answer, Error> {
+        let engine = self.engine().await;
+        let (set, mut checks) = (engine.rules(), Checks::new());
         for (number, item) in items.iter().enumerate() {
-            let rule = set.named(item.rule);
-            let rule = rule.ok_or_else(|| Error::invalid(format_args!("no rule is named {}", quoted(item.rule))))?;
             let key = NamedKey::Values(item.key.iter().map(|&value| KeyValue::Value(value.into())).collect());
             let call = item.call().map_err(Error::invalid)?;
-            let own = set.checks_for_key(rule, &key, &call, &self.0.decider.overrides).map_err(Error::invalid)?;
-            checks.extend(own.into_iter().map(|check| Check { number, ..check }));
+            let own = set.checks_for_key(action, set.require(item.rule)?, &key, &call, engine.overrides())?;
+            checks.extend(own.into_iter().map(|check| Check { number: number.try_into().ok(), ..check }));
         }
-        Ok(checks)
+        engine.run(Request { action, checks: &checks }).await
     }
-
-    /// For the layer. With only shadows a client is told nothing, though their slots are still held.
-    pub(crate) async fn answer(&self, request: &Parts, peer: IpAddr) -> Result<Answer, Error> {
-        let set = self.current().await;
-        self.answer_view(&set, &RequestView::of(request, set.addresses.client(peer, &request.headers))).await
-    }
-
-    async fn answer_view(&self, set: &RuleSet, request: &RequestView<'_>) -> Result<Answer, Error> {
-        let checks = set.checks(request, &self.0.decider.overrides);
-        if checks.is_empty() {
-            return Ok(Answer::default());
-        }
-        let (decided, reservation) = self.0.decider.hold(&checks).await?;
-        let quotas = decided.quotas(&checks);
-        let answer = if quotas.is_empty() {
-            Answer::default()
-        } else {
-            Answer::new(set.header_style, decided.decisions.summary(), &quotas)
-        };
-        Ok(answer.holding(reservation))
-    }
-}
-
-/// The same rules on another store. A reload of either reaches both.
-pub fn rules_on(rules: &Rules, store: &Store) -> Rules {
-    Rules(Arc::new(Shared { set: rules.0.set.clone(), path: rules.0.path.clone(), decider: Decider::new(store) }))
-}
-
-/// What the layer would answer, for a request whose target may be no valid URI.
-pub async fn answer_request(
-    rules: &Rules,
-    peer: IpAddr,
-    method: &str,
-    target: &[u8],
-    headers: &HeaderMap,
-    plan: Option<&str>,
-) -> Result<Answer, Error> {
-    let set = rules.current().await;
-    let client = Client::Address(set.addresses.client(peer, headers));
-    let host = headers.get(HOST).map_or(&[][..], |host| host.as_bytes());
-    rules.answer_view(&set, &RequestView { client, method: method.as_bytes(), host, target, headers, plan }).await
 }
 
 impl fmt::Debug for Rules {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rules = f.debug_struct("Rules");
-        rules.field("path", &self.0.path).field("store", self.0.decider.store()).finish_non_exhaustive()
+        rules.field("path", &self.path).field("store", self.engine.store()).finish_non_exhaustive()
     }
 }

@@ -7,8 +7,8 @@ use clap_complete::Shell;
 
 use crate::admin::operate::Operate;
 use crate::admin::validate::ValidateArgs;
-use crate::replay::ReplayArgs;
 use crate::serve::ServeArgs;
+use ratewell_replay::ReplayArgs;
 
 /// An exact rate limiter: six algorithms, in memory or shared through Redis.
 #[derive(Parser)]

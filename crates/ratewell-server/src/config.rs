@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use ratewell_rules::internal::{MAX_FILE_BYTES, read_limited};
+use ratewell_rules::file::{MAX_FILE_BYTES, read_limited};
 
 const MAX_FOLDER_BYTES: usize = 64 << 20;
 const MAX_FOLDER_FILES: usize = 1_000;

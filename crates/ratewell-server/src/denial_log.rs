@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderMap, HeaderValue};
 use parking_lot::Mutex;
-use ratewell::internal::Key;
-use ratewell_rules::internal::{Check, Decided, Outcome, outcomes};
+use ratewell::http::{Key, Verdict};
+use ratewell_rules::check::{Check, outcomes};
+use ratewell_rules::tally::Outcome;
 
-use crate::handles::Handles;
+use ratewell_rules::handles::Handles;
 
 const LINES_A_SECOND: u64 = 100;
 
@@ -39,8 +40,8 @@ impl DenialLog {
     }
 
     /// One line for each rule that denied the request.
-    pub(crate) fn write(&self, checks: &[Check], decided: &Decided, trace: &Trace, handles: &Handles) {
-        for (check, result, outcome) in outcomes(checks.iter().zip(decided.decisions.results())) {
+    pub(crate) fn write(&self, checks: &[Check], verdict: &Verdict, trace: &Trace, handles: &Handles) {
+        for (check, result, outcome) in outcomes(checks.iter().zip(verdict.limits().iter().map(|it| &it.decision))) {
             if outcome != Outcome::Denied || !self.has_room() {
                 continue;
             }

@@ -4,20 +4,12 @@ mod admin;
 mod cli;
 mod config;
 mod denial_log;
-mod duration;
-mod engine;
 mod envoy;
 mod fleet;
 mod front;
-mod handles;
-mod json;
 mod metrics;
-mod most_denied;
-mod replay;
 mod serve;
-mod span;
-mod tally;
-mod text;
+mod state;
 
 use std::process::ExitCode;
 
@@ -32,7 +24,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(args) => serve::run(*args),
         Command::Validate(args) => admin::validate::run(args),
-        Command::Replay(args) => replay::run(*args),
+        Command::Replay(args) => ratewell_replay::run(*args, front::playground::STYLE),
         Command::Operate(command) => command.run(),
         Command::Completions { shell } => cli::print_completions(shell),
     };

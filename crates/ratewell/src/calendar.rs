@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Period {
+pub(crate) enum Recurrence {
     Days(i64),
     Months(i64),
 }
@@ -14,7 +14,7 @@ pub(crate) enum Period {
 pub(crate) struct Calendar {
     pub(crate) zone: TimeZone,
     pub(crate) anchor: DateTime,
-    pub(crate) period: Period,
+    pub(crate) period: Recurrence,
 }
 
 /// One window, in Unix microseconds. It holds its start and not its end.
@@ -62,8 +62,8 @@ impl Calendar {
         let today = self.zone.to_datetime(instant).date();
         let anchor = self.anchor.date();
         match self.period {
-            Period::Days(days) => (today.duration_since(anchor).as_hours() / 24).div_euclid(days),
-            Period::Months(months) => {
+            Recurrence::Days(days) => (today.duration_since(anchor).as_hours() / 24).div_euclid(days),
+            Recurrence::Months(months) => {
                 let years_passed = i64::from(today.year() - anchor.year());
                 (12 * years_passed + i64::from(today.month() - anchor.month())).div_euclid(months)
             }
@@ -74,8 +74,8 @@ impl Calendar {
     /// zone skips moves forward by the gap, and one that it repeats is the first.
     fn edge(&self, number: i64) -> i64 {
         let from_anchor = match self.period {
-            Period::Days(days) => Span::new().try_days(number * days),
-            Period::Months(months) => Span::new().try_months(number * months),
+            Recurrence::Days(days) => Span::new().try_days(number * days),
+            Recurrence::Months(months) => Span::new().try_months(number * months),
         };
         let civil = from_anchor.and_then(|span| self.anchor.checked_add(span));
         let instant = civil.and_then(|civil| self.zone.to_ambiguous_timestamp(civil).compatible());

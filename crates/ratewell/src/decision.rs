@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use smallvec::SmallVec;
 
-use crate::clock::system_time;
+use crate::clock::{MAX_TIME, system_time, unix_micros};
 
 /// The wait of a request that can never be allowed. It sorts after every real wait.
 pub(crate) const NEVER: u64 = u64::MAX;
@@ -27,6 +27,9 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// Every reason.
+    pub const ALL: &[Self] = &[Self::Limit, Self::Concurrent, Self::Lockout, Self::Store, Self::Blocked];
+
     /// The name used in the HTTP API and in metrics, such as `lockout`.
     pub fn name(self) -> &'static str {
         match self {
@@ -77,8 +80,8 @@ pub struct Decision {
     /// While `allowed` is true, it says only whether the limit is a concurrent one.
     pub(crate) reason: Reason,
     pub(crate) effect: Effect,
-    /// For a booked turn: for how many microseconds before it the bucket was kept from standing empty.
-    pub(crate) gap: u32,
+    /// For a booked turn: the microseconds that were added to the bucket, so that it is not empty before the turn.
+    pub(crate) padding: u32,
     pub(crate) limit: u64,
     pub(crate) used: u64,
     pub(crate) remaining: u64,
@@ -98,7 +101,7 @@ impl Decision {
             degraded: false,
             reason: Reason::Limit,
             effect: Effect::None,
-            gap: 0,
+            padding: 0,
             limit,
             used: 0,
             remaining: limit,
@@ -162,6 +165,59 @@ impl Decision {
     /// The store's time of the decision. Pass it to `refund` to give back this very charge.
     pub fn at(&self) -> SystemTime {
         system_time(self.at)
+    }
+
+    /// Whether this very denial began a lock-out.
+    pub fn began_lockout(&self) -> bool {
+        self.effect == Effect::Offence
+    }
+
+    /// The figures of a key that has no allowance at all, for an answer that asks no store.
+    pub fn of_no_allowance(at: SystemTime) -> Self {
+        Self::unused(0, unix_micros(at))
+    }
+
+    /// The same figures under an operator's block, which lasts so much longer. `None` never ends.
+    #[must_use]
+    pub fn blocked(self, lasts: Option<Duration>) -> Self {
+        let lasts = lasts.map(|lasts| lasts.as_micros().min(MAX_TIME.into()) as u64);
+        let retry_after = self.retry_after.max(lasts.unwrap_or(NEVER));
+        let reset_after = self.reset_after.max(lasts.unwrap_or(0));
+        Self { allowed: false, reason: Reason::Blocked, remaining: 0, retry_after, reset_after, ..self }
+    }
+
+    /// The decision as plain numbers, to carry it into another language. In order, they are the place of its reason in
+    /// [`Reason::ALL`] or -1, 1 if it is degraded, the limit, used, remaining, the retry wait or -1 for never, the
+    /// reset wait, and the Unix time. Times are microseconds.
+    #[inline]
+    pub fn to_numbers(&self) -> [i64; 8] {
+        [
+            self.reason().map_or(-1, |reason| reason as i64),
+            self.degraded.into(),
+            self.limit as i64,
+            self.used as i64,
+            self.remaining as i64,
+            if self.retry_after == NEVER { -1 } else { self.retry_after as i64 },
+            self.reset_after as i64,
+            self.at as i64,
+        ]
+    }
+
+    /// Reads what [`to_numbers`](Self::to_numbers) gave.
+    pub fn from_numbers(numbers: [i64; 8]) -> Self {
+        let [reason, degraded, limit, used, remaining, retry_after, reset_after, at] =
+            numbers.map(|number| u64::try_from(number).ok());
+        let reason = reason.and_then(|place| Reason::ALL.get(place as usize).copied());
+        Self {
+            allowed: reason.is_none(),
+            reason: reason.unwrap_or(Reason::Limit),
+            degraded: degraded == Some(1),
+            used: used.unwrap_or(0),
+            remaining: remaining.unwrap_or(0),
+            retry_after: retry_after.unwrap_or(NEVER),
+            reset_after: reset_after.unwrap_or(0),
+            ..Self::unused(limit.unwrap_or(0), at.unwrap_or(0).min(MAX_TIME))
+        }
     }
 }
 

@@ -9,9 +9,9 @@ pub fn digest(bytes: &[u8]) -> u128 {
     u128::from_be_bytes(half)
 }
 
-/// The first `length` bytes of the SHA-256, in lower-case hex.
+/// The first `length` bytes of the SHA-256, in lower-case hex. It has 32.
 pub fn hex_digest(bytes: &[u8], length: usize) -> String {
-    hex::encode(&Sha256::digest(bytes)[..length])
+    hex::encode(&Sha256::digest(bytes)[..length.min(32)])
 }
 
 /// Redis Cluster's checksum, which also picks a key's shard.

@@ -22,8 +22,6 @@ pub(crate) enum Kind {
     Invalid,
     Timeout,
     Auth,
-    /// The user lacks a permission that only this request needs. No failure policy may hide that.
-    Forbidden,
     Unavailable,
 }
 
@@ -43,7 +41,7 @@ impl Error {
 
     /// The store could not answer, for any reason. Time-outs and refused credentials are among them.
     pub fn is_unavailable(&self) -> bool {
-        matches!(self.kind, Kind::Timeout | Kind::Auth | Kind::Forbidden | Kind::Unavailable)
+        matches!(self.kind, Kind::Timeout | Kind::Auth | Kind::Unavailable)
     }
 
     /// The deadline passed. The operation was applied once or not at all.
@@ -53,12 +51,7 @@ impl Error {
 
     /// The store refused the password, or the user lacks a permission.
     pub fn is_auth(&self) -> bool {
-        matches!(self.kind, Kind::Auth | Kind::Forbidden)
-    }
-
-    #[cfg(feature = "redis")]
-    pub(crate) fn is_for_a_policy(&self) -> bool {
-        self.kind != Kind::Forbidden
+        self.kind == Kind::Auth
     }
 }
 

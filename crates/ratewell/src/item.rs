@@ -3,9 +3,10 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use crate::algorithm::{AnyMeter, REFUND_REACH, Step};
+use crate::algorithm::{AnyMeter, MAX_REWRITES, Step};
 use crate::clock::unix_micros;
 use crate::error::Error;
+use crate::hold_op::HoldOp;
 use crate::limit::{Limit, MAX_COUNT};
 use crate::operation::Operation;
 
@@ -49,76 +50,39 @@ pub(crate) enum KeyForm {
     Hashed,
 }
 
-/// Names what one check of a reservation holds in a store. Nobody can guess it.
-pub(crate) type HoldId = [u8; 16];
-
-/// What an item is for, beyond its operation. `store/purposes.rs` carries these out. Times are microseconds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    Plain,
-    /// With a check.
-    Reserve {
-        hold: HoldId,
-        ttl: u64,
-    },
-    /// With a refund, like the two below. The item's cost is the estimate.
-    Settle {
-        hold: HoldId,
-        actual: u64,
-    },
-    Renew {
-        hold: HoldId,
-        ttl: u64,
-    },
-    /// Gives back a booked turn, just after which the bucket was to be empty at `until`.
-    Unbook {
-        until: u64,
-        gap: u32,
-    },
-}
-
-impl Purpose {
-    pub(crate) fn hold(&self) -> Option<&HoldId> {
-        match self {
-            Self::Reserve { hold, .. } | Self::Settle { hold, .. } | Self::Renew { hold, .. } => Some(hold),
-            Self::Plain | Self::Unbook { .. } => None,
-        }
-    }
-}
-
 /// What an item asks of its key.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Terms {
+pub(crate) struct Params {
     pub(crate) cost: u64,
     /// The room that it needs: its cost, and that of the items with an equal or prior claim on the same usage.
     pub(crate) need: u64,
     pub(crate) mode: Mode,
     pub(crate) charged_at: Option<u64>,
-    /// Its share of the request's [`REFUND_REACH`].
-    pub(crate) reach: u32,
+    /// Its share of the request's [`MAX_REWRITES`].
+    pub(crate) max_rewrites: u32,
     pub(crate) offends: Offends,
-    pub(crate) purpose: Purpose,
+    pub(crate) hold_op: HoldOp,
     /// For a waiter on a leaky bucket: the longest wait, in microseconds, for which it books a turn.
     pub(crate) books_within: u32,
 }
 
-impl Terms {
+impl Params {
     pub(crate) fn of_cost(cost: u64) -> Self {
         Self {
             cost,
             need: cost,
             mode: Mode::Enforced,
             charged_at: None,
-            reach: REFUND_REACH,
+            max_rewrites: MAX_REWRITES,
             offends: Offends::OnCheck,
-            purpose: Purpose::Plain,
+            hold_op: HoldOp::None,
             books_within: 0,
         }
     }
 
     /// Whether it refunds a particular entry of a charge log, which is far more work than any other step.
     pub(crate) fn rewrites_log(&self, limit: &Limit) -> bool {
-        let is_settled_lower = matches!(self.purpose, Purpose::Settle { actual, .. } if actual < self.cost);
+        let is_settled_lower = matches!(self.hold_op, HoldOp::Settle { actual, .. } if actual < self.cost);
         (self.charged_at.is_some() || is_settled_lower) && matches!(limit.0.meter, AnyMeter::ChargeLog(_))
     }
 
@@ -131,7 +95,7 @@ impl Terms {
             Offends::Always => operation.can_be_denied(),
             Offends::Never => false,
         };
-        Step { operation, cost, charged_at: self.charged_at, reach: self.reach, offends }
+        Step { operation, cost, charged_at: self.charged_at, max_rewrites: self.max_rewrites, offends }
     }
 
     /// The step that sees whether the item fits, in a check of several.
@@ -141,19 +105,19 @@ impl Terms {
 }
 
 /// An item, as the caller gave it or as a store keeps it.
-pub(crate) trait HasTerms {
+pub(crate) trait AnyItem {
     fn limit(&self) -> &Limit;
 
-    fn terms(&self) -> &Terms;
+    fn params(&self) -> &Params;
 }
 
-impl HasTerms for Item<'_> {
+impl AnyItem for Item<'_> {
     fn limit(&self) -> &Limit {
         self.limit
     }
 
-    fn terms(&self) -> &Terms {
-        &self.terms
+    fn params(&self) -> &Params {
+        &self.params
     }
 }
 
@@ -178,17 +142,31 @@ pub struct Item<'a> {
     pub(crate) limit: &'a Limit,
     pub(crate) key: &'a [u8],
     pub(crate) form: KeyForm,
-    pub(crate) terms: Terms,
+    pub(crate) params: Params,
+    /// What results and headers call it. If it is empty, they go by the limit.
+    pub(crate) label: &'a str,
+    /// Which of a settlement's costs is its own. By default each item has one.
+    pub(crate) cost_number: Option<u8>,
+    /// Whether a reservation holds it. Otherwise no settlement touches it.
+    pub(crate) is_held: bool,
 }
 
 impl Limit {
     /// This limit on one key at a cost of 1, for [`Store::check_all`](crate::Store::check_all).
     pub fn on<'a>(&'a self, key: &'a (impl AsRef<[u8]> + ?Sized)) -> Item<'a> {
-        Item { limit: self, key: key.as_ref(), form: KeyForm::Plain, terms: Terms::of_cost(1) }
+        Item {
+            limit: self,
+            key: key.as_ref(),
+            form: KeyForm::Plain,
+            params: Params::of_cost(1),
+            label: "",
+            cost_number: None,
+            is_held: true,
+        }
     }
 }
 
-impl Item<'_> {
+impl<'a> Item<'a> {
     /// The units to charge, 0 to 10^12. A cost of 0 changes nothing, and only a lock-out denies it. A concurrent
     /// limit gives one slot, whatever the cost.
     pub fn cost(self, cost: u64) -> Self {
@@ -197,18 +175,45 @@ impl Item<'_> {
 
     /// At 0 it only looks, even at a concurrent limit.
     pub(crate) fn exact_cost(self, cost: u64) -> Self {
-        Self { terms: Terms { cost, need: cost, ..self.terms }, ..self }
+        Self { params: Params { cost, need: cost, ..self.params }, ..self }
     }
 
     /// Never denies the request, and stays out of the summary. Charged if it fits and the request is allowed.
     pub fn shadow(self) -> Self {
-        Self { terms: Terms { mode: Mode::Shadow, ..self.terms }, ..self }
+        self.mode(Mode::Shadow)
     }
 
     /// The request's any-of items deny it only when none of them fits. Each is charged if it fits and the request
     /// is allowed.
     pub fn any_of(self) -> Self {
-        Self { terms: Terms { mode: Mode::AnyOf, ..self.terms }, ..self }
+        self.mode(Mode::AnyOf)
+    }
+
+    /// Says how the item bears on the request's verdict.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { params: Params { mode, ..self.params }, ..self }
+    }
+
+    /// Only reads the key's figures. It charges nothing and takes no slot, whatever the action.
+    pub fn look_only(self) -> Self {
+        self.exact_cost(0).unheld()
+    }
+
+    /// In a reservation it is only checked: its cost is final, and no settlement touches it. That spares the store a
+    /// hold. A concurrent limit needs one, and so stays held.
+    pub fn unheld(self) -> Self {
+        Self { is_held: self.limit.is_concurrent() && self.params.cost > 0, ..self }
+    }
+
+    /// What results and headers call the item, in printable ASCII. By default they use the limit's name.
+    pub fn label(self, label: &'a str) -> Self {
+        Self { label, ..self }
+    }
+
+    /// Says which of a settlement's costs is this item's, counting from 0. So the limits of one rule can share a cost.
+    /// By default each item has its own.
+    pub fn settled_by_cost(self, number: u8) -> Self {
+        Self { cost_number: Some(number), ..self }
     }
 
     /// The key is a credential: only its hash goes to Redis. Mark every use of the key alike, since the hashed key
@@ -220,17 +225,17 @@ impl Item<'_> {
     /// For a refund: the [time](crate::Decision::at) of the decision that charged. A window algorithm then takes the
     /// refund only from that charge's window, so that a late refund cannot credit a newer one.
     pub fn charged_at(self, at: SystemTime) -> Self {
-        Self { terms: Terms { charged_at: Some(unix_micros(at)), ..self.terms }, ..self }
+        Self { params: Params { charged_at: Some(unix_micros(at)), ..self.params }, ..self }
     }
 
     /// For a caller that will wait its turn, and so commits no offence.
     pub(crate) fn waiting(self) -> Self {
-        Self { terms: Terms { offends: Offends::Never, ..self.terms }, ..self }
+        Self { params: Params { offends: Offends::Never, ..self.params }, ..self }
     }
 
     /// The item that has room unless this one's waiters are paused.
     pub(crate) fn pause(self) -> Self {
-        Self { limit: self.limit.pauses(), terms: Terms::of_cost(1), ..self }
+        Self { limit: self.limit.pauses(), params: Params::of_cost(1), ..self }
     }
 
     /// A limit of 0 neither reads nor writes usage, though it can forget some.
@@ -239,21 +244,21 @@ impl Item<'_> {
     }
 
     /// Whether it is denied whatever a store holds.
+    #[cfg(feature = "redis")]
     pub(crate) fn can_never_fit(&self) -> bool {
-        self.terms.need > self.limit.capacity()
+        self.params.need > self.limit.capacity()
     }
 
     #[inline]
     pub(crate) fn validate(&self) -> Result<(), Error> {
         validate_key(self.key)?;
-        validate_cost(self.terms.cost)
+        validate_cost(self.params.cost)
     }
 
     /// Only a reservation can take a slot, since nothing else would ever free it.
     #[inline]
     pub(crate) fn validate_for(&self, operation: Operation) -> Result<(), Error> {
         if self.limit.is_concurrent() && !matches!(operation, Operation::Peek | Operation::Reset) {
-            // The PHP middleware knows this refusal by the words "use reserve", so they must stay.
             return Err(Error::invalid("a concurrent limit counts work in flight; use reserve, and then settle"));
         }
         Ok(())
@@ -268,7 +273,7 @@ pub(crate) fn validate_cost(cost: u64) -> Result<(), Error> {
     Ok(())
 }
 
-/// The message does not repeat the key, which may be a secret.
+/// Refuses a key that no store would take. The message does not repeat the key, which may be a secret.
 #[inline]
 pub fn validate_key(key: &[u8]) -> Result<(), Error> {
     if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
@@ -283,8 +288,8 @@ impl fmt::Debug for Item<'_> {
         let mut item = f.debug_struct("Item");
         item.field("limit", self.limit)
             .field("key", &key)
-            .field("cost", &self.terms.cost)
-            .field("mode", &self.terms.mode)
+            .field("cost", &self.params.cost)
+            .field("mode", &self.params.mode)
             .finish()
     }
 }

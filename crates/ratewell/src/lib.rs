@@ -23,6 +23,7 @@
 //! | Your own calls to pace | [`Store::wait_all`] | |
 //! | Limits that several servers share | `Store::connect` | `redis` |
 //! | An axum, hyper or tonic service | `http::RateLimitLayer` | `tower` |
+//! | An action that is chosen at run time | [`Store::run`], which all of those call | |
 //! | A test that must not sleep | [`ManualClock`] | |
 //!
 //! # What it promises
@@ -56,26 +57,40 @@
 
 #![warn(missing_docs)]
 
+mod action;
 mod algorithm;
 mod calendar;
 mod clock;
 mod decision;
-mod digest;
+pub mod digest;
 mod error;
+mod hold_op;
 #[cfg(feature = "tower")]
 pub mod http;
-#[doc(hidden)]
-pub mod internal;
 mod item;
 mod limit;
 mod limiter;
 mod operation;
-#[cfg(feature = "unstable-serde")]
-mod scalars;
+mod policy;
+#[cfg(feature = "serde")]
+pub mod spec;
 mod store;
 #[cfg(all(test, feature = "redis"))]
 mod tests;
-mod text;
+pub mod text;
+
+/// For a program that forks, as Python's servers do. A child has none of its parent's threads.
+pub mod fork {
+    pub use crate::store::memory::janitor::{JanitorAtRest, rest_janitor};
+    pub use crate::store::timer::{Sleep, set_timer};
+}
+
+/// Data other than usage that the processes on one Redis share: a replicated map, and short-lived reports.
+pub mod shared {
+    pub use crate::store::replicated::{Change, Freshness, Index, Record, Replicated};
+    #[cfg(feature = "redis")]
+    pub use crate::store::report_board::ReportBoard;
+}
 
 /// Runs the manual's examples as tests.
 #[cfg(all(doctest, feature = "redis", feature = "tower"))]
@@ -90,18 +105,19 @@ struct ManualOnWork;
 #[doc = include_str!("../../../docs/prefetching.md")]
 struct ManualOnPrefetching;
 
+pub use crate::action::Action;
 pub use crate::algorithm::Algorithm;
 pub use crate::clock::ManualClock;
 pub use crate::decision::{Decision, Decisions, Reason};
 pub use crate::error::Error;
-pub use crate::item::Item;
-pub use crate::limit::{Limit, LimitBuilder, Rate};
+pub use crate::item::{Item, MAX_ITEMS, MAX_KEY_BYTES, Mode, validate_key};
+pub use crate::limit::{Limit, LimitBuilder, MAX_COUNT, Period, Rate};
 pub use crate::limiter::Limiter;
 pub use crate::operation::Operation;
-pub use crate::store::Store;
+pub use crate::policy::FailurePolicy;
+pub use crate::store::api::Store;
 pub use crate::store::memory::{MemoryStore, MemoryStoreBuilder};
-pub use crate::store::policy::FailurePolicy;
 #[cfg(feature = "redis")]
-pub use crate::store::redis::RedisStoreBuilder;
+pub use crate::store::redis_builder::RedisStoreBuilder;
 pub use crate::store::reservation::{Reservation, Settlement};
 pub use crate::store::stats::StoreStats;

@@ -8,9 +8,8 @@ use crate::decision::Decision;
 use crate::limit::Limit;
 use crate::limit::MAX_COUNT;
 use crate::operation::Operation;
-use crate::store::Store;
+use crate::store::api::Store;
 use crate::store::memory::MemoryStore;
-use crate::store::waiting::Patience;
 
 /// One limit on many keys, kept in this process. Clones share their state.
 ///
@@ -87,7 +86,7 @@ impl Limiter {
     #[must_use = "the request may have been denied"]
     pub fn wait(&self, key: impl AsRef<[u8]>, cost: u64, timeout: Duration) -> Decision {
         let (store, item) = (Store::from(self.store.clone()), self.limit.on(key.as_ref()).cost(cost));
-        let waited = pollster::block_on(store.check_in_turn(&[item], Patience { timeout, may_book: false }));
+        let waited = pollster::block_on(store.check_in_turn(&[item], timeout));
         waited.map_or_else(|_| self.check_n(&key, cost), |results| results[0])
     }
 

@@ -1,4 +1,4 @@
-//! Users' text in messages.
+//! Text for messages, logs and terminals, in which whatever a user wrote stays harmless.
 
 /// Text that is safe in a terminal or a log, and of a readable length. Control and invisible characters are escaped.
 pub fn printable(bytes: &[u8], most_chars: usize) -> String {
@@ -29,10 +29,33 @@ pub fn unknown(what: &str, word: &str, known: &[&str]) -> String {
 
 /// The known word that this one misspells, or else all of them.
 pub(crate) fn suggestion(word: &str, known: &[&str]) -> String {
-    let word = printable(word.as_bytes(), 60).to_lowercase().replace('-', "_");
-    let scored = known.iter().map(|known| (strsim::damerau_levenshtein(&word, &known.replace('-', "_")), known));
-    match scored.min() {
-        Some((distance, nearest)) if distance <= (nearest.len() / 3).max(1) => format!("did you mean \"{nearest}\"?"),
-        _ => format!("write one of: {}", known.join(", ")),
+    match nearest(word, known) {
+        Some(nearest) => format!("did you mean \"{nearest}\"?"),
+        None => format!("write one of: {}", known.join(", ")),
     }
+}
+
+/// The known word that this one probably misspells.
+pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
+    let word = printable(word.as_bytes(), 60).to_lowercase().replace('-', "_");
+    let scored = known.iter().map(|known| (strsim::damerau_levenshtein(&word, &known.replace('-', "_")), *known));
+    scored.min().filter(|(distance, nearest)| *distance <= (nearest.len() / 3).max(1)).map(|(_, nearest)| nearest)
+}
+
+/// Drops the byte order mark that editors on Windows start a file with.
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes)
+}
+
+/// A number with commas between its thousands.
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1_000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1_000), number % 1_000),
+    }
+}
+
+/// A count with its noun, such as `1 rule` or `2 rules`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }

@@ -24,3 +24,9 @@ pub use crate::redis::Redis;
 pub use crate::schema::assert_schema_agrees;
 pub use crate::server::Server;
 pub use crate::sharding_proxy::ShardingProxy;
+
+/// Returns the `ACL SETUSER` command that the manual gives as the least ACL.
+pub fn documented_acl() -> String {
+    let docs = std::fs::read_to_string(repository().join("docs/operations.md")).unwrap();
+    docs.lines().find(|line| line.starts_with("ACL SETUSER ratewell")).unwrap().into()
+}

@@ -25,7 +25,7 @@ abstract class Api
     }
 
     /**
-     * @param string $operation check, peek, record, refund, reset, reserve or pause.
+     * @param string $operation check, peek, record, refund, reset, reserve, admit or pause.
      * @param Check|list<Check> $checks With a list, the decision has each check's own result.
      * @param array<string, float> $times In seconds, those that the operation takes: wait, ttl and for.
      */

@@ -7,17 +7,6 @@ namespace Ratewell\Internal;
 /** @internal */
 final class Fields
 {
-    /**
-     * The fields that have a value. An older server refuses one that it does not know, even if it is null.
-     *
-     * @param array<string, string|list<string>|null> $fields
-     * @return array<string, string|list<string>>
-     */
-    public static function given(array $fields): array
-    {
-        return array_filter($fields, static fn (string|array|null $value): bool => $value !== null);
-    }
-
     /** A caller's text, made safe for a message. */
     public static function quoted(string $text): string
     {

@@ -19,10 +19,9 @@ final class Rule
     ) {
     }
 
-    /** @return array<string, string|list<string>> */
+    /** @return array<string, ?string> */
     public function fields(): array
     {
-        $calendar = Fields::calendar($this->timezone, $this->anchor);
-        return Fields::given(['rule' => $this->name, 'plan' => $this->plan] + $calendar);
+        return ['rule' => $this->name, 'plan' => $this->plan] + Fields::calendar($this->timezone, $this->anchor);
     }
 }

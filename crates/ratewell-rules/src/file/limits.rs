@@ -4,7 +4,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use ratewell::internal::{Key, Parsed};
+use ratewell::http::Key;
+use ratewell::spec::Parsed;
 
 use super::spec::{MAX_PLANS, OnPlan, RuleSpec};
 use super::values::{PlanName, Unlimited};
@@ -59,9 +60,8 @@ fn read_overrides(rule: &str, node: &Node, keying: &Keying, limits: &mut Limits)
     let unlimited = Arc::new(Allowance { plan: None, limits: Vec::new() });
     // Many overrides have the same few limits, which are built once. A list labels them otherwise than a lone one.
     let mut built = HashMap::<(LimitList, bool), Arc<Allowance>>::default();
-    let mut respelled = Vec::new();
     for (name, value) in optional(node.field("overrides"), |it| it.entries("overrides"))?.unwrap_or_default() {
-        let (key, usual_key) = override_key(name, keying)?;
+        let key = override_key(name, keying)?;
         let own = if let Some(word) = word_in(value) {
             if !Unlimited::is(word) {
                 return Err(value.fault("an override is a rate such as 100/min, {plan: NAME}, or unlimited"));
@@ -84,14 +84,9 @@ fn read_overrides(rule: &str, node: &Node, keying: &Keying, limits: &mut Limits)
                 }
             }
         };
-        respelled.extend(usual_key.map(|usual_key| (usual_key, own.clone())));
         if limits.overrides.insert(key, own).is_some() {
             return Err(name.fault("an earlier override means the same key; remove one of the two"));
         }
-    }
-    // A credential is charged in its usual spelling too, where the usual limit would undo its override.
-    for (key, own) in respelled {
-        limits.overrides.entry(key).or_insert(own);
     }
     Ok(())
 }
@@ -100,9 +95,8 @@ fn build(rule: &str, specs: &LimitList, list: &Node, models: &[RuleLimit]) -> Re
     build_list(rule, specs, list.is_list(), models).map_err(|(place, why)| list.one_or_list()[place].fault(why))
 }
 
-/// The key as written, and in its usual spelling if that differs.
 /// The values of a key of several parts are a list, or are joined by `|`. Errors do not repeat them: they may be secrets.
-fn override_key(name: &Node, keying: &Keying) -> Read<(Key, Option<Key>)> {
+fn override_key(name: &Node, keying: &Keying) -> Read<Key> {
     const FIELD: &str = "an override's key";
     if keying.parts.is_empty() {
         return Err(name.fault("a global rule has one key; change its limit in place of an override"));
@@ -119,6 +113,5 @@ fn override_key(name: &Node, keying: &Keying) -> Read<(Key, Option<Key>)> {
     if keying.parts.iter().zip(&texts).any(is_network) && keying.addresses_in(&values).next().is_none() {
         return Err(name.fault("an override is for one address; list each, or put the network in exempt"));
     }
-    let key = keying.key_of(&values).map_err(|why| name.fault(format_args!("{why}; join them with |")))?;
-    Ok((key, keying.usual_key_of(&values)))
+    keying.key_of(&values).map_err(|why| name.fault(format_args!("{why}; join them with |")))
 }

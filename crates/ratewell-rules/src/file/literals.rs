@@ -1,8 +1,9 @@
 //! Text that a rule takes literally, and that was probably meant as a variable, a wildcard or a list.
 //! Header values and override keys may be secrets, so no warning repeats one.
 
-use ratewell::internal::quoted;
+use ratewell::text::quoted;
 
+/// The message for a value that looks like a variable.
 pub const NO_VARIABLES: &str = "Ratewell fills in no variables; write the value itself";
 
 /// Headers in which proxies give the client's address.

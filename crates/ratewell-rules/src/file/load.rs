@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use foldhash::HashMap;
+use ratewell::Mode;
 use ratewell::http::{ClientAddresses, HeaderStyle, IpSet};
-use ratewell::internal::{Mode, Parsed, quoted};
+use ratewell::spec::Parsed;
+use ratewell::text::quoted;
 
 use super::limits::read_limits;
 use super::spec::{FileSpec, MAX_RULES, MatchSpec, RuleSpec, Values};
@@ -104,14 +106,13 @@ fn read_rule(node: &Node, earlier: &RuleSet, case_sensitive: bool) -> Read<Rule>
         on_missing: spec.on_missing_key.map_or(OnMissing::Ip, |Parsed(choice)| choice),
         case_sensitive: conditions.case_sensitive,
         addresses: earlier.addresses.clone(),
+        respells_credentials: true,
     };
     let limits = read_limits(&spec, node, &keying)?;
     Ok(Rule {
         source: CheckSource {
-            name: spec.name.0.0,
-            position: Some(earlier.rules.len()),
-            policy: spec.on_store_failure.map(|Parsed(policy)| policy),
-            also_reset: limits.one_of_each_usage(),
+            limits_of_plans: limits.one_of_each_usage(),
+            ..CheckSource::new(spec.name.0.0, earlier.rules.len(), spec.on_store_failure.map(|Parsed(policy)| policy))
         },
         limits,
         conditions,

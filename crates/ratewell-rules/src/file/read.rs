@@ -7,6 +7,7 @@ use std::path::Path;
 /// The largest config file.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 
+/// Reads a file, and fails once it passes `most_bytes`.
 pub fn read_limited(path: &Path, most_bytes: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(most_bytes + 1).read_to_end(&mut bytes)?;

@@ -2,7 +2,7 @@
 //! are what editors show.
 
 use ratewell::FailurePolicy;
-use ratewell::internal::{Parsed, Units, Whole};
+use ratewell::spec::{Parsed, Units, Whole};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;

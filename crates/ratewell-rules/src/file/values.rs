@@ -1,8 +1,10 @@
 //! The words and names in a rules file, each with what makes it valid.
 
 use http::HeaderName;
+use ratewell::Mode;
 use ratewell::http::IpSet;
-use ratewell::internal::{Choice, FromText, Mode, any_case, quoted};
+use ratewell::spec::{Choice, FromText, any_case};
+use ratewell::text::quoted;
 use schemars::{Schema, json_schema};
 
 use crate::matching::header_name;

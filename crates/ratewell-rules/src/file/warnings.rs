@@ -1,6 +1,8 @@
 //! What is valid in a rules file, and yet probably not what was meant.
 
-use ratewell::internal::{LimitSpec, LimitValue, Mode, unknown};
+use ratewell::Mode;
+use ratewell::spec::{LimitSpec, LimitValue};
+use ratewell::text::unknown;
 
 use super::literals::{doubt_header_name, doubt_header_value, doubt_host, doubt_key, doubt_override, doubt_path};
 use crate::keying::KeyPart;

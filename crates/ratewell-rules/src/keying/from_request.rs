@@ -1,6 +1,6 @@
 //! The keys that a request counts under.
 
-use ratewell::internal::{Key, Offered};
+use ratewell::http::{Key, Offered, header_values};
 use smallvec::{SmallVec, smallvec};
 
 use super::part::KeyPart;
@@ -106,7 +106,7 @@ fn offered_beside_path<'a>(part: &'a KeyPart, readings: &'a Readings) -> Option<
         KeyPart::Ip | KeyPart::Path | KeyPart::Param(_) => None,
         KeyPart::Method => Offered::of(readings.methods()?.map(|method| (method, true))),
         KeyPart::Host => Offered::of([(bare_host(request.host), true)]),
-        KeyPart::Header(name) => Offered::in_header(request.headers, name),
+        KeyPart::Header(name) => Offered::of(header_values(request.headers, name)),
         KeyPart::Query(name) => Offered::of(query_values(readings.query, name)),
         KeyPart::Cookie(name) => Offered::of(cookie_values(request.headers, name)),
     }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use ratewell::http::ClientAddresses;
-use ratewell::internal::{Key, usual_spelling, validate_key};
+use ratewell::http::Key;
+use ratewell::validate_key;
 
 use super::part::KeyPart;
 use super::scheme::Keying;
@@ -14,6 +15,7 @@ use crate::request::{Client, bare_host};
 /// The value of one part of a key.
 #[derive(Clone)]
 pub enum KeyValue<'a> {
+    /// The value itself.
     Value(Cow<'a, str>),
     /// The address that stands in for a missing value.
     Address(Cow<'a, str>),
@@ -30,7 +32,7 @@ impl KeyValue<'_> {
 
 impl Keying {
     /// The key that a request with these values would have. A global rule has one key whatever is given.
-    pub(crate) fn key_of(&self, values: &[KeyValue]) -> Result<Key, String> {
+    pub fn key_of(&self, values: &[KeyValue]) -> Result<Key, String> {
         if values.len() != self.parts.len() && !self.parts.is_empty() {
             let parts: Vec<_> = self.parts.iter().map(KeyPart::to_string).collect();
             return Err(format!("key needs one value for each of this rule's parts: [{}]", parts.join(", ")));
@@ -54,20 +56,6 @@ impl Keying {
             }
         }
         Ok(key)
-    }
-
-    /// The key with its credentials in their usual spelling, if that differs.
-    pub(crate) fn usual_key_of(&self, values: &[KeyValue]) -> Option<Key> {
-        let respelled = |(part, value): (&KeyPart, &KeyValue)| match (part, value) {
-            (KeyPart::Header(name), KeyValue::Value(text)) => {
-                String::from_utf8(usual_spelling(name, text.as_bytes())?).ok()
-            }
-            _ => None,
-        };
-        let pairs = || self.parts.iter().zip(values);
-        pairs().find_map(respelled)?;
-        let usual = pairs().map(|pair| respelled(pair).map_or_else(|| pair.1.clone(), |it| KeyValue::Value(it.into())));
-        self.key_of(&usual.collect::<Vec<_>>()).ok()
     }
 
     /// Whether a value is missing for a part that the client has to send.

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use http::HeaderName;
-use ratewell::internal::{FromText, any_case, unknown};
+use ratewell::spec::{FromText, any_case};
+use ratewell::text::unknown;
 use schemars::{Schema, json_schema};
 
 use crate::matching::header_name;
@@ -11,15 +12,24 @@ use crate::matching::header_name;
 const WITHOUT_NAME: [&str; 5] = ["ip", "global", "method", "host", "path"];
 const WITH_NAME: [&str; 4] = ["header", "query", "cookie", "param"];
 
-#[derive(PartialEq)]
+/// One of the things that a rule counts by.
+#[derive(Clone, PartialEq)]
 pub enum KeyPart {
+    /// The client's address.
     Ip,
+    /// The request's method.
     Method,
+    /// The request's host.
     Host,
+    /// The request's path.
     Path,
+    /// A header's value.
     Header(HeaderName),
+    /// A query parameter's value.
     Query(String),
+    /// A cookie's value.
     Cookie(String),
+    /// The part of the path that a `{name}` in the rule's pattern matched.
     Param(String),
 }
 

@@ -1,7 +1,9 @@
 //! Which parts a rule's key has, and how each value is spelled in it.
 
+use http::header::{AUTHORIZATION, PROXY_AUTHORIZATION};
 use ratewell::http::ClientAddresses;
-use ratewell::internal::{Choice, Key};
+use ratewell::http::{Key, usual_spelling};
+use ratewell::spec::Choice;
 
 use super::part::KeyPart;
 use crate::request::Client;
@@ -10,8 +12,11 @@ use crate::request::Client;
 #[derive(Clone, Copy, PartialEq, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnMissing {
+    /// The client's address is counted in its place.
     Ip,
+    /// The rule does not apply.
     Skip,
+    /// The request is denied.
     Deny,
 }
 
@@ -20,12 +25,17 @@ impl Choice for OnMissing {
     const WORDS: &[(&str, Self)] = &[("ip", Self::Ip), ("skip", Self::Skip), ("deny", Self::Deny)];
 }
 
+/// How a rule makes its keys.
+#[derive(Clone)]
 pub struct Keying {
-    /// None for a global rule.
+    /// A global rule has none.
     pub parts: Vec<KeyPart>,
+    /// What happens when a request lacks a part.
     pub on_missing: OnMissing,
     pub(crate) case_sensitive: bool,
     pub(crate) addresses: ClientAddresses,
+    /// It is false only in what [`Self::as_sent`] gives.
+    pub(crate) respells_credentials: bool,
 }
 
 impl Keying {
@@ -35,7 +45,15 @@ impl Keying {
             on_missing: OnMissing::Ip,
             case_sensitive: false,
             addresses: ClientAddresses::new(),
+            respells_credentials: true,
         }
+    }
+
+    /// The keying that leaves credentials as they were sent, if it has any. Usage is never counted under such a key,
+    /// but an override that 0.1.1 stored can name it alone, by a hash that cannot be respelled.
+    pub(crate) fn as_sent(&self) -> Option<Self> {
+        let is_credential = |part: &KeyPart| matches!(part, KeyPart::Header(name) if name == AUTHORIZATION || name == PROXY_AUTHORIZATION);
+        self.parts.iter().any(is_credential).then(|| Self { respells_credentials: false, ..self.clone() })
     }
 
     /// The key that has the client as its only part.
@@ -59,6 +77,7 @@ impl Keying {
             KeyPart::Path if value.is_empty() => key.push_value(b"/", false),
             KeyPart::Path | KeyPart::Param(_) if self.case_sensitive => key.push_value(value, false),
             KeyPart::Host | KeyPart::Path | KeyPart::Param(_) => key.push_value(&value.to_ascii_lowercase(), false),
+            KeyPart::Header(name) if self.respells_credentials => key.push_value(&usual_spelling(name, value), true),
             _ => key.push_value(value, part.is_secret()),
         }
     }

@@ -1,7 +1,8 @@
 //! What a request must be like for a rule to apply.
 
 use http::HeaderName;
-use ratewell::internal::{header_values, quoted, usual_spelling};
+use ratewell::http::{header_values, usual_spelling};
+use ratewell::text::quoted;
 
 use super::pattern::{Params, Pattern};
 use crate::readings::Readings;
@@ -10,9 +11,13 @@ use crate::request::bare_host;
 /// Every field must hold, each by any of its values. An empty field holds always.
 #[derive(Default)]
 pub struct Conditions {
+    /// The request must have one of these methods, if there are any.
     pub methods: Vec<String>,
+    /// It must be for one of these hosts, if there are any.
     pub hosts: Vec<String>,
+    /// Its path must match one of these patterns, if there are any.
     pub paths: Vec<Pattern>,
+    /// Each of these headers must have one of its listed values.
     pub headers: Vec<(HeaderName, Vec<String>)>,
     pub(crate) case_sensitive: bool,
 }
@@ -74,7 +79,7 @@ impl Conditions {
 
 fn is_same_value(header: &HeaderName, own: &str, sent: &[u8]) -> bool {
     let own = own.as_bytes();
-    usual_spelling(header, own).as_deref().unwrap_or(own) == usual_spelling(header, sent).as_deref().unwrap_or(sent)
+    usual_spelling(header, own) == usual_spelling(header, sent)
 }
 
 pub(crate) fn header_name(text: &str) -> Result<HeaderName, String> {

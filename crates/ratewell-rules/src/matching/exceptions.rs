@@ -1,7 +1,7 @@
 //! A rule's `except`. It is the mirror of `match`: a doubt about a request counts against the exception.
 
 use http::HeaderName;
-use ratewell::internal::header_values;
+use ratewell::http::header_values;
 use smallvec::SmallVec;
 
 use super::conditions::Conditions;

@@ -101,7 +101,7 @@ mod tests {
     use proptest::sample::select;
     use proptest::test_runner::RngSeed;
 
-    use ratewell::internal::FromText;
+    use ratewell::spec::FromText;
 
     use super::*;
 

@@ -4,7 +4,8 @@ use smallvec::SmallVec;
 
 use super::glob::{Glob, name_in_braces};
 use crate::path::{decode, segments};
-use ratewell::internal::{FromText, quoted};
+use ratewell::spec::FromText;
+use ratewell::text::quoted;
 
 const MAX_SEGMENTS: usize = 64;
 const MAX_WILDCARDS: usize = 128;
@@ -43,7 +44,9 @@ impl Segment {
     }
 }
 
+/// A pattern for paths, such as `/users/{id}/**`.
 pub struct Pattern {
+    /// The pattern as the file has it.
     pub text: String,
     pub(super) segments: Vec<Segment>,
 }

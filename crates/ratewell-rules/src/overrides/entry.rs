@@ -1,22 +1,28 @@
 //! One run-time override. Its JSON is the stored format, so a field may be added and none may change.
 
 use ipnet::IpNet;
-use ratewell::internal::{Key, Record, digest};
+use ratewell::digest::digest;
+use ratewell::http::Key;
+use ratewell::shared::Record;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// What an override does: one of `blocked`, `limit` and `plan`.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Terms {
+    /// Every request of the key is denied.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocked: bool,
     /// As a rules file would have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<Value>,
+    /// One of the rule's plans.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<String>,
+    /// The time zone of the key's calendar quotas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timezone: Option<String>,
+    /// The anchor of the key's calendar quotas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub anchor: Option<String>,
 }
@@ -31,12 +37,14 @@ impl Terms {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
-    /// The handle of a key and, for a credential that was not in its usual spelling, of that spelling too.
+    /// The handle of a key. In what 0.1.1 stored, that of a credential as it was sent may follow.
     Keys(Vec<String>),
+    /// Every client in this network.
     Network(IpNet),
 }
 
 impl Target {
+    /// The keys that it names. A network has none.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         let handles = if let Self::Keys(handles) = self { &handles[..] } else { &[] };
         handles.iter().filter_map(|handle| Key::from_handle(handle))
@@ -54,15 +62,22 @@ impl Target {
 /// Times are the store's, in Unix microseconds.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Override {
+    /// The name of the rule that it is under.
     pub rule: String,
+    /// Whom it is for.
     pub target: Target,
+    /// What it does.
     pub terms: Terms,
+    /// What the operator wrote for whoever finds it later.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
+    /// An override that replaces this one has the same id.
     #[serde(skip)]
     pub id: u128,
+    /// When it was set.
     #[serde(skip)]
     pub written_at: u64,
+    /// When it ends. `None` lasts until it is removed.
     #[serde(skip)]
     pub expires_at: Option<u64>,
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use ipnet::IpNet;
-use ratewell::internal::{Index, Key, Record};
+use ratewell::http::Key;
+use ratewell::shared::{Index, Record};
 use smallvec::SmallVec;
 
 use super::entry::{Override, Target};
@@ -16,12 +17,12 @@ use super::entry::{Override, Target};
 pub(crate) type Found = SmallVec<[Arc<Override>; 1]>;
 
 /// An entry's place in a list: its time and its id.
-pub type Position = (u64, u128);
+pub type ListPosition = (u64, u128);
 
 #[derive(Default)]
 pub(super) struct OverrideIndex {
     pub(super) by_id: HashMap<u128, Arc<Override>>,
-    pub(super) newest_first: BTreeMap<Reverse<Position>, Arc<Override>>,
+    pub(super) newest_first: BTreeMap<Reverse<ListPosition>, Arc<Override>>,
     by_rule: HashMap<String, OfRule>,
 }
 

@@ -9,19 +9,22 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use ratewell::Store;
-use ratewell::internal::{Change, Freshness, Key, Replicated};
+use ratewell::http::Key;
+use ratewell::shared::{Change, Freshness, Replicated};
 
 pub use self::entry::{Override, Target, Terms};
+pub use self::index::ListPosition;
 use self::index::OverrideIndex;
-pub use self::index::Position;
 pub(crate) use self::index::{Found, network_of};
 use crate::error::Error;
 
+/// The most overrides and blocks that one store holds.
 pub const MAX_OVERRIDES: usize = 100_000;
 
 /// The most that one call can set.
 pub const MAX_OVERRIDES_AT_ONCE: usize = 1_000;
 
+/// This process's copy of the overrides.
 pub struct Overrides(Replicated<OverrideIndex>);
 
 /// A valid override that is not yet set.
@@ -34,11 +37,12 @@ impl Draft {
 }
 
 impl Overrides {
+    /// Starts to read them from the store, and keeps the copy up to date.
     pub fn follow(store: &Store) -> Self {
         Self(Replicated::follow(store, "overrides"))
     }
 
-    /// For replay, which obeys the file alone.
+    /// No overrides, for replay and whatever else obeys none.
     pub fn none() -> &'static Self {
         static NONE: LazyLock<Overrides> = LazyLock::new(|| Overrides::follow(&Store::memory()));
         &NONE
@@ -49,10 +53,12 @@ impl Overrides {
         self.0.first_read().await;
     }
 
+    /// How up to date the copy is.
     pub fn freshness(&self) -> Freshness {
         self.0.freshness()
     }
 
+    /// How many have not expired.
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -62,10 +68,16 @@ impl Overrides {
         self.0.now()
     }
 
+    /// Whether there are none. It takes no lock.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// All that apply to a key: its own, and then those of ever wider networks. Of each, one with a ttl comes first.
     #[inline]
     pub fn of(&self, rule: &str, key: &Key) -> Found {
-        if self.0.is_empty() {
+        if self.is_empty() {
             return Found::new();
         }
         let mut found = self.0.read(|index| index.of(rule, key));
@@ -77,7 +89,7 @@ impl Overrides {
     }
 
     /// Newest first.
-    pub fn list(&self, rule: Option<&str>, after: Option<Position>, most: usize) -> Vec<Arc<Override>> {
+    pub fn list(&self, rule: Option<&str>, after: Option<ListPosition>, most: usize) -> Vec<Arc<Override>> {
         let start = after.map_or(Bound::Unbounded, |after| Bound::Excluded(Reverse(after)));
         let now = self.now();
         self.0.read(|index| {

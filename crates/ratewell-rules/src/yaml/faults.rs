@@ -14,6 +14,7 @@ const MAX_FAULTS_SHOWN: usize = 20;
 pub struct Faults(Vec<Fault>);
 
 impl Faults {
+    /// Gives the value, or notes its fault so that reading can go on.
     pub fn keep<T>(&mut self, read: Read<T>) -> Option<T> {
         match read {
             Ok(value) => return Some(value),

@@ -3,38 +3,55 @@
 use std::fmt::Display;
 use std::rc::Rc;
 
-use ratewell::internal::{LimitSpec, quoted, unknown};
+use ratewell::spec::LimitSpec;
+use ratewell::text::{quoted, unknown};
 
 use super::fault::{Fault, Position, Read};
 
+/// A value with its place in the file.
 #[derive(Debug, Clone)]
 pub struct Node {
+    /// Where it starts.
     pub at: Position,
+    /// What it is.
     pub value: Value,
 }
 
 /// Scalars stay text, so that `007` and `no` mean what the field needs. An alias shares its anchor's nodes.
 #[derive(Debug, Clone)]
 pub enum Value {
+    /// Nothing was written.
     Null,
-    Text { text: Rc<str>, quoted: bool },
+    /// A scalar. Its reader decides whether it is a number or a flag.
+    Text {
+        /// What it says.
+        text: Rc<str>,
+        /// Whether it stood in quotes.
+        quoted: bool,
+    },
+    /// A list.
     List(Rc<[Node]>),
+    /// A map, in the file's order.
     Map(Rc<[(Node, Node)]>),
 }
 
 impl Node {
+    /// A fault at this node's place.
     pub fn fault(&self, message: impl Display) -> Fault {
         self.at.fault(message)
     }
 
+    /// Whether nothing was written.
     pub fn is_null(&self) -> bool {
         matches!(self.value, Value::Null)
     }
 
+    /// Whether it is a list.
     pub fn is_list(&self) -> bool {
         matches!(self.value, Value::List(_))
     }
 
+    /// Whether it is a map.
     pub fn is_map(&self) -> bool {
         matches!(self.value, Value::Map(_))
     }
@@ -49,6 +66,7 @@ impl Node {
         self.fault(format_args!("{field} must be {wanted}, not {found}"))
     }
 
+    /// Its text. An error calls it `field`.
     pub fn text(&self, field: &str) -> Read<&str> {
         match &self.value {
             Value::Text { text, .. } => Ok(text),
@@ -74,6 +92,7 @@ impl Node {
         }
     }
 
+    /// A map's names and values. An error calls it `field`.
     pub fn entries(&self, field: &str) -> Read<&[(Node, Node)]> {
         match &self.value {
             Value::Map(entries) => Ok(entries),
@@ -84,6 +103,7 @@ impl Node {
         }
     }
 
+    /// The value under this name, if it is a map that has one.
     pub fn field(&self, name: &str) -> Option<&Node> {
         let entries = self.entries("").ok()?;
         entries.iter().find(|(key, _)| key.text("").is_ok_and(|key| key == name)).map(|(_, value)| value)

@@ -180,5 +180,5 @@ fn syntax_fault(text: &str, at: Position, cause: &str) -> Fault {
     } else {
         "check the indentation, quotes and brackets up to here"
     };
-    at.fault(format_args!("{}; {fix}", ratewell::internal::printable(cause.as_bytes(), 120)))
+    at.fault(format_args!("{}; {fix}", ratewell::text::printable(cause.as_bytes(), 120)))
 }

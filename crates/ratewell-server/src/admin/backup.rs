@@ -5,12 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
-use ratewell_rules::internal::{MAX_OVERRIDES, MAX_OVERRIDES_AT_ONCE};
+use ratewell_rules::overrides::{MAX_OVERRIDES, MAX_OVERRIDES_AT_ONCE};
 use serde_json::{Value, json};
 
 use super::client::Client;
 use super::show::text;
-use crate::text::counted;
+use ratewell::text::counted;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -21,7 +21,7 @@ const BATCH_BYTES: usize = 60_000;
 pub(super) fn import(client: &Client, path: &Path) -> Result<Value> {
     let (mut batches, mut bytes, mut skipped) = (Vec::<Vec<Value>>::new(), BATCH_BYTES, 0);
     for (number, entry) in (1..).zip(entries_in(path)?) {
-        let Some(request) = request_for(entry).with_context(|| format!("override {number}"))? else {
+        let Some(request) = request_for(client, entry).with_context(|| format!("override {number}"))? else {
             skipped += 1;
             continue;
         };
@@ -67,20 +67,12 @@ fn entries_in(path: &Path) -> Result<Vec<Value>> {
     Ok(entries)
 }
 
-/// Nothing for one that has expired, or whose rule or plan had left the file.
-fn request_for(entry: Value) -> Result<Option<Value>> {
+/// It gives nothing for an entry that has expired, or that had no effect when it was saved and is now refused.
+fn request_for(client: &Client, entry: Value) -> Result<Option<Value>> {
     let Value::Object(mut fields) = entry else { bail!("it must be a JSON object") };
     let [handle, expires_at, ignored, _, _, _] =
         ["key_id", "expires_at", "ignored", "id", "created_at", "expires_in_ms"]
             .map(|name| fields.remove(name).unwrap_or_default());
-    if text(&ignored).ends_with("is not in the file") {
-        eprintln!(
-            "warning: skipped an override under {}, since {}",
-            text(fields.get("rule").unwrap_or_default()),
-            text(&ignored)
-        );
-        return Ok(None);
-    }
     if !handle.is_null() {
         fields.insert("key".into(), json!({"id": handle}));
     } else if let Some(key) = fields.get("key") {
@@ -95,5 +87,10 @@ fn request_for(entry: Value) -> Result<Option<Value>> {
         }
         fields.insert("ttl".into(), format!("{left}ms").into());
     }
-    Ok(Some(fields.into()))
+    let request = Value::from(fields);
+    if !ignored.is_null() && !client.accepts_override(&request)? {
+        eprintln!("warning: skipped an override under {}, since {}", text(&request["rule"]), text(&ignored));
+        return Ok(None);
+    }
+    Ok(Some(request))
 }

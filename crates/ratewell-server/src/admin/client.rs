@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use http::{Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use ratewell::internal::printable;
+use ratewell::text::printable;
 use serde_json::Value;
 use tokio_rustls::rustls::crypto;
 use ureq::Agent;
@@ -82,6 +82,15 @@ impl Client {
         self.call(Method::POST, path, body.to_string()).and_then(answer_of)
     }
 
+    /// Asks without setting it.
+    pub(super) fn accepts_override(&self, request: &Value) -> Result<bool> {
+        let body = serde_json::json!({"overrides": [request], "dry_run": true});
+        match self.call(Method::POST, "/v1/overrides", body.to_string())? {
+            (StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND, _) => Ok(false),
+            reply => answer_of(reply).map(|_| true),
+        }
+    }
+
     /// Gives the override, or nothing if there was none.
     pub(super) fn remove_override(&self, id: &str) -> Result<Option<Value>> {
         let path = format!("/v1/overrides/{}", utf8_percent_encode(id, NON_ALPHANUMERIC));
@@ -123,16 +132,22 @@ impl Client {
 
 /// The TLS library's words for the usual mistakes do not say what to do.
 fn with_advice(error: ureq::Error) -> anyhow::Error {
-    let known = [
-        ("CaUsedAsEndEntity", "make a self-signed certificate with -addext basicConstraints=CA:FALSE"),
-        ("UnknownIssuer", "give its authority with --ca"),
-        ("InvalidContentType", "it does not speak TLS, so try http://"),
-        ("invalid HTTP version", "it may speak TLS, so try https://"),
-    ];
-    match known.iter().find(|(words, _)| error.to_string().contains(words)) {
-        Some((_, advice)) => anyhow::anyhow!("{error}; {advice}"),
-        None => error.into(),
-    }
+    use tokio_rustls::rustls::{CertificateError, Error as TlsError};
+    let tls_error = match &error {
+        ureq::Error::Io(error) => error.get_ref().and_then(|cause| cause.downcast_ref::<TlsError>()),
+        ureq::Error::Rustls(error) => Some(error),
+        _ => None,
+    };
+    let advice = match (tls_error, &error) {
+        (Some(TlsError::InvalidCertificate(CertificateError::UnknownIssuer)), _) => "give its authority with --ca",
+        (Some(TlsError::InvalidCertificate(CertificateError::Other(_))), _) => {
+            "make a self-signed certificate with -addext basicConstraints=CA:FALSE"
+        }
+        (Some(TlsError::InvalidMessage(_)), _) => "it does not speak TLS, so try http://",
+        (_, ureq::Error::Protocol(_)) => "it may speak TLS, so try https://",
+        _ => return error.into(),
+    };
+    anyhow::anyhow!("{error}; {advice}")
 }
 
 fn answer_of((status, answer): (StatusCode, Value)) -> Result<Value> {

@@ -1,10 +1,10 @@
 //! A server's answers, for a person at a terminal. Whatever text they hold is made printable.
 
 use jiff::{SignedDuration, ZonedDateTime};
-use ratewell::internal::printable;
+use ratewell::text::printable;
 use serde_json::Value;
 
-use crate::text::{counted, grouped};
+use ratewell::text::{counted, grouped};
 
 pub(super) fn text(value: &Value) -> String {
     match value {
@@ -94,7 +94,7 @@ pub(super) fn status(status: &Value) -> String {
         };
         [text(&it["name"]), rates.join(", ") + &text(&it["limit"]), text(&total["allowed"]), denied]
     };
-    let inline = totals.iter().filter(|it| it["name"] == crate::engine::INLINE);
+    let inline = totals.iter().filter(|it| it["name"] == ratewell_rules::engine::INLINE);
     let rules = items(&status["rules"]).iter().chain(items(&status["envoy"])).chain(inline);
     shown += &format!("\n{}", table(["Rule", "Limits", "Allowed", "Denied"], rules.map(rule)));
 

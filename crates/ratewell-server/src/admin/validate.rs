@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use crate::config;
 use crate::envoy::Domains;
-use crate::text::counted;
-use ratewell_rules::internal::{Node, load, parse_yaml};
+use ratewell::text::counted;
+use ratewell_rules::file::load;
+use ratewell_rules::yaml::{Node, parse as parse_yaml};
 
 #[derive(clap::Args)]
 pub(crate) struct ValidateArgs {

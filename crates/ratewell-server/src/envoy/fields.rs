@@ -1,6 +1,7 @@
 //! The fields of one map in Envoy's config, read as leniently as envoyproxy/ratelimit reads them.
 
-use ratewell_rules::internal::{Fault, Flag, NO_VARIABLES, Node, Read, has_variable, optional, unknown_field};
+use ratewell_rules::file::{NO_VARIABLES, has_variable};
+use ratewell_rules::yaml::{Fault, Flag, Node, Read, optional, unknown_field};
 use serde::de::DeserializeOwned;
 
 /// That service takes any of these anywhere, and ignores one that is out of its place.

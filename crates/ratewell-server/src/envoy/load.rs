@@ -3,8 +3,11 @@
 use foldhash::HashMap;
 use prost_types::value::Kind;
 use prost_types::{ListValue, Struct};
-use ratewell::internal::{Mode, hex_digest, quoted};
-use ratewell_rules::internal::{CheckSource, Fault, Faults, Node, Read, Value, optional, parse_yaml};
+use ratewell::Mode;
+use ratewell::digest::hex_digest;
+use ratewell::text::quoted;
+use ratewell_rules::check::CheckSource;
+use ratewell_rules::yaml::{Fault, Faults, Node, Read, Value, optional, parse as parse_yaml};
 
 use super::fields::Fields;
 use super::rate_limit::{RateLimit, Written};
@@ -81,7 +84,7 @@ impl Loader {
         let uses = self.labels.entry(path.into()).and_modify(|uses| *uses += 1).or_insert(1);
         let name = if *uses == 1 { format!("envoy:{path}") } else { format!("envoy:{path}~{uses}") };
         self.sources += 1;
-        CheckSource::new(name, Some(self.sources - 1), None)
+        CheckSource::new(name, self.sources - 1, None)
     }
 
     fn domain(&mut self, root: &Node) -> Read<()> {

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use prost_types::Struct;
-use ratewell::internal::{Align, Choice, LimitSpec, Mode, Parsed, Whole};
+use ratewell::Mode;
+use ratewell::spec::{Align, Choice, LimitSpec, Parsed, Whole};
 use ratewell::{Algorithm, Limit, Rate};
-use ratewell_rules::internal::{CheckSource, Fault, Node, Read};
+use ratewell_rules::check::CheckSource;
+use ratewell_rules::yaml::{Fault, Node, Read};
 
 use super::fields::Fields;
 

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use memchr::memmem;
-use ratewell::internal::Key;
-use ratewell_rules::internal::CheckSource;
+use ratewell::http::Key;
+use ratewell_rules::check::CheckSource;
 
 use super::rate_limit::RateLimit;
 
@@ -59,6 +59,11 @@ impl Domains {
         let mut all: Vec<_> = configured.chain(self.domains.values().map(|domain| &domain.own_limits)).collect();
         all.sort_by_key(|source| source.position);
         all
+    }
+
+    pub(crate) fn sources_mut(&mut self) -> impl Iterator<Item = &mut CheckSource> {
+        let configured = self.limits.iter_mut().map(|limit| &mut limit.source);
+        configured.chain(self.domains.values_mut().map(|domain| &mut domain.own_limits))
     }
 
     /// The limit at exactly the entries' depth, and the key that they count under. It never backtracks.

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use ratewell_rules::internal::Outcome;
+use ratewell_rules::tally::Outcome;
 
-use crate::engine::Engine;
+use crate::state::ServerState;
 
 pub(super) const STEP_MS: u64 = 5_000;
 const STEPS: u64 = 60;
@@ -27,10 +27,10 @@ struct History {
 
 impl Histories {
     /// Steps go by the store's time, so that those of all servers line up.
-    pub(super) fn sample(&mut self, engine: &Engine) {
-        let step = engine.overrides().now() / 1_000 / STEP_MS * STEP_MS;
+    pub(super) fn sample(&mut self, state: &ServerState) {
+        let step = state.engine.overrides().now() / 1_000 / STEP_MS * STEP_MS;
         let mut before = std::mem::take(&mut self.0);
-        for tally in engine.tallies() {
+        for tally in state.tallies() {
             let count = |outcome| tally.outcomes.get(outcome);
             let totals = [count(Outcome::Allowed), count(Outcome::Denied) + count(Outcome::ShadowDenied)];
             if totals != [0, 0] {

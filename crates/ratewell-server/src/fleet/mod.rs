@@ -7,21 +7,22 @@ mod total;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use ratewell::internal::{ReportBoard, hex_digest};
+use ratewell::digest::hex_digest;
+use ratewell::shared::ReportBoard;
 use tokio::time::{MissedTickBehavior, interval};
 
 use self::history::Histories;
 use self::report::Report;
 pub(crate) use self::report::{Counts, Reload};
 pub(crate) use self::total::{DeniedKey, FleetStatus, own_most_denied};
-use crate::engine::Engine;
+use crate::state::ServerState;
 
 const POST_EVERY: Duration = Duration::from_secs(2);
 const REPORT_LIFETIME: Duration = Duration::from_secs(5);
 const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Fleet {
-    engine: &'static Engine,
+    state: &'static ServerState,
     /// This server's, as `HOST:PORT`.
     name: String,
     started_at: jiff::Timestamp,
@@ -30,11 +31,11 @@ pub(crate) struct Fleet {
 }
 
 impl Fleet {
-    pub(crate) fn new(engine: &'static Engine, port: u16) -> Self {
+    pub(crate) fn new(state: &'static ServerState, port: u16) -> Self {
         let name = format!("{}:{port}", rustix::system::uname().nodename().to_string_lossy());
         let started_at = jiff::Timestamp::now();
         let id = hex_digest(format!("{name} {} {started_at}", std::process::id()).as_bytes(), 8);
-        Self { engine, name, started_at, board: ReportBoard::new(engine.store(), id), histories: Mutex::default() }
+        Self { state, name, started_at, board: ReportBoard::new(state.engine.store(), id), histories: Mutex::default() }
     }
 
     /// Runs for the life of the server.
@@ -44,7 +45,7 @@ impl Fleet {
             ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
             loop {
                 ticks.tick().await;
-                self.histories.lock().sample(self.engine);
+                self.histories.lock().sample(self.state);
             }
         };
         let post = async {
@@ -73,12 +74,12 @@ impl Fleet {
         let others = read.iter().flatten().filter_map(|text| serde_json::from_str(text).ok());
         let reports = [self.own_report()].into_iter().chain(others).collect();
         let error = read.err();
-        (FleetStatus::of(reports, self.engine.overrides().now(), error.as_ref().map(ToString::to_string)), error)
+        (FleetStatus::of(reports, self.state.engine.overrides().now(), error.as_ref().map(ToString::to_string)), error)
     }
 
     fn own_report(&self) -> Report {
         let mut histories = self.histories.lock();
-        histories.sample(self.engine);
-        Report::of(self.engine, &self.name, self.started_at, &histories)
+        histories.sample(self.state);
+        Report::of(self.state, &self.name, self.started_at, &histories)
     }
 }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use ratewell::internal::{hex_digest, printable};
-use ratewell_rules::internal::Outcome;
+use ratewell::digest::hex_digest;
+use ratewell::text::printable;
+use ratewell_rules::tally::Outcome;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::history::{Histories, Point};
-use crate::engine::Engine;
-use crate::tally::Tally;
+use crate::state::ServerState;
+use ratewell_rules::tally::Tally;
 
 /// A report lists so many keys for each rule that has denied any, and fewer if that would pass the second figure.
 const KEYS_A_RULE: usize = 100;
@@ -82,8 +83,8 @@ impl Counts {
 }
 
 impl Reload {
-    pub(crate) fn of(engine: &Engine) -> Option<Self> {
-        let reloads = engine.files.lock().clone().into_iter().filter_map(|file| file.last_reload);
+    pub(crate) fn of(state: &ServerState) -> Option<Self> {
+        let reloads = state.files.lock().clone().into_iter().filter_map(|file| file.last_reload);
         let (at, error) = reloads.max_by_key(|(at, error)| (error.is_some(), *at))?;
         let error = error.map(|error| printable(error.as_bytes(), MAX_ERROR_CHARS));
         Some(Self { outcome: if error.is_some() { "failed" } else { "ok" }.into(), at: format!("{at:.3}"), error })
@@ -91,29 +92,29 @@ impl Reload {
 }
 
 impl Report {
-    pub(super) fn of(engine: &Engine, name: &str, started_at: jiff::Timestamp, histories: &Histories) -> Self {
-        let digests = engine.files.lock().each_ref().map(|file| file.digest);
+    pub(super) fn of(state: &ServerState, name: &str, started_at: jiff::Timestamp, histories: &Histories) -> Self {
+        let digests = state.files.lock().each_ref().map(|file| file.digest);
         let server = Server {
             name: name.into(),
             version: env!("CARGO_PKG_VERSION").into(),
             rules_digest: hex_digest(digests.as_flattened(), 6),
             started_at: format!("{started_at:.3}"),
-            reload: Reload::of(engine),
+            reload: Reload::of(state),
         };
-        let mut tallies = engine.tallies();
+        let mut tallies = state.tallies();
         tallies.retain(|tally| Counts::of(tally).allowed + Counts::of(tally).denials() > 0);
         let denying = tallies.iter().filter(|tally| Counts::of(tally).denials() > 0).count();
         let keys_each = (KEYS_A_REPORT / denying.max(1)).clamp(1, KEYS_A_RULE);
-        let report = |tally: &Tally| RuleReport::of(engine, tally, histories.of(&tally.name), keys_each);
+        let report = |tally: &Tally| RuleReport::of(state, tally, histories.of(&tally.name), keys_each);
         Self { server, rules: tallies.iter().map(|tally| (tally.name.clone(), report(tally))).collect() }
     }
 }
 
 impl RuleReport {
-    pub(super) fn of(engine: &Engine, tally: &Tally, history: Vec<Point>, most_keys: usize) -> Self {
+    pub(super) fn of(state: &ServerState, tally: &Tally, history: Vec<Point>, most_keys: usize) -> Self {
         let (keys, has_more_keys) = tally.most_denied(most_keys);
         let most_denied = keys.iter().map(|(key, count)| ReportedKey {
-            handle: engine.handles.of(key),
+            handle: state.engine.handles.of(key),
             denials: count.seen,
             is_exact: count.maybe_before == 0,
         });

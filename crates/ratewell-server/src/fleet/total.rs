@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ratewell::internal::Key;
+use ratewell::http::Key;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::history::{Point, STEP_MS};
 use super::report::{Counts, Report, RuleReport, Server};
-use crate::engine::Engine;
-use crate::tally::Tally;
+use crate::state::ServerState;
+use ratewell_rules::tally::Tally;
 
 const MOST_DENIED_SHOWN: usize = 10;
 
@@ -82,8 +82,8 @@ impl RuleTotal {
 }
 
 /// On this server alone.
-pub(crate) fn own_most_denied(engine: &Engine, tally: &Tally) -> Vec<DeniedKey> {
-    most_denied(&[RuleReport::of(engine, tally, Vec::new(), MOST_DENIED_SHOWN)])
+pub(crate) fn own_most_denied(state: &ServerState, tally: &Tally) -> Vec<DeniedKey> {
+    most_denied(&[RuleReport::of(state, tally, Vec::new(), MOST_DENIED_SHOWN)])
 }
 
 fn most_denied(reports: &[RuleReport]) -> Vec<DeniedKey> {

@@ -8,14 +8,15 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use hyper_util::rt::TokioExecutor;
 use hyper_util::server::conn::auto;
-use ratewell::Operation;
-use ratewell::http::quota_exceeded_body;
+use ratewell::Action;
+use ratewell_rules::engine::Request;
 
 use super::envoy::Grpc;
-use super::listener::{Front, Request};
+use super::listener::{Front, HttpRequest};
 use super::response::{PROBLEM_JSON, Problem, Response, empty, respond};
-use crate::engine::Engine;
-use ratewell_rules::internal::{Client, RequestView, RuleSet};
+use crate::state::ServerState;
+use ratewell_rules::request::{Client, RequestView};
+use ratewell_rules::rule_set::RuleSet;
 
 /// More than fit in the 32 KiB that nginx, and the configs in deploy/, allow a request's headers.
 const MAX_HEADERS: usize = 16_384;
@@ -32,7 +33,7 @@ const URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
 const DECISION: HeaderName = HeaderName::from_static("x-ratewell-decision");
 
 pub(crate) struct Gateway {
-    engine: &'static Engine,
+    state: &'static ServerState,
     grpc: Grpc,
 }
 
@@ -52,7 +53,7 @@ impl Front for Gateway {
         protocols.http2().max_header_list_size(MAX_HEAD_BYTES as u32).max_concurrent_streams(MAX_STREAMS);
     }
 
-    async fn answer(&self, request: Request, peer: SocketAddr) -> http::Response<Self::Body> {
+    async fn answer(&self, request: HttpRequest, peer: SocketAddr) -> http::Response<Self::Body> {
         let answer = match request.uri().path() {
             "/v1/forward-auth" => self.forward_auth(&request, peer, Dialect::Usual).await,
             "/v1/forward-auth/nginx" => self.forward_auth(&request, peer, Dialect::Nginx).await,
@@ -66,43 +67,43 @@ impl Front for Gateway {
     }
 }
 
-fn is_grpc(request: &Request) -> bool {
+fn is_grpc(request: &HttpRequest) -> bool {
     request.headers().get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 
 impl Gateway {
-    pub(crate) async fn new(engine: &'static Engine) -> anyhow::Result<Self> {
-        Ok(Self { engine, grpc: Grpc::new(engine).await? })
+    pub(crate) async fn new(state: &'static ServerState) -> anyhow::Result<Self> {
+        Ok(Self { state, grpc: Grpc::new(state).await? })
     }
 
-    async fn forward_auth(&self, request: &Request, peer: SocketAddr, dialect: Dialect) -> Result<Response, Problem> {
-        let rules = self.engine.rules.load();
-        if rules.config.has_concurrent_limits {
+    async fn forward_auth(
+        &self,
+        request: &HttpRequest,
+        peer: SocketAddr,
+        dialect: Dialect,
+    ) -> Result<Response, Problem> {
+        let rules = self.state.engine.rules();
+        if rules.has_concurrent_limits {
             static WARNED: Once = Once::new();
             WARNED.call_once(|| {
                 tracing::warn!("forward-auth skips concurrent limits, since a gateway never says when a request ends")
             });
         }
-        let checks = rules
-            .config
-            .rate_checks(&forwarded_request(request.headers(), peer, &rules.config), self.engine.overrides());
+        let checks =
+            rules.rate_checks(&forwarded_request(request.headers(), peer, &rules), self.state.engine.overrides());
         let mut response = empty(StatusCode::NO_CONTENT);
         let mut is_allowed = true;
         if !checks.is_empty() {
-            let decided = self.engine.decide(Operation::Check, &checks, &rules.tallies).await?;
-            is_allowed = decided.decisions.is_allowed();
+            let trace = self.state.trace_of(request.headers());
+            let verdict = self.state.run(Request { action: Action::CHECK, checks: &checks }, &trace).await?.verdict;
+            is_allowed = verdict.is_allowed();
             if !is_allowed {
-                self.engine.log_denial(&checks, &decided, &self.engine.trace_of(request.headers()));
                 response = match dialect {
-                    Dialect::Usual => respond(
-                        StatusCode::TOO_MANY_REQUESTS,
-                        PROBLEM_JSON,
-                        quota_exceeded_body(decided.quotas(&checks)),
-                    ),
+                    Dialect::Usual => respond(StatusCode::TOO_MANY_REQUESTS, PROBLEM_JSON, verdict.denial_body()),
                     Dialect::Nginx => empty(StatusCode::FORBIDDEN),
                 };
             }
-            decided.write_headers(&checks, rules.config.header_style, response.headers_mut());
+            verdict.write_headers(response.headers_mut());
         }
         if dialect == Dialect::Nginx {
             let decision = if is_allowed { "allow" } else { "deny" };

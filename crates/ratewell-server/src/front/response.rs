@@ -4,6 +4,8 @@ use bytes::Bytes;
 use http::header::{ALLOW, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::Full;
+use ratewell_rules::ErrorCode;
+use ratewell_rules::rule_set::RuleSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -39,7 +41,10 @@ pub(crate) struct Problem {
     r#type: &'static str,
     title: &'static str,
     status: u16,
-    /// The cause, with the field at fault.
+    /// For a program to act on, where the status alone does not tell the kind of fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code: Option<ErrorCode>,
+    /// The cause, with the field at fault. Its words may change.
     detail: String,
     #[serde(skip)]
     allowed_methods: Option<HeaderValue>,
@@ -48,15 +53,32 @@ pub(crate) struct Problem {
 impl Problem {
     pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
-        Self { r#type: "about:blank", title, status: status.as_u16(), detail: detail.into(), allowed_methods: None }
+        Self {
+            r#type: "about:blank",
+            title,
+            status: status.as_u16(),
+            code: None,
+            detail: detail.into(),
+            allowed_methods: None,
+        }
     }
 
-    /// The store's fault, or else the caller's.
-    fn of_fault(is_unavailable: bool, cause: impl std::fmt::Display) -> Self {
-        Self::new(
-            if is_unavailable { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::BAD_REQUEST },
-            cause.to_string(),
-        )
+    fn with_code(code: ErrorCode, cause: impl std::fmt::Display) -> Self {
+        let status = match code {
+            ErrorCode::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorCode::UnknownRule | ErrorCode::UnknownHandle => StatusCode::NOT_FOUND,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        Self { code: Some(code), ..Self::new(status, cause.to_string()) }
+    }
+
+    /// Also says where to find the rules' names, if the error is about one.
+    pub(crate) fn under_rules(error: ratewell_rules::Error, rules: &RuleSet) -> Self {
+        if error.code() != ErrorCode::UnknownRule {
+            return error.into();
+        }
+        let hint = if rules.rules.is_empty() { "none is loaded, see --rules" } else { "/v1/rules lists them" };
+        Self::with_code(error.code(), format_args!("{error}; {hint}"))
     }
 
     pub(crate) fn wrong_method(allowed: &str) -> Self {
@@ -86,7 +108,7 @@ impl Problem {
 
 impl From<String> for Problem {
     fn from(detail: String) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, detail)
+        Self::with_code(ErrorCode::Invalid, detail)
     }
 }
 
@@ -98,12 +120,12 @@ impl From<&str> for Problem {
 
 impl From<ratewell_rules::Error> for Problem {
     fn from(error: ratewell_rules::Error) -> Self {
-        Self::of_fault(error.is_unavailable(), error)
+        Self::with_code(error.code(), error)
     }
 }
 
 impl From<ratewell::Error> for Problem {
     fn from(error: ratewell::Error) -> Self {
-        Self::of_fault(error.is_unavailable(), error)
+        ratewell_rules::Error::from(error).into()
     }
 }

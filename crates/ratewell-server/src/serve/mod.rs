@@ -22,12 +22,12 @@ use self::reload::{Config, Format};
 use self::store::StoreArgs;
 use self::tls::TlsArgs;
 use self::tokens::TokenArgs;
-use crate::engine::Engine;
 use crate::fleet::Fleet;
 use crate::front::api::Api;
 use crate::front::gateway::Gateway;
 use crate::front::listener;
 use crate::metrics::Metrics;
+use crate::state::ServerState;
 
 /// Counted from before the store is connected to.
 const WAIT_FOR_OVERRIDES: std::time::Duration = std::time::Duration::from_secs(3);
@@ -126,10 +126,10 @@ async fn serve(args: ServeArgs) -> Result<()> {
     let metrics = Metrics::default();
     let stop_waiting = tokio::time::Instant::now() + WAIT_FOR_OVERRIDES;
     let store = args.store.connect(memory.clone(), &metrics).await?;
-    let engine = forever(Engine::new(&store, memory, metrics, args.logs.log_denials));
-    loaded.into_iter().flatten().for_each(|install| install(engine));
+    let state = forever(ServerState::new(&store, memory, metrics, args.logs.log_denials));
+    loaded.into_iter().flatten().for_each(|install| install(state));
     if args.rules.is_some() {
-        let _readiness_tells = tokio::time::timeout_at(stop_waiting, engine.overrides().first_read()).await;
+        let _readiness_tells = tokio::time::timeout_at(stop_waiting, state.engine.overrides().first_read()).await;
     }
     if gateway_listener.is_some() && configs.is_empty() {
         tracing::warn!("gateways will be told to allow everything; add --rules FILE or --envoy-config FILE");
@@ -137,23 +137,23 @@ async fn serve(args: ServeArgs) -> Result<()> {
     if gateway_listener.is_none() && args.envoy_config.is_some() {
         tracing::warn!("Envoy cannot reach this server; add --gateway-listen ADDR");
     }
-    let reloaders = configs.into_iter().map(|config| config.watch(engine)).collect::<Result<Vec<_>>>()?;
+    let reloaders = configs.into_iter().map(|config| config.watch(state)).collect::<Result<Vec<_>>>()?;
 
     let (stop, stopped) = watch::channel(());
     let mut listeners = JoinSet::new();
     let most_connections = listener::connections_per_listener(1 + usize::from(gateway_listener.is_some()));
     let (scheme, api_address) = (if api_tls.is_some() { "https" } else { "http" }, api_listener.local_addr()?);
     let mut start_up_line = format!("ratewell listening on {scheme}://{api_address}, store {store}");
-    let fleet = forever(Fleet::new(engine, api_address.port()));
+    let fleet = forever(Fleet::new(state, api_address.port()));
     let taking_part = tokio::spawn(fleet.take_part());
-    let api = forever(Api { engine, fleet, access });
+    let api = forever(Api { state, fleet, access });
     listeners.spawn(listener::serve(api_listener, api_tls, api, most_connections, stopped.clone()));
     if let Some(gateway_listener) = gateway_listener {
         start_up_line += &format!(", gateways on {}", gateway_listener.local_addr()?);
         listeners.spawn(listener::serve(
             gateway_listener,
             gateway_tls,
-            forever(Gateway::new(engine).await?),
+            forever(Gateway::new(state).await?),
             most_connections,
             stopped,
         ));

@@ -1,21 +1,16 @@
 //! Loads a config, and loads it again when its content changes or on SIGHUP.
-//! It polls, which sees a write in place, a rename and a swap of symbolic links alike, on any file system.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
-use std::time::Duration;
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
 use crate::config;
-use crate::engine::Engine;
 use crate::envoy::Domains;
-use crate::text::counted;
-use ratewell_rules::internal::load;
-
-const POLL_EVERY: Duration = Duration::from_millis(200);
+use crate::state::ServerState;
+use ratewell::text::counted;
+use ratewell_rules::file::{WATCH_EVERY, Watch, load};
 
 #[derive(Clone, Copy)]
 pub(super) enum Format {
@@ -31,7 +26,7 @@ pub(super) struct Config {
 }
 
 /// Puts a loaded config in force.
-type Install = Box<dyn FnOnce(&Engine)>;
+type Install = Box<dyn FnOnce(&ServerState)>;
 
 impl Config {
     pub(super) fn new(format: Format, path: &Path) -> Self {
@@ -60,51 +55,43 @@ impl Config {
             Format::Rules => {
                 let rules = load(&self.path, &sources[0].1)?;
                 log(&rules.warnings);
-                Box::new(|engine| engine.set_rules(rules))
+                Box::new(|state| state.engine.set_rules(rules))
             }
             Format::Envoy => {
                 let domains = Domains::load(&sources)?;
                 log(&domains.warnings);
-                Box::new(|engine| engine.set_envoy(domains))
+                Box::new(|state| state.set_envoy(domains))
             }
         };
-        Ok(Some(Box::new(move |engine| {
-            install(engine);
-            engine.files.lock()[place].digest = digest;
+        Ok(Some(Box::new(move |state| {
+            install(state);
+            state.files.lock()[place].digest = digest;
         })))
     }
 
     /// Starts the thread that reloads. A message on the channel makes it do so at once.
-    pub(super) fn watch(mut self, engine: &'static Engine) -> Result<SyncSender<()>> {
+    pub(super) fn watch(mut self, state: &'static ServerState) -> Result<SyncSender<()>> {
         let (ask, asked) = sync_channel(1);
-        let mut seen = None;
-        let mut loaded = None;
+        // It starts empty, so that a change since the first load is not missed. Equal content is not loaded again.
+        let mut watch = Watch::default();
         std::thread::Builder::new().name("reload".into()).spawn(move || {
             loop {
-                let forced = match asked.recv_timeout(POLL_EVERY) {
+                let forced = match asked.recv_timeout(WATCH_EVERY) {
                     Err(RecvTimeoutError::Disconnected) => return,
                     received => received.is_ok(),
                 };
-                let before = seen.replace(self.fingerprint());
                 if forced {
                     self.tried = None;
                 }
-                // A file that is still being written may be valid and yet lack its last rules.
-                if forced || seen == before && seen != loaded {
-                    loaded.clone_from(&seen);
-                    self.reload(engine);
+                if watch.has_changed(&self.files().unwrap_or_default()) || forced {
+                    self.reload(state);
                 }
             }
         })?;
         Ok(ask)
     }
 
-    fn fingerprint(&self) -> Vec<(u64, u64, [i64; 4])> {
-        let files = self.files().unwrap_or_default().into_iter().filter_map(|file| file.metadata().ok());
-        files.map(|it| (it.ino(), it.len(), [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()])).collect()
-    }
-
-    fn reload(&mut self, engine: &Engine) {
+    fn reload(&mut self, state: &ServerState) {
         // A pipe, such as a shell's <(...), can be read only once.
         if self.path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
             return;
@@ -112,19 +99,19 @@ impl Config {
         let failure = match self.load() {
             Ok(None) => return,
             Ok(Some(install)) => {
-                install(engine);
-                engine.metrics.reloads.inc();
+                install(state);
+                state.metrics.reloads.inc();
                 tracing::info!(file = %self.path.display(), "reloaded");
                 None
             }
             Err(error) => {
-                engine.metrics.failed_reloads.inc();
+                state.metrics.failed_reloads.inc();
                 let faults = format!("{error:#}");
                 let (count, faults) = (counted(faults.lines().count() as u64, "error"), faults.replace('\n', " | "));
                 tracing::error!("reload failed with {count}, so the old rules stay: {faults}");
                 Some(faults)
             }
         };
-        engine.files.lock()[self.format as usize].last_reload = Some((jiff::Timestamp::now(), failure));
+        state.files.lock()[self.format as usize].last_reload = Some((jiff::Timestamp::now(), failure));
     }
 }

@@ -1,13 +1,11 @@
 //! Tokens, passwords and certificates in files, which are read again when they change.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use ratewell_rules::internal::read_limited;
+use ratewell_rules::file::{WATCH_EVERY, Watch, read_limited};
 
 const MAX_BYTES: u64 = 4 << 20;
-const POLL_EVERY: Duration = Duration::from_millis(200);
 
 /// Files that make sense together, such as a certificate and its key.
 pub(super) struct SecretFiles {
@@ -33,31 +31,30 @@ impl SecretFiles {
         what: &'static str,
         mut apply: impl FnMut(&[Vec<u8>]) -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        // A pipe, such as a shell's <(...), can be read only once.
-        if self.paths.is_empty() || !self.paths.iter().all(|path| path.is_file()) {
+        let Self { paths, mut contents } = self;
+        if paths.is_empty() {
             return Ok(());
         }
-        let Self { paths, mut contents } = self;
-        let mut tried: Vec<Result<_, String>> = contents.iter().cloned().map(Ok).collect();
-        let mut seen = tried.clone();
+        let mut watch = Watch::default();
         std::thread::Builder::new().name("secrets".into()).spawn(move || {
             loop {
-                std::thread::sleep(POLL_EVERY);
-                let now: Vec<_> = paths.iter().map(|path| read(path).map_err(|error| format!("{error:#}"))).collect();
-                if now != tried && now == seen {
-                    tried = now.clone();
-                    for (content, read) in contents.iter_mut().zip(&now) {
-                        match read {
-                            Ok(new) => content.clone_from(new),
-                            Err(error) => tracing::error!("{error}; its last content stays in force"),
-                        }
+                std::thread::sleep(WATCH_EVERY);
+                if !watch.has_changed(&paths) {
+                    continue;
+                }
+                let before = contents.clone();
+                for (content, path) in contents.iter_mut().zip(&paths) {
+                    match read(path) {
+                        Ok(new) => *content = new,
+                        Err(error) => tracing::error!("{error:#}; its last content stays in force"),
                     }
+                }
+                if contents != before {
                     match apply(&contents) {
                         Ok(()) => tracing::info!("reloaded {what}"),
                         Err(error) => tracing::error!("cannot reload {what}: {error:#}"),
                     }
                 }
-                seen = now;
             }
         })?;
         Ok(())

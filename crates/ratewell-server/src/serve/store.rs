@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use ratewell::internal::{renew_password, renew_tls, with_password};
 use ratewell::{FailurePolicy, MemoryStore, Store};
 
 use super::secret_files::SecretFiles;
 use crate::metrics::Metrics;
-use crate::text::without_bom;
+use ratewell::text::without_bom;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Store")]
@@ -22,7 +21,7 @@ pub(crate) struct StoreArgs {
     store: Option<String>,
 
     /// The one deadline over queueing, connecting and Redis's reply
-    #[arg(long, env = "RATEWELL_STORE_TIMEOUT", value_name = "TIME", default_value = "100ms", value_parser = crate::duration::parse)]
+    #[arg(long, env = "RATEWELL_STORE_TIMEOUT", value_name = "TIME", default_value = "100ms", value_parser = ratewell_replay::parse_duration)]
     store_timeout: Duration,
 
     /// What to answer when Redis cannot: the same limits kept in this process, always yes, or always no
@@ -79,7 +78,7 @@ impl StoreArgs {
             .local_store(memory);
         let password = SecretFiles::read(&self.store_password_file)?;
         if let Some(content) = password.contents.first() {
-            redis = with_password(redis, password_in(content)?);
+            redis = redis.password(password_in(content)?);
         }
         let pems = SecretFiles::read([&self.store_ca, &self.store_cert, &self.store_key].into_iter().flatten())?;
         let (authorities, identity) = authorities_and_identity(&pems.contents);
@@ -93,12 +92,12 @@ impl StoreArgs {
 
         let (renewed, runtime) = (store.clone(), tokio::runtime::Handle::current());
         password.follow("--store-password-file", move |contents| {
-            Ok(runtime.block_on(renew_password(&renewed, password_in(&contents[0])?))?)
+            Ok(runtime.block_on(renewed.renew_password(password_in(&contents[0])?))?)
         })?;
         let renewed = store.clone();
         pems.follow("the store's certificates", move |contents| {
             let (authorities, identity) = authorities_and_identity(contents);
-            Ok(renew_tls(&renewed, authorities, identity)?)
+            Ok(renewed.renew_tls(authorities, identity)?)
         })?;
         Ok(store)
     }

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::secret_files::SecretFiles;
 use crate::front::api::{Access, Role, Tokens};
-use crate::text::without_bom;
+use ratewell::text::without_bom;
 
 const MAX_TOKENS: usize = 1_000;
 

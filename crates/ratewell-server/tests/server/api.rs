@@ -133,6 +133,37 @@ fn bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing() {
 }
 
 #[test]
+fn a_check_can_be_a_shadow_a_secret_or_any_bytes() {
+    let redis = Redis::start();
+    let server = serve(&["--store", &redis.url()]);
+    let checks = json!([
+        {"key": "hunter2", "limit": "5/h", "secret": true},
+        {"key": {"hex": "616263"}, "limit": "1/h", "cost": 2, "mode": "shadow"},
+    ]);
+    let answer = server.client().post("/v1/check", json!({"checks": checks})).json();
+    assert_eq!((&answer["remaining"], &answer["results"][1]["shadow"]), (&json!(4), &json!(true)));
+    assert!(redis.keys().len() == 1 && !redis.keys()[0].contains("hunter2"));
+    server.client().post("/v1/record", json!({"key": {"hex": "616263"}, "limit": "1/h"}));
+    assert_eq!(server.client().post("/v1/peek", json!({"key": "abc", "limit": "1/h"})).json()["used"], 1);
+}
+
+#[test]
+fn an_error_has_a_code_for_its_kind() {
+    let server = serve(&[]);
+    let nested = format!("{}{{}}{}", r#"{"checks":["#.repeat(4_000), "]}".repeat(4_000));
+    for (body, code) in [
+        (r#"{"key": "#, "malformed"),
+        (r#"{"key": "k", "limit": "5/h", "cots": 1}"#, "wrong_field"),
+        (r#"{"key": "k", "limit": "5/h", "cost": "1"}"#, "wrong_field"),
+        (r#"{"key": "k", "limit": "5/h", "cost": -1}"#, "invalid"),
+        (r#"{"key": "k", "rule": "absent"}"#, "unknown_rule"),
+        (&nested, "invalid"),
+    ] {
+        assert_eq!(server.client().send("POST", "/v1/check", &[], body).json()["code"], code, "{body:.60}");
+    }
+}
+
+#[test]
 fn a_token_guards_everything_but_health() {
     let server = serve(&["--token", "s3cret", "--log-level", "trace"]);
     let ask = |headers: &[&str]| server.client().send("POST", "/v1/check", headers, r#"{"key": "k", "limit": "5/h"}"#);
@@ -185,7 +216,7 @@ fn a_message_names_the_place_of_a_fault_at_any_depth() {
         ),
         (
             r#"{"a`, expected `\u001b": 1}"#,
-            r#"unknown field "a`, expected `\u{1b}"; write one of: key, limit, rule, plan, timezone, anchor, on_store_failure, cost, preflight, at, wait, ttl, for, checks"#,
+            r#"unknown field "a`, expected `\u{1b}"; write one of: key, limit, rule, plan, timezone, anchor, on_store_failure, cost, preflight, at, wait, ttl, for, mode, secret, checks"#,
         ),
     ] {
         let reply = server.client().send("POST", "/v1/check", &[], body);

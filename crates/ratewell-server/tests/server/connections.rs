@@ -75,10 +75,12 @@ fn a_client_that_stalls_is_dropped_and_an_idle_one_is_kept() {
     idle.get("/healthz");
     let mut chunked = connect(server.port);
     let body = r#"{"key": "a", "limit": "9/s"}"#;
-    write!(chunked, "POST /v1/check HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n{:x}\r\n{body}\r\n", body.len())
-        .unwrap();
-    // So that the body's end comes in a packet of its own.
-    std::thread::sleep(Duration::from_millis(200));
+    let head = "POST /v1/check HTTP/1.1\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n";
+    chunked.write_all(format!("{head}{:x}\r\n{body}\r\n", body.len()).as_bytes()).unwrap();
+    // This reply shows that the server has read so far, so the body's end comes in a packet of its own.
+    let mut go_on = *b"HTTP/1.1 ___ Continue\r\n\r\n";
+    chunked.read_exact(&mut go_on).unwrap();
+    assert!(go_on.starts_with(b"HTTP/1.1 100"));
     chunked.write_all(b"0\r\n\r\n").unwrap();
     let mut stalled = Vec::new();
     for sent in ["", "GET /healthz HTTP/1.1\r\nHost:", "POST /v1/check HTTP/1.1\r\nContent-Length: 100\r\n\r\n{"] {

@@ -25,6 +25,7 @@ fn names<'a>(text: &'a str, prefix: &str) -> Vec<&'a str> {
 }
 
 #[test]
+#[ignore = "needs Prometheus and the schemas of Kubernetes; scripts/test --full runs it"]
 fn the_manifests_agree_with_the_published_schemas_and_with_the_server() {
     let output = validate(&deployed("kubernetes.yaml"));
     assert!(output.status.success(), "{output:?}");
@@ -42,6 +43,7 @@ fn the_manifests_agree_with_the_published_schemas_and_with_the_server() {
 }
 
 #[test]
+#[ignore = "needs Prometheus and the schemas of Kubernetes; scripts/test --full runs it"]
 fn promtool_accepts_the_alerts_and_they_fire_when_they_should() {
     for args in [["check", "rules", "alerts.yml"], ["test", "rules", "alerts.test.yml"]] {
         let output = Command::new(program("promtool")).args(args).current_dir(deployed("prometheus")).output().unwrap();
@@ -64,6 +66,7 @@ fn start_prometheus(folder: &Path, target: u16, port: u16) -> Process {
 }
 
 #[test]
+#[ignore = "needs Prometheus and the schemas of Kubernetes; scripts/test --full runs it"]
 fn a_real_prometheus_has_an_answer_for_every_panel_and_alert() {
     let rules = "
 rules:

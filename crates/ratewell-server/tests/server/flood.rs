@@ -38,7 +38,10 @@ fn a_denied_flood_gets_nothing_in_and_no_login_is_denied() {
     let logins = std::thread::scope(|scope| {
         let log_in = |nth| {
             let mut client = ruled.gateway();
-            std::thread::sleep(Duration::from_millis(50));
+            // Each login arrives while the flood goes on.
+            let shed = || ruled.server.metric("ratewell_shed_requests_total");
+            let before = shed();
+            eventually("more of the flood is shed", || shed() > before);
             scope.spawn(move || visit(&mut client, &format!("198.51.100.{nth}"), "POST", "/login", 0).status)
         };
         let logins: Vec<_> = (0..49).map(log_in).collect();
@@ -59,7 +62,7 @@ fn requests_that_never_left_the_queue_are_counted() {
     let flood = Flood::start(server.port, 64, move |client, _| client.post("/v1/check", json!({"checks": checks})));
     eventually("the queue has timed out", || {
         redis.process.signal("STOP");
-        std::thread::sleep(Duration::from_millis(500));
+        eventually("the store is down", || server.metric("ratewell_store_up") == 0.0);
         redis.process.signal("CONT");
         eventually("the store is back", || server.metric("ratewell_store_up") == 1.0);
         server.metric("ratewell_queue_timeouts_total") > 0.0

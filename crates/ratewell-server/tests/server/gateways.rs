@@ -77,11 +77,13 @@ fn protects_an_application(start: fn(u16) -> Gateway, shows_allowed_headers: boo
 }
 
 #[test]
+#[ignore = "needs nginx and Caddy; scripts/test --full runs it"]
 fn nginx_protects_an_application() {
     protects_an_application(nginx, true);
 }
 
 #[test]
+#[ignore = "needs nginx and Caddy; scripts/test --full runs it"]
 fn caddy_protects_an_application() {
     protects_an_application(Gateway::caddy, true);
 }
@@ -93,6 +95,7 @@ fn traefik_protects_an_application() {
 }
 
 #[test]
+#[ignore = "needs nginx and Caddy; scripts/test --full runs it"]
 fn the_gateway_names_the_plan() {
     let ruled = Ruled::start(RULES);
     for start in [nginx, Gateway::caddy] {
@@ -103,6 +106,7 @@ fn the_gateway_names_the_plan() {
 }
 
 #[test]
+#[ignore = "needs nginx and Caddy; scripts/test --full runs it"]
 fn nginx_charges_once_across_internal_redirects_and_keeps_its_own_403() {
     let ruled = Ruled::start("rules: [{name: all, limit: 9/h}]");
     let locations = "location /pretty { try_files $uri /index.php; } location /private { deny all; }";
@@ -114,6 +118,7 @@ fn nginx_charges_once_across_internal_redirects_and_keeps_its_own_403() {
 }
 
 #[test]
+#[ignore = "needs nginx and Caddy; scripts/test --full runs it"]
 fn the_policy_deny_holds_behind_a_gateway_when_redis_is_down() {
     let ruled = Ruled::with_flags(RULES, &["--store", &format!("redis://127.0.0.1:{}", free_port())]);
     for start in [nginx, Gateway::caddy] {
@@ -125,6 +130,7 @@ fn the_policy_deny_holds_behind_a_gateway_when_redis_is_down() {
 }
 
 #[test]
+#[ignore = "needs nginx and Caddy; scripts/test --full runs it"]
 fn a_header_that_the_application_sets_too_comes_once() {
     let ruled = Ruled::start(RULES);
     for start in [nginx, Gateway::caddy] {
@@ -136,6 +142,7 @@ fn a_header_that_the_application_sets_too_comes_once() {
 }
 
 #[test]
+#[ignore = "needs nginx and Caddy; scripts/test --full runs it"]
 fn caddy_behind_a_trusted_proxy_passes_on_no_forged_host() {
     let ruled = Ruled::start(RULES);
     let gateway = Gateway::caddy_with(ruled.server.gateway_port(), "trusted_proxies 127.0.0.1");
@@ -145,6 +152,7 @@ fn caddy_behind_a_trusted_proxy_passes_on_no_forged_host() {
 }
 
 #[test]
+#[ignore = "needs nginx and Caddy; scripts/test --full runs it"]
 fn no_respelling_gets_through_a_gateway() {
     let rules = "rules:
   - {name: login, match: {method: DELETE, path: '/login*'}, key: header:authorization, limit: 1/h}

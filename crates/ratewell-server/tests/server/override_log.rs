@@ -110,12 +110,10 @@ fn there_can_be_100_000_and_one_change_is_a_small_read() {
 }
 
 #[test]
-fn the_released_least_acl_is_enough() {
+fn the_least_acl_is_enough() {
     let redis = Redis::start();
-    let commands =
-        "+eval +evalsha +time +mget +psetex +setrange +del +pexpire +lrange +lindex +llen +lset +ltrim +rpush";
-    redis.run(&format!("ACL SETUSER least on >secret ~rw:* {commands} +select +info +asking +cluster|slots"));
-    let url = redis.url().replace("://", "://least:secret@");
+    redis.run(&testkit::documented_acl());
+    let url = redis.url().replace("://", "://ratewell:PASSWORD@");
     let servers = [(); 2].map(|()| Ruled::with_flags(RULES, &["--store", &url]));
     (0..8).for_each(|_| assert_eq!(set_many(&servers[0], 0..500, ""), 200));
     eventually("the other has them", || servers[1].server.metric("ratewell_overrides") == 500.0);
@@ -124,8 +122,8 @@ fn the_released_least_acl_is_enough() {
     });
     assert!(redis.query::<Vec<redis::Value>>("ACL LOG").is_empty());
 
-    // With less, only the new feature fails.
-    redis.run("ACL SETUSER least -rpush");
+    // With less, only overrides fail.
+    redis.run("ACL SETUSER ratewell -rpush");
     let refusal = servers[0].post("overrides", json!({"rule": "api", "key": "x", "blocked": true}));
     assert!(refusal.status == 503 && refusal.body.contains("permission"), "{refusal:?}");
     assert_eq!(servers[0].post("check", json!({"rule": "address", "key": "::1"})).json()["degraded"], false);

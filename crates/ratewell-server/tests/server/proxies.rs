@@ -39,6 +39,7 @@ fn is_refused(proxy: &ShardingProxy) {
 }
 
 #[test]
+#[ignore = "needs twemproxy; scripts/test --full runs it"]
 fn behind_twemproxy_limits_are_exact_or_the_log_says_why_not() {
     admits_exactly_the_limit(&ShardingProxy::twemproxy(true));
     is_refused(&ShardingProxy::twemproxy(false));

@@ -153,6 +153,34 @@ fn forward_auth_and_replay_skip_concurrent_limits_and_warn_once() {
 }
 
 #[test]
+fn record_and_refund_reach_the_rates_of_a_rule_that_also_has_slots() {
+    let ruled = Ruled::start(RULES);
+    assert_eq!(ruled.post("record", model(700)).json()["used"], 700);
+    assert_eq!(ruled.post("refund", model(200)).json()["used"], 500);
+    assert_eq!(ruled.post("peek", model(1)).json()["results"][1]["used"], 0);
+}
+
+#[test]
+fn admit_reserves_only_under_a_concurrent_limit() {
+    let ruled = Ruled::start(RULES);
+    let checked = ruled.post("admit", json!({"key": "a", "limit": "5/h", "ttl": "5s"})).json();
+    assert_eq!((&checked["used"], checked.get("reservation")), (&json!(1), None));
+    let reserved = ruled.post("admit", model(700)).json();
+    assert_eq!(reserved["results"][1]["used"], 1);
+    let settled = ruled.post("settle", json!({"reservation": reserved["reservation"], "cost": 50})).json();
+    assert_eq!((&settled["used"], &settled["results"][1]["used"]), (&json!(50), &json!(0)));
+}
+
+#[test]
+fn a_failure_policy_beside_a_rule_is_refused_in_both_forms() {
+    let ruled = Ruled::start(RULES);
+    let one = json!({"rule": "model", "key": "a", "on_store_failure": "deny"});
+    let list = json!({"checks": [{"rule": "model", "key": "a"}], "on_store_failure": "deny"});
+    let [one, list] = [one, list].map(|body| ruled.post("peek", body).json());
+    assert_eq!((&one["status"], &one), (&json!(400), &list));
+}
+
+#[test]
 fn a_bad_request_says_what_to_write_and_changes_nothing() {
     let ruled = Ruled::start(RULES);
     let two = reserve(&ruled, json!({"checks": [model(7), {"key": "a", "limit": "1/h"}]}));
@@ -160,7 +188,7 @@ fn a_bad_request_says_what_to_write_and_changes_nothing() {
     let with = |field: &str, value: Value| json!({"rule": "model", "key": "sk-1", field: value});
     let cases = [
         ("check", model(1), "use reserve"),
-        ("record", model(1), "use reserve"),
+        ("record", limit(json!("3 concurrent")), "use reserve"),
         ("refund", limit(json!("3 concurrent")), "use reserve"),
         ("reserve", with("ttl", json!("50ms")), "100ms to 24h"),
         ("reserve", with("ttl", json!("2d")), "100ms to 24h"),

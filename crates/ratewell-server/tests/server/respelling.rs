@@ -181,6 +181,17 @@ fn a_credential_keeps_its_override_and_its_usage_through_the_api() {
 }
 
 #[test]
+fn a_reset_or_a_raise_reaches_a_credential_in_every_spelling() {
+    let ruled = Ruled::start("rules: [{name: a, key: header:authorization, limit: 2/d}]");
+    let status = || ruled.visit("GET /", &["Authorization: bearer r"]).status;
+    assert_eq!([(); 3].map(|()| status()), [204, 204, 429]);
+    ruled.post("reset", json!({"rule": "a", "key": "Bearer r"}));
+    assert_eq!([(); 3].map(|()| status()), [204, 204, 429]);
+    ruled.post("overrides", json!({"rule": "a", "key": "Bearer r", "limit": "3/d"}));
+    assert_eq!([(); 2].map(|()| status()), [204, 429]);
+}
+
+#[test]
 fn a_header_matches_in_any_spelling_and_is_excepted_in_one() {
     let ruled = Ruled::start(
         "rules: [{name: a, match: {header: {x-plan: free, authorization: Bearer t1}}, except: {header: {x-inside: yes}}, limit: 0/s}]",

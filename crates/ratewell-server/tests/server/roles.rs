@@ -26,6 +26,7 @@ fn every_route_with_every_role() {
         ("POST /v1/refund", ""),
         ("POST /v1/reset", ""),
         ("POST /v1/reserve", "app"),
+        ("POST /v1/admit", "app"),
         ("POST /v1/settle", "app"),
         ("POST /v1/renew", "app"),
         ("POST /v1/pause", "app"),

@@ -1,4 +1,4 @@
-//! Imports run one way in the server and in the rules crate, as docs/architecture.md says.
+//! Imports run one way in every crate, as docs/architecture.md says.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -50,6 +50,9 @@ fn read_modules(folder: &Path, parent: &Module, modules: &mut BTreeMap<Module, P
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         let mut module = parent.clone();
         let name = path.file_stem().unwrap().to_str().unwrap();
+        if name == "tests" || path.is_file() && path.extension().is_none_or(|it| it != "rs") {
+            continue;
+        }
         if !["mod", "lib", "main"].contains(&name) {
             module.push(name.into());
         }
@@ -95,17 +98,23 @@ fn imports(modules: &BTreeMap<Module, Paths>) -> BTreeSet<(Module, Module)> {
 
 #[test]
 fn no_modules_import_each_other() {
-    for name in ["ratewell-server", "ratewell-rules"] {
+    let crates =
+        testkit::repository().join("crates").read_dir().unwrap().map(|entry| entry.unwrap().path().join("src"));
+    let others = ["clients/python/src", "clients/node/native", "benches/src"].map(|it| testkit::repository().join(it));
+    let mut edge_count = 0;
+    for folder in crates.chain(others) {
+        let name = folder.display();
         let mut modules = BTreeMap::new();
-        read_modules(&testkit::repository().join("crates").join(name).join("src"), &Module::new(), &mut modules);
+        read_modules(&folder, &Module::new(), &mut modules);
         let mut edges = imports(&modules);
-        assert!(edges.len() > 20, "{edges:?}");
+        edge_count += edges.len();
         // Taking away the imports of modules that import nothing leaves just the cycles.
         while let Some(edge) = edges.iter().find(|(_, to)| edges.iter().all(|(from, _)| from != to)).cloned() {
             edges.remove(&edge);
         }
         assert!(edges.is_empty(), "{name} has a cycle among these: {edges:#?}");
     }
+    assert!(edge_count > 500, "{edge_count}");
 }
 
 #[test]
@@ -116,7 +125,10 @@ fn the_files_that_the_architecture_page_names_exist() {
     assert!(names.len() > 20);
     let roots = [
         "",
+        "crates/ratewell",
         "crates/ratewell/src",
+        "crates/ratewell-bindings/src",
+        "crates/ratewell-replay/src",
         "crates/ratewell/src/store",
         "crates/ratewell-rules/src",
         "crates/ratewell-server/src",

@@ -102,17 +102,17 @@ impl Bucket {
     /// Makes a leaky bucket's newest charge count from a later `turn`. Returns the gap that this has filled.
     pub(crate) fn postpone(&self, level: &mut Level, cost: u64, turn: u64) -> u64 {
         let wanted = product(turn.saturating_sub(level.anchor), self.drain) + product(cost, self.drops_per_unit);
-        let gap = divide_up(wanted.saturating_sub(level.drops), self.drain);
-        *level = self.level((level.drops + product(gap, self.drain)).min(self.ceiling), level.anchor);
-        gap
+        let padding = divide_up(wanted.saturating_sub(level.drops), self.drain);
+        *level = self.level((level.drops + product(padding, self.drain)).min(self.ceiling), level.anchor);
+        padding
     }
 
     /// Undoes a charge and its postponement, if the leaky bucket is still to be empty at `until`, as it was just after
     /// them. A later booking rests on all of it: another limit may have postponed that one's turn, and then to give
     /// back even a part would let a newcomer go too close to it.
-    pub(crate) fn unbook(&self, level: &mut Level, now: u64, cost: u64, until: u64, gap: u64) {
+    pub(crate) fn unbook(&self, level: &mut Level, now: u64, cost: u64, until: u64, padding: u64) {
         if level.clears_at == until {
-            self.take_out(level, now, product(cost, self.drops_per_unit) + product(gap, self.drain));
+            self.take_out(level, now, product(cost, self.drops_per_unit) + product(padding, self.drain));
         }
     }
 

@@ -88,12 +88,12 @@ impl Entries {
         }
     }
 
-    fn refund_entry(&mut self, time: u64, cost: u64, reach: u32) {
+    fn refund_entry(&mut self, time: u64, cost: u64, max_rewrites: u32) {
         let later = self.search(0, |entry| entry.time > time);
         let Some(index) = later.checked_sub(1).filter(|index| self.list[*index].time == time) else { return };
         let held = self.list[index].total.wrapping_sub(self.total_before(index));
         let taken = cost.min(held);
-        if self.list.len() - later > reach as usize {
+        if self.list.len() - later > max_rewrites as usize {
             return self.refund_out_of_reach(index, held, taken);
         }
         for entry in self.list.range_mut(index..) {
@@ -231,10 +231,10 @@ impl Meter for ChargeLog {
         entries.list.len() / ENTRIES_PER_KEY
     }
 
-    fn refund(&self, entries: &mut Entries, now: u64, Step { cost, charged_at, reach, .. }: Step) {
+    fn refund(&self, entries: &mut Entries, now: u64, Step { cost, charged_at, max_rewrites, .. }: Step) {
         self.trim(entries, now);
         match charged_at {
-            Some(at) => entries.refund_entry(at - at % self.grain, cost, reach),
+            Some(at) => entries.refund_entry(at - at % self.grain, cost, max_rewrites),
             None => entries.refund_newest(cost),
         }
     }
@@ -252,7 +252,7 @@ impl super::meter::Scripted for ChargeLog {
             self.span,
             self.grain,
             self.max_entries,
-            step.reach.into(),
+            step.max_rewrites.into(),
         ]
     }
 }

@@ -19,18 +19,18 @@ pub(crate) struct Step {
     pub(crate) cost: u64,
     pub(crate) charged_at: Option<u64>,
     /// The most entries of a charge log that a refund may rewrite.
-    pub(crate) reach: u32,
+    pub(crate) max_rewrites: u32,
     /// A denial starts a lock-out, if the limit has any.
     pub(crate) offends: bool,
 }
 
 /// The reach of a request's refunds together. Redis rewrites that many entries in under 2 ms.
-pub(crate) const REFUND_REACH: u32 = 1_024;
+pub(crate) const MAX_REWRITES: u32 = 1_024;
 
 impl Step {
     #[inline(always)]
     pub(crate) fn new(operation: Operation, cost: u64) -> Self {
-        Self { operation, cost, charged_at: None, reach: REFUND_REACH, offends: operation == Operation::Check }
+        Self { operation, cost, charged_at: None, max_rewrites: MAX_REWRITES, offends: operation == Operation::Check }
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) use self::bucket::{Bucket, Level, Mark};
 pub(crate) use self::calendar_window::CalendarWindow;
 pub(crate) use self::charge_log::ChargeLog;
 pub(crate) use self::fixed_window::FixedWindow;
-pub(crate) use self::meter::{Meter, REFUND_REACH, Step};
+pub(crate) use self::meter::{MAX_REWRITES, Meter, Step};
 #[cfg(feature = "redis")]
 pub(crate) use self::meter::{Packed, Report, Scripted, closed};
 pub(crate) use self::offences::Offences;
@@ -45,10 +45,14 @@ pub(crate) enum AnyMeter {
 #[cfg(feature = "redis")]
 impl AnyMeter {
     /// What a peek at `cost` would get, `elapsed` after a report, if nothing was charged meanwhile.
-    pub(crate) fn estimate(&self, report: &Report, elapsed: u64, cost: u64) -> crate::Decision {
-        fn peek<M: Meter>(meter: &M, report: &Report, elapsed: u64, cost: u64) -> crate::Decision {
+    pub(crate) fn estimate(&self, report: &Report, elapsed: u64, cost: u64) -> crate::decision::Decision {
+        fn peek<M: Meter>(meter: &M, report: &Report, elapsed: u64, cost: u64) -> crate::decision::Decision {
             let at = report.decision.at;
-            meter.apply(&mut meter.restore(report, at), at + elapsed, Step::new(crate::Operation::Peek, cost))
+            meter.apply(
+                &mut meter.restore(report, at),
+                at + elapsed,
+                Step::new(crate::operation::Operation::Peek, cost),
+            )
         }
         match self {
             Self::Bucket(meter) => peek(meter, report, elapsed, cost),

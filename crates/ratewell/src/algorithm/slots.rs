@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::meter::Step;
 use crate::clock::SECOND;
 use crate::decision::{Decision, Effect, NEVER, Reason};
-use crate::item::{HoldId, Purpose};
+use crate::hold_op::{HoldId, HoldOp};
 use crate::operation::Operation;
 
 /// Work can end at any moment, so a denial's wait is only a hint.
@@ -39,14 +39,14 @@ pub(crate) enum Change {
 }
 
 impl Change {
-    pub(crate) fn of(step: Step, purpose: Purpose) -> Self {
-        match (step.operation, purpose) {
+    pub(crate) fn of(step: Step, hold_op: HoldOp) -> Self {
+        match (step.operation, hold_op) {
             (Operation::Reset, _) => Self::FreeAll,
             _ if step.cost == 0 => Self::None,
-            (Operation::Check, Purpose::Reserve { hold, ttl }) => Self::Take { hold, ttl, need: 1 },
-            (Operation::Record, Purpose::Reserve { hold, ttl }) => Self::Take { hold, ttl, need: 0 },
-            (Operation::Refund, Purpose::Renew { hold, ttl }) => Self::Renew { hold, ttl },
-            (Operation::Refund, Purpose::Settle { hold, .. }) => Self::Free { hold },
+            (Operation::Check, HoldOp::Reserve { hold, ttl }) => Self::Take { hold, ttl, need: 1 },
+            (Operation::Record, HoldOp::Reserve { hold, ttl }) => Self::Take { hold, ttl, need: 0 },
+            (Operation::Refund, HoldOp::Renew { hold, ttl }) => Self::Renew { hold, ttl },
+            (Operation::Refund, HoldOp::Settle { hold, .. }) => Self::Free { hold },
             _ => Self::None,
         }
     }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
-use crate::Reservation;
+use crate::store::reservation::Reservation;
 
 pin_project_lite::pin_project! {
     /// The inner service's body, or that of the layer's own answer.

@@ -1,5 +1,7 @@
 //! The spellings of one credential. Backends ignore the scheme's case, the spaces after it, and Base64's padding.
 
+use std::borrow::Cow;
+
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{Engine, alphabet};
 use http::HeaderName;
@@ -12,8 +14,13 @@ const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
         .with_decode_allow_trailing_bits(true),
 );
 
-/// `Bearer t1` for `bEARER  t1`. Nothing if the header holds no credential, or the value is spelled so already.
-pub fn usual_spelling(header: &HeaderName, value: &[u8]) -> Option<Vec<u8>> {
+/// The one spelling that a header's value is counted under, such as `Bearer t1` for `bEARER  t1`. It borrows the value
+/// if the header holds no credential, or the value is spelled so already.
+pub fn usual_spelling<'a>(header: &HeaderName, value: &'a [u8]) -> Cow<'a, [u8]> {
+    respelled(header, value).map_or(Cow::Borrowed(value), Cow::Owned)
+}
+
+fn respelled(header: &HeaderName, value: &[u8]) -> Option<Vec<u8>> {
     if header != AUTHORIZATION && header != PROXY_AUTHORIZATION {
         return None;
     }
@@ -45,8 +52,7 @@ mod tests {
 
     #[test]
     fn each_spelling_leads_to_the_usual_one_and_that_to_none() {
-        let usual =
-            |value: &str| usual_spelling(&AUTHORIZATION, value.as_bytes()).map(|it| String::from_utf8(it).unwrap());
+        let usual = |value: &str| respelled(&AUTHORIZATION, value.as_bytes()).map(|it| String::from_utf8(it).unwrap());
         for value in ["bearer T1", "BEARER  T1", "Bearer\tT1", " Bearer T1 "] {
             assert_eq!(usual(value).as_deref(), Some("Bearer T1"));
         }
@@ -57,6 +63,6 @@ mod tests {
         for value in ["Bearer t1", "Basic YTpiYw==", "t1", "", " "] {
             assert_eq!(usual(value), None);
         }
-        assert_eq!(usual_spelling(&HeaderName::from_static("x-api-key"), b"bearer t1"), None);
+        assert_eq!(respelled(&HeaderName::from_static("x-api-key"), b"bearer t1"), None);
     }
 }

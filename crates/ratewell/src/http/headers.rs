@@ -45,7 +45,7 @@ impl<'a> Quota<'a> {
                 let window = quota.calendar.window_at(self.decision.at);
                 window.end - window.start
             }
-            _ => self.limit.rate().period,
+            _ => self.limit.0.rate.period,
         }
     }
 
@@ -62,7 +62,7 @@ impl<'a> Quota<'a> {
 
 /// The limits to tell a client about. Of a limit that a request has on several keys, that is the tightest.
 /// Different limits of one name are told apart as `name`, `name~2` and so on.
-pub fn tightest_quotas<'a>(all: impl IntoIterator<Item = Quota<'a>>) -> SmallVec<[Quota<'a>; 2]> {
+pub(super) fn tightest_quotas<'a>(all: impl IntoIterator<Item = Quota<'a>>) -> SmallVec<[Quota<'a>; 2]> {
     let mut shown = SmallVec::<[Quota; 2]>::new();
     for quota in all {
         match shown.iter_mut().find(|other| other.name == quota.name && other.limit == quota.limit) {
@@ -77,13 +77,13 @@ pub fn tightest_quotas<'a>(all: impl IntoIterator<Item = Quota<'a>>) -> SmallVec
     shown
 }
 
-/// What headers call a limit that is no rule's.
+/// What headers call a limit that has no label. One with no name is `default` if it is alone, and else its rate.
 pub fn quota_name(limit: &Limit, is_alone: bool) -> Cow<'_, str> {
     match limit.name() {
         Some(name) => name.into(),
         None if is_alone => "default".into(),
         None if limit.is_concurrent() => limit.to_string().into(),
-        None => limit.rate().to_string().into(),
+        None => limit.0.rate.to_string().into(),
     }
 }
 
@@ -136,7 +136,7 @@ impl HeaderStyle {
 }
 
 /// The names and values that [`HeaderStyle::write`] sets.
-pub fn header_lines<'a>(
+pub(super) fn header_lines<'a>(
     style: HeaderStyle,
     summary: Decision,
     quotas: impl IntoIterator<Item = Quota<'a>>,

@@ -3,22 +3,15 @@
 //! A key is made of parts. Each part has a tag for its kind, and `|` and `\` in a value are escaped, so parts never run
 //! together and no value lands in another kind's bucket. Keys reach Redis, so this spelling must never change.
 
-use std::borrow::Cow;
 use std::net::IpAddr;
 
-use http::{HeaderMap, HeaderName};
 use smallvec::SmallVec;
 
 use super::address::ClientAddresses;
-use super::credential::usual_spelling;
-use super::header_name::header_values;
 use crate::digest::{digest, hex_digest};
 use crate::item::{Item, KeyForm, MAX_KEY_BYTES};
 use crate::limit::Limit;
 use crate::text::printable;
-
-/// Backends differ on which of a repeated value they read, so each is charged. A request with more is denied.
-const MAX_VALUES: usize = 4;
 
 /// A longer value is replaced by its hash.
 const MAX_PLAIN_BYTES: usize = 200;
@@ -32,7 +25,7 @@ const MIN_BYTES_TO_HINT: usize = 16;
 /// A hashed key starts with a CRC and a hash. What it is shown as follows.
 pub(super) const HASHED_BYTES: usize = 2 + 16;
 
-/// The default has no parts.
+/// Whose usage a request counts as, put together part by part. The default has no parts, and is shared by everyone.
 #[derive(Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub(super) bytes: SmallVec<[u8; 32]>,
@@ -50,6 +43,12 @@ impl Key {
     /// A key that the caller of an inline limit chose whole.
     pub fn verbatim(bytes: &[u8]) -> Self {
         Self { bytes: SmallVec::from_slice(bytes), form: KeyForm::Plain }
+    }
+
+    /// The same key as a credential, of which only the hash goes to Redis.
+    #[must_use]
+    pub fn into_secret(self) -> Self {
+        Self { form: KeyForm::Secret, ..self }
     }
 
     /// The layer's key for a value. It can have no other part, so nothing is escaped.
@@ -165,50 +164,6 @@ impl Key {
             [b'v' | b'n', b':', value @ ..] | [b'i', b'p', b':', value @ ..] | value => printable(value, 80),
         };
         self.parts().iter().map(show).collect::<Vec<_>>().join(" | ")
-    }
-}
-
-/// What a request offers for one part of its key. Any of it may be what the backend reads, so all of it is charged.
-pub struct Offered<'a> {
-    /// They differ, and none is empty.
-    pub values: SmallVec<[Cow<'a, [u8]>; 1]>,
-    /// There is no value under the name itself, so a backend may find none.
-    pub may_be_missing: bool,
-}
-
-impl<'a> Offered<'a> {
-    /// Each value comes with whether it is under the name itself. Nothing if over [`MAX_VALUES`] differ.
-    pub fn of(sent: impl IntoIterator<Item = (impl Into<Cow<'a, [u8]>>, bool)>) -> Option<Self> {
-        let mut offered = Self { values: SmallVec::new(), may_be_missing: true };
-        for (value, is_as_named) in sent {
-            let value = value.into();
-            if value.is_empty() {
-                continue;
-            }
-            offered.may_be_missing &= !is_as_named;
-            offered.add(value);
-            if offered.values.len() > MAX_VALUES {
-                return None;
-            }
-        }
-        Some(offered)
-    }
-
-    /// A credential counts as it was sent, which keeps its stored usage, and in its usual spelling too.
-    pub fn in_header(headers: &'a HeaderMap, name: &HeaderName) -> Option<Self> {
-        let mut offered = Self::of(header_values(headers, name))?;
-        for at in 0..offered.values.len() {
-            if let Some(usual) = usual_spelling(name, &offered.values[at]) {
-                offered.add(usual.into());
-            }
-        }
-        Some(offered)
-    }
-
-    fn add(&mut self, value: Cow<'a, [u8]>) {
-        if !self.values.contains(&value) {
-            self.values.push(value);
-        }
     }
 }
 

@@ -9,25 +9,16 @@ use http::request::Parts;
 use http::{HeaderName, Response};
 
 use super::address::ClientAddresses;
-use super::headers::{HeaderStyle, Quota, quota_name, tightest_quotas};
-use super::key::{Key, Offered};
-use super::preflight::{is_preflight, preflight_limit};
-use super::service::{Answer, Decide, Hooks, PendingAnswer, RateLimit};
-use crate::item::MAX_ITEMS;
-use crate::limit::MAX_COUNT;
-use crate::store::reservation::hold_for_request;
-use crate::{Decision, FailurePolicy, Limit, Store};
-
-const MAX_LIMITS: usize = 16;
+use super::gate::{LimitGate, Visit};
+use super::headers::HeaderStyle;
+use super::preflight::is_preflight;
+use super::service::{Admission, Gate, LayerHooks, RateLimit};
+use crate::decision::Decision;
+use crate::limit::Limit;
+use crate::policy::FailurePolicy;
+use crate::store::api::Store;
 
 type Choice<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
-
-#[derive(Clone)]
-enum KeySource {
-    Address,
-    Header(HeaderName),
-    Chosen(Choice<Option<Vec<u8>>>),
-}
 
 /// Limits the requests to an axum, hyper or tonic service. By default each client address has its own count.
 ///
@@ -60,11 +51,10 @@ pub struct RateLimitLayer {
     store: Store,
     limits: Vec<Limit>,
     chosen_limits: Option<Choice<Vec<Limit>>>,
-    key: KeySource,
+    chosen_key: Option<Choice<Option<Vec<u8>>>>,
     cost: Choice<u64>,
-    addresses: ClientAddresses,
-    headers: HeaderStyle,
-    hooks: Hooks,
+    gate: LimitGate,
+    hooks: LayerHooks,
 }
 
 impl RateLimitLayer {
@@ -103,11 +93,10 @@ impl RateLimitLayer {
             store: store.with_failure_policy(store.failure_policy().unwrap_or(FailurePolicy::Local)),
             limits: Vec::new(),
             chosen_limits: None,
-            key: KeySource::Address,
+            chosen_key: None,
             cost: Arc::new(|_| 1),
-            addresses: ClientAddresses::new(),
-            headers: HeaderStyle::ALL,
-            hooks: Hooks::default(),
+            gate: LimitGate::default(),
+            hooks: LayerHooks::default(),
         }
     }
 
@@ -119,16 +108,18 @@ impl RateLimitLayer {
 
     /// Counts by a header's value, which is hashed in Redis. A request without it is counted by address. If it repeats
     /// with different values each is charged, and more than four are denied. `X_Api_Key` counts as a repeat of
-    /// `X-Api-Key`, and `Authorization: bearer t` is also charged as `Bearer t`.
+    /// `X-Api-Key`, and `Authorization: bearer t` counts as `Bearer t`.
     ///
     /// A client can invent values. Authenticate outside this layer, or add a layer that counts by address.
-    pub fn key_by_header(self, name: HeaderName) -> Self {
-        Self { key: KeySource::Header(name), ..self }
+    pub fn key_by_header(mut self, name: HeaderName) -> Self {
+        self.gate.key_header = Some(name);
+        Self { chosen_key: None, ..self }
     }
 
     /// Counts by a key of your choice, which is hashed in Redis. For `None` or an empty key, it counts by address.
-    pub fn key_with<K: Into<Vec<u8>>>(self, key: impl Fn(&Parts) -> Option<K> + Send + Sync + 'static) -> Self {
-        Self { key: KeySource::Chosen(Arc::new(move |request| key(request).map(K::into))), ..self }
+    pub fn key_with<K: Into<Vec<u8>>>(mut self, key: impl Fn(&Parts) -> Option<K> + Send + Sync + 'static) -> Self {
+        self.gate.key_header = None;
+        Self { chosen_key: Some(Arc::new(move |request| key(request).map(K::into))), ..self }
     }
 
     /// Chooses each request's cost, in place of 1. Only a lock-out denies a cost of 0.
@@ -137,8 +128,9 @@ impl RateLimitLayer {
     }
 
     /// Says which proxies to believe, and how to group IPv6 addresses. By default `X-Forwarded-For` is ignored.
-    pub fn client_addresses(self, addresses: ClientAddresses) -> Self {
-        Self { addresses, ..self }
+    pub fn client_addresses(mut self, addresses: ClientAddresses) -> Self {
+        self.gate.addresses = addresses;
+        self
     }
 
     /// Says where the peer's address is. By default it is axum's `ConnectInfo<SocketAddr>`, or a `SocketAddr` among the
@@ -159,8 +151,9 @@ impl RateLimitLayer {
     }
 
     /// Chooses the families of rate-limit headers.
-    pub fn headers(self, headers: HeaderStyle) -> Self {
-        Self { headers, ..self }
+    pub fn headers(mut self, headers: HeaderStyle) -> Self {
+        self.gate.headers = headers;
+        self
     }
 
     /// Replaces the answer to a denied request, status and all. The rate-limit headers are added to it.
@@ -173,76 +166,23 @@ impl RateLimitLayer {
     }
 }
 
-impl RateLimitLayer {
-    fn limits_for(&self, request: &Parts, is_preflight: bool) -> Cow<'_, [Limit]> {
-        let mut limits = Cow::from(&self.limits);
-        if let Some(choose) = &self.chosen_limits {
-            limits.to_mut().extend(choose(request));
-        }
-        if is_preflight {
-            limits = limits.iter().map(preflight_limit).collect();
-        }
-        limits
-    }
-
-    /// None if the request has too many values.
-    fn keys_for(&self, request: &Parts, hooks: &Hooks) -> Result<Vec<Key>, String> {
-        let offered = match &self.key {
-            KeySource::Address => Offered::of(None::<(&[u8], bool)>),
-            KeySource::Header(name) => Offered::in_header(&request.headers, name),
-            KeySource::Chosen(choose) => Offered::of(choose(request).map(|value| (value, true))),
-        };
-        let Some(offered) = offered else { return Ok(Vec::new()) };
-        let mut keys: Vec<_> = offered.values.iter().map(|value| Key::of_secret(value)).collect();
-        if offered.may_be_missing {
-            let mut key = Key::default();
-            key.push_address(&self.addresses, self.addresses.client(hooks.peer(request)?, &request.headers));
-            keys.push(key);
-        }
-        Ok(keys)
-    }
-
-    async fn answer(&self, request: &Parts, hooks: &Hooks) -> Result<Answer, String> {
-        let is_preflight = is_preflight(request.method.as_str(), &request.headers);
-        let limits = self.limits_for(request, is_preflight);
-        if limits.is_empty() {
-            return Ok(Answer::default());
-        }
-        if limits.len() > MAX_LIMITS {
-            let count = limits.len();
-            return Err(format!("A request may have at most {MAX_LIMITS} rate limits, and this one has {count}."));
-        }
-        let keys = self.keys_for(request, hooks)?;
-        // A preflight has no credentials or body for the closure to price.
-        let cost = if is_preflight { 1 } else { (self.cost)(request) };
-        if keys.is_empty() || keys.len() * limits.len() > MAX_ITEMS || cost > MAX_COUNT {
-            let now = self.store.memory.0.clock.now().unix;
-            let refusal = |limit: &Limit| Decision { remaining: 0, ..Decision::never(limit.capacity(), now) };
-            let results: Vec<_> = limits.iter().map(refusal).collect();
-            return Ok(self.spell_out(&limits, results[0], &results));
-        }
-        let items = keys.iter().flat_map(|key| limits.iter().map(move |limit| key.under(limit).cost(cost)));
-        if limits.iter().any(Limit::is_concurrent) {
-            let held = hold_for_request(&self.store, items.collect());
-            let (decisions, reservation) = held.await.map_err(|error| error.to_string())?;
-            return Ok(self.spell_out(&limits, decisions.summary(), decisions.results()).holding(reservation));
-        }
-        let decided = self.store.check_all(items);
-        let decisions = decided.await.map_err(|error| error.to_string())?;
-        Ok(self.spell_out(&limits, decisions.summary(), decisions.results()))
-    }
-
-    /// `results` has those of all the limits on one key, then on the next.
-    fn spell_out(&self, limits: &[Limit], summary: Decision, results: &[Decision]) -> Answer {
-        let named: Vec<_> = limits.iter().map(|limit| (quota_name(limit, limits.len() == 1), limit)).collect();
-        let quotas = named.iter().cycle().zip(results).map(|((name, limit), result)| Quota::new(name, limit, *result));
-        Answer::new(self.headers, summary, &tightest_quotas(quotas))
-    }
-}
-
-impl Decide for RateLimitLayer {
-    fn decide<'a>(&'a self, request: &'a Parts, hooks: &'a Hooks) -> PendingAnswer<'a> {
-        Box::pin(self.answer(request, hooks))
+impl Gate for RateLimitLayer {
+    fn admit<'a>(&'a self, request: &'a Parts, peer: Option<IpAddr>) -> Admission<'a> {
+        Box::pin(async move {
+            let mut limits = Cow::from(&self.limits);
+            if let Some(choose) = &self.chosen_limits {
+                limits.to_mut().extend(choose(request));
+            }
+            if limits.is_empty() {
+                return Ok(None);
+            }
+            let (method, headers) = (request.method.as_str(), &request.headers);
+            let key = self.chosen_key.as_ref().and_then(|choose| choose(request));
+            // A preflight has no credentials or body for the closure to price.
+            let cost = if is_preflight(method, headers) { 1 } else { (self.cost)(request) };
+            let visit = Visit { method, headers, peer, limits: &limits, key: key.as_deref(), cost };
+            self.gate.admit(&self.store, visit).await.map_err(|error| error.to_string())
+        })
     }
 }
 

@@ -1,21 +1,33 @@
-//! Rate limiting for HTTP services. Start with [`RateLimitLayer`]; the rest are its parts, for other frameworks.
+//! Rate limiting for HTTP services. Start with [`RateLimitLayer`].
+//!
+//! The rest are its parts, for other frameworks. A [`LimitGate`] turns a request into an [`Answer`], whose [`Verdict`]
+//! has the headers for the response.
 
 mod address;
+mod answer;
 mod body;
-pub(crate) mod credential;
-pub(crate) mod header_name;
-pub(crate) mod headers;
+mod credential;
+mod gate;
+mod header_name;
+mod headers;
 mod ip_set;
-pub(crate) mod key;
+mod key;
 mod key_handle;
 mod layer;
+mod offered;
 mod preflight;
-pub(crate) mod service;
+mod service;
 
 pub use address::ClientAddresses;
+pub use answer::{Answer, LimitResult, Verdict};
 pub use body::ResponseBody;
-pub use headers::{HeaderStyle, Quota, quota_exceeded_body};
+pub use credential::usual_spelling;
+pub use gate::{LimitGate, NO_PEER_ADDRESS, REQUEST_TTL, Visit};
+pub use header_name::{header_values, is_same_header};
+pub use headers::{HeaderStyle, Quota, quota_exceeded_body, quota_name};
 pub use ip_set::IpSet;
+pub use key::Key;
 pub use layer::RateLimitLayer;
+pub use offered::Offered;
 pub use preflight::{is_preflight, preflight_limit};
-pub use service::RateLimit;
+pub use service::{Admission, Gate, LayerHooks, RateLimit};

@@ -1,4 +1,4 @@
-//! The tower service behind every layer. A layer says what was decided; this turns that into a response.
+//! The tower service behind every layer. Its gate decides on each request, and this turns that into a response.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -9,53 +9,20 @@ use std::task::{Context, Poll};
 use axum::extract::connect_info::{ConnectInfo, MockConnectInfo};
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderValue, Request, Response, StatusCode};
 use tower_service::Service;
 
+use super::answer::{Answer, Verdict};
 use super::body::ResponseBody;
-use super::headers::{HeaderStyle, Quota, quota_exceeded_body};
-use crate::Reservation;
 use crate::decision::Decision;
 
-const NO_PEER: &str = "The rate limiter cannot tell clients apart, because the request carries no peer address. \
-    With axum, serve app.into_make_service_with_connect_info::<SocketAddr>(). With hyper, put the SocketAddr in the \
-    request's extensions. With tonic, use the layer's peer_with.";
+/// The answer to a request, or `None` if no limit applies. An error is the programmer's mistake, and gets a 500.
+pub type Admission<'a> = Pin<Box<dyn Future<Output = Result<Option<Answer>, String>> + Send + 'a>>;
 
-/// An error is the programmer's mistake: nothing that a client sends can cause one.
-pub type PendingAnswer<'a> = Pin<Box<dyn Future<Output = Result<Answer, String>> + Send + 'a>>;
-
-/// What differs between the layer for limits and the layer for a rules file.
-pub trait Decide: Send + Sync + 'static {
-    /// Charges the request if it is allowed.
-    fn decide<'a>(&'a self, request: &'a Parts, hooks: &'a Hooks) -> PendingAnswer<'a>;
-}
-
-/// A decision, as the client will be told it. By default no limit applies, and the client is told nothing.
-#[derive(Default)]
-pub struct Answer {
-    /// None if no limit applies.
-    pub summary: Option<Decision>,
-    /// For the response, whether it is allowed or denied.
-    pub headers: HeaderMap,
-    /// Empty for an allowed request.
-    pub denial_body: String,
-    /// Its slots are held until the response has been sent.
-    pub reservation: Option<Box<Reservation>>,
-}
-
-impl Answer {
-    /// Spells out the headers and, for a denial, the body.
-    pub fn new(style: HeaderStyle, summary: Decision, quotas: &[Quota]) -> Self {
-        let mut headers = HeaderMap::with_capacity(6);
-        style.write(&mut headers, summary, quotas.iter().copied());
-        let denial_body = if summary.allowed { String::new() } else { quota_exceeded_body(quotas.iter().copied()) };
-        Self { summary: Some(summary), headers, denial_body, reservation: None }
-    }
-
-    /// For a request with concurrent limits.
-    pub fn holding(self, reservation: Option<Reservation>) -> Self {
-        Self { reservation: reservation.map(Box::new), ..self }
-    }
+/// What a [`RateLimit`] service asks about each request. Limits in code have one gate, and a rules file is another.
+pub trait Gate: Send + Sync + 'static {
+    /// Charges the request if it is allowed. `peer` is the other end of its connection, if that is known.
+    fn admit<'a>(&'a self, request: &'a Parts, peer: Option<IpAddr>) -> Admission<'a>;
 }
 
 type FindPeer = Arc<dyn Fn(&Parts) -> Option<IpAddr> + Send + Sync>;
@@ -63,12 +30,12 @@ type Deny = Arc<dyn Fn(&Parts, Decision) -> Response<Vec<u8>> + Send + Sync>;
 
 /// The options that every layer has.
 #[derive(Clone, Default)]
-pub struct Hooks {
+pub struct LayerHooks {
     peer: Option<FindPeer>,
     denial: Option<Deny>,
 }
 
-impl Hooks {
+impl LayerHooks {
     /// Replaces the search for the peer's address.
     pub fn set_peer(&mut self, peer: impl Fn(&Parts) -> Option<IpAddr> + Send + Sync + 'static) {
         self.peer = Some(Arc::new(peer));
@@ -82,26 +49,24 @@ impl Hooks {
         self.denial = Some(Arc::new(move |request, decision| respond(request, decision).map(B::into)));
     }
 
-    /// The peer's address, or how to provide it.
-    pub fn peer(&self, request: &Parts) -> Result<IpAddr, String> {
-        let found = match &self.peer {
+    fn peer(&self, request: &Parts) -> Option<IpAddr> {
+        match &self.peer {
             Some(find) => find(request),
             None => peer_in_extensions(request),
-        };
-        found.ok_or_else(|| NO_PEER.into())
+        }
     }
 
     /// Puts a service behind the decisions.
-    pub fn wrap<S>(&self, inner: S, decider: impl Decide) -> RateLimit<S> {
-        RateLimit { inner, guard: Arc::new(Guard { decider: Box::new(decider), hooks: self.clone() }) }
+    pub fn wrap<S>(&self, inner: S, gate: impl Gate) -> RateLimit<S> {
+        RateLimit { inner, guard: Arc::new(Guard { gate: Box::new(gate), hooks: self.clone() }) }
     }
 
-    fn denial(&self, request: &Parts, summary: Decision, body: String) -> Response<Vec<u8>> {
+    fn denial(&self, request: &Parts, verdict: &Verdict) -> Response<Vec<u8>> {
         const RESOURCE_EXHAUSTED: &str = "8";
         match &self.denial {
-            Some(custom) => custom(request, summary),
+            Some(custom) => custom(request, verdict.summary()),
             None if is_grpc(request) => grpc_error(RESOURCE_EXHAUSTED, "Quota exceeded"),
-            None => respond(StatusCode::TOO_MANY_REQUESTS, "application/problem+json", body),
+            None => respond(StatusCode::TOO_MANY_REQUESTS, "application/problem+json", verdict.denial_body()),
         }
     }
 }
@@ -114,8 +79,8 @@ fn peer_in_extensions(request: &Parts) -> Option<IpAddr> {
 }
 
 struct Guard {
-    decider: Box<dyn Decide>,
-    hooks: Hooks,
+    gate: Box<dyn Gate>,
+    hooks: LayerHooks,
 }
 
 /// A service behind a [`RateLimitLayer`](super::RateLimitLayer), or behind the layer of a rules file.
@@ -151,27 +116,26 @@ where
         let guard = self.guard.clone();
         Box::pin(async move {
             let (mut head, body) = request.into_parts();
-            let Answer { summary, headers, denial_body, reservation } =
-                match guard.decider.decide(&head, &guard.hooks).await {
-                    Ok(answer) => answer,
-                    Err(mistake) => return Ok(misconfigured(&head, &mistake).map(ResponseBody::own)),
-                };
-            let Some(summary) = summary else {
-                return Ok(inner
-                    .call(Request::from_parts(head, body))
-                    .await?
-                    .map(|it| ResponseBody::inner(it, reservation)));
+            let (verdict, reservation) = match guard.gate.admit(&head, guard.hooks.peer(&head)).await {
+                Ok(Some(Answer { verdict, reservation })) => (Some(verdict), reservation.map(Box::new)),
+                Ok(None) => (None, None),
+                Err(mistake) => return Ok(misconfigured(&head, &mistake).map(ResponseBody::own)),
             };
+            let Some(verdict) = verdict.filter(Verdict::is_enforced) else {
+                let response = inner.call(Request::from_parts(head, body)).await?;
+                return Ok(response.map(|body| ResponseBody::inner(body, reservation)));
+            };
+            let summary = verdict.summary();
             let mut response = if summary.allowed {
                 head.extensions.insert(summary);
                 inner.call(Request::from_parts(head, body)).await?.map(|body| ResponseBody::inner(body, reservation))
             } else {
-                guard.hooks.denial(&head, summary, denial_body).map(ResponseBody::own)
+                guard.hooks.denial(&head, &verdict).map(ResponseBody::own)
             };
             // Of nested layers, the client hears from the one that is closest to denying.
             let nested = response.extensions().get::<Decision>();
             if nested.is_none_or(|nested| nested.allowed && summary.remaining < nested.remaining) {
-                response.headers_mut().extend(headers);
+                verdict.write_headers(response.headers_mut());
                 response.extensions_mut().insert(summary);
             }
             Ok(response)

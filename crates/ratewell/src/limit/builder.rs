@@ -4,10 +4,11 @@ use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::civil;
 use super::identity::{self, Identity};
 use super::rate::{MAX_COUNT, MAX_PERIOD, Rate};
 use super::table_place::TablePlace;
-use super::{DEFAULT_SLICES, Limit, Validated, civil};
+use super::validated::{DEFAULT_SLICES, Limit, Validated};
 use crate::algorithm::{
     Algorithm, AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow, Offences, SlidingCounter, Slots,
 };
@@ -17,10 +18,10 @@ use crate::error::Error;
 use crate::text::quoted;
 
 const MAX_LOG_COUNT: u64 = 1_000_000;
-pub(super) const MAX_SLOTS: u64 = 100_000;
-pub(super) const MAX_SLICES: u32 = 1_000;
-pub(super) const MAX_NAME_BYTES: usize = 128;
-pub(super) const MAX_LOCKOUT_STEPS: usize = 16;
+pub(crate) const MAX_SLOTS: u64 = 100_000;
+pub(crate) const MAX_SLICES: u32 = 1_000;
+pub(crate) const MAX_NAME_BYTES: usize = 128;
+pub(crate) const MAX_LOCKOUT_STEPS: usize = 16;
 
 impl Limit {
     /// Starts a limit from an algorithm and a rate chosen at run time.
@@ -73,7 +74,7 @@ impl Limit {
             Algorithm::Concurrent => MAX_SLOTS,
             _ => MAX_COUNT,
         };
-        let (timezone, anchor) = super::calendar_text(self).unzip();
+        let (timezone, anchor) = self.timezone_and_anchor().unzip();
         let builder = LimitBuilder {
             timezone,
             anchor,
@@ -104,7 +105,7 @@ impl FromStr for Limit {
 }
 
 /// The count in `3 concurrent`, or `None` if the text does not have that word.
-pub(super) fn parse_concurrent(text: &str) -> Result<Option<u64>, Error> {
+pub(crate) fn parse_concurrent(text: &str) -> Result<Option<u64>, Error> {
     let lower = text.to_ascii_lowercase();
     if !lower.contains("concurren") {
         return Ok(None);
@@ -119,7 +120,7 @@ pub(super) fn parse_concurrent(text: &str) -> Result<Option<u64>, Error> {
     count.map(Some).ok_or_else(fault)
 }
 
-pub(super) fn default_algorithm(is_calendar_quota: bool) -> Algorithm {
+pub(crate) fn default_algorithm(is_calendar_quota: bool) -> Algorithm {
     if is_calendar_quota { Algorithm::FixedWindow } else { Algorithm::default() }
 }
 

@@ -5,7 +5,7 @@ use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{Offset, TimeZone, TimeZoneDatabase};
 
 use super::rate::Rate;
-use crate::calendar::{Calendar, Period};
+use crate::calendar::{Calendar, Recurrence};
 use crate::clock::DAY;
 use crate::text::quoted;
 
@@ -20,11 +20,11 @@ const DATE_FORMATS: [&str; 7] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y",
 
 const MAX_TEXT_BYTES: usize = 128;
 
-pub(super) fn calendar(rate: Rate, timezone: Option<&str>, anchor: Option<&str>) -> Result<Calendar, String> {
+pub(crate) fn calendar(rate: Rate, timezone: Option<&str>, anchor: Option<&str>) -> Result<Calendar, String> {
     let period = if rate.months > 0 {
-        Period::Months(rate.months.into())
+        Recurrence::Months(rate.months.into())
     } else if rate.period.is_multiple_of(DAY) {
-        Period::Days((rate.period / DAY) as i64)
+        Recurrence::Days((rate.period / DAY) as i64)
     } else {
         return Err(format!(
             "rate {rate}: with a timezone or an anchor, the period must be whole days, weeks, months or a year"
@@ -43,7 +43,7 @@ pub(super) fn calendar(rate: Rate, timezone: Option<&str>, anchor: Option<&str>)
 }
 
 /// An IANA name in any case, or an offset.
-pub(super) fn parse_zone(text: &str) -> Result<TimeZone, String> {
+pub(crate) fn parse_zone(text: &str) -> Result<TimeZone, String> {
     let name = text.trim();
     let zone = if name == "Z" {
         Some(TimeZone::UTC)
@@ -65,18 +65,18 @@ pub(super) fn parse_zone(text: &str) -> Result<TimeZone, String> {
 }
 
 /// `UTC`, `Asia/Tokyo` or `+09:00`. It is part of stored key names, so it must never change.
-pub(super) fn zone_name(zone: &TimeZone) -> String {
+pub(crate) fn zone_name(zone: &TimeZone) -> String {
     match zone.iana_name() {
         Some(name) => name.into(),
         None => jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(zone.clone()).strftime("%:z").to_string(),
     }
 }
 
-pub(super) enum Anchor {
+pub(crate) enum Anchor {
     Civil(DateTime),
     Instant {
         at: jiff::Timestamp,
-        #[cfg_attr(not(feature = "unstable-serde"), expect(dead_code))]
+        #[cfg_attr(not(feature = "serde"), expect(dead_code))]
         offset: Offset,
     },
 }
@@ -90,7 +90,7 @@ fn without_space_before_offset(text: &str) -> String {
     }
 }
 
-pub(super) fn parse_anchor(text: &str) -> Result<Anchor, String> {
+pub(crate) fn parse_anchor(text: &str) -> Result<Anchor, String> {
     let fault = |why: &str| format!("anchor {}: {why}", quoted(text));
     let written = without_space_before_offset(text.trim());
     let written = written.as_str();

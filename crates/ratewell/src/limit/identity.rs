@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::civil::zone_name;
-use super::rate::{Rate, period_text, time_text};
+use super::rate::{Rate, time_text};
 use crate::algorithm::Algorithm;
 use crate::calendar::Calendar;
 
@@ -35,7 +35,7 @@ impl fmt::Display for Identity<'_> {
             Some(name) if self.algorithm == Algorithm::Concurrent => write!(f, "{}={algorithm}/slots", escaped(name))?,
             None if self.algorithm == Algorithm::Concurrent => write!(f, "{algorithm}/{}", self.capacity)?,
             // With no count or burst, so that those can change and keep the usage.
-            Some(name) => write!(f, "{}={algorithm}/{}", escaped(name), period_text(self.rate))?,
+            Some(name) => write!(f, "{}={algorithm}/{}", escaped(name), self.rate.period())?,
             None if self.algorithm.is_bucket() => write!(f, "{algorithm}/{}/{}", self.rate, self.capacity)?,
             None => write!(f, "{algorithm}/{}", self.rate)?,
         }

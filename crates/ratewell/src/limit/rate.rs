@@ -60,9 +60,12 @@ impl Rate {
         self.thousandths as f64 / 1_000.0
     }
 
-    /// The period. Months and years differ in length; for them it is 30 days a month, or 365 for a year.
-    pub fn period(&self) -> Duration {
-        Duration::from_micros(self.period)
+    /// The period.
+    pub fn period(&self) -> Period {
+        match self.months {
+            0 => Period::Fixed(Duration::from_micros(self.period)),
+            months => Period::Months(months),
+        }
     }
 
     fn bounded(thousandths: u128, period: u128) -> Result<Self, String> {
@@ -89,8 +92,7 @@ impl Rate {
         let period = after_separator(rest).ok_or("write COUNT/PERIOD, such as 100/min or 5/15min")?;
         let thousandths = scale(count, 1_000).ok_or("the count must be a number with at most three decimals")?;
         let Some(months) = parse_months(period)? else { return Self::bounded(thousandths, parse_period(period)?) };
-        let days = if months == 12 { 365 } else { 30 * u64::from(months) };
-        Ok(Self { months, ..Self::bounded(thousandths, (days * DAY).into())? })
+        Ok(Self { months, ..Self::bounded(thousandths, Period::Months(months).typical_length().as_micros())? })
     }
 }
 
@@ -122,7 +124,7 @@ fn parse_months(text: &str) -> Result<Option<u8>, String> {
 }
 
 /// A length of time with the units of a period, such as `15min`.
-#[cfg(feature = "unstable-serde")]
+#[cfg(feature = "serde")]
 pub(crate) fn parse_time(text: &str) -> Option<Duration> {
     let text = text.trim();
     let micros = parse_period(text).ok().filter(|_| text.starts_with(|c: char| c.is_ascii_digit()))?;
@@ -177,19 +179,41 @@ fn decimal(thousandths: u64) -> String {
 impl fmt::Display for Rate {
     /// The shortest spelling. It is part of stored key names, so it must never change.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let period = period_text(*self);
+        let period = self.period().to_string();
         let bare_unit = period.strip_prefix('1').filter(|unit| unit.starts_with(char::is_alphabetic));
         write!(f, "{}/{}", decimal(self.thousandths), bare_unit.unwrap_or(&period))
     }
 }
 
-/// A rate's period: `1s`, `15min`, `1month`, `3months`, `1year`.
-pub fn period_text(rate: Rate) -> String {
-    match rate.months {
-        0 => time_text(rate.period),
-        1 => "1month".into(),
-        12 => "1year".into(),
-        months => format!("{months}months"),
+/// The period of a [`Rate`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Period {
+    /// It always has this length.
+    Fixed(Duration),
+    /// So many calendar months, from 1 to 12. Their length varies.
+    Months(u8),
+}
+
+impl Period {
+    /// A length for reports and estimates, with 30 days to a month and 365 to a year. No decision uses it.
+    pub fn typical_length(self) -> Duration {
+        match self {
+            Self::Fixed(length) => length,
+            Self::Months(12) => Duration::from_micros(365 * DAY),
+            Self::Months(months) => Duration::from_micros(30 * u64::from(months) * DAY),
+        }
+    }
+}
+
+impl fmt::Display for Period {
+    /// Such as `1s`, `15min`, `1month`, `3months` or `1year`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Fixed(length) => f.write_str(&time_text(length.as_micros() as u64)),
+            Self::Months(1) => f.write_str("1month"),
+            Self::Months(12) => f.write_str("1year"),
+            Self::Months(months) => write!(f, "{months}months"),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Limit, calendar_text};
+use super::validated::Limit;
 use crate::algorithm::Algorithm;
 
 /// No field can hold it, since names are printable.
@@ -13,11 +13,11 @@ impl Limit {
     pub(crate) fn spelled_out(&self) -> &str {
         self.0.spelled_out.get_or_init(|| {
             let flag = |is_set: bool| if is_set { "1".into() } else { String::new() };
-            let (timezone, anchor) = calendar_text(self).unwrap_or_default();
+            let (timezone, anchor) = self.timezone_and_anchor().unwrap_or_default();
             let lockout: Vec<_> = self.lockout_steps().iter().map(u64::to_string).collect();
             let fields = [
                 self.algorithm().name().into(),
-                self.rate().to_string(),
+                self.0.rate.to_string(),
                 if self.algorithm().is_bucket() { self.capacity().to_string() } else { String::new() },
                 flag(self.is_aligned_to_clock()),
                 self.slices().map(|slices| slices.to_string()).unwrap_or_default(),

@@ -2,13 +2,14 @@
 //! Every store runs this; `redis/script/driver.lua` mirrors [`run`].
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use crate::algorithm::Step;
 use crate::decision::{Decision, Decisions, Reason, Results};
 use crate::error::Error;
-use crate::item::{HasTerms, Item, MAX_ITEMS, Mode};
+use crate::item::{AnyItem, Item, MAX_ITEMS, Mode};
 use crate::operation::Operation;
 
 pub(crate) type Items<'a> = SmallVec<[Item<'a>; 2]>;
@@ -30,29 +31,29 @@ pub(crate) fn collect_any_kind<'a>(items: impl IntoIterator<Item = Item<'a>>) ->
     }
     items.iter().try_for_each(Item::validate)?;
     if items.len() > 1 {
-        let shares = shares_of_reach(&items);
+        let shares = count_log_rewrites(&items);
         for index in 0..items.len() {
-            items[index].terms.need = need(&items[index], &items);
-            items[index].terms.reach /= shares;
+            items[index].params.need = need(&items[index], &items);
+            items[index].params.max_rewrites /= shares;
         }
     }
     Ok(items)
 }
 
-/// Into how many parts a request's reach is split: one for each item that rewrites a log.
-pub(crate) fn shares_of_reach(items: &[impl HasTerms]) -> u32 {
-    let rewriting = items.iter().filter(|item| item.terms().rewrites_log(item.limit())).count();
+/// How many items share the entries that one request may rewrite in charge logs. It is at least 1.
+pub(crate) fn count_log_rewrites(items: &[impl AnyItem]) -> u32 {
+    let rewriting = items.iter().filter(|item| item.params().rewrites_log(item.limit())).count();
     rewriting.max(1) as u32
 }
 
 fn need(item: &Item, all: &[Item]) -> u64 {
-    if item.terms.cost == 0 {
+    if item.params.cost == 0 {
         return 0;
     }
     let is_rival = |other: &&Item| {
-        other.terms.mode <= item.terms.mode && other.limit.shares_usage_with(item.limit) && other.key == item.key
+        other.params.mode <= item.params.mode && other.limit.shares_usage_with(item.limit) && other.key == item.key
     };
-    all.iter().filter(is_rival).map(|other| other.terms.cost).sum()
+    all.iter().filter(is_rival).map(|other| other.params.cost).sum()
 }
 
 /// Whether the operation must look at every item before it charges any.
@@ -65,58 +66,58 @@ pub(crate) fn needs_two_passes(operation: Operation, items: usize) -> bool {
 #[inline]
 pub(crate) fn run(
     operation: Operation,
-    items: &[impl HasTerms],
+    items: &[impl AnyItem],
     mut step: impl FnMut(usize, Step) -> Decision,
 ) -> Results {
     let mut results = Results::with_capacity(items.len());
     if !needs_two_passes(operation, items.len()) {
         for (index, item) in items.iter().enumerate() {
-            results.push(step(index, item.terms().step(operation)));
+            results.push(step(index, item.params().step(operation)));
         }
         return results;
     }
     for (index, item) in items.iter().enumerate() {
-        let trial = item.terms().trial();
+        let trial = item.params().trial();
         // An any-of item offends only if all the others deny too, which is not yet known.
-        results.push(step(index, Step { offends: trial.offends && item.terms().mode != Mode::AnyOf, ..trial }));
+        results.push(step(index, Step { offends: trial.offends && item.params().mode != Mode::AnyOf, ..trial }));
     }
     if is_allowed(items, &results) {
         for (index, item) in items.iter().enumerate() {
             if results[index].allowed {
-                results[index] = step(index, item.terms().step(Operation::Record));
+                results[index] = step(index, item.params().step(Operation::Record));
             }
         }
     } else if no_any_of_fits(items, &results) {
-        for (index, item) in items.iter().enumerate().filter(|(_, item)| item.terms().mode == Mode::AnyOf) {
-            results[index] = step(index, item.terms().trial());
+        for (index, item) in items.iter().enumerate().filter(|(_, item)| item.params().mode == Mode::AnyOf) {
+            results[index] = step(index, item.params().trial());
         }
     }
     results
 }
 
-pub(crate) fn no_any_of_fits(items: &[impl HasTerms], results: &[Decision]) -> bool {
+pub(crate) fn no_any_of_fits(items: &[impl AnyItem], results: &[Decision]) -> bool {
     in_mode(Mode::AnyOf, items, results).all(|result| !result.allowed)
 }
 
-fn in_mode<'a>(mode: Mode, items: &'a [impl HasTerms], results: &'a [Decision]) -> impl Iterator<Item = &'a Decision> {
-    results.iter().zip(items).filter(move |(_, item)| item.terms().mode == mode).map(|(result, _)| result)
+fn in_mode<'a>(mode: Mode, items: &'a [impl AnyItem], results: &'a [Decision]) -> impl Iterator<Item = &'a Decision> {
+    results.iter().zip(items).filter(move |(_, item)| item.params().mode == mode).map(|(result, _)| result)
 }
 
 /// The result that denies the request and has the longest wait. One any-of item is enough, so the shortest of
 /// their waits stands for them all.
-fn denial<'a>(items: &'a [impl HasTerms], results: &'a [Decision]) -> Option<&'a Decision> {
+fn denial<'a>(items: &'a [impl AnyItem], results: &'a [Decision]) -> Option<&'a Decision> {
     let best_any_of = in_mode(Mode::AnyOf, items, results).min_by_key(|result| result.retry_after);
     let denials = in_mode(Mode::Enforced, items, results).chain(best_any_of).filter(|result| !result.allowed);
     denials.min_by_key(|result| Reverse(result.retry_after))
 }
 
-pub(crate) fn is_allowed(items: &[impl HasTerms], results: &[Decision]) -> bool {
+pub(crate) fn is_allowed(items: &[impl AnyItem], results: &[Decision]) -> bool {
     denial(items, results).is_none()
 }
 
 /// `results` has one entry for each item, and there is at least one.
-pub(crate) fn summarise(items: &[impl HasTerms], results: Results) -> Decisions {
-    if items.len() == 1 && items[0].terms().mode == Mode::Enforced {
+pub(crate) fn summarise(items: &[impl AnyItem], results: Results) -> Decisions {
+    if items.len() == 1 && items[0].params().mode == Mode::Enforced {
         return Decisions { summary: results[0], results };
     }
     if let Some(&summary) = denial(items, &results) {
@@ -133,4 +134,17 @@ pub(crate) fn summarise(items: &[impl HasTerms], results: Results) -> Decisions 
         }
     };
     Decisions { summary, results }
+}
+
+impl Decisions {
+    /// The verdict on items that were decided in separate calls, each with its result. It is `None` if there are none.
+    pub fn combine<'a>(decided: impl IntoIterator<Item = (Item<'a>, Decision)>) -> Option<Self> {
+        let (items, results): (Items, Results) = decided.into_iter().unzip();
+        let mut decisions = (!items.is_empty()).then(|| summarise(&items, results))?;
+        // A block is the reason even when the longest wait is another limit's.
+        if decisions.results.iter().any(|result| result.reason() == Some(Reason::Blocked)) {
+            decisions.summary = decisions.summary.blocked(Some(Duration::ZERO));
+        }
+        Some(decisions)
+    }
 }

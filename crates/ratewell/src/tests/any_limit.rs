@@ -55,7 +55,7 @@ fn quotas() -> impl Strategy<Value = Vec<LimitBuilder>> {
 /// Each step is in thousandths of the limit's period, so that lock-outs end both before and after its own waits.
 fn with_lockout(builder: LimitBuilder, steps: Option<Vec<u64>>) -> LimitBuilder {
     let (Some(steps), Ok(limit)) = (steps, builder.clone().build()) else { return builder };
-    let length = |step: u64| Duration::from_micros((limit.rate().period * step / 1_000).clamp(1_000, 366 * DAY));
+    let length = |step: u64| Duration::from_micros((limit.0.rate.period * step / 1_000).clamp(1_000, 366 * DAY));
     builder.lockout(steps.into_iter().map(length))
 }
 

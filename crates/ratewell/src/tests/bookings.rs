@@ -6,22 +6,23 @@ use proptest::prelude::*;
 use super::for_all::for_all;
 use super::*;
 use crate::Algorithm::LeakyBucket;
-use crate::item::{Mode, Purpose, Terms};
+use crate::hold_op::HoldOp;
+use crate::item::{Mode, Params};
 use crate::{Decisions, Item, Operation};
 
 /// A waiter's first call. If it booked a turn, this also gives the items that would unbook it.
 pub(super) async fn book<'a>(rig: &'a Rig, items: &[Item<'a>], within: u64) -> (Decisions, Option<Vec<Item<'a>>>) {
     let books_within = within.clamp(1, 3_600 * SECOND) as u32;
-    let with = |item: &Item<'a>, books_within, purpose| Item {
-        terms: Terms { mode: Mode::Enforced, books_within, purpose, ..item.terms },
+    let with = |item: &Item<'a>, books_within, hold_op| Item {
+        params: Params { mode: Mode::Enforced, books_within, hold_op, ..item.params },
         ..*item
     };
     let asked =
-        items.iter().map(|item| with(item, books_within, Purpose::Plain)).chain(items.iter().map(|item| item.pause()));
+        items.iter().map(|item| with(item, books_within, HoldOp::None)).chain(items.iter().map(|item| item.pause()));
     let decisions = rig.store.check_all(asked).await.unwrap();
-    let unbook = items.iter().zip(decisions.results()).filter(|(item, _)| item.terms.cost > 0);
+    let unbook = items.iter().zip(decisions.results()).filter(|(item, _)| item.params.cost > 0);
     let unbook: Vec<_> = unbook
-        .map(|(item, it)| with(item, 0, Purpose::Unbook { until: it.at + it.reset_after, gap: it.gap }))
+        .map(|(item, it)| with(item, 0, HoldOp::Unbook { until: it.at + it.reset_after, padding: it.padding }))
         .collect();
     let is_booked = decisions.is_allowed() && decisions.results()[0].retry_after > 0 && !unbook.is_empty();
     (decisions, is_booked.then_some(unbook))
@@ -39,8 +40,8 @@ fn assert_within_bound(limit: &Limit, mut released: Vec<(u64, u64)>) {
         let mut cost = 0;
         for (end, own) in &released[first..] {
             cost += own;
-            let drained = u128::from(end - start) * u128::from(limit.rate().thousandths)
-                / u128::from(1_000 * limit.rate().period);
+            let drained = u128::from(end - start) * u128::from(limit.0.rate.thousandths)
+                / u128::from(1_000 * limit.0.rate.period);
             assert!(cost <= limit.capacity() + drained as u64, "{cost} from {start} to {end} under {limit}");
         }
     }

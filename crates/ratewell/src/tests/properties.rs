@@ -8,9 +8,9 @@ use proptest::sample::select;
 use super::any_limit::{kin, kin_of_any_kind, kin_with_no_lockout};
 use super::for_all::{Amount, amount, for_all};
 use super::*;
-use crate::algorithm::{REFUND_REACH, Report};
+use crate::algorithm::{MAX_REWRITES, Report};
 use crate::clock::DAY;
-use crate::item::{Mode, Offends, Terms};
+use crate::item::{Mode, Offends, Params};
 use crate::limit::{MAX_COUNT, Rate};
 use crate::{Item, Operation};
 
@@ -23,7 +23,7 @@ struct Ask {
     /// How many moments back the refunded charge was.
     charged: Option<usize>,
     /// Mostly far shorter than a real request's, so that short logs have entries beyond it.
-    reach: u32,
+    max_rewrites: u32,
     waits: bool,
 }
 
@@ -39,15 +39,23 @@ fn moment() -> impl Strategy<Value = Moment> {
     use Operation::*;
     let cost = prop_oneof![20 => amount(), 1 => (0..=MAX_COUNT).prop_map(Amount::Exactly)];
     let mode = select(&[Mode::Enforced, Mode::Enforced, Mode::Enforced, Mode::AnyOf, Mode::Shadow][..]);
-    let reach = select(&[0, 1, 2, REFUND_REACH][..]);
-    let ask = (0..4usize, 0..2usize, cost, mode, proptest::option::of(0..6usize), reach, proptest::bool::weighted(0.1))
-        .prop_map(|(limit, key, cost, mode, charged, reach, waits)| Ask {
+    let max_rewrites = select(&[0, 1, 2, MAX_REWRITES][..]);
+    let ask = (
+        0..4usize,
+        0..2usize,
+        cost,
+        mode,
+        proptest::option::of(0..6usize),
+        max_rewrites,
+        proptest::bool::weighted(0.1),
+    )
+        .prop_map(|(limit, key, cost, mode, charged, max_rewrites, waits)| Ask {
             limit,
             key,
             cost,
             mode,
             charged,
-            reach,
+            max_rewrites,
             waits,
         })
         .boxed();
@@ -64,7 +72,7 @@ fn moment() -> impl Strategy<Value = Moment> {
 fn stores_agree(batched: bool) {
     for_all(400, (vec(kin_of_any_kind(), 1..3), vec(moment(), 1..20)), async |[memory, redis], (families, moments)| {
         let limits: Vec<Limit> = families.concat();
-        let (mut times, period) = (vec![0], limits[0].rate().period);
+        let (mut times, period) = (vec![0], limits[0].0.rate.period);
         for moment in moments {
             let (last, gap) = (times[times.len() - 1], moment.gap.of(period));
             times.push(if moment.backwards { u64::saturating_sub(last, gap) } else { last + gap });
@@ -75,7 +83,13 @@ fn stores_agree(batched: bool) {
                 let cost = ask.cost.of(limit.capacity()).min(MAX_COUNT);
                 let offends = if ask.waits { Offends::Never } else { Offends::OnCheck };
                 Item {
-                    terms: Terms { mode: ask.mode, charged_at, reach: ask.reach, offends, ..Terms::of_cost(cost) },
+                    params: Params {
+                        mode: ask.mode,
+                        charged_at,
+                        max_rewrites: ask.max_rewrites,
+                        offends,
+                        ..Params::of_cost(cost)
+                    },
                     ..limit.on(["a", "b"][ask.key])
                 }
             };
@@ -108,7 +122,7 @@ fn the_stores_agree_in_batches() {
 fn no_span_admits_more_than_its_bound() {
     for_all(200, (kin(), vec((amount(), amount()), 1..60)), async |rigs, (limits, steps)| {
         let limit = &limits[0];
-        let (Rate { thousandths, period, .. }, capacity) = (limit.rate(), limit.capacity());
+        let (Rate { thousandths, period, .. }, capacity) = (limit.0.rate, limit.capacity());
         let bound_in_thousandths = match limit.algorithm() {
             Algorithm::TokenBucket | Algorithm::LeakyBucket => capacity * 1_000 + thousandths,
             Algorithm::FixedWindow | Algorithm::SlidingCounter => 2 * thousandths,
@@ -151,7 +165,7 @@ fn waits_are_exact_to_the_microsecond() {
                         .unwrap()
                         .summary()
                 };
-                now += gap.of(limit.rate().period) / 4;
+                now += gap.of(limit.0.rate.period) / 4;
                 let decision = ask(Operation::Check, now).await;
                 if decision.retry_after().is_none() {
                     assert!(cost > limit.capacity() || grouped);
@@ -184,9 +198,9 @@ fn a_refund_out_of_reach_frees_its_units_at_once_and_never_frees_more() {
             // Two keys get the same charges and refunds. Only one of them has any reach.
             let both = async |operation, cost, charged_at| {
                 let mut remaining = Vec::new();
-                for (key, reach) in [("exact", REFUND_REACH), ("deep", 0)] {
+                for (key, max_rewrites) in [("exact", MAX_REWRITES), ("deep", 0)] {
                     let item = limit.on(key).cost(cost);
-                    let item = Item { terms: Terms { charged_at, reach, ..item.terms }, ..item };
+                    let item = Item { params: Params { charged_at, max_rewrites, ..item.params }, ..item };
                     remaining.push(rig.store.apply(operation, [item]).await.unwrap().summary().remaining());
                 }
                 assert!(remaining[1] <= remaining[0], "{remaining:?}");
@@ -223,7 +237,7 @@ fn usage_restored_from_a_decision_is_never_below_the_real_one() {
             let limit = &limits[0];
             let (mut now, mut last) = (0, None);
             for (gap, cost) in steps {
-                now += gap.of(limit.rate().period);
+                now += gap.of(limit.0.rate.period);
                 rig.go_to(now);
                 let cost = cost.of(limit.capacity()).min(MAX_COUNT);
                 last = Some(Report { decision: rig.store.check_n(limit, "k", cost).await.unwrap(), cost });
@@ -232,7 +246,7 @@ fn usage_restored_from_a_decision_is_never_below_the_real_one() {
             assert_eq!(limit.0.meter.estimate(&report, 0, 0).remaining(), report.decision.remaining());
             let mut elapsed = 0;
             for wait in waits {
-                elapsed += wait.of(limit.rate().period);
+                elapsed += wait.of(limit.0.rate.period);
                 rig.go_to(now + elapsed);
                 let real = rig.store.peek(limit, "k", 0).await.unwrap().remaining();
                 let estimate = limit.0.meter.estimate(&report, elapsed, 0).remaining();

@@ -9,9 +9,8 @@ use super::any_limit::{concurrent_kin, kin_of_any_kind};
 use super::for_all::{Amount, amount, for_all};
 use super::*;
 use crate::clock::DAY;
-use crate::item::{Mode, Terms};
+use crate::item::{Mode, Params};
 use crate::limit::MAX_COUNT;
-use crate::store::reservation::Ticket;
 use crate::{Decisions, Item, Operation};
 
 #[derive(Debug, Clone, Copy)]
@@ -89,7 +88,7 @@ impl<'a> Run<'a> {
         let item = |ask: &Ask| {
             let limit = ask.limit.get(self.limits);
             let item = limit.on(["a", "b"][ask.key]).cost(ask.cost.of(limit.capacity()).min(MAX_COUNT));
-            Item { terms: Terms { mode: ask.mode, ..item.terms }, ..item }
+            Item { params: Params { mode: ask.mode, ..item.params }, ..item }
         };
         asks.iter().map(item).collect()
     }
@@ -98,9 +97,9 @@ impl<'a> Run<'a> {
         Duration::from_micros(amount.of(self.period).clamp(100_000, DAY))
     }
 
-    fn ticket(&self, which: &Index) -> (Ticket, &[u64]) {
+    fn ticket(&self, which: &Index) -> (crate::Reservation, &[u64]) {
         let (token, estimates) = which.get(&self.reserved);
-        (Ticket::from_token(&self.rig.store, token).unwrap(), estimates)
+        (self.rig.store.reservation(token).unwrap(), estimates)
     }
 
     async fn make(&self, request: &Request) -> (Outcome, Left<'a>) {
@@ -112,7 +111,7 @@ impl<'a> Run<'a> {
             Request::Reserve(asks, ttl) => {
                 let items = self.items(asks);
                 let (decisions, reservation) = store.reserve(items.clone(), self.length(*ttl)).await.unwrap();
-                let estimates = items.iter().map(|item| item.terms.cost).collect();
+                let estimates = items.iter().map(|item| item.params.cost).collect();
                 return (
                     Outcome::Decided(decisions),
                     reservation.map_or(Left::Nothing, |it| Left::Reserved(it.into_token(), estimates)),
@@ -123,10 +122,10 @@ impl<'a> Run<'a> {
                 let (ticket, estimates) = self.ticket(which);
                 let costs =
                     estimates.iter().zip(shares).map(|(estimate, share)| Some((*share)?.of(*estimate).min(MAX_COUNT)));
-                Outcome::Settled(ticket.settle(store, &costs.collect::<Vec<_>>()).await.unwrap())
+                Outcome::Settled(ticket.settle_each(&costs.collect::<Vec<_>>()).await.unwrap())
             }
             Request::Renew(which, ttl) => {
-                Outcome::Renewed(self.ticket(which).0.renew(store, self.length(*ttl)).await.unwrap())
+                Outcome::Renewed(self.ticket(which).0.renew(self.length(*ttl)).await.unwrap())
             }
             Request::Pause(asks, length) => {
                 Outcome::Decided(store.pause(self.items(asks), self.length(*length)).await.unwrap())
@@ -146,7 +145,7 @@ impl<'a> Run<'a> {
             let is_new =
                 !buckets.iter().any(|other| other.limit.shares_usage_with(item.limit) && other.key == item.key);
             if is_new && item.limit.algorithm() == Algorithm::LeakyBucket && item.limit.lockout_steps().is_empty() {
-                buckets.push(Item { terms: Terms { mode: Mode::Enforced, ..item.terms }, ..item });
+                buckets.push(Item { params: Params { mode: Mode::Enforced, ..item.params }, ..item });
             }
         }
         buckets
@@ -195,7 +194,7 @@ pub(super) fn limits_and_moments() -> impl Strategy<Value = (Vec<Limit>, Vec<Mom
 
 fn stores_agree(batched: bool) {
     for_all(300, limits_and_moments(), async |rigs, (limits, moments)| {
-        let period = limits[0].rate().period;
+        let period = limits[0].0.rate.period;
         let mut runs = rigs.map(|rig| Run::new(rig, &limits, period));
         let mut now = 0u64;
         for (gap, backwards, requests) in moments {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::{join, join_all};
-use ratewell::{Algorithm, Decision, Item, Limit, Store};
+use ratewell::{Algorithm, Decision, Item, Limit, ManualClock, MemoryStore, Store};
 use testkit::{FaultProxy, Redis};
 
 use crate::limit;
@@ -45,15 +45,16 @@ async fn a_denied_flood_leaves_the_queue_to_others() {
 
 #[tokio::test]
 async fn a_reset_elsewhere_shows_at_once_with_no_queue_and_within_a_second_behind_one() {
-    let (redis, limit) = (Redis::start(), daily(5));
-    let store = Store::redis(&redis.url()).timeout(PATIENT).connect().await.unwrap();
+    let (redis, limit, clock) = (Redis::start(), daily(5), ManualClock::new());
+    let local = MemoryStore::builder().clock(clock.clone()).build().unwrap();
+    let store = Store::redis(&redis.url()).timeout(PATIENT).local_store(local).connect().await.unwrap();
     exhaust(&store, &limit, "a").await;
     redis.run("FLUSHALL");
     assert!(store.check(&limit, "a").await.unwrap().is_allowed());
 
     exhaust(&store, &limit, "a").await;
     redis.run("FLUSHALL");
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    clock.advance(Duration::from_secs(1));
     assert!(check_behind_a_queue(&store, limit.on("a")).await.is_allowed());
     assert_eq!(store.stats().shed_requests(), 0);
 }

@@ -4,15 +4,9 @@ use std::fs;
 
 use ratewell::{Algorithm, Operation, Store};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use testkit::{Cluster, Redis, free_port, repository};
+use testkit::{Cluster, Redis, documented_acl, free_port, repository};
 
 use crate::traffic::{PATIENT, daily};
-
-/// The rules of the `ACL SETUSER` line in the docs.
-pub(crate) fn documented_acl() -> String {
-    let docs = fs::read_to_string(repository().join("docs/operations.md")).unwrap();
-    docs.lines().find(|line| line.starts_with("ACL SETUSER ratewell")).unwrap().into()
-}
 
 async fn runs_everything(url: &str) {
     let store = Store::redis(url).timeout(PATIENT).connect().await.unwrap();

@@ -18,7 +18,6 @@ mod memory;
 mod outages;
 #[cfg(feature = "redis")]
 mod prefetch;
-mod public_api;
 #[cfg(feature = "redis")]
 mod redis;
 #[cfg(feature = "redis")]

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::join;
 use ratewell::{FailurePolicy, Limit, Reservation, Store};
 use testkit::{FaultProxy, Redis};
 
@@ -118,7 +117,7 @@ async fn a_caller_that_leaves_before_the_answer_leaves_no_slot_and_no_charge() {
 async fn one_that_is_kept_alive_outlasts_its_ttl() {
     let (redis, ttl) = (Redis::start(), Duration::from_secs(2));
     for store in [Store::memory(), connect(&redis.url()).await] {
-        let (mut kept, left) = (reserve(&store, 1, ttl).await, reserve(&store, 1, ttl).await);
+        let (kept, left) = (reserve(&store, 1, ttl).await, reserve(&store, 1, ttl).await);
         kept.keep_alive(ttl).unwrap();
         tokio::time::sleep(ttl + ttl / 4).await;
         assert_eq!((kept.renew(ttl).await.unwrap(), left.renew(ttl).await.unwrap()), (true, false));
@@ -126,27 +125,29 @@ async fn one_that_is_kept_alive_outlasts_its_ttl() {
 }
 
 #[tokio::test]
-async fn under_the_first_releases_acl_only_concurrent_limits_fail() {
+async fn the_least_acl_serves_reservations_and_a_narrower_one_is_refused_by_name() {
     let redis = Redis::start();
-    let commands =
-        "+eval +evalsha +time +mget +psetex +setrange +del +pexpire +lrange +lindex +llen +lset +ltrim +rpush";
-    redis.run(&format!("ACL SETUSER old on >secret ~rw:* {commands}"));
-    let store = Store::redis(&format!("redis://old:secret@127.0.0.1:{}", redis.port));
-    let store = store.timeout(PATIENT).on_failure(FailurePolicy::Allow).connect().await.unwrap();
-    let (tokens, jobs) = (daily(1_000), jobs());
-
-    // The two leave in one script call.
-    let refused = store.reserve([tokens.on("k").cost(500), jobs.on("k")], HOUR);
-    let (refused, beside) = join(refused, store.reserve([tokens.on("k").cost(7)], HOUR)).await;
-    let error = refused.unwrap_err();
-    assert!(error.is_auth() && error.to_string().contains("+zcard +zcount"), "{error}");
-    let settled = beside.unwrap().1.unwrap().settle(3).await.unwrap().decisions().summary();
-    assert_eq!((settled.used(), settled.is_degraded(), store.health().is_ok()), (3, false, true));
-    assert!(!store.pause([tokens.on("k")], HOUR).await.unwrap().summary().is_degraded());
-
-    redis.run(&crate::logins::documented_acl().replace("ratewell on >PASSWORD", "old"));
+    redis.run(&testkit::documented_acl());
+    let url = redis.url().replace("://", "://ratewell:PASSWORD@");
+    let store = connect(&url).await;
     let reservation = reserve(&store, 1, HOUR).await;
     assert!(reservation.renew(HOUR).await.unwrap() && reservation.finish().await.unwrap().has_changed());
+    assert!(!store.pause([daily(1_000).on("k")], HOUR).await.unwrap().summary().is_degraded());
+
+    redis.run("ACL SETUSER ratewell -zcard -zcount");
+    let error = Store::connect(&url).await.unwrap_err();
+    assert!(error.is_auth() && error.to_string().contains("may not run zcard, zcount"), "{error}");
+}
+
+#[tokio::test]
+async fn a_settlement_with_the_wrong_number_of_costs_settles_nothing_and_can_be_tried_again() {
+    let (store, tokens) = (Store::memory(), daily(10_000));
+    let reservation = store.reserve([tokens.on("k").cost(4_000), jobs().on("k")], HOUR).await.unwrap().1.unwrap();
+    assert!(reservation.settle(700).await.unwrap_err().is_invalid());
+    assert_eq!(store.peek(&jobs(), "k", 1).await.unwrap().used(), 1);
+    assert!(reservation.settle_each(&[Some(700), None]).await.unwrap().has_changed());
+    drop(reservation);
+    assert_eq!(store.peek(&tokens, "k", 1).await.unwrap().used(), 700);
 }
 
 #[tokio::test]

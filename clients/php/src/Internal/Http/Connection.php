@@ -126,9 +126,7 @@ final class Connection
     private function tlsFault(): string
     {
         $fault = strtr(str_replace('stream_socket_client(): ', '', (string) $this->warning), "\n", ' ');
-        return str_contains($fault, 'certificate verify failed')
-            ? 'its certificate is not trusted, or has expired; for an authority of your own, pass caFile'
-            : $fault;
+        return "$fault; if its certificate is not trusted because the authority is your own, pass caFile";
     }
 
     /** @param resource $socket */

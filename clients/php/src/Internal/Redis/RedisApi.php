@@ -50,6 +50,9 @@ final class RedisApi extends Api
 
     protected function tryCall(string $operation, Check|array $checks, array $times): Decision
     {
+        if ($operation === 'admit' && $checks instanceof Check) {
+            [$operation, $times] = $this->limit($checks)->isConcurrent ? ['reserve', $times] : ['check', []];
+        }
         if ($operation === 'check' && $times === [] && $checks instanceof Check) {
             $limit = $this->limit($checks);
             if ($limit->lockout === [] && $limit->calendar === null) {

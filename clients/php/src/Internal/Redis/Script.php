@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '0ee7e0dd6059be62cae7fab1e541e49b6e565159';
+    private const SHA = '88ab2c6f5258235085296a3b50a303eb36244e22';
 
     public function __construct(private readonly Connector $redis, private readonly KeyNames $names)
     {
@@ -34,7 +34,7 @@ final class Script
             return $this->send($operation, $items, $times, null);
         } catch (ErrorReply $error) {
             $time = [];
-            if (preg_match("/edges must span Redis's time, which is (\d+)/", $error->getMessage(), $time) !== 1) {
+            if (preg_match('/\bWRONG_TIME (\d+):/', $error->getMessage(), $time) !== 1) {
                 throw self::explain($error->getMessage(), count($items));
             }
         }
@@ -133,7 +133,8 @@ final class Script
             $place = $parts[1] !== '' && $itemCount > 1 ? 'checks[' . ((int) $parts[1] - 1) . ']: ' : '';
             return new MisuseException($place . $parts[2]);
         }
-        $hint = str_contains($message, "near '#'") ? '; Ratewell needs Redis 7 or later' : '';
+        // Lua quotes the token that it cannot read, and an older Redis cannot read the script's first line.
+        $hint = str_contains($message, "'#'") ? '; Ratewell needs Redis 7 or later' : '';
         return new UnavailableException("Redis answered: $message$hint");
     }
 }

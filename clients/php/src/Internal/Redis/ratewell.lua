@@ -1,29 +1,40 @@
 #!lua
--- Ratewell's portable script. spec/README.md says how to call it. `scripts/assemble-script` puts it together from
--- spec/src and the algorithms that the Rust library runs, so make changes there.
+-- Ratewell's portable script, which any language can call. spec/README.md describes its calls.
+--   KEYS      For each item in turn: its usage, and then its offences, pause and hold if it needs them.
+--   ARGV[1]   The operation, with its options.
+--   ARGV[2..] One item each: an algorithm, a rate, and options.
+-- scripts/assemble-script puts it together from crates/ratewell/lua, so make changes there.
 -- The first line makes Redis refuse it before it starts on a replica or when out of memory.
 
----- crates/ratewell/src/store/redis/script/prelude.lua
--- What the algorithms need, under either driver: driver.lua for Rust, or that of the portable script in spec/.
+---- prelude.lua
+-- What the algorithms need under either driver: the batch driver that Rust calls, or the portable script's.
+-- Times are microseconds, and Lua's numbers are exact only below 2^53.
 local call, pack, unpack_struct, format = redis.call, struct.pack, struct.unpack, string.format
 
+-- The operations, the kinds of algorithm and the modes of an item have the same numbers in Rust.
 local LOOK, CHECK, PEEK, RECORD, REFUND, RESET = 0, 1, 2, 3, 4, 5
+local CLOSED, BUCKET, FIXED_WINDOW, SLIDING_COUNTER, CHARGE_LOG = 0, 1, 2, 3, 4
+local CALENDAR, OFFENCES, LOCKOUT, PAUSE, SLOTS = 5, 6, 7, 8, 9
+local ENFORCED, ANY_OF, SHADOW = 0, 1, 2
 local MAX_USED, MAX_TIME, MAX_LENGTH = 1e15, 5e15, 4e13
-local STATE = '>I7I7I7I7'
--- A key's state is a packed string, or one of these two: no usage, or a charge log that has written itself.
-local EMPTY, WRITTEN = '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0', true
 
--- Each algorithm adds itself, under its KIND in Rust. From a limit, an operation and a cost it makes a shape: a function
--- of a key's state, how many times to apply it, and the key's number.
+-- Most states are four numbers, packed into a string.
+local STATE, STATE_BYTES = '>I7I7I7I7', 28
+-- EMPTY is the state of a key with no usage. WRITTEN stands for a list or a sorted set, which has written itself.
+local EMPTY, WRITTEN = '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0', true
+-- Those are too large to send back whole, so each step on one adds five figures to `readings`.
+local READING = '>I7I7I7I7I7'
+
+-- Each algorithm adds a function here, under its kind. That takes an operation, a cost and a limit, and gives a
+-- prepared step: a function of a key's state, of how many times to apply it, and of the key's number.
 local ALGORITHMS = {}
--- Each key's state, by its number. The driver fills it in.
+-- The driver fills in each key's state, by its number.
 local states
--- The commands that a shape needs and the ACL lacks.
-local forbidden
 
 local now, spare_life
 
--- Only tests give a time, in place of 0. Their keys must outlive a clock that stands still.
+-- With 0 it reads Redis's clock. Only tests give a time, and their keys then get an hour more to live, since Redis
+-- expires them by its own clock.
 local function read_clock(given)
   if given > 0 then
     now, spare_life = given, 3600000
@@ -51,7 +62,7 @@ local function write(name, state, expires)
   end
 end
 
--- How far to move back a state that is stamped later than now.
+-- After the clock was set back, a state can be stamped later than now. This gives how far to move it back.
 local function clock_step(stamp, grain)
   local lag = stamp - now
   return lag < 1000000 and 0 or lag - lag % grain
@@ -81,39 +92,40 @@ local function mul_div(a, b, c)
   return quotient, rest
 end
 
--- Twin of Meter::apply, for the algorithms whose state is four numbers, the first of them its stamp.
---   expiry(state...) gives the time at which the state is clear, or 0 if it is unreadable.
---   apply(t, times, state...) gets no state for a fresh key. It gives how many of `times` equal requests it admitted
+-- Prepares a step for an algorithm whose state is four numbers, the first of which is its time stamp. It mirrors
+-- Meter::apply in Rust.
+--   `expiry(state...)` gives the time at which the state is clear, or 0 if it is unreadable.
+--   `apply(t, times, state...)` gets no state for a fresh key. It gives how many of `times` equal requests it admitted
 --   and, if the state changed, its expiry (0 for clear) and its numbers.
--- The shape takes a packed state. It gives the number admitted, the new state if there is a change, the expiry, whether
+-- The step takes a packed state. It gives the number admitted, the new state if there is a change, the expiry, whether
 -- the old state had that expiry too, and the time that the key is at.
 local function packed(op, grain, expiry, apply)
   local only_looks = op == LOOK or op == RESET
   return function(state, times)
-    local t, changed, expires, stamp, a, b, c = now
+    local t, changed, expires, stamp, second, third, fourth = now
     if state ~= EMPTY then
-      stamp, a, b, c = unpack_struct(STATE, state)
-      expires = expiry(stamp, a, b, c)
+      stamp, second, third, fourth = unpack_struct(STATE, state)
+      expires = expiry(stamp, second, third, fourth)
       if expires <= now or stamp > MAX_TIME or op == RESET then
         changed, stamp = EMPTY, nil
       elseif stamp > now then
         local back = clock_step(stamp, grain)
         t, expires = stamp - back, expires - back
-        if back > 0 then changed, stamp = pack(STATE, t, a, b, c), t end
+        if back > 0 then changed, stamp = pack(STATE, t, second, third, fourth), t end
       end
     end
     if only_looks then return 1, changed, expires, false, t end
     local admitted, new_expires
-    admitted, new_expires, stamp, a, b, c = apply(t, times, stamp, a, b, c)
+    admitted, new_expires, stamp, second, third, fourth = apply(t, times, stamp, second, third, fourth)
     if not new_expires then return admitted, changed, expires, false, t end
     if new_expires > 0 then
-      return admitted, pack(STATE, stamp, a, b, c), new_expires, new_expires == expires and not changed, t
+      return admitted, pack(STATE, stamp, second, third, fourth), new_expires, new_expires == expires and not changed, t
     end
     return admitted, state ~= EMPTY and EMPTY, nil, false, t
   end
 end
 
----- crates/ratewell/src/algorithm/bucket.lua
+---- algorithms/bucket.lua
 -- Twin of bucket.rs. A level is `ticks * drain + rest` drops, which keeps every number below 2^53.
 -- State: anchor, ticks, rest, and the drain of the limit that wrote it.
 
@@ -125,7 +137,7 @@ local function rescaled(ticks, rest, writer, drain, max_ticks)
   return whole + carry, over
 end
 
-ALGORITHMS[1] = function(op, cost_ticks, cost_rest, full_ticks, full_rest, drain, tick, max_ticks)
+ALGORITHMS[BUCKET] = function(op, cost_ticks, cost_rest, full_ticks, full_rest, drain, tick, max_ticks)
   local function expiry(anchor, ticks, rest, writer)
     if rest >= writer or writer > MAX_USED or ticks > max_ticks or ticks + rest == 0 then return 0 end
     return anchor + (rest > 0 and ticks + 1 or ticks) * tick
@@ -161,7 +173,7 @@ ALGORITHMS[1] = function(op, cost_ticks, cost_rest, full_ticks, full_rest, drain
   return packed(op, 1, expiry, apply)
 end
 
----- spec/src/rate.lua
+---- portable/rate.lua
 -- Reads a rate. The bounds are those of limit/builder.rs.
 local MAX_COUNT, DAY = 1e12, 86400e6
 local match = string.match
@@ -187,7 +199,7 @@ local function read_rate(text)
   return thousandths, period, is_in_months
 end
 
----- spec/src/buckets.lua
+---- portable/buckets.lua
 -- What bucket.rs works out for a bucket, and Rust's driver leaves to it.
 
 local function divide_up(a, b)
@@ -255,7 +267,7 @@ local function bucket_figures(bucket, t, expires, units, anchor, ticks, rest, wr
   return units_of(bucket, ticks, rest), empty_at < expires and empty_at or expires, room_at
 end
 
----- spec/src/bucket_check.lua
+---- portable/bucket_check.lua
 -- Redis runs a script's definitions on every call, and those that follow cost more than a whole decision. So the
 -- commonest call, a check of one bucket, ends here. Any other goes on, and so does one with a fault.
 if #ARGV == 2 and #KEYS == 1 then
@@ -272,8 +284,8 @@ if #ARGV == 2 and #KEYS == 1 then
   if capacity and cost > 0 and cost <= capacity and capacity <= MAX_COUNT then
     read_clock(time)
     local state = call('MGET', KEYS[1])[1]
-    if not state or #state ~= 28 then state = EMPTY end
-    local admitted, changed, expires, _, t = ALGORITHMS[1](CHECK, bucket_arguments(bucket, cost))(state, 1)
+    if not state or #state ~= STATE_BYTES then state = EMPTY end
+    local admitted, changed, expires, _, t = ALGORITHMS[BUCKET](CHECK, bucket_arguments(bucket, cost))(state, 1)
     if changed then write(KEYS[1], changed, expires) end
     local used, ends, room_at = bucket_figures(bucket, t, expires, admitted == 0 and cost, unpack_struct(STATE, changed or state))
     local remaining, retry_after = used < capacity and capacity - used or 0, room_at and room_at - now or 0
@@ -281,9 +293,9 @@ if #ARGV == 2 and #KEYS == 1 then
   end
 end
 
----- crates/ratewell/src/algorithm/fixed_window.lua
+---- algorithms/fixed_window.lua
 -- Twin of fixed_window.rs. State: the window's start, and the units used.
-ALGORITHMS[2] = function(op, cost, charged_at, count, period, grain)
+ALGORITHMS[FIXED_WINDOW] = function(op, cost, charged_at, count, period, grain)
   local function expiry(start, used)
     if used == 0 or used > MAX_USED then return 0 end
     return start + period
@@ -307,9 +319,9 @@ ALGORITHMS[2] = function(op, cost, charged_at, count, period, grain)
   return packed(op, grain, expiry, apply)
 end
 
----- crates/ratewell/src/algorithm/sliding_counter.lua
+---- algorithms/sliding_counter.lua
 -- Twin of sliding_counter.rs. State: the time of the last write, and the counts of the window before it and of its own.
-ALGORITHMS[3] = function(op, cost, charged_at, count, period)
+ALGORITHMS[SLIDING_COUNTER] = function(op, cost, charged_at, count, period)
   local function expiry(written_at, previous, current)
     if previous > MAX_USED or current > MAX_USED or previous + current == 0 then return 0 end
     local gone_at, used = written_at - written_at % period + period, previous
@@ -348,11 +360,11 @@ ALGORITHMS[3] = function(op, cost, charged_at, count, period)
   return packed(op, period, expiry, apply)
 end
 
----- crates/ratewell/src/algorithm/charge_log.lua
+---- algorithms/charge_log.lua
 -- Twin of charge_log.rs. A charge log is too big to send whole, so this works on the key itself and reports a reading.
 -- The key is a list. Element 0 is (offset, base); each later one is (time + offset, running total). A clock step
 -- changes only the offset. Totals wrap at 2^52.
-ALGORITHMS[4] = function(op, cost, charged_at, count, span, grain, max_entries, reach)
+ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_entries, max_rewrites)
   local ENTRY, WRAP = '>I7I7', 2 ^ 52
   local key, seen, offset
 
@@ -396,7 +408,8 @@ ALGORITHMS[4] = function(op, cost, charged_at, count, span, grain, max_entries, 
     return used - cost, time
   end
 
-  local function refund_out_of_reach(base, index, held, taken)
+  -- Too many entries follow this one to rewrite their totals, so the refund is taken from the oldest usage instead.
+  local function refund_far_entry(base, index, held, taken)
     local time, total = entry(index)
     if taken == held then time = entry(index + 1) else total = (total - taken) % WRAP end
     call('LSET', key, index, pack(ENTRY, time + offset, total))
@@ -414,8 +427,8 @@ ALGORITHMS[4] = function(op, cost, charged_at, count, span, grain, max_entries, 
     local before_time, before_total = entry(index - 1)
     local held = (total - before_total) % WRAP
     local taken = math.min(cost, held)
-    if entry(index + reach + 1) then
-      refund_out_of_reach(base, index, held, taken)
+    if entry(index + max_rewrites + 1) then
+      refund_far_entry(base, index, held, taken)
       return used - taken, newest
     end
     local tail = call('LRANGE', key, taken == held and index + 1 or index, '-1')
@@ -492,7 +505,7 @@ ALGORITHMS[4] = function(op, cost, charged_at, count, span, grain, max_entries, 
       retry_after = entry(search(first, used + cost - count, base)) + span - now
     end
     if changed and newest then call('PEXPIRE', key, lifetime(newest + span)) end
-    readings[#readings + 1] = pack('>I7I7I7I7I7', admitted, used, retry_after, newest and newest + span - now or 0, t)
+    readings[#readings + 1] = pack(READING, admitted, used, retry_after, newest and newest + span - now or 0, t)
     if not changed then return admitted end
     return admitted, newest and WRITTEN or EMPTY
   end
@@ -504,18 +517,17 @@ ALGORITHMS[4] = function(op, cost, charged_at, count, span, grain, max_entries, 
     -- Only a key of another type, or a list that makes no sense, is replaced. Lua's own errors name the script.
     local fault = type(admitted) == 'table' and admitted.err or tostring(admitted)
     local is_unreadable = fault:find('user_script', 1, true) or fault:find('WRONGTYPE', 1, true)
-      or fault:find('index out of range', 1, true)
     if not is_unreadable then error({ err = fault }) end
     call('DEL', key)
     return apply(times)
   end
 end
 
----- crates/ratewell/src/algorithm/calendar_window.lua
+---- algorithms/calendar_window.lua
 -- Twin of calendar_window.rs. State: the time of the window's first charge, the units used, and the time from that
 -- charge to the window's end. Lua has no time zones, so the caller gives the edges of two windows. If now is in
--- neither, there is no shape.
-ALGORITHMS[5] = function(op, cost, charged_at, count, grain, first_edge, middle_edge, last_edge)
+-- neither, no step can be prepared.
+ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, middle_edge, last_edge)
   if now < first_edge or now >= last_edge then return nil end
 
   local function expiry(first_charge, used, length)
@@ -541,9 +553,9 @@ ALGORITHMS[5] = function(op, cost, charged_at, count, grain, first_edge, middle_
   return packed(op, grain, expiry, apply)
 end
 
----- crates/ratewell/src/algorithm/offences.lua
+---- algorithms/offences.lua
 -- Twin of offences.rs. State: the start and the length of the latest lock-out, and the number of offences.
-ALGORITHMS[6] = function(op, steps)
+ALGORITHMS[OFFENCES] = function(op, steps)
   local MEMORY = 86400e6
 
   local function expiry(start, length, offences)
@@ -563,9 +575,9 @@ ALGORITHMS[6] = function(op, steps)
   return packed(op, 1, expiry, apply)
 end
 
----- crates/ratewell/src/algorithm/pause.lua
+---- algorithms/pause.lua
 -- Twin of pause.rs. State: the start and the length of the pause.
-ALGORITHMS[8] = function(op, new_length)
+ALGORITHMS[PAUSE] = function(op, new_length)
   local function expiry(start, length)
     if length == 0 or length > MAX_LENGTH then return 0 end
     return start + length
@@ -580,30 +592,14 @@ ALGORITHMS[8] = function(op, new_length)
   return packed(op, 1, expiry, apply)
 end
 
----- crates/ratewell/src/algorithm/slots.lua
+---- algorithms/slots.lua
 -- Twin of slots.rs. The key is a sorted set of holds, each scored with its expiry. Like a charge log, this works on
 -- the key itself and reports a reading.
-local may_use_sorted_sets
+local TAKE, RENEW, FREE, FREE_ALL = 1, 2, 3, 4
 
-ALGORITHMS[9] = function(_, change, count, need, ttl, hold)
-  local TAKE, RENEW, FREE, FREE_ALL = 1, 2, 3, 4
+ALGORITHMS[SLOTS] = function(_, change, count, need, ttl, hold)
   -- Expired slots go a few at a time, so that no step holds Redis for long.
   local MOST_TRIMMED = 32
-
-  -- No other limit needs these, so an older ACL lacks them. Nothing has been written yet.
-  if not may_use_sorted_sets then
-    for _, command in ipairs({ 'zcard', 'zcount 0 0', 'zrange 0 0', 'zscore m', 'zadd 0 m', 'zrem m', 'zremrangebyrank 0 0' }) do
-      local name, first, second = command:match('(%S+) ?(%S*) ?(%S*)')
-      local words = { name, KEYS[1], first ~= '' and first or nil, second ~= '' and second or nil }
-      local checked, allowed = pcall(redis.acl_check_cmd, unpack(words))
-      if checked and not allowed then
-        forbidden = forbidden or {}
-        forbidden[#forbidden + 1] = name
-      end
-    end
-    if forbidden then return nil end
-    may_use_sorted_sets = true
-  end
 
   local function expiry_at(key, rank)
     return tonumber(call('ZRANGE', key, rank, rank, 'WITHSCORES')[2])
@@ -612,7 +608,9 @@ ALGORITHMS[9] = function(_, change, count, need, ttl, hold)
   return function(_, _, key_number)
     local key = KEYS[key_number]
     local size = redis.pcall('ZCARD', key)
-    if type(size) == 'table' or (change == FREE_ALL and size > 0) then
+    local is_other_type = type(size) == 'table'
+    if is_other_type and not size.err:find('^WRONGTYPE') then error(size) end
+    if is_other_type or (change == FREE_ALL and size > 0) then
       call('DEL', key)
       size = 0
     end
@@ -645,16 +643,15 @@ ALGORITHMS[9] = function(_, change, count, need, ttl, hold)
     elseif expired > 0 then
       call('ZREMRANGEBYRANK', key, '0', math.min(expired, MOST_TRIMMED) - 1)
     end
-    readings[#readings + 1] = pack('>I7I7I7I7I7', changed and 1 or 0, used, first - now, last - now, now)
+    readings[#readings + 1] = pack(READING, changed and 1 or 0, used, first - now, last - now, now)
     return (fits or need == 0) and 1 or 0, state
   end
 end
 
----- spec/src/figures.lua
+---- portable/figures.lua
 -- Twin of each Meter's `used` and `wait_for`, for the algorithms whose state is four numbers. Rust's driver leaves
 -- these to Rust. Each function takes a state that is not clear, and the time `t` that the key is at. It gives the units
 -- in use, when all are free, and when `units` of them are, if that is asked.
-local BUCKET, FIXED_WINDOW, SLIDING_COUNTER, CHARGE_LOG, CALENDAR, OFFENCES, PAUSE, SLOTS = 1, 2, 3, 4, 5, 6, 8, 9
 
 local function counter_figures(counter, t, _, units, written_at, previous, current)
   local period = counter.period
@@ -673,18 +670,17 @@ local function counter_figures(counter, t, _, units, written_at, previous, curre
   return used, used > 0 and time_of_room(0), units and time_of_room(counter.capacity - units)
 end
 
-local function figures(limit, t, expires, units, stamp, a, b, c)
+local function figures(limit, t, expires, units, stamp, second, third, fourth)
   local kind = limit.kind
-  if kind == BUCKET then return bucket_figures(limit, t, expires, units, stamp, a, b, c) end
-  if kind == SLIDING_COUNTER then return counter_figures(limit, t, expires, units, stamp, a, b) end
+  if kind == BUCKET then return bucket_figures(limit, t, expires, units, stamp, second, third, fourth) end
+  if kind == SLIDING_COUNTER then return counter_figures(limit, t, expires, units, stamp, second, third) end
   -- A window's second number is its count.
-  return a, expires, expires
+  return second, expires, expires
 end
 
----- spec/src/arguments.lua
+---- portable/arguments.lua
 -- Reads the arguments into a request: its operation and options, and a list of items. It changes nothing in Redis,
 -- and raises a message for the first fault. The bounds are those of limit/builder.rs.
-local ENFORCED, ANY_OF, SHADOW = 0, 1, 2
 -- The item that is being read, for messages.
 local item_number
 
@@ -749,7 +745,10 @@ local function read_window(item, options, algorithm, rate)
     if first >= middle or middle >= last or middle - first > MAX_LENGTH or last - middle > MAX_LENGTH then
       refuse('edges must rise, by at most 462 days each')
     end
-    if now < first or now >= last then refuse(format("edges must span Redis's time, which is %d", now)) end
+    if now < first or now >= last then
+      -- A caller finds this error by its code, and sends edges for the time that follows the code.
+      refuse(format("WRONG_TIME %d: edges must span Redis's time, which is %d", now, now))
+    end
     item.kind, item.edges, item.window = CALENDAR, { first, middle, last }, now < middle and middle - first or last - middle
   elseif algorithm == 'fixed-window' then
     if options.align and options.align ~= '=clock' then refuse('align must be clock, not %s', options.align:sub(2)) end
@@ -793,7 +792,7 @@ local function read_limit(options, algorithm, rate)
 end
 
 -- What an item may say beside its limit and cost.
-local function read_terms(item, options, request)
+local function read_item_options(item, options, request)
   local name = request.name
   if options.mode then
     item.mode = options.mode == '=any-of' and ANY_OF or options.mode == '=shadow' and SHADOW
@@ -818,8 +817,6 @@ local function read_terms(item, options, request)
       refuse('a concurrent limit counts work in flight; use reserve, and then settle')
     end
     item.cost = 1
-    -- To make a shape asks the ACL, and must come before any write.
-    ALGORITHMS[SLOTS]()
   end
 end
 
@@ -829,7 +826,7 @@ local function read_item(text, request)
   local options = read_options(rest)
   local item = read_limit(options, algorithm, rate)
   item.mode, item.cost = ENFORCED, take_number(options, 'cost', 0, MAX_COUNT) or 1
-  read_terms(item, options, request)
+  read_item_options(item, options, request)
   refuse_unused(options)
   return item
 end
@@ -885,16 +882,18 @@ local function read_request()
   return request
 end
 
----- spec/src/steps.lua
+---- portable/steps.lua
 -- One operation on one item, and its decision. Twin of Meter::apply, Slots::decision and lockout.rs.
 local NEVER = 1 / 0
+-- The most entries of charge logs that one request's refunds may rewrite.
+local MAX_REWRITES = 1024
 -- The new expiry of each key that has changed; or true, if the one that it has in Redis still holds.
 local changes = {}
 
 local function read_states()
   states = call('MGET', unpack(KEYS))
   for key = 1, #states do
-    if not states[key] or #states[key] ~= 28 then states[key] = EMPTY end
+    if not states[key] or #states[key] ~= STATE_BYTES then states[key] = EMPTY end
   end
 end
 
@@ -909,9 +908,9 @@ local function write_states()
   end
 end
 
--- Says whether the shape admits one request, and gives the state's expiry and the time that the key is at.
-local function step(shape, key)
-  local admitted, state, expires, same_expiry, t = shape(states[key], 1, key)
+-- Says whether the prepared step admits one request, and gives the state's expiry and the time that the key is at.
+local function step(prepared, key)
+  local admitted, state, expires, same_expiry, t = prepared(states[key], 1, key)
   if state then states[key], changes[key] = state, same_expiry and (changes[key] or true) or expires or 0 end
   return admitted > 0, expires, t
 end
@@ -922,7 +921,7 @@ local function arguments_of(item, cost)
   if kind == BUCKET then
     return bucket_arguments(item, cost)
   elseif kind == CHARGE_LOG then
-    return cost, charged_at, item.capacity, item.span, item.grain, item.max_entries, item.reach or 1024
+    return cost, charged_at, item.capacity, item.span, item.grain, item.max_entries, item.max_rewrites or MAX_REWRITES
   elseif kind == CALENDAR then
     return cost, charged_at, item.capacity, item.period, unpack(item.edges)
   end
@@ -939,11 +938,11 @@ local function decision_of(item, allowed, cost, used, t, ends, room_at)
   }
 end
 
--- `change` is as slots.lua numbers them. With none, it only looks.
+-- `change` is TAKE, RENEW, FREE or FREE_ALL. With none, it only looks.
 local function decide_on_slots(item, op, cost, change, ttl)
   local need = (op == CHECK or op == PEEK) and cost or 0
   local allowed = step(ALGORITHMS[SLOTS](op, change or 0, item.capacity, need, ttl, item.hold), item.key)
-  local changed, used, first_expiry, last_expiry = unpack_struct('>I7I7I7I7', readings[#readings])
+  local changed, used, first_expiry, last_expiry = unpack_struct(READING, readings[#readings])
   -- Work can end at any moment, so a denial's wait is only a hint.
   local decision = decision_of(item, allowed, cost, used, now, now + last_expiry, now + math.min(first_expiry, 1e6))
   decision.reason, decision.has_changed = 'concurrent', changed > 0
@@ -953,11 +952,11 @@ end
 local function decide_on_usage(item, op, cost)
   local cannot_deny = op ~= CHECK and op ~= PEEK
   if item.capacity == 0 and op ~= RESET then return decision_of(item, cannot_deny or cost == 0, cost, 0, now) end
-  local shape = ALGORITHMS[item.kind]((cost > 0 or op == RESET) and op or LOOK, arguments_of(item, cost))
-  local admits, expires, t = step(shape, item.key)
+  local prepared = ALGORITHMS[item.kind]((cost > 0 or op == RESET) and op or LOOK, arguments_of(item, cost))
+  local admits, expires, t = step(prepared, item.key)
   local allowed = admits or cannot_deny
   if item.kind == CHARGE_LOG then
-    local _, used, retry_after, reset_after, at = unpack_struct('>I7I7I7I7I7', readings[#readings])
+    local _, used, retry_after, reset_after, at = unpack_struct(READING, readings[#readings])
     return decision_of(item, allowed, cost, used, at, now + reset_after, now + retry_after)
   end
   local state = states[item.key]
@@ -1002,10 +1001,10 @@ end
 -- Most calls are about one rate or quota, and need none of these definitions either.
 local function answer_any(request)
 
----- crates/ratewell/src/store/redis/script/holds.lua
--- Twin of the holds in store/purposes.rs. A hold is a key of its own: the time of the charge, the reservation's expiry
+---- holds.lua
+-- Twin of the holds in store/holds.rs. A hold is a key of its own: the time of the charge, the reservation's expiry
 -- and, for a bucket, its level just after the charge, as the time when only a rest of it is left, and that rest.
--- `step` is the driver's way to apply a shape to a key.
+-- `step` is the driver's way to apply a prepared step to a key.
 local GRACE = 3600e6
 
 local function set_hold(step, key, charged_at, expires, drained_at, rest)
@@ -1033,23 +1032,36 @@ local function undrained(drained_at, rest, tick)
   return (time_left - time_left % tick) / tick, rest
 end
 
--- Says whether there was a hold. The shape of the correction is spelled out, since a refund needs what only the hold
--- knows. `a` to `g` are its algorithm's arguments. For a bucket, `a` and `b` are the cost and `f` is the tick. For the
--- others, `b` is the time of the charge.
-local function settle_hold(step, key, hold_key, kind, op, a, b, c, d, e, f, g)
-  local BUCKET = 1
+-- What has drained from a bucket is back already, so a refund is cut down to what has not. Gives nothing if all has.
+local function prepare_bucket_refund(drained_at, rest, cost_ticks, cost_rest, full_ticks, full_rest, drain, tick, max_ticks)
+  local most_ticks, most_rest = undrained(drained_at, rest, tick)
+  if most_ticks < cost_ticks or (most_ticks == cost_ticks and most_rest < cost_rest) then
+    cost_ticks, cost_rest = most_ticks, most_rest
+  end
+  if cost_ticks + cost_rest == 0 then return nil end
+  return ALGORITHMS[BUCKET](REFUND, cost_ticks, cost_rest, full_ticks, full_rest, drain, tick, max_ticks)
+end
+
+-- A window takes a refund only for a charge of its own. It gets the time of that plus 1, since 0 means no time.
+local function prepare_window_refund(kind, charged_at, cost, _, ...)
+  return ALGORITHMS[kind](REFUND, cost, charged_at + 1, ...)
+end
+
+-- Removes the hold and corrects its charge. Says whether there was a hold. `...` are the algorithm's arguments for the
+-- correction, which is prepared only here because a refund needs what the hold knows.
+local function settle_hold(step, key, hold_key, kind, op, ...)
   local charged_at, expires, drained_at, rest = unpack_struct(STATE, states[hold_key])
   if expires == 0 or now >= expires + GRACE then return false end
   step(drop_hold, hold_key, 1)
-  if op == LOOK then return true end
+  local correction
   if op == REFUND and kind == BUCKET then
-    local most_ticks, most_rest = undrained(drained_at, rest, f)
-    if most_ticks < a or (most_ticks == a and most_rest < b) then a, b = most_ticks, most_rest end
-    if a + b == 0 then return true end
+    correction = prepare_bucket_refund(drained_at, rest, ...)
   elseif op == REFUND then
-    b = charged_at + 1
+    correction = prepare_window_refund(kind, charged_at, ...)
+  elseif op ~= LOOK then
+    correction = ALGORITHMS[kind](op, ...)
   end
-  step(ALGORITHMS[kind](op, a, b, c, d, e, f, g), key, 1)
+  if correction then step(correction, key, 1) end
   return true
 end
 
@@ -1060,40 +1072,41 @@ local function renew_hold(step, hold_key, ttl)
   return now < expires
 end
 
----- crates/ratewell/src/store/redis/script/bookings.lua
--- Twin of the bookings in store/purposes.rs. They are for leaky buckets alone, whose tick is a microsecond.
+---- bookings.lua
+-- Twin of the bookings in store/holds.rs. They are for leaky buckets alone, whose tick is a microsecond.
 local function empty_at(state)
   local anchor, ticks, rest = unpack_struct(STATE, state)
   return anchor + (rest > 0 and ticks + 1 or ticks)
 end
 
--- From a key and its bucket's arguments. `shape` makes a shape for another amount.
+-- Takes a key and its bucket's arguments. The result's `prepare` gives a step for another amount.
 local function bucket_to_book(key, ticks, rest, full_ticks, full_rest, drain, tick, max_ticks)
-  local function shape(op, other_ticks, other_rest)
-    return ALGORITHMS[1](op, other_ticks, other_rest, full_ticks, full_rest, drain, tick, max_ticks)
+  local function prepare(op, other_ticks, other_rest)
+    return ALGORITHMS[BUCKET](op, other_ticks, other_rest, full_ticks, full_rest, drain, tick, max_ticks)
   end
-  return { key = key, ticks = ticks, rest = rest, full_ticks = full_ticks, full_rest = full_rest, shape = shape }
+  return { key = key, ticks = ticks, rest = rest, full_ticks = full_ticks, full_rest = full_rest, prepare = prepare }
 end
 
--- Charges the bucket as of a later turn. Gives the gap that this has filled.
+-- Charges the bucket as of a later turn. If it would have run empty before then, it is padded so that it does not.
+-- Gives that padding.
 local function book_turn(step, bucket, turn)
   if bucket.ticks + bucket.rest == 0 then return 0 end
-  step(bucket.shape(RECORD, bucket.ticks, bucket.rest), bucket.key, 1)
+  step(bucket.prepare(RECORD, bucket.ticks, bucket.rest), bucket.key, 1)
   local anchor, ticks, rest = unpack_struct(STATE, states[bucket.key])
-  local gap = turn + bucket.ticks - anchor - ticks + (bucket.rest > rest and 1 or 0)
-  if gap <= 0 then return 0 end
-  step(bucket.shape(RECORD, gap, 0), bucket.key, 1)
-  return gap
+  local padding = turn + bucket.ticks - anchor - ticks + (bucket.rest > rest and 1 or 0)
+  if padding <= 0 then return 0 end
+  step(bucket.prepare(RECORD, padding, 0), bucket.key, 1)
+  return padding
 end
 
 -- A look must first bring the bucket up to date.
-local function unbook(step, bucket, booked_until, gap)
+local function unbook(step, bucket, booked_until, padding)
   if empty_at(states[bucket.key]) == booked_until then
-    step(bucket.shape(REFUND, bucket.ticks + gap, bucket.rest), bucket.key, 1)
+    step(bucket.prepare(REFUND, bucket.ticks + padding, bucket.rest), bucket.key, 1)
   end
 end
 
----- spec/src/groups.lua
+---- portable/groups.lua
 -- Twin of store/group.rs: what several items need of one key, and how their results become one verdict.
 
 -- Items on one key must fit together. An item makes room for the others of its own mode or a stricter one.
@@ -1106,12 +1119,12 @@ local function need_of(item)
 end
 
 -- Refunds that rewrite a charge log share the entries that one call may rewrite.
-local function share_reach()
+local function share_rewrites()
   local rewriting = 0
   for _, item in ipairs(request) do
     if item.kind == CHARGE_LOG and (item.at or (item.actual or item.cost) < item.cost) then rewriting = rewriting + 1 end
   end
-  for _, item in ipairs(request) do item.reach = math.floor(1024 / math.max(rewriting, 1)) end
+  for _, item in ipairs(request) do item.max_rewrites = math.floor(MAX_REWRITES / math.max(rewriting, 1)) end
 end
 
 -- The any-of item with the shortest wait, if there is any.
@@ -1159,10 +1172,9 @@ local function verdict(detail)
   return as_list(request[1], figures_alone, detail)
 end
 
----- spec/src/operations.lua
--- Every operation, on any number of items. Twin of group::run, store/purposes.rs and a waiter's `ask`.
+---- portable/operations.lua
+-- Every operation, on any number of items. It mirrors store/group.rs, store/holds.rs and store/waiting.rs.
 -- Each leaves a `result` in every item, and some a `detail`.
-local TAKE, RENEW, FREE, FREE_ALL = 1, 2, 3, 4
 local LONGEST_BOOKING = 3600e6
 
 local function look(item)
@@ -1286,7 +1298,7 @@ end
 if request.op == CHECK then
   check()
 else
-  share_reach()
+  share_rewrites()
   for _, item in ipairs(request) do item.result, item.detail = ON_EACH[request.name](item) end
 end
 
@@ -1302,9 +1314,7 @@ return reply
 end
 
 local is_valid, request = pcall(read_request)
-if forbidden then
-  return redis.error_reply("NOPERM concurrent limits need more of Redis's ACL; add +" .. table.concat(forbidden, ' +'))
-elseif not is_valid then
+if not is_valid then
   return redis.error_reply('ERR ratewell: ' .. (item_number and 'item ' .. item_number .. ': ' or '') .. request)
 end
 

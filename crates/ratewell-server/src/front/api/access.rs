@@ -8,7 +8,7 @@ use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use http::{HeaderValue, StatusCode};
 use sha2::{Digest, Sha256};
 
-use crate::front::listener::Request;
+use crate::front::listener::HttpRequest;
 use crate::front::response::Problem;
 
 /// What a token may do. `routes.rs` says which routes each role has.
@@ -77,7 +77,7 @@ pub(crate) enum Access {
 }
 
 impl Access {
-    pub(super) fn admit(&self, request: &Request) -> Result<Role, Problem> {
+    pub(super) fn admit(&self, request: &HttpRequest) -> Result<Role, Problem> {
         let header = |name| request.headers().get(name).map(HeaderValue::as_bytes);
         match self {
             Self::Tokens(tokens) => {

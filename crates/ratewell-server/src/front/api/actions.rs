@@ -1,81 +1,70 @@
 //! The routes that act on usage.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::StatusCode;
-use ratewell::Operation;
-use ratewell::internal::{Length, Parsed, Ticket};
+use ratewell::http::{Answer, Verdict};
+use ratewell::spec::{Length, Parsed};
+use ratewell::{Reason, Reservation};
+use ratewell_rules::engine::Request;
+use ratewell_rules::wire::{DEFAULT_TTL, DecisionBody, RequestBody, Verb};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-use super::answer::{Answer, Renewed, Settled};
-use super::request::{RenewBody, RequestBody, SettleBody};
-use super::resolve::Resolved;
-use super::routes::Action;
+use super::request::{RenewBody, SettleBody};
 use crate::denial_log::Trace;
-use crate::engine::Engine;
 use crate::front::response::{Problem, Response, json};
-
-const DEFAULT_TTL: Duration = Duration::from_secs(60);
+use crate::state::ServerState;
 
 /// Proxies and clients give up on a longer request.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-fn length(field: Option<Parsed<Length>>) -> Option<Duration> {
-    field.map(|Parsed(Length(length))| length)
+/// The usage after a settlement.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Settlement")]
+pub(super) struct Settled<'a> {
+    /// Whether this call settled anything. It is false if all was settled before, or expired over an hour ago.
+    settled: bool,
+    #[serde(flatten)]
+    usage: DecisionBody<'a>,
 }
 
-pub(super) async fn act(engine: &Engine, action: Action, body: &str, trace: &Trace) -> Result<Response, Problem> {
-    let rules = engine.rules.load();
-    let body: RequestBody = crate::json::object(body)?;
-    let resolved = Resolved::new(action, &body, &rules.config, engine)?;
-    let checks = resolved.checks();
-    let wait = length(body.wait);
-    if wait > Some(LONGEST_WAIT) {
+/// What came of a renewal.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Renewal")]
+pub(super) struct Renewed {
+    /// It is false if the reservation has expired or is settled, which nothing undoes.
+    renewed: bool,
+}
+
+pub(super) async fn act(state: &ServerState, verb: Verb, body: &str, trace: &Trace) -> Result<Response, Problem> {
+    let body: RequestBody = ratewell_rules::json::object(body)?;
+    let (action, rules) = (body.action(verb)?, state.engine.rules());
+    if action.wait() > Some(LONGEST_WAIT) {
         return Err("wait must be at most 60s".into());
     }
-    // The rarer ones are boxed, so that the future of a plain check stays small.
-    let (decided, reservation) = match (action, wait) {
-        (Action::Operation(Operation::Check), Some(wait)) => {
-            (Box::pin(engine.wait(&checks, &rules.tallies, wait)).await?, None)
-        }
-        (Action::Operation(operation), _) => {
-            let decided = engine.decide(operation, &checks, &rules.tallies).await?;
-            if operation != Operation::Check {
-                Box::pin(engine.decider.complete(&rules.config, operation, &checks, &decided)).await?;
-            }
-            (decided, None)
-        }
-        (Action::Reserve, _) => {
-            Box::pin(engine.reserve(&checks, &rules.tallies, length(body.ttl).unwrap_or(DEFAULT_TTL), wait)).await?
-        }
-        (Action::Pause, _) => {
-            let length = length(body.r#for).ok_or("for is missing; write the pause's length, such as \"30s\"")?;
-            let decided = Box::pin(engine.decider.pause(&rules.config, &checks, length)).await?;
-            engine.metrics.pauses.inc();
-            (decided, None)
-        }
-    };
-    let mut answer = Answer::new(&checks, &decided.decisions, body.checks.is_some());
-    answer.reservation = reservation;
+    let checks = body.checks(action, &state.engine, &rules, &|name| state.envoy_limit(name));
+    let checks = checks.map_err(|error| Problem::under_rules(error, &rules))?;
+    let Answer { verdict, reservation } = state.run(Request { action, checks: &checks }, trace).await?;
+    let mut answer = DecisionBody::new(&verdict, body.is_list());
+    answer.reservation = reservation.map(Reservation::into_token);
     if !action.admits() {
         return Ok(json(StatusCode::OK, &answer));
     }
-    engine.log_denial(&checks, &decided, trace);
-    let status = if decided.decisions.is_allowed() {
-        StatusCode::OK
-    } else if decided.failed_closed {
-        StatusCode::SERVICE_UNAVAILABLE
-    } else {
-        StatusCode::TOO_MANY_REQUESTS
+    let status = match verdict.summary().reason() {
+        None => StatusCode::OK,
+        Some(Reason::Store) => StatusCode::SERVICE_UNAVAILABLE,
+        Some(_) => StatusCode::TOO_MANY_REQUESTS,
     };
     let mut response = json(status, &answer);
-    decided.write_headers(&checks, rules.config.header_style, response.headers_mut());
+    verdict.write_headers(response.headers_mut());
     Ok(response)
 }
 
-pub(super) async fn settle(engine: &Engine, body: &str) -> Result<Response, Problem> {
-    let SettleBody { reservation, cost, costs } = crate::json::object(body)?;
-    let ticket = Ticket::from_token(engine.store(), &reservation)?;
-    let costs = match (cost, costs, ticket.check_count()) {
+pub(super) async fn settle(state: &ServerState, body: &str) -> Result<Response, Problem> {
+    let SettleBody { reservation, cost, costs } = ratewell_rules::json::object(body)?;
+    let reservation = state.engine.store().reservation(&reservation)?;
+    let costs = match (cost, costs, reservation.check_count()) {
         (None, None, count) => vec![None; count],
         (None, Some(costs), _) => costs.iter().map(|cost| cost.map(|cost| cost.0)).collect(),
         (Some(cost), None, 1) => vec![Some(cost.0)],
@@ -84,12 +73,23 @@ pub(super) async fn settle(engine: &Engine, body: &str) -> Result<Response, Prob
         }
         (Some(_), Some(_), _) => return Err("give cost or costs, not both".into()),
     };
-    Ok(json(StatusCode::OK, &Settled::new(&ticket, &engine.settle(&ticket, &costs).await?)))
+    let (started, metrics) = (Instant::now(), &state.metrics);
+    // The caller retries a 503, and must then learn whether its own call settled.
+    let outcome = reservation.try_settle_each(&costs).await;
+    metrics.latency.observe(started.elapsed().as_secs_f64());
+    match &outcome {
+        Ok(settlement) if settlement.has_changed() => metrics.settlements.inc(),
+        Ok(_) => metrics.unchanged_settlements.inc(),
+        Err(error) => metrics.failed_settlements.inc_by(error.is_unavailable().into()),
+    };
+    let settlement = outcome?;
+    let verdict = Verdict::of_settlement(&reservation, &settlement);
+    Ok(json(StatusCode::OK, &Settled { settled: settlement.has_changed(), usage: DecisionBody::new(&verdict, false) }))
 }
 
-pub(super) async fn renew(engine: &Engine, body: &str) -> Result<Response, Problem> {
-    let RenewBody { reservation, ttl } = crate::json::object(body)?;
-    let ticket = Ticket::from_token(engine.store(), &reservation)?;
-    let renewed = ticket.renew(engine.store(), length(ttl).unwrap_or(DEFAULT_TTL)).await?;
+pub(super) async fn renew(state: &ServerState, body: &str) -> Result<Response, Problem> {
+    let RenewBody { reservation, ttl } = ratewell_rules::json::object(body)?;
+    let ttl = ttl.map_or(DEFAULT_TTL, |Parsed(Length(ttl))| ttl);
+    let renewed = state.engine.store().reservation(&reservation)?.renew(ttl).await?;
     Ok(json(StatusCode::OK, &Renewed { renewed }))
 }

@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use http::StatusCode;
 
-use crate::front::listener::{BodyError, Request};
+use crate::front::listener::{BodyError, HttpRequest};
 use crate::front::response::Problem;
-use crate::text::without_bom;
+use ratewell::text::without_bom;
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
 
@@ -13,7 +13,7 @@ const MAX_BODY_BYTES: usize = 64 * 1024;
 pub(crate) struct Body(Bytes);
 
 impl Body {
-    pub(crate) async fn read(request: Request) -> Result<Self, Problem> {
+    pub(crate) async fn read(request: HttpRequest) -> Result<Self, Problem> {
         request.into_body().read_all(MAX_BODY_BYTES).await.map(Self).map_err(|error| match error {
             BodyError::TooLarge => Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("{error}; the most is 64 KiB")),
             BodyError::TooSlow => Problem::new(StatusCode::REQUEST_TIMEOUT, error.to_string()),

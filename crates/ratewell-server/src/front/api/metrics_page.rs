@@ -5,30 +5,30 @@ use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
-use ratewell::internal::Freshness;
-use ratewell_rules::internal::Outcome;
+use ratewell::shared::Freshness;
+use ratewell_rules::tally::Outcome;
 
-use crate::engine::Engine;
-use crate::tally::OutcomeCounts;
+use crate::state::ServerState;
+use ratewell_rules::tally::OutcomeCounts;
 
 type Labels = Vec<(&'static str, String)>;
 type Labelled = Family<Labels, Counter>;
 
 /// Made afresh for each scrape, so that a rule that a reload removed leaves the page.
-pub(super) fn render(engine: &Engine) -> String {
+pub(super) fn render(state: &ServerState) -> String {
     let mut page = Registry::with_prefix("ratewell");
-    register_decisions(&mut page, engine);
-    register_store(&mut page, engine);
-    register_work(&mut page, engine);
-    let reloads = by_outcome(&[("ok", &engine.metrics.reloads), ("failed", &engine.metrics.failed_reloads)]);
+    register_decisions(&mut page, state);
+    register_store(&mut page, state);
+    register_work(&mut page, state);
+    let reloads = by_outcome(&[("ok", &state.metrics.reloads), ("failed", &state.metrics.failed_reloads)]);
     page.register("reloads", "Reloads of a changed config", reloads);
-    let is_stuck = engine.files.lock().iter().any(|file| matches!(file.last_reload, Some((_, Some(_)))));
+    let is_stuck = state.files.lock().iter().any(|file| matches!(file.last_reload, Some((_, Some(_)))));
     page.register(
         "last_reload_failed",
         "1 while old rules stay in place of a bad file",
         ConstGauge::new(i64::from(is_stuck)),
     );
-    register_overrides(&mut page, engine);
+    register_overrides(&mut page, state);
     let mut text = String::new();
     let _infallible = encode(&mut text, &page);
     text
@@ -42,17 +42,21 @@ fn by_outcome(counters: &[(&str, &Counter)]) -> Labelled {
     family
 }
 
-fn register_overrides(page: &mut Registry, engine: &Engine) {
-    let freshness = engine.overrides().freshness();
+fn register_overrides(page: &mut Registry, state: &ServerState) {
+    let freshness = state.engine.overrides().freshness();
     let age = if let Freshness::Read(age) = freshness { age.as_secs_f64() } else { 0.0 };
-    page.register("overrides", "Run-time overrides and blocks", ConstGauge::new(engine.overrides().count() as i64));
+    page.register(
+        "overrides",
+        "Run-time overrides and blocks",
+        ConstGauge::new(state.engine.overrides().count() as i64),
+    );
     let is_loaded = ConstGauge::new(i64::from(freshness != Freshness::Unread));
     page.register("overrides_loaded", "0 while the server decides without the run-time overrides", is_loaded);
     page.register("overrides_age_seconds", "Time since they were last known to be up to date", ConstGauge::new(age));
 }
 
-fn register_work(page: &mut Registry, engine: &Engine) {
-    let metrics = &engine.metrics;
+fn register_work(page: &mut Registry, state: &ServerState) {
+    let metrics = &state.metrics;
     let settlements = by_outcome(&[
         ("settled", &metrics.settlements),
         ("unchanged", &metrics.unchanged_settlements),
@@ -63,20 +67,20 @@ fn register_work(page: &mut Registry, engine: &Engine) {
     page.register(
         "waiters",
         "Requests that are waiting their turn",
-        ConstGauge::new(engine.store().stats().waiters() as i64),
+        ConstGauge::new(state.engine.store().stats().waiters() as i64),
     );
     page.register("wait_duration_seconds", "Time to the answer, for requests that may wait", metrics.waits.clone());
     page.register("pauses", "Calls to pause", metrics.pauses.clone());
 }
 
-fn register_decisions(page: &mut Registry, engine: &Engine) {
+fn register_decisions(page: &mut Registry, state: &ServerState) {
     let [decisions, plan_decisions, denials, shadow_denials, lockouts] = std::array::from_fn(|_| Labelled::default());
-    for tally in engine.tallies() {
+    for tally in state.tallies() {
         let rule = || ("rule", tally.name.clone());
         add_outcomes(&decisions, vec![rule()], &tally.outcomes);
-        for (plan, outcomes) in tally.by_plan.read().iter() {
-            add_outcomes(&plan_decisions, vec![rule(), ("plan", plan.clone())], outcomes);
-        }
+        tally.for_each_plan(|plan, outcomes| {
+            add_outcomes(&plan_decisions, vec![rule(), ("plan", plan.into())], outcomes);
+        });
         for (reason, count) in tally.denials() {
             denials.get_or_create(&vec![rule(), ("reason", reason.name().into())]).inc_by(count);
         }
@@ -97,14 +101,14 @@ fn add_outcomes(family: &Labelled, labels: Labels, outcomes: &OutcomeCounts) {
     }
 }
 
-fn register_store(page: &mut Registry, engine: &Engine) {
-    let Engine { metrics, memory, .. } = engine;
-    let is_up = engine.store().health().is_ok();
+fn register_store(page: &mut Registry, state: &ServerState) {
+    let ServerState { metrics, memory, .. } = state;
+    let is_up = state.engine.store().health().is_ok();
     page.register("degraded_decisions", "Operations that a failure policy answered", metrics.degraded.clone());
     page.register("decision_duration_seconds", "Time in the store for one operation", metrics.latency.clone());
     page.register("batch_size", "Operations in one Redis script call", metrics.batch_size.clone());
     page.register("store_up", "1 unless Redis or a node of it is down", ConstGauge::new(i64::from(is_up)));
-    let stats = engine.store().stats();
+    let stats = state.engine.store().stats();
     let shed = ConstCounter::new(stats.shed_requests());
     page.register("shed_requests", "Checks denied by a remembered denial while others queued for Redis", shed);
     let timeouts = ConstCounter::new(stats.queue_timeouts());

@@ -2,16 +2,12 @@
 
 mod access;
 mod actions;
-mod answer;
 mod body;
-mod inline;
-mod key;
 mod metrics_page;
 mod openapi;
 mod override_view;
 mod overrides;
 mod request;
-mod resolve;
 mod routes;
 mod status;
 mod usage;
@@ -26,21 +22,20 @@ use hyper_util::server::conn::auto;
 
 pub(crate) use self::access::{Access, Role, Tokens};
 use self::body::Body;
-use self::routes::{Action, Playground, Route};
+use self::routes::{Playground, Route};
 use self::status::{Readiness, Rules};
-use super::listener::{Front, Request, Socket};
-use super::playground::trial::TrialOperation;
+use super::listener::{Front, HttpRequest, Socket};
 use super::playground::{self, compare, trial};
 use super::response::{Problem, Response, json, respond};
 use crate::denial_log::Trace;
-use crate::engine::Engine;
 use crate::fleet::Fleet;
-use ratewell::internal::quoted;
+use crate::state::ServerState;
+use ratewell::text::quoted;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) struct Api {
-    pub(crate) engine: &'static Engine,
+    pub(crate) state: &'static ServerState,
     pub(crate) fleet: &'static Fleet,
     pub(crate) access: Access,
 }
@@ -53,7 +48,7 @@ impl Front for Api {
         protocols.http1().max_buf_size(128 * 1024);
     }
 
-    async fn answer(&self, request: Request, _peer: SocketAddr) -> Response {
+    async fn answer(&self, request: HttpRequest, _peer: SocketAddr) -> Response {
         self.route(request).await.unwrap_or_else(Problem::into_response)
     }
 }
@@ -77,51 +72,47 @@ fn route_for(method: &Method, path: &str) -> Result<Route, Problem> {
 }
 
 impl Api {
-    async fn route(&self, request: Request) -> Result<Response, Problem> {
-        let (engine, path) = (self.engine, request.uri().path());
+    async fn route(&self, request: HttpRequest) -> Result<Response, Problem> {
+        let (state, path) = (self.state, request.uri().path());
         let is_public = Route::at(path).next().is_some_and(Route::is_public);
         let role = if is_public { Role::Read } else { self.access.admit(&request)? };
         let route = route_for(request.method(), path)?;
         role.require(route.roles())?;
         match route {
-            Route::Action(action) => {
-                let trace = engine.trace_of(request.headers());
-                actions::act(engine, action, Body::read(request).await?.text()?, &trace).await
+            Route::Action(verb) => {
+                let trace = state.trace_of(request.headers());
+                actions::act(state, verb, Body::read(request).await?.text()?, &trace).await
             }
             // Boxed, so that the future of a check stays small.
             _ => Box::pin(self.answer_other(route, role, request)).await,
         }
     }
 
-    async fn answer_other(&self, route: Route, role: Role, request: Request) -> Result<Response, Problem> {
-        let (engine, uri) = (self.engine, request.uri().clone());
+    async fn answer_other(&self, route: Route, role: Role, request: HttpRequest) -> Result<Response, Problem> {
+        let (state, uri) = (self.state, request.uri().clone());
         let body = if route.method() == Method::POST { Body::read(request).await? } else { Body::default() };
         match route {
-            Route::Action(action) => actions::act(engine, action, body.text()?, &Trace::default()).await,
-            Route::Settle => actions::settle(engine, body.text()?).await,
-            Route::Renew => actions::renew(engine, body.text()?).await,
-            Route::Usage => usage::answer(engine, body.text()?).await,
-            Route::ListOverrides => overrides::list(engine, uri.query().unwrap_or_default()),
-            Route::SetOverride => overrides::set(engine, role, body.text()?).await,
-            Route::RemoveOverride => overrides::remove(engine, role, &uri.path()["/v1/overrides/".len()..]).await,
+            Route::Action(verb) => actions::act(state, verb, body.text()?, &Trace::default()).await,
+            Route::Settle => actions::settle(state, body.text()?).await,
+            Route::Renew => actions::renew(state, body.text()?).await,
+            Route::Usage => usage::answer(state, body.text()?).await,
+            Route::ListOverrides => overrides::list(state, uri.query().unwrap_or_default()),
+            Route::SetOverride => overrides::set(state, role, body.text()?).await,
+            Route::RemoveOverride => overrides::remove(state, role, &uri.path()["/v1/overrides/".len()..]).await,
             Route::Health => Ok(json(StatusCode::OK, &serde_json::json!({"status": "ok"}))),
-            Route::Readiness => Ok(json(StatusCode::OK, &Readiness::of(engine))),
-            Route::Rules => Ok(json(StatusCode::OK, &Rules::of(engine, self.fleet, role).await)),
-            Route::Metrics => Ok(respond(StatusCode::OK, OPEN_METRICS, metrics_page::render(engine))),
+            Route::Readiness => Ok(json(StatusCode::OK, &Readiness::of(state))),
+            Route::Rules => Ok(json(StatusCode::OK, &Rules::of(state, self.fleet, role).await)),
+            Route::Metrics => Ok(respond(StatusCode::OK, OPEN_METRICS, metrics_page::render(state))),
             Route::OpenApi => Ok(json(StatusCode::OK, &openapi::document())),
-            Route::RulesSchema => Ok(json(StatusCode::OK, &ratewell_rules::internal::schema())),
+            Route::RulesSchema => Ok(json(StatusCode::OK, &ratewell_rules::file::schema())),
             Route::Playground(Playground::File(file)) => {
                 Ok(playground::serve(file, matches!(self.access, Access::Tokens(_))))
             }
             Route::Playground(Playground::Compare) => Ok(json(StatusCode::OK, &compare::compare(body.text()?)?)),
             Route::Playground(Playground::Try) => {
-                let (operation, body) = trial::unwrap(body.text()?)?;
-                let action = match operation {
-                    TrialOperation::Plain(operation) => Action::Operation(operation),
-                    TrialOperation::Reserve => Action::Reserve,
-                };
-                role.require(Route::Action(action).roles())?;
-                let response = actions::act(engine, action, &body, &Trace::default()).await;
+                let (verb, body) = trial::unwrap(body.text()?)?;
+                role.require(Route::Action(verb).roles())?;
+                let response = actions::act(state, verb, &body, &Trace::default()).await;
                 Ok(trial::wrap(response.unwrap_or_else(Problem::into_response)).await)
             }
         }

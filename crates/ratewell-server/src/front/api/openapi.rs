@@ -1,13 +1,14 @@
 //! The OpenAPI document, made from the route table and the types of requests and answers.
 
+use ratewell_rules::wire::{DecisionBody, RequestBody};
 use schemars::generate::SchemaSettings;
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use super::answer::{Answer, Renewed, Settled};
+use super::actions::{Renewed, Settled};
 use super::override_view::OverrideView;
 use super::overrides::{Page, Set};
-use super::request::{OverrideBody, RenewBody, RequestBody, SettleBody, UsageBody};
+use super::request::{OverrideBody, RenewBody, SettleBody, UsageBody};
 use super::routes::{ROUTES, Route};
 use super::status::{Readiness, Rules};
 use super::usage::Usage;
@@ -56,7 +57,7 @@ fn response(description: &str, content_type: &str, schema: Schema) -> Value {
 fn describe(path: &str, route: Route, summary: &str, types: &mut SchemaGenerator) -> Value {
     let problem = types.subschema_for::<Problem>();
     let (content_type, answer) = match route {
-        Route::Action(_) => (JSON, types.subschema_for::<Answer>()),
+        Route::Action(_) => (JSON, types.subschema_for::<DecisionBody>()),
         Route::Settle => (JSON, types.subschema_for::<Settled>()),
         Route::Renew => (JSON, types.subschema_for::<Renewed>()),
         Route::Usage => (JSON, types.subschema_for::<Usage>()),

@@ -1,6 +1,8 @@
 //! An override as JSON.
 
-use ratewell_rules::internal::{Override, RuleSet, why_ignored};
+use ratewell_rules::override_request::why_ignored;
+use ratewell_rules::overrides::Override;
+use ratewell_rules::rule_set::RuleSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 

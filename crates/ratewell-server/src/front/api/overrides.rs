@@ -2,20 +2,23 @@
 
 use http::StatusCode;
 use percent_encoding::percent_decode_str;
-use ratewell::internal::{Freshness, Length, Parsed, printable, unknown};
-use ratewell_rules::internal::{Draft, ListPosition, NamedKey, RuleSet, Terms, draft_override};
+use ratewell::shared::Freshness;
+use ratewell::spec::{Length, Parsed};
+use ratewell::text::{printable, unknown};
+use ratewell_rules::override_request::draft_override;
+use ratewell_rules::overrides::{Draft, ListPosition, Terms};
+use ratewell_rules::rule_set::{NamedKey, RuleSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::access::Role;
-use super::key::KeyField;
 use super::override_view::OverrideView;
 use super::request::OverrideBody;
-use super::resolve::unknown_rule;
 use super::status::overrides_state;
-use crate::engine::Engine;
 use crate::front::response::{Problem, Response, json};
-use crate::json::Object;
+use crate::state::ServerState;
+use ratewell_rules::json::Object;
+use ratewell_rules::wire::KeyField;
 
 const USUAL_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1_000;
@@ -46,7 +49,7 @@ pub(super) struct Set {
     warning: Option<&'static str>,
 }
 
-pub(super) fn list(engine: &Engine, query: &str) -> Result<Response, Problem> {
+pub(super) fn list(state: &ServerState, query: &str) -> Result<Response, Problem> {
     let (mut rule, mut after, mut most) = (None, None, USUAL_PAGE);
     for (name, value) in
         query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")))
@@ -62,7 +65,7 @@ pub(super) fn list(engine: &Engine, query: &str) -> Result<Response, Problem> {
             _ => return Err(unknown("parameter", name, &["rule", "cursor", "limit"]).into()),
         }
     }
-    let overrides = engine.overrides();
+    let overrides = state.engine.overrides();
     if overrides.freshness() == Freshness::Unread {
         return Err(Problem::new(
             StatusCode::SERVICE_UNAVAILABLE,
@@ -71,9 +74,9 @@ pub(super) fn list(engine: &Engine, query: &str) -> Result<Response, Problem> {
     }
     let found = overrides.list(rule.as_deref(), after, most + 1);
     let next = found.get(most).map(|_| format!("{}-{:x}", found[most - 1].written_at, found[most - 1].id));
-    let rules = engine.rules.load();
-    let views = found.iter().take(most).map(|entry| OverrideView::of(entry, &rules.config, overrides.now()));
-    Ok(json(StatusCode::OK, &Page { overrides: views.collect(), next, state: overrides_state(engine) }))
+    let rules = state.engine.rules();
+    let views = found.iter().take(most).map(|entry| OverrideView::of(entry, &rules, overrides.now()));
+    Ok(json(StatusCode::OK, &Page { overrides: views.collect(), next, state: overrides_state(state) }))
 }
 
 fn position_in(cursor: &str) -> Option<ListPosition> {
@@ -81,15 +84,15 @@ fn position_in(cursor: &str) -> Option<ListPosition> {
     Some((time.parse().ok()?, u128::from_str_radix(id, 16).ok()?))
 }
 
-pub(super) async fn set(engine: &Engine, role: Role, body: &str) -> Result<Response, Problem> {
-    let rules = engine.rules.load_full();
-    let mut fields: OverrideBody = crate::json::object(body)?;
+pub(super) async fn set(state: &ServerState, role: Role, body: &str) -> Result<Response, Problem> {
+    let rules = state.engine.rules();
+    let mut fields: OverrideBody = ratewell_rules::json::object(body)?;
     let (list, is_dry_run) = (fields.overrides.take(), fields.dry_run.take() == Some(true));
     let is_list = list.is_some();
     let drafts = match list {
-        None => vec![draft(engine, &rules.config, fields)?],
+        None => vec![draft(state, &rules, fields)?],
         Some(_)
-            if crate::json::entries(body)
+            if ratewell_rules::json::entries(body)
                 .into_iter()
                 .flatten()
                 .any(|(name, _)| name != "overrides" && name != "dry_run") =>
@@ -98,47 +101,47 @@ pub(super) async fn set(engine: &Engine, role: Role, body: &str) -> Result<Respo
         }
         Some(list) => {
             let each = list.into_iter().enumerate().map(|(index, Object(one))| {
-                draft(engine, &rules.config, one).map_err(|problem| problem.within(format_args!("overrides[{index}]")))
+                draft(state, &rules, one).map_err(|problem| problem.within(format_args!("overrides[{index}]")))
             });
             each.collect::<Result<_, _>>()?
         }
     };
-    let replaced = drafts.first().filter(|_| !is_list).and_then(|draft| engine.overrides().replaced_by(draft));
-    let replaced = replaced.map(|entry| OverrideView::of(&entry, &rules.config, engine.overrides().now()));
-    let entries = engine.overrides().set(drafts, is_dry_run).await.map_err(|error| in_doubt(error, role))?;
-    let mut views: Vec<_> =
-        entries.iter().map(|entry| OverrideView::of(entry, &rules.config, entry.written_at)).collect();
+    let replaced = drafts.first().filter(|_| !is_list).and_then(|draft| state.engine.overrides().replaced_by(draft));
+    let replaced = replaced.map(|entry| OverrideView::of(&entry, &rules, state.engine.overrides().now()));
+    let entries = state.engine.overrides().set(drafts, is_dry_run).await.map_err(|error| in_doubt(error, role))?;
+    let mut views: Vec<_> = entries.iter().map(|entry| OverrideView::of(entry, &rules, entry.written_at)).collect();
     if !is_dry_run {
         views.iter().for_each(|view| log("override set", view, role));
     }
-    let is_local = engine.overrides().freshness() == Freshness::Local;
+    let is_local = state.engine.overrides().freshness() == Freshness::Local;
     let warning = is_local.then_some("the store is memory, so this lasts only until the process ends");
     let (one, overrides) = if is_list { (None, Some(views)) } else { (views.pop(), None) };
     Ok(json(StatusCode::OK, &Set { one, overrides, replaced, warning }))
 }
 
-fn draft(engine: &Engine, rules: &RuleSet, body: OverrideBody) -> Result<Draft, Problem> {
+fn draft(state: &ServerState, rules: &RuleSet, body: OverrideBody) -> Result<Draft, Problem> {
     let OverrideBody { rule, key, limit, plan, blocked, timezone, anchor, ttl, note, overrides: None, dry_run: None } =
         body
     else {
         return Err("overrides and dry_run cannot be nested".into());
     };
     let name = rule.ok_or("rule is missing")?;
-    let rule = rules.named(&name).ok_or_else(|| unknown_rule(&name, rules))?;
-    let key = KeyField::named(key.as_ref(), &engine.handles)?;
+    let rule = rules.require(&name).map_err(|error| Problem::under_rules(error, rules))?;
+    let key = KeyField::named(key.as_ref(), &state.engine)?;
     // In memory, the entry's handle reaches the key's usage only through this.
-    if let (NamedKey::Values(values), Freshness::Local) = (&key, engine.overrides().freshness()) {
-        rule.keys_of(values).for_each(|key| engine.handles.remember(&key));
+    if let (NamedKey::Values(values), Freshness::Local) = (&key, state.engine.overrides().freshness()) {
+        rule.keying.key_of(values).iter().for_each(|key| state.engine.handles.remember(key));
     }
     let terms = Terms { blocked: blocked == Some(true), limit, plan, timezone, anchor };
     Ok(draft_override(rule, &key, terms, ttl.map(|Parsed(Length(ttl))| ttl), note.unwrap_or_default())?)
 }
 
-pub(super) async fn remove(engine: &Engine, role: Role, id: &str) -> Result<Response, Problem> {
+pub(super) async fn remove(state: &ServerState, role: Role, id: &str) -> Result<Response, Problem> {
     let missing = || Problem::new(StatusCode::NOT_FOUND, "no override has this id; it may have expired");
     let id = u128::from_str_radix(id, 16).map_err(|_| missing())?;
-    let entry = engine.overrides().remove(id).await.map_err(|error| in_doubt(error, role))?.ok_or_else(missing)?;
-    let view = OverrideView::of(&entry, &engine.rules.load().config, engine.overrides().now());
+    let entry =
+        state.engine.overrides().remove(id).await.map_err(|error| in_doubt(error, role))?.ok_or_else(missing)?;
+    let view = OverrideView::of(&entry, &state.engine.rules(), state.engine.overrides().now());
     log("override removed", &view, role);
     Ok(json(StatusCode::OK, &view))
 }

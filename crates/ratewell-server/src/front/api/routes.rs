@@ -1,14 +1,14 @@
 //! The API's routes. The router and the OpenAPI document both read this table.
 
 use http::Method;
-use ratewell::Operation;
+use ratewell_rules::wire::Verb;
 
 use super::access::Role;
 use crate::front::playground;
 
 #[derive(Clone, Copy)]
 pub(super) enum Route {
-    Action(Action),
+    Action(Verb),
     Settle,
     Renew,
     Usage,
@@ -24,27 +24,6 @@ pub(super) enum Route {
     Playground(Playground),
 }
 
-/// What a request with keys and limits asks for.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Action {
-    Operation(Operation),
-    Reserve,
-    Pause,
-}
-
-impl Action {
-    pub(super) const CHECK: Self = Self::Operation(Operation::Check);
-
-    /// Whether its answer is a 200 or a 429, with the rate-limit headers.
-    pub(super) fn admits(self) -> bool {
-        matches!(self, Self::CHECK | Self::Reserve)
-    }
-}
-
-const fn operation(operation: Operation) -> Route {
-    Route::Action(Action::Operation(operation))
-}
-
 /// The playground's own routes. They change with the page, and so are left out of the documented API.
 #[derive(Clone, Copy)]
 pub(super) enum Playground {
@@ -54,15 +33,16 @@ pub(super) enum Playground {
 }
 
 pub(super) const ROUTES: &[(&str, Route, &str)] = &[
-    ("/v1/check", operation(Operation::Check), "Charge the cost if it fits. A denial charges nothing"),
-    ("/v1/peek", operation(Operation::Peek), "Say whether a check would be allowed, and change nothing"),
-    ("/v1/record", operation(Operation::Record), "Charge even past the limit, for a cost known only afterwards"),
-    ("/v1/refund", operation(Operation::Refund), "Give usage back"),
-    ("/v1/reset", operation(Operation::Reset), "Forget the key"),
-    ("/v1/reserve", Route::Action(Action::Reserve), "Charge an estimate and take slots, until settled"),
+    ("/v1/check", Route::Action(Verb::Check), "Charge the cost if it fits. A denial charges nothing"),
+    ("/v1/peek", Route::Action(Verb::Peek), "Say whether a check would be allowed, and change nothing"),
+    ("/v1/record", Route::Action(Verb::Record), "Charge even past the limit, for a cost known only afterwards"),
+    ("/v1/refund", Route::Action(Verb::Refund), "Give usage back"),
+    ("/v1/reset", Route::Action(Verb::Reset), "Forget the key"),
+    ("/v1/reserve", Route::Action(Verb::Reserve), "Charge an estimate and take slots, until settled"),
+    ("/v1/admit", Route::Action(Verb::Admit), "Reserve if a limit is concurrent, and otherwise check"),
     ("/v1/settle", Route::Settle, "End a reservation at its actual cost. It is safe to repeat"),
     ("/v1/renew", Route::Renew, "Make a reservation last longer"),
-    ("/v1/pause", Route::Action(Action::Pause), "Hold back the key's waiters"),
+    ("/v1/pause", Route::Action(Verb::Pause), "Hold back the key's waiters"),
     ("/v1/usage", Route::Usage, "Say how a key stands under a rule, and where its limits come from"),
     ("/v1/overrides", Route::ListOverrides, "The run-time overrides and blocks, newest first"),
     ("/v1/overrides", Route::SetOverride, "Block a key, or give it other limits or a plan"),
@@ -100,11 +80,9 @@ impl Route {
     /// The roles that have it beside admin. A try in the playground also needs the role of its operation.
     pub(super) fn roles(self) -> &'static [Role] {
         match self {
-            Self::Action(Action::Operation(Operation::Peek)) | Self::Usage => &[Role::App, Role::Read],
+            Self::Action(Verb::Peek) | Self::Usage => &[Role::App, Role::Read],
             Self::Playground(Playground::Try | Playground::Compare) => &[Role::App, Role::Read],
-            Self::Action(Action::Operation(Operation::Check | Operation::Record) | Action::Reserve | Action::Pause) => {
-                &[Role::App]
-            }
+            Self::Action(Verb::Check | Verb::Record | Verb::Admit | Verb::Reserve | Verb::Pause) => &[Role::App],
             Self::Settle | Self::Renew => &[Role::App],
             _ if self.method() == Method::GET => &[Role::Read],
             _ => &[],

@@ -6,20 +6,23 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use ratewell::internal::{Freshness, Mode, calendar_text, lockout_text, prefetch_text};
-use ratewell_rules::internal::{Allowance, Conditions, KeyPart, OnMissing, Rule};
+use ratewell::shared::Freshness;
+use ratewell::{Mode, Period};
+use ratewell_rules::keying::{KeyPart, OnMissing};
+use ratewell_rules::limits::Allowance;
+use ratewell_rules::matching::Conditions;
+use ratewell_rules::rule::Rule;
 
 use super::access::Role;
-use crate::engine::Engine;
 use crate::fleet::{Counts, DeniedKey, Fleet, FleetStatus, Reload, own_most_denied};
-use crate::tally::Tally;
+use crate::state::ServerState;
 
 /// Overrides are read four times a second, so a copy this old has missed many reads.
 const STALE_AFTER: Duration = Duration::from_secs(3);
 
 /// `ok`; `loading` until they are first read, while the server decides without them; `stale` while it obeys an old copy.
-pub(super) fn overrides_state(engine: &Engine) -> &'static str {
-    match engine.overrides().freshness() {
+pub(super) fn overrides_state(state: &ServerState) -> &'static str {
+    match state.engine.overrides().freshness() {
         Freshness::Unread => "loading",
         Freshness::Read(age) if age > STALE_AFTER => "stale",
         _ => "ok",
@@ -40,10 +43,10 @@ pub(super) struct Readiness {
 }
 
 impl Readiness {
-    pub(super) fn of(engine: &Engine) -> Self {
-        let is_up = engine.store().health().is_ok();
-        let has_rules = !engine.rules.load().config.rules.is_empty();
-        let overrides = Some(overrides_state(engine)).filter(|state| has_rules && *state != "ok");
+    pub(super) fn of(state: &ServerState) -> Self {
+        let is_up = state.engine.store().health().is_ok();
+        let has_rules = !state.engine.rules().rules.is_empty();
+        let overrides = Some(overrides_state(state)).filter(|state| has_rules && *state != "ok");
         let status = if is_up && overrides.is_none() { "ok" } else { "degraded" };
         Self { status, store: if is_up { "up" } else { "down" }, overrides }
     }
@@ -153,23 +156,22 @@ struct EnvoyLimit {
 }
 
 impl Rules {
-    pub(super) async fn of(engine: &Engine, fleet: &Fleet, role: Role) -> Self {
+    pub(super) async fn of(state: &ServerState, fleet: &Fleet, role: Role) -> Self {
         let (fleet, fleet_error) = fleet.status().await;
         // With no checks to time out, only this read shows that Redis hangs.
-        let error = engine.store().health().err().or(fleet_error.filter(|error| error.is_timeout()));
-        let loaded = engine.rules.load();
-        let rules = loaded.config.rules.iter().zip(&loaded.tallies);
+        let error = state.engine.store().health().err().or(fleet_error.filter(|error| error.is_timeout()));
+        let loaded = state.engine.rules();
         Self {
-            rules: rules.map(|(rule, tally)| RuleStatus::of(rule, tally, engine)).collect(),
-            envoy: EnvoyLimit::each_of(engine),
-            inline: Counts::of(&engine.inline),
+            rules: loaded.rules.iter().map(|rule| RuleStatus::of(rule, state)).collect(),
+            envoy: EnvoyLimit::each_of(state),
+            inline: Counts::of(&state.engine.inline_source(None).tally),
             store: StoreStatus {
-                name: engine.store().to_string(),
+                name: state.engine.store().to_string(),
                 error: error.map(|error| error.to_string()),
-                keys: engine.memory.key_count(),
+                keys: state.memory.key_count(),
             },
-            reload: Reload::of(engine),
-            overrides: OverridesStatus { count: engine.overrides().count(), state: overrides_state(engine) },
+            reload: Reload::of(state),
+            overrides: OverridesStatus { count: state.engine.overrides().count(), state: overrides_state(state) },
             fleet,
             role,
         }
@@ -177,17 +179,19 @@ impl Rules {
 }
 
 impl EnvoyLimit {
-    fn each_of(engine: &Engine) -> Vec<Self> {
-        let loaded = engine.envoy.load();
-        let by_position: BTreeMap<_, _> = loaded.config.limits.iter().map(|it| (it.source.position, it)).collect();
-        let statuses = loaded.tallies.iter().enumerate().map(|(position, tally)| {
-            let config = by_position.get(&Some(position));
+    fn each_of(state: &ServerState) -> Vec<Self> {
+        let loaded = state.envoy.load();
+        let by_position: BTreeMap<_, _> = loaded.limits.iter().map(|it| (it.source.position, it)).collect();
+        let statuses = loaded.sources().into_iter().map(|source| {
+            let (config, tally) = (by_position.get(&source.position), &source.tally);
             Self {
                 name: tally.name.clone(),
-                limit: config.and_then(|it| it.limit.as_ref()).map(|it| format!("{} {}", it.rate(), it.algorithm())),
+                limit: config
+                    .and_then(|it| it.limit.as_ref())
+                    .and_then(|it| Some(format!("{} {}", it.rate()?, it.algorithm()))),
                 mode: mode_name(config.map_or(Mode::Enforced, |it| it.mode)),
                 counts: Counts::of(tally),
-                most_denied: own_most_denied(engine, tally),
+                most_denied: own_most_denied(state, tally),
             }
         });
         statuses.collect()
@@ -199,7 +203,8 @@ fn mode_name(mode: Mode) -> &'static str {
 }
 
 impl RuleStatus {
-    fn of(rule: &Rule, tally: &Tally, engine: &Engine) -> Self {
+    fn of(rule: &Rule, state: &ServerState) -> Self {
+        let tally = &rule.source.tally;
         let Rule { source, conditions, exceptions, keying, limits, .. } = rule;
         Self {
             name: source.name.clone(),
@@ -213,17 +218,18 @@ impl RuleStatus {
             overrides: limits.overrides.len(),
             cost: rule.cost,
             mode: mode_name(rule.mode),
-            on_store_failure: source.policy.unwrap_or(engine.decider.default_policy).to_string(),
+            on_store_failure: source.policy.unwrap_or(state.engine.default_policy()).to_string(),
             counts: Counts::of(tally),
-            most_denied: own_most_denied(engine, tally),
+            most_denied: own_most_denied(state, tally),
         }
     }
 }
 
 impl LimitStatus {
     fn each_of(allowance: &Allowance) -> Vec<Self> {
+        let text_of = |length| Period::Fixed(length).to_string();
         let statuses = allowance.limits.iter().map(|it| {
-            let (timezone, anchor) = calendar_text(&it.limit).unzip();
+            let (timezone, anchor) = it.limit.timezone_and_anchor().unzip();
             Self {
                 name: it.label.clone(),
                 rate: it.spec.rate.map_or_else(|| it.limit.to_string(), |rate| rate.0.to_string()),
@@ -231,8 +237,8 @@ impl LimitStatus {
                 limit: it.limit.capacity(),
                 timezone,
                 anchor,
-                lockout: lockout_text(&it.limit),
-                prefetch: prefetch_text(&it.limit),
+                lockout: it.limit.lockouts().map(text_of).collect(),
+                prefetch: it.limit.prefetch().map(text_of),
             }
         });
         statuses.collect()

@@ -1,24 +1,29 @@
 //! `/v1/usage`: how a key stands under a rule, and why.
 
 use http::StatusCode;
-use ratewell::Operation;
-use ratewell_rules::internal::{Call, Check, OwnCalendar, Role, require_one_key};
+use ratewell::Action;
+use ratewell_rules::check::{Check, Role};
+use ratewell_rules::engine::Request;
+use ratewell_rules::override_request::require_one_key;
+use ratewell_rules::rule::Call;
+use ratewell_rules::rule_limit::OwnCalendar;
+use ratewell_rules::rule_set::NamedKey;
+use ratewell_rules::wire::{DecisionBody, KeyField};
 use schemars::JsonSchema;
 use serde::Serialize;
 use smallvec::smallvec;
 
-use super::answer::Answer;
 use super::override_view::OverrideView;
 use super::request::UsageBody;
-use super::resolve::{envoy_limit, inline_source, key_with_usage, unknown_rule};
-use crate::engine::Engine;
+use crate::denial_log::Trace;
 use crate::front::response::{Problem, Response, json};
+use crate::state::ServerState;
 
 /// A peek at the rule's cost, with where the limits come from.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Usage<'a> {
     #[serde(flatten)]
-    decision: Answer<'a>,
+    decision: DecisionBody<'a>,
     /// `rule`, `plan`, `override` or `block`.
     source: &'static str,
     /// The plan whose limits these are.
@@ -33,27 +38,24 @@ pub(super) struct Usage<'a> {
     overrides: Vec<OverrideView>,
 }
 
-pub(super) async fn answer(engine: &Engine, body: &str) -> Result<Response, Problem> {
-    let UsageBody { rule: name, key, plan, timezone, anchor } = crate::json::object(body)?;
-    let (rules, overrides) = (&engine.rules.load_full().config, engine.overrides());
-    let (rule, key) = (rules.named(&name), key_with_usage(engine, key.as_ref())?);
-    let call = Call { plan: plan.as_deref(), calendar: OwnCalendar { timezone, anchor }, ..Call::default() };
-    let of_envoy;
-    let checks = match rule {
-        Some(rule) => require_one_key(rule, &key).and_then(|()| rules.checks_for_key(rule, &key, &call, overrides))?,
-        None => {
-            of_envoy = envoy_limit(engine, &name, key).ok_or_else(|| unknown_rule(&name, rules))?;
-            smallvec![Check::new(inline_source(None), &of_envoy.0.limit, &name, of_envoy.1.clone(), 1)]
+pub(super) async fn answer(state: &ServerState, body: &str) -> Result<Response, Problem> {
+    let UsageBody { rule: name, key, plan, timezone, anchor } = ratewell_rules::json::object(body)?;
+    let (rules, overrides) = (&state.engine.rules(), state.engine.overrides());
+    let (rule, key) = (rules.named(&name), KeyField::with_usage(key.as_ref(), &state.engine)?);
+    let checks = match (rule, &key, state.envoy_limit(&name)) {
+        (None, NamedKey::Whole(key), Some(limit)) => {
+            smallvec![Check { label: name.as_str().into(), ..state.engine.inline_check(limit, key.clone(), 1) }]
+        }
+        _ => {
+            let rule = rules.require(&name).map_err(|error| Problem::under_rules(error, rules))?;
+            require_one_key(rule, &key)?;
+            let call = Call { plan: plan.as_deref(), calendar: OwnCalendar { timezone, anchor }, ..Call::default() };
+            rules.checks_for_key(Action::Peek, rule, &key, &call, overrides)?
         }
     };
-    let decided = engine.decide(Operation::Peek, &checks, &[]).await?;
-    let is_blocked = checks.iter().any(|check| check.block.is_some());
-    // A block is known without Redis.
-    if !is_blocked {
-        engine.decider.complete(rules, Operation::Peek, &checks, &decided).await?;
-    }
-    // Of a credential's spellings the usual one comes last, and overrides are kept under it.
-    let Check { key, plan, role, .. } = &checks[checks.len() - 1];
+    let verdict = state.run(Request { action: Action::Peek, checks: &checks }, &Trace::default()).await?.verdict;
+    let Check { key, plan, role, block, .. } = &checks[0];
+    let is_blocked = block.is_some();
     let source = match plan {
         _ if is_blocked => "block",
         _ if *role != Role::Exempt && rule.is_some_and(|rule| rule.is_overridden(key, overrides)) => "override",
@@ -61,12 +63,12 @@ pub(super) async fn answer(engine: &Engine, body: &str) -> Result<Response, Prob
         None => "rule",
     };
     let usage = Usage {
-        decision: Answer::new(&checks, &decided.decisions, true),
+        decision: DecisionBody::new(&verdict, true),
         source,
         plan: *plan,
         unlimited: *role != Role::Limit && !is_blocked,
         key: key.shown(),
-        key_id: engine.handles.of(key),
+        key_id: state.engine.handles.of(key),
         overrides: overrides.of(&name, key).iter().map(|it| OverrideView::of(it, rules, overrides.now())).collect(),
     };
     Ok(json(StatusCode::OK, &usage))

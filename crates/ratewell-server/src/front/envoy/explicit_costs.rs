@@ -4,13 +4,12 @@
 //! Token budgets rest on that. Envoy asks at a cost of 0, and charges after the response in a call that looks like any
 //! other. If that call could be denied and cost nothing, a budget would never run out.
 
-use ratewell::internal::{Mode, summarise};
+use ratewell::Mode;
 use ratewell::{Decision, Decisions, Error, FailurePolicy, Operation, Store};
-use ratewell_rules::internal::{Check, Decider};
+use ratewell_rules::check::Check;
 
 /// Decides a request in which some checks have an explicit cost. The plain ones are charged only if it is allowed.
-pub(super) async fn decide(decider: &Decider, checks: &[Check<'_>], is_explicit: &[bool]) -> Result<Decisions, Error> {
-    let store = decider.store_under(decider.policy_for(Operation::Check, checks));
+pub(super) async fn decide(store: &Store, checks: &[Check<'_>], is_explicit: &[bool]) -> Result<Decisions, Error> {
     let (explicit, plain): (Vec<usize>, Vec<usize>) = (0..checks.len()).partition(|at| is_explicit[*at]);
     let pick = |places: &[usize]| places.iter().map(|at| checks[*at].clone()).collect::<Vec<_>>();
 
@@ -22,8 +21,8 @@ pub(super) async fn decide(decider: &Decider, checks: &[Check<'_>], is_explicit:
         placed.extend(plain.into_iter().zip(results.results().iter().copied()));
     }
     placed.sort_by_key(|(at, _)| *at);
-    let results: Vec<_> = placed.into_iter().map(|(_, result)| result).collect();
-    Ok(summarise(&checks.iter().map(Check::item).collect::<Vec<_>>(), &results))
+    let decided = placed.into_iter().map(|(at, result)| (checks[at].item(), result));
+    Ok(Decisions::combine(decided).expect("at least one check has an explicit cost"))
 }
 
 /// Records each cost. For a check that is then over its limit, a peek gives the denial and its wait.

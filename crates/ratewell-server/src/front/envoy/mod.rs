@@ -17,9 +17,9 @@ use tonic_health::ServingStatus;
 use tonic_prost::ProstCodec;
 
 use self::messages::{RateLimitRequest, RateLimitResponse};
-use super::listener::{BodyError, Request};
+use super::listener::{BodyError, HttpRequest};
 use crate::denial_log::Trace;
-use crate::engine::Engine;
+use crate::state::ServerState;
 
 const SERVICE: &str = "envoy.service.ratelimit.v3.RateLimitService";
 const METHOD: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
@@ -34,16 +34,16 @@ const FRAMING_BYTES: usize = 5;
 const MAX_SMALL_MESSAGE_BYTES: usize = 4 << 10;
 
 type Response = http::Response<Body>;
-type Handler = Box<dyn Fn(Request) -> BoxFuture<'static, Result<Response, Infallible>> + Send + Sync>;
+type Handler = Box<dyn Fn(HttpRequest) -> BoxFuture<'static, Result<Response, Infallible>> + Send + Sync>;
 
 pub(super) struct Grpc {
-    engine: &'static Engine,
+    state: &'static ServerState,
     others: [(&'static str, Handler); 3],
 }
 
 fn by_name<S>(service: S) -> (&'static str, Handler)
 where
-    S: Service<Request, Response = Response, Error = Infallible, Future: Send>
+    S: Service<HttpRequest, Response = Response, Error = Infallible, Future: Send>
         + NamedService
         + Clone
         + Send
@@ -54,7 +54,7 @@ where
 }
 
 impl Grpc {
-    pub(super) async fn new(engine: &'static Engine) -> Result<Self> {
+    pub(super) async fn new(state: &'static ServerState) -> Result<Self> {
         // A failure policy always answers, so the service is always serving. "ratelimit" is envoyproxy/ratelimit's name.
         let (reporter, health) = tonic_health::server::health_reporter();
         for name in [SERVICE, "ratelimit"] {
@@ -66,7 +66,7 @@ impl Grpc {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
         Ok(Self {
-            engine,
+            state,
             others: [
                 by_name(health.max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES)),
                 by_name(reflection().build_v1()?.max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES)),
@@ -75,7 +75,7 @@ impl Grpc {
         })
     }
 
-    pub(super) async fn answer(&self, request: Request) -> Response {
+    pub(super) async fn answer(&self, request: HttpRequest) -> Response {
         if request.uri().path() == METHOD {
             return self.should_rate_limit(request).await.unwrap_or_else(Status::into_http);
         }
@@ -87,8 +87,8 @@ impl Grpc {
     }
 
     /// The message is read whole first, because tonic would set aside whatever length it claims to have.
-    async fn should_rate_limit(&self, request: Request) -> Result<Response, Status> {
-        let trace = self.engine.trace_of(request.headers());
+    async fn should_rate_limit(&self, request: HttpRequest) -> Result<Response, Status> {
+        let trace = self.state.trace_of(request.headers());
         let body = request.into_body();
         let message = body.read_all(FRAMING_BYTES + MAX_MESSAGE_BYTES).await.map_err(|error| match error {
             BodyError::TooLarge => Status::out_of_range("the message is too large; the most is 4 MiB"),
@@ -96,20 +96,20 @@ impl Grpc {
             BodyError::Broken(_) => Status::cancelled(error.to_string()),
         })?;
         let mut codec = Codec::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        Ok(codec.unary(ShouldRateLimit(self.engine, trace), http::Request::new(Full::new(message))).await)
+        Ok(codec.unary(ShouldRateLimit(self.state, trace), http::Request::new(Full::new(message))).await)
     }
 }
 
-struct ShouldRateLimit(&'static Engine, Trace);
+struct ShouldRateLimit(&'static ServerState, Trace);
 
 impl UnaryService<RateLimitRequest> for ShouldRateLimit {
     type Response = RateLimitResponse;
     type Future = BoxFuture<'static, Result<tonic::Response<RateLimitResponse>, Status>>;
 
     fn call(&mut self, request: tonic::Request<RateLimitRequest>) -> Self::Future {
-        let (engine, trace) = (self.0, std::mem::take(&mut self.1));
-        Box::pin(async move {
-            service::should_rate_limit(engine, request.get_ref(), &trace).await.map(tonic::Response::new)
-        })
+        let (state, trace) = (self.0, std::mem::take(&mut self.1));
+        Box::pin(
+            async move { service::should_rate_limit(state, request.get_ref(), &trace).await.map(tonic::Response::new) },
+        )
     }
 }

@@ -1,12 +1,14 @@
 //! `ShouldRateLimit`: descriptors into checks, and the verdict into statuses.
 
 use std::borrow::Cow;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use ratewell::internal::{Key, MAX_COUNT, MAX_ITEMS, Mode, header_lines};
-use ratewell::{Decision, Limit, Operation};
-use ratewell_rules::internal::{Check, CheckSource, Checks, Decided, Decider};
+use ratewell::http::Key;
+use ratewell::{Action, Decision, Decisions, Limit};
+use ratewell::{MAX_COUNT, MAX_ITEMS, Mode};
+use ratewell_rules::check::{Check, CheckSource, Checks};
+use ratewell_rules::engine::{Engine, Request};
 use smallvec::SmallVec;
 use tonic::Status;
 
@@ -15,8 +17,8 @@ use super::messages::{
 };
 use super::{explicit_costs, metadata};
 use crate::denial_log::Trace;
-use crate::engine::Engine;
 use crate::envoy::{Domain, Domains, RateLimit, UNITS, own_limit};
+use crate::state::ServerState;
 
 /// A descriptor that a limit applies to.
 struct Matched<'a> {
@@ -67,7 +69,13 @@ impl<'a> Matched<'a> {
     fn check(&self, request: &RateLimitRequest) -> Option<Check<'_>> {
         let label = self.config.map_or("default", |config| &config.label);
         let cost = request.descriptors[self.place].hits_addend.unwrap_or(request.hits_addend.max(1).into());
-        let check = Check::new(self.source, self.limit.as_ref()?, label, self.key.clone(), cost.min(MAX_COUNT));
+        let check = Check::new(
+            self.source,
+            Cow::Borrowed(self.limit.as_deref()?),
+            label.into(),
+            self.key.clone(),
+            cost.min(MAX_COUNT),
+        );
         Some(Check { mode: self.config.map_or(Mode::Enforced, |config| config.mode), ..check })
     }
 }
@@ -89,12 +97,12 @@ fn matches<'a>(domains: &'a Domains, request: &RateLimitRequest) -> Result<Vec<M
 }
 
 pub(super) async fn should_rate_limit(
-    engine: &Engine,
+    state: &ServerState,
     request: &RateLimitRequest,
     trace: &Trace,
 ) -> Result<RateLimitResponse, Status> {
-    let domains = engine.envoy.load();
-    let matched = matches(&domains.config, request)?;
+    let domains = state.envoy.load();
+    let matched = matches(&domains, request)?;
     let statuses = request.descriptors.iter().map(|_| DescriptorStatus { code: OK, ..DescriptorStatus::default() });
     let mut response =
         RateLimitResponse { overall_code: OK, statuses: statuses.collect(), ..RateLimitResponse::default() };
@@ -108,24 +116,23 @@ pub(super) async fn should_rate_limit(
 
     if !refunded.is_empty() {
         let checks: Vec<_> = refunded.iter().filter_map(|it| it.check(request)).collect();
-        let decided = Box::pin(engine.decide(Operation::Refund, &checks, &domains.tallies)).await.map_err(refused)?;
-        set_statuses(&mut response, &refunded, &checks, &decided);
+        // The protocol cannot say that a refund failed, so the store's answer stands even if it is degraded.
+        let store = state.engine.store_for(Request { action: Action::Refund, checks: &checks });
+        let (decisions, _) =
+            Box::pin(store.run(Action::Refund, checks.iter().map(Check::item))).await.map_err(refused)?;
+        set_statuses(&mut response, &refunded, &checks, &decisions);
     }
     if !charged.is_empty() {
         let started = Instant::now();
         let checks: Checks = charged.iter().filter_map(|it| it.check(request)).collect();
-        let decided = decide(&engine.decider, request, &charged, &checks).await.map_err(refused)?;
-        engine.time(started, None);
-        engine.count(Operation::Check, &checks, &domains.tallies, &decided);
-        engine.log_denial(&checks, &decided, trace);
-        set_statuses(&mut response, &charged, &checks, &decided);
-        response.overall_code = if decided.decisions.is_allowed() { OK } else { OVER_LIMIT };
-        let quotas = decided.quotas(&checks);
-        if !quotas.is_empty() {
-            let lines = header_lines(engine.rules.load().config.header_style, decided.decisions.summary(), quotas);
-            response.response_headers_to_add =
-                lines.map(|(name, value)| Pair { key: Bytes::from_owner(name), value }).collect();
-        }
+        let decisions = decide(&state.engine, request, &charged, &checks).await.map_err(refused)?;
+        let as_check = Request { action: Action::CHECK, checks: &checks };
+        let verdict = state.engine.conclude(as_check, &decisions);
+        state.observe(as_check, &verdict, started, trace);
+        set_statuses(&mut response, &charged, &checks, &decisions);
+        response.overall_code = if verdict.is_allowed() { OK } else { OVER_LIMIT };
+        response.response_headers_to_add =
+            verdict.header_lines().map(|(name, value)| Pair { key: Bytes::from_owner(name), value }).collect();
     }
     let passed = limited().filter(|it| response.statuses[it.place].code == OK);
     response.dynamic_metadata = metadata::merged(passed.filter_map(|it| Some(&it.config?.metadata)));
@@ -134,39 +141,39 @@ pub(super) async fn should_rate_limit(
 
 /// `checks` has one entry for each of `matched`.
 async fn decide(
-    decider: &Decider,
+    engine: &Engine,
     request: &RateLimitRequest,
     matched: &[&Matched<'_>],
     checks: &[Check<'_>],
-) -> Result<Decided, ratewell::Error> {
+) -> Result<Decisions, ratewell::Error> {
     let mut checks = Cow::Borrowed(checks);
     // A quota in shadow mode is never over, and so always has room.
     if matched.iter().filter_map(|it| it.config).any(|config| config.is_quota && config.mode == Mode::Shadow) {
         explicit_costs::waive_quotas(checks.to_mut());
     }
     let is_explicit = matched.iter().map(|it| request.descriptors[it.place].hits_addend.is_some());
+    let store = engine.store_for(Request { action: Action::CHECK, checks: &checks });
     if !is_explicit.clone().any(|is_explicit| is_explicit) {
-        return decider.decide(Operation::Check, &checks).await;
+        return store.check_all(checks.iter().map(Check::item)).await;
     }
-    let decisions = Box::pin(explicit_costs::decide(decider, &checks, &is_explicit.collect::<Vec<_>>())).await?;
-    // Envoy's protocol has no other answer for a store that failed.
-    Ok(Decided { decisions, failed_closed: false })
+    Box::pin(explicit_costs::decide(store, &checks, &is_explicit.collect::<Vec<_>>())).await
 }
 
-fn set_statuses(response: &mut RateLimitResponse, matched: &[&Matched], checks: &[Check], decided: &Decided) {
-    for ((it, check), result) in matched.iter().zip(checks).zip(decided.decisions.results()) {
+fn set_statuses(response: &mut RateLimitResponse, matched: &[&Matched], checks: &[Check], decisions: &Decisions) {
+    for ((it, check), result) in matched.iter().zip(checks).zip(decisions.results()) {
         response.statuses[it.place] = status(it.name(), check, result);
     }
 }
 
 fn status(name: &str, check: &Check, result: &Decision) -> DescriptorStatus {
     let rate = check.limit.rate();
-    let unit = UNITS.iter().position(|(_, unit)| rate.period() == std::time::Duration::from_secs(unit.0));
+    let period = rate.map(|rate| rate.period().typical_length());
+    let unit = UNITS.iter().position(|(_, unit)| period == Some(Duration::from_secs(unit.0)));
     let wait = result.retry_after().filter(|_| !result.is_allowed()).unwrap_or(result.reset_after());
     DescriptorStatus {
         code: if result.is_allowed() || check.mode == Mode::Shadow { OK } else { OVER_LIMIT },
         current_limit: Some(PerUnit {
-            requests_per_unit: rate.count() as u32,
+            requests_per_unit: rate.map_or(0, |rate| rate.count() as u32),
             unit: unit.map_or(0, |it| it as i32 + 1),
             name: name.into(),
         }),

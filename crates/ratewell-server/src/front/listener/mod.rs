@@ -31,7 +31,7 @@ use self::roster::Roster;
 pub(crate) use self::socket::{Socket, Tls};
 use self::stream::Watched;
 
-pub(crate) type Request = http::Request<RequestBody>;
+pub(crate) type HttpRequest = http::Request<RequestBody>;
 
 /// Longer than gateways keep an idle connection, so that they close first and never send on one that we have closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -46,7 +46,8 @@ pub(crate) trait Front: Send + Sync + 'static {
     /// Sets the protocols' limits.
     fn configure(protocols: &mut auto::Builder<TokioExecutor>);
 
-    fn answer(&self, request: Request, peer: SocketAddr) -> impl Future<Output = http::Response<Self::Body>> + Send;
+    fn answer(&self, request: HttpRequest, peer: SocketAddr)
+    -> impl Future<Output = http::Response<Self::Body>> + Send;
 }
 
 /// Serves until `stop` changes, then lets the requests in progress finish.

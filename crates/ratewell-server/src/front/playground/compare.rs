@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::{Duration, UNIX_EPOCH};
 
-use ratewell::internal::{Choice, Parsed, Whole};
+use ratewell::spec::{Choice, Parsed, Whole};
 use ratewell::{Algorithm, Limit, Limiter, ManualClock, MemoryStore, Rate};
 use serde::{Deserialize, Serialize};
 
 use crate::front::response::Problem;
-use crate::json;
-use crate::span::{Span, period_micros};
+use ratewell_replay::{Span, period_micros};
+use ratewell_rules::json;
 
 /// With the scenarios below, these keep a comparison under 20,000 decisions.
 const MAX_COUNT: u64 = 100;
@@ -20,7 +20,7 @@ const PERIOD_RANGE: std::ops::RangeInclusive<Duration> = Duration::from_secs(1).
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Request {
+struct CompareBody {
     scenario: Parsed<Scenario>,
     rate: Parsed<Rate>,
     /// For the two buckets. By default it is the rate's count.
@@ -87,12 +87,13 @@ impl Traffic {
 }
 
 pub(crate) fn compare(body: &str) -> Result<Comparison, Problem> {
-    let Request { scenario: Parsed(scenario), rate: Parsed(rate), burst } = json::object(body)?;
+    let CompareBody { scenario: Parsed(scenario), rate: Parsed(rate), burst } = json::object(body)?;
     let count = rate.count() as u64;
-    let period = period_micros(rate);
-    if !(1..=MAX_COUNT).contains(&count) || !PERIOD_RANGE.contains(&rate.period()) {
+    let period = rate.period().typical_length();
+    if !(1..=MAX_COUNT).contains(&count) || !PERIOD_RANGE.contains(&period) {
         return Err(format!("rate must be 1 to {MAX_COUNT} in a period of 1s to 1d").into());
     }
+    let period = period.as_micros() as u64;
     let traffic = Traffic::new(scenario, count, period);
     let clock = ManualClock::new();
     let store = MemoryStore::builder().clock(clock.clone()).build()?;
@@ -116,7 +117,7 @@ pub(crate) fn compare(body: &str) -> Result<Comparison, Problem> {
 }
 
 fn run(limiter: &Limiter, traffic: &Traffic, set_clock: impl Fn(u64)) -> Run {
-    let period = period_micros(limiter.limit().rate());
+    let period = period_micros(limiter.limit());
     let mut due: BinaryHeap<_> = traffic.arrivals.iter().copied().map(Reverse).collect();
     let mut admitted_us = Vec::new();
     let mut denied_us = Vec::new();

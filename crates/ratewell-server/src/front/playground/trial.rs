@@ -3,8 +3,8 @@
 
 use http::StatusCode;
 use http_body_util::BodyExt;
-use ratewell::Operation;
-use ratewell::internal::{Choice, Parsed};
+use ratewell::spec::{Choice, Parsed};
+use ratewell_rules::wire::Verb;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -25,24 +25,21 @@ struct Trial<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum TrialOperation {
-    Plain(Operation),
-    Reserve,
-}
+struct TrialOperation(Verb);
 
 impl Choice for TrialOperation {
     const FIELD: &str = "operation";
     const WORDS: &[(&str, Self)] = &[
-        ("check", Self::Plain(Operation::Check)),
-        ("peek", Self::Plain(Operation::Peek)),
-        ("reset", Self::Plain(Operation::Reset)),
-        ("reserve", Self::Reserve),
+        ("check", Self(Verb::Check)),
+        ("peek", Self(Verb::Peek)),
+        ("reset", Self(Verb::Reset)),
+        ("reserve", Self(Verb::Reserve)),
     ];
 }
 
 /// The operation, and the body that its own route would take.
-pub(crate) fn unwrap(body: &str) -> Result<(TrialOperation, String), Problem> {
-    let Trial { operation: Parsed(operation), key, limit, cost } = crate::json::object(body)?;
+pub(crate) fn unwrap(body: &str) -> Result<(Verb, String), Problem> {
+    let Trial { operation: Parsed(TrialOperation(operation)), key, limit, cost } = ratewell_rules::json::object(body)?;
     let mut limit = Value::Object(limit);
     limit["name"] = LIMIT_NAME.into();
     let [key, cost] = [key, cost].map(|field| field.map_or("null", RawValue::get));

@@ -68,10 +68,10 @@ fn run() {
     }
 }
 
-/// While it lives, the thread holds no lock, and the process may fork.
+/// While this lives, the thread that sweeps the memory stores holds no lock, and the process may fork.
 pub struct JanitorAtRest(#[allow(dead_code, reason = "it is only held")] sync::MutexGuard<'static, ()>);
 
-/// Waits for a sweep to end.
+/// Call it before a fork. It waits for the present sweep of the memory stores to end.
 pub fn rest_janitor() -> JanitorAtRest {
     JanitorAtRest(AT_WORK.lock().unwrap_or_else(PoisonError::into_inner))
 }

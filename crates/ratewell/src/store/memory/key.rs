@@ -7,14 +7,14 @@ use siphasher::sip128::{Hasher128, SipHasher13};
 
 /// Equal only for equal keys. With it, an entry of constant state fills one cache line.
 #[derive(Clone, Copy)]
-pub(crate) struct Key {
+pub(crate) struct PackedKey {
     pub(super) words: [u64; 3],
     pub(super) middle: u32,
     /// The key's length, or `HASHED`.
     pub(super) length: u8,
 }
 
-impl Key {
+impl PackedKey {
     /// Word by word: the derived comparison uses wide loads, which stall on words that were only just stored.
     #[inline(always)]
     pub(super) fn is(&self, other: &Self) -> bool {
@@ -25,7 +25,7 @@ impl Key {
 
 const KEY_BYTES: usize = 29;
 
-impl Key {
+impl PackedKey {
     fn to_bytes(self) -> [u8; KEY_BYTES] {
         let mut bytes = [self.length; KEY_BYTES];
         bytes[..24].copy_from_slice(self.words.map(u64::to_le_bytes).as_flattened());
@@ -69,7 +69,7 @@ impl Hashing {
     /// Up to 28 bytes are kept whole, in reads that may overlap. A longer key is replaced by a keyed 128-bit hash,
     /// which no caller can make another key collide with.
     #[inline(always)]
-    pub(super) fn pack(&self, bytes: &[u8]) -> Key {
+    pub(super) fn pack(&self, bytes: &[u8]) -> PackedKey {
         let length = bytes.len();
         let (words, middle) = match length {
             8..=16 => ([read::<8>(bytes, 0), read::<8>(bytes, length - 8), 0], 0),
@@ -81,10 +81,10 @@ impl Hashing {
             1..=3 => ([read::<1>(bytes, 0), read::<1>(bytes, length / 2), read::<1>(bytes, length - 1)], 0),
             _ => {
                 let (low, high) = self.digest(bytes);
-                return Key { words: [low, high, 0], middle: 0, length: HASHED };
+                return PackedKey { words: [low, high, 0], middle: 0, length: HASHED };
             }
         };
-        Key { words, middle: middle as u32, length: length as u8 }
+        PackedKey { words, middle: middle as u32, length: length as u8 }
     }
 
     #[inline(never)]
@@ -93,7 +93,7 @@ impl Hashing {
     }
 
     /// A keyed hash of a key within a scope, such as a limit or a hold.
-    pub(super) fn id(&self, scope: u128, key: Key) -> u128 {
+    pub(super) fn id(&self, scope: u128, key: PackedKey) -> u128 {
         let mut hasher = self.ids;
         hasher.write_u128(scope);
         hasher.write(&key.to_bytes());
@@ -101,13 +101,13 @@ impl Hashing {
     }
 
     /// Encrypts a key for this process alone. Each `nonce` is used for one key.
-    pub(super) fn seal(&self, key: Key, nonce: &[u8; 16]) -> Vec<u8> {
+    pub(super) fn seal(&self, key: PackedKey, nonce: &[u8; 16]) -> Vec<u8> {
         self.mask(key.to_bytes(), nonce).into()
     }
 
     /// What another process sealed opens as some unused key.
-    pub(super) fn open(&self, sealed: &[u8], nonce: &[u8; 16]) -> Option<Key> {
-        Some(Key::from_bytes(self.mask(sealed.try_into().ok()?, nonce)))
+    pub(super) fn open(&self, sealed: &[u8], nonce: &[u8; 16]) -> Option<PackedKey> {
+        Some(PackedKey::from_bytes(self.mask(sealed.try_into().ok()?, nonce)))
     }
 
     fn mask(&self, bytes: [u8; KEY_BYTES], nonce: &[u8; 16]) -> [u8; KEY_BYTES] {
@@ -116,7 +116,7 @@ impl Hashing {
     }
 
     #[inline(always)]
-    pub(super) fn of_key(&self, key: &Key) -> u64 {
+    pub(super) fn of_key(&self, key: &PackedKey) -> u64 {
         self.quick.hash_one((key.words[0], key.words[1], key.words[2], key.middle, key.length))
     }
 

@@ -7,7 +7,7 @@ use super::table::Size;
 use super::tables::{Cursor, Family};
 use crate::algorithm::slots::Holders;
 use crate::clock::Time;
-use crate::store::purposes::{GRACE, Hold};
+use crate::store::holds::{GRACE, Hold};
 
 pub(super) trait Lasting {
     /// In steady time.

@@ -10,8 +10,9 @@ use super::tables::Target;
 use crate::algorithm::{AnyMeter, Level, Step};
 use crate::clock::Time;
 use crate::decision::Decision;
-use crate::item::{HasTerms, Purpose};
-use crate::store::purposes::{Hold, Keys};
+use crate::hold_op::HoldOp;
+use crate::item::AnyItem;
+use crate::store::holds::{Hold, Keys};
 
 pub(super) struct Locked<'a, I> {
     pub(super) hashing: &'a Hashing,
@@ -22,7 +23,7 @@ pub(super) struct Locked<'a, I> {
     pub(super) now: Time,
 }
 
-impl<'a, I: HasTerms> Locked<'a, I> {
+impl<'a, I: AnyItem> Locked<'a, I> {
     pub(super) fn size(&self) -> Size {
         Size {
             keys: self.shards.iter().map(|shard| shard.size.keys).sum(),
@@ -37,12 +38,12 @@ impl<'a, I: HasTerms> Locked<'a, I> {
 
     /// It goes by the key too, so that no hold can settle another key.
     fn hold_id(&self, index: usize) -> Option<u128> {
-        let hold = self.items[index].terms().purpose.hold()?;
+        let hold = self.items[index].params().hold_op.hold()?;
         Some(self.hashing.id(u128::from_le_bytes(*hold), self.places[index].1.key))
     }
 }
 
-impl<I: HasTerms> Keys for Locked<'_, I> {
+impl<I: AnyItem> Keys for Locked<'_, I> {
     fn now(&self) -> Time {
         self.now
     }
@@ -50,9 +51,9 @@ impl<I: HasTerms> Keys for Locked<'_, I> {
     fn step(&mut self, index: usize, step: Step) -> Decision {
         let (item, now) = (&self.items[index], self.now);
         let (shard, target) = self.find(index);
-        match (&item.limit().0.meter, item.terms().purpose) {
-            (AnyMeter::Slots(slots), purpose) if purpose != Purpose::Plain => {
-                shard.apply_to_slots(slots, target, now, step, purpose)
+        match (&item.limit().0.meter, item.params().hold_op) {
+            (AnyMeter::Slots(slots), hold_op) if hold_op != HoldOp::None => {
+                shard.apply_to_slots(slots, target, now, step, hold_op)
             }
             _ => shard.apply(target.hashing, item.limit(), target.key, || now, step),
         }

@@ -17,7 +17,7 @@ mod tables;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use key::Key as PackedKey;
+pub(crate) use key::PackedKey;
 pub(crate) use shards::Shards;
 
 use crate::clock::{Clock, ManualClock};
@@ -26,6 +26,7 @@ use crate::error::Error;
 use crate::item::Item;
 use crate::operation::Operation;
 use crate::store::group;
+use crate::store::lines::Lines;
 
 const DEFAULT_MAX_KEYS: usize = 1_000_000;
 const MOST_KEYS: usize = u32::MAX as usize;
@@ -68,6 +69,14 @@ impl MemoryStore {
         let shards = Arc::new(Shards::new(clock, max_keys));
         janitor::enrol(&shards);
         Self(shards)
+    }
+
+    pub(crate) fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    pub(super) fn lines(&self) -> &Arc<Lines> {
+        &self.0.lines
     }
 
     /// Checks 1 to 64 items, and charges all of them or none.

@@ -12,10 +12,10 @@ use crate::algorithm::{AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow,
 use crate::algorithm::{Level, Pause, Slots};
 use crate::clock::Time;
 use crate::decision::Decision;
-use crate::item::Purpose;
+use crate::hold_op::HoldOp;
 use crate::limit::Limit;
 use crate::operation::Operation;
-use crate::store::purposes::Hold;
+use crate::store::holds::Hold;
 
 pub(super) struct Shard {
     buckets: Tables<Bucket>,
@@ -107,7 +107,7 @@ impl Shard {
             AnyMeter::CalendarWindow(meter) => self.calendars.apply(meter, target, now, step, size),
             AnyMeter::Offences(meter) => self.offences.apply(meter, target, now, step, size),
             AnyMeter::Pause(meter) => self.pauses.apply(meter, target, now, step, size),
-            AnyMeter::Slots(slots) => self.apply_to_slots(slots, target, now(), step, Purpose::Plain),
+            AnyMeter::Slots(slots) => self.apply_to_slots(slots, target, now(), step, HoldOp::None),
         }
     }
 
@@ -118,12 +118,12 @@ impl Shard {
         target: Target,
         now: Time,
         step: Step,
-        purpose: Purpose,
+        hold_op: HoldOp,
     ) -> Decision {
         let mut decision = Decision::unused(slots.count, now.unix);
         self.slots.update(target.hashing.id(target.id, target.key.key), &mut self.size, |holders, pressure| {
             let mut holders = holders.unwrap_or_default();
-            decision = slots.decision(step, holders.apply(slots, Change::of(step, purpose), now.steady), now.unix);
+            decision = slots.decision(step, holders.apply(slots, Change::of(step, hold_op), now.steady), now.unix);
             (holders.len() > 0).then(|| (holders, pressure.after(&decision)))
         });
         decision

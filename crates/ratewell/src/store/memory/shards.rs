@@ -1,11 +1,12 @@
 //! The memory store's insides: which shard holds a key, locking, and keeping the number of keys under the cap.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::key::{Hashing, Key};
+use super::key::{Hashing, PackedKey};
 use super::locked::Locked;
 use super::shard::Shard;
 use super::table::{Hashed, Size};
@@ -15,11 +16,12 @@ use crate::algorithm::Step;
 use crate::algorithm::{Report, lockout::Part};
 use crate::clock::Clock;
 use crate::decision::{Decision, Results};
-use crate::item::{HasTerms, HoldId, Item, Purpose};
+use crate::hold_op::{HoldId, HoldOp};
+use crate::item::{AnyItem, Item};
 use crate::limit::Limit;
 use crate::operation::Operation;
-use crate::store::purposes;
-use crate::store::waiting::Lines;
+use crate::store::holds;
+use crate::store::lines::Lines;
 
 /// How many keys a sweep looks at while it holds a lock.
 const SWEEP_BUDGET: usize = 256;
@@ -34,7 +36,7 @@ pub(crate) struct Shards {
     hashing: Hashing,
     pub(crate) clock: Clock,
     /// The waiters of every store and limiter that has this memory.
-    pub(crate) lines: Lines,
+    pub(crate) lines: Arc<Lines>,
     max_keys: usize,
     keys: Padded<AtomicUsize>,
     extra_keys: Padded<AtomicUsize>,
@@ -50,7 +52,7 @@ impl Shards {
             shards: (0..count).map(|_| Padded(Mutex::new(Shard::new(max_keys / 2)))).collect(),
             hashing: Hashing::new(),
             clock,
-            lines: Lines::default(),
+            lines: Arc::default(),
             max_keys,
             keys: Padded::default(),
             extra_keys: Padded::default(),
@@ -68,7 +70,7 @@ impl Shards {
     }
 
     #[inline(always)]
-    fn locate(&self, limit: &Limit, mut key: Key) -> (usize, Hashed) {
+    fn locate(&self, limit: &Limit, mut key: PackedKey) -> (usize, Hashed) {
         key.words[0] ^= limit.0.table.salt[0];
         key.words[1] ^= limit.0.table.salt[1];
         let hash = self.hashing.of_key(&key);
@@ -106,18 +108,18 @@ impl Shards {
 
     pub(crate) fn apply(&self, operation: Operation, items: &[Item]) -> Results {
         if let [item] = items
-            && item.terms.purpose == Purpose::Plain
+            && item.params.hold_op == HoldOp::None
         {
-            return Results::from_buf([self.apply_one(item.limit, item.key, item.terms.step(operation))]);
+            return Results::from_buf([self.apply_one(item.limit, item.key, item.params.step(operation))]);
         }
         self.apply_to_keys(operation, items, |item| self.pack(item.key))
     }
 
-    pub(crate) fn apply_to_keys<I: HasTerms>(
+    pub(crate) fn apply_to_keys<I: AnyItem>(
         &self,
         operation: Operation,
         items: &[I],
-        key_of: impl Fn(&I) -> Key,
+        key_of: impl Fn(&I) -> PackedKey,
     ) -> Results {
         let mut places: SmallVec<[_; 4]> = items.iter().map(|item| self.locate(item.limit(), key_of(item))).collect();
         let mut order: SmallVec<[usize; 4]> = places.iter().map(|(shard, _)| *shard).collect();
@@ -129,7 +131,7 @@ impl Shards {
         let shards = order.iter().map(|&at| self.shards[at].0.lock()).collect();
         let mut locked = Locked { hashing: &self.hashing, shards, items, places, now: self.clock.now() };
         let before = locked.size();
-        let results = purposes::run(operation, items, &mut locked);
+        let results = holds::run(operation, items, &mut locked);
         self.count(before, locked.size());
         drop(locked);
         self.enforce_cap();
@@ -137,21 +139,21 @@ impl Shards {
     }
 
     #[inline(always)]
-    pub(crate) fn pack(&self, key: &[u8]) -> Key {
+    pub(crate) fn pack(&self, key: &[u8]) -> PackedKey {
         self.hashing.pack(key)
     }
 
     /// Equal for the items that share their usage.
-    pub(crate) fn usage_id(&self, limit: &Limit, key: Key) -> u128 {
+    pub(crate) fn usage_id(&self, limit: &Limit, key: PackedKey) -> u128 {
         self.hashing.id(limit.0.id, key)
     }
 
     /// A key in a form that only this store can read, for a reservation's token.
-    pub(crate) fn seal(&self, key: Key, hold: &HoldId) -> Vec<u8> {
+    pub(crate) fn seal(&self, key: PackedKey, hold: &HoldId) -> Vec<u8> {
         self.hashing.seal(key, hold)
     }
 
-    pub(crate) fn unseal(&self, sealed: &[u8], hold: &HoldId) -> Option<Key> {
+    pub(crate) fn unseal(&self, sealed: &[u8], hold: &HoldId) -> Option<PackedKey> {
         self.hashing.open(sealed, hold)
     }
 

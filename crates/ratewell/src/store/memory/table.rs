@@ -2,7 +2,7 @@
 
 use super::eviction::{self, InUse, Pressure};
 use super::indexed_table::IndexedTable;
-use super::key::{Hashing, Key};
+use super::key::{Hashing, PackedKey};
 use crate::algorithm::{Meter, Step};
 use crate::clock::Time;
 use crate::decision::Decision;
@@ -16,7 +16,7 @@ impl<F: Fn() -> Time + Copy> Now for F {}
 /// A key with its hash.
 #[derive(Clone, Copy)]
 pub(super) struct Hashed {
-    pub(super) key: Key,
+    pub(super) key: PackedKey,
     pub(super) hash: u64,
 }
 
@@ -48,8 +48,8 @@ struct Entry<S> {
 
 impl<S> Entry<S> {
     #[inline(always)]
-    fn key(&self) -> Key {
-        Key { words: self.words, middle: self.middle, length: self.length }
+    fn key(&self) -> PackedKey {
+        PackedKey { words: self.words, middle: self.middle, length: self.length }
     }
 }
 
@@ -111,8 +111,8 @@ impl<M: Meter> Table<M> {
     }
 
     /// A new state is too short to count as more than its key.
-    pub(super) fn insert(&mut self, hashing: &Hashing, key: Key, state: M::State, decision: &Decision) {
-        let Key { words, middle, length } = key;
+    pub(super) fn insert(&mut self, hashing: &Hashing, key: PackedKey, state: M::State, decision: &Decision) {
+        let PackedKey { words, middle, length } = key;
         let entry = Entry { state, words, middle, length, pressure: Pressure::default().after(decision) };
         self.entries.push(entry, |entry| hashing.of_key(&entry.key()));
     }

@@ -106,7 +106,7 @@ impl Holding {
 
     /// Spends the item's cost, and gives the decision with the part of the lease that was spent.
     pub(super) fn take(&mut self, item: &Item, now: u64) -> Option<(Decision, Lease)> {
-        let cost = item.terms.cost;
+        let cost = item.params.cost;
         let at = self.leases.iter().position(|lease| now < lease.expires && lease.units >= cost)?;
         if !self.serves(item.limit) {
             return None;
@@ -165,7 +165,7 @@ impl Holding {
         // A little less than a period's use, so that it is usually spent whole and needs no refund.
         let by_use = self.usage.current.max(self.usage.previous) / 3 * 2;
         let units = rounded_down(by_use.min(self.heard.remaining / SHARE_OF_REMAINING));
-        let is_worth_it = units >= LEAST_CHECKS * item.terms.cost && self.held(now) < units / 2;
+        let is_worth_it = units >= LEAST_CHECKS * item.params.cost && self.held(now) < units / 2;
         (is_worth_it && (self.leases.is_empty() || self.serves(item.limit))).then_some(units)
     }
 

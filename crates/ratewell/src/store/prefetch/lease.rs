@@ -34,7 +34,7 @@ impl Lease {
     ) -> Self {
         let boundary = match limit.algorithm() {
             Algorithm::LeakyBucket => u64::MAX,
-            Algorithm::TokenBucket => sent_at + charge.reset_after.saturating_sub(1) % limit.rate().period + 1,
+            Algorithm::TokenBucket => sent_at + charge.reset_after.saturating_sub(1) % limit.0.rate.period + 1,
             _ => sent_at + charge.reset_after,
         };
         Self {
@@ -69,7 +69,7 @@ impl Lease {
 
 /// Rounded up.
 fn drained(limit: &Limit, time: u64) -> u64 {
-    let rate = limit.rate();
+    let rate = limit.0.rate;
     let units = (u128::from(rate.thousandths) * u128::from(time)).div_ceil(1_000 * u128::from(rate.period));
     units.try_into().unwrap_or(u64::MAX)
 }

@@ -9,7 +9,6 @@ mod lease;
 #[cfg(test)]
 mod simulation;
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -24,14 +23,16 @@ use self::holding::{Fetch, Holding, Subject};
 use self::holdings::Holdings;
 use self::lease::Lease;
 use super::backend::Backend;
+use super::fallback::Fallback;
 use super::group::{self, Items};
 use super::key_ids::{KeyId, KeyIds};
-use super::policy::Fallback;
+use super::owned_item::OwnedItem;
 use super::stats::StoreStats;
 use crate::clock::{Clock, system_time};
 use crate::decision::{Decision, Results};
 use crate::error::Error;
-use crate::item::{Item, Mode, Offends, Purpose};
+use crate::hold_op::HoldOp;
+use crate::item::{Item, Mode, Offends};
 use crate::operation::Operation;
 
 /// A lease keeps a copy of its key.
@@ -44,7 +45,7 @@ const REFUNDS_AT_ONCE: usize = 512;
 const SWEEP_EVERY: Duration = Duration::from_millis(100);
 
 pub(crate) struct Prefetching<B> {
-    pub(super) inner: B,
+    inner: B,
     holdings: Holdings,
     ids: KeyIds,
     clock: Clock,
@@ -71,9 +72,13 @@ fn is_tracked(item: &Item) -> bool {
 /// Whether a lease can stand in for Redis. It cannot for a reservation or a waiter, nor where the item's verdict
 /// depends on another's: among any-of items, or on a key that the request names twice.
 fn is_plain_check(operation: Operation, item: &Item) -> bool {
-    let terms = &item.terms;
-    let is_plain = terms.purpose == Purpose::Plain && terms.offends == Offends::OnCheck && terms.books_within == 0;
-    operation == Operation::Check && is_plain && terms.mode != Mode::AnyOf && terms.cost > 0 && terms.need == terms.cost
+    let params = &item.params;
+    let is_plain = params.hold_op == HoldOp::None && params.offends == Offends::OnCheck && params.books_within == 0;
+    operation == Operation::Check
+        && is_plain
+        && params.mode != Mode::AnyOf
+        && params.cost > 0
+        && params.need == params.cost
 }
 
 impl<B: Backend + Send + Sync + 'static> Backend for Arc<Prefetching<B>> {
@@ -99,8 +104,12 @@ impl<B: Backend + Send + Sync + 'static> Backend for Arc<Prefetching<B>> {
         self.inner.apply(operation, items, fallback).await
     }
 
-    fn health(&self) -> Result<(), Error> {
-        self.inner.health()
+    fn locate(&self, item: &Item, owned: &mut OwnedItem) {
+        self.inner.locate(item, owned);
+    }
+
+    async fn follow_up(&self, items: &[OwnedItem]) -> Result<Results, Error> {
+        self.inner.follow_up(items).await
     }
 
     fn stats(&self) -> StoreStats {
@@ -186,7 +195,7 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
         }
         self.holdings.with_or_new(id, |holding| {
             let now = self.now();
-            holding.hear(item.limit, answer, item.terms.cost, now);
+            holding.hear(item.limit, answer, item.params.cost, now);
             self.fetch_if_wanted(id, holding, item, now);
         });
         if !self.is_sweeping.swap(true, SeqCst) {
@@ -251,12 +260,6 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
     /// Says whether it is done. It is tried once, since a second refund could admit too much.
     async fn refund(&self, subject: &Subject, lease: &Lease) -> bool {
         let item = subject.item(lease.refundable(&subject.limit, self.now())).charged_at(system_time(lease.charged_at));
-        item.terms.cost == 0 || self.inner.apply(Operation::Refund, &[item], None).await.is_ok()
-    }
-}
-
-impl<B: fmt::Display> fmt::Display for Prefetching<B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.inner.fmt(f)
+        item.params.cost == 0 || self.inner.apply(Operation::Refund, &[item], None).await.is_ok()
     }
 }

@@ -10,8 +10,13 @@ use proptest::test_runner::RngSeed;
 use super::holding::{Fetch, Holding, Subject};
 use super::holdings::{Holdings, MAX_KEYS};
 use super::lease::{Lease, REFUND_TRAVEL};
+use crate::algorithm::Algorithm;
+use crate::clock::ManualClock;
 use crate::clock::{SECOND, system_time};
-use crate::{Algorithm, Decision, Limit, ManualClock, MemoryStore, Operation};
+use crate::decision::Decision;
+use crate::limit::Limit;
+use crate::operation::Operation;
+use crate::store::memory::MemoryStore;
 
 const PREFETCH: u64 = SECOND / 2;
 const PROCESSES: usize = 4;
@@ -132,8 +137,8 @@ impl World {
     }
 
     fn assert_within_bound(&self) {
-        let (limit, period) = (&self.limit, self.limit.rate().period);
-        let (count, capacity) = (limit.rate().count(), limit.capacity() as f64);
+        let (limit, period) = (&self.limit, self.limit.0.rate.period);
+        let (count, capacity) = (limit.0.rate.count(), limit.capacity() as f64);
         if limit.algorithm() == Algorithm::FixedWindow {
             let most = self.admitted.chunk_by(|one, next| one / period == next / period).map(<[u64]>::len).max();
             return assert!(most.unwrap_or(0) as f64 <= capacity);

@@ -4,9 +4,10 @@ use smallvec::SmallVec;
 
 use crate::digest::{self, hex_digest};
 use crate::error::Error;
-use crate::item::{HoldId, Item, KeyForm};
+use crate::hold_op::HoldId;
+use crate::item::{Item, KeyForm};
 use crate::limit::Limit;
-use crate::store::located::KeyPlace;
+use crate::store::owned_item::KeyPlace;
 use crate::text::quoted;
 
 pub(crate) const SLOTS: usize = 16_384;

@@ -3,55 +3,50 @@
 //! `topology` takes a request to the `node` that has its keys. There it waits in a queue, until a batcher sends it
 //! with the others as one call of the `script`.
 
-mod builder;
-pub(crate) mod credentials;
+mod connections;
 mod key_shards;
 pub(crate) mod keys;
 mod node;
-pub(crate) mod reports;
 mod request;
 mod script;
-mod settings;
+pub(super) mod settings;
 mod side_channel;
-mod task;
-mod tls;
+pub(super) mod tls;
 mod topology;
-mod url;
+pub(super) mod url;
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-pub use self::builder::RedisStoreBuilder;
+pub(super) use self::connections::Connections;
 use self::request::{RedisItem, RedisItems};
 use self::settings::Settings;
 pub(super) use self::side_channel::SideChannel;
-pub(super) use self::task::Task;
 use self::topology::{NO_STAND_IN, SendError, StandIn, Topology};
 use super::backend::{Backend, Remote};
-use super::background::Background;
+use super::fallback::Fallback;
 use super::group::Items;
-use super::located::{KeyPlace, Located};
-use super::policy::Fallback;
+use super::owned_item::{ChargedIn, OwnedItem};
 use super::stats::StoreStats;
+use super::task::Task;
 use crate::decision::Results;
 use crate::error::Error;
-use crate::item::{Item, Terms};
+use crate::item::{Item, Params};
 use crate::operation::Operation;
 
 pub(crate) struct RedisStore {
     topology: Arc<Topology>,
-    pub(super) background: Background,
     _tasks: [Task; 2],
 }
 
 impl RedisStore {
-    fn start(settings: Settings) -> Self {
+    /// Starts to connect, on the current runtime.
+    pub(super) fn start(settings: Settings) -> (Self, Connections) {
         let topology = Arc::new(Topology::new(Arc::new(settings)));
         let tasks =
             [Task::spawn(topology::discover(topology.clone())), Task::spawn(key_shards::watch(topology.clone()))];
-        Self { topology, background: Background::new(), _tasks: tasks }
+        (Self { topology: topology.clone(), _tasks: tasks }, Connections(topology))
     }
 
     async fn send(
@@ -69,25 +64,6 @@ impl RedisStore {
             }
         }
     }
-
-    pub(super) fn side_channel(&self) -> SideChannel {
-        SideChannel::new(self.topology.clone())
-    }
-
-    pub(crate) fn place(&self, item: &Item) -> KeyPlace {
-        self.topology.settings.names.place(item)
-    }
-
-    pub(crate) fn has_place(&self, place: &KeyPlace) -> bool {
-        self.topology.settings.names.has(place)
-    }
-
-    /// Settles, renews or unbooks. No policy can stand in for that.
-    pub(crate) async fn follow_up(&self, items: &[Located]) -> Result<Results, Error> {
-        let names = &self.topology.settings.names;
-        let name = |item: &Located| RedisItem::new(Operation::Refund, &item.limit, item.terms, &item.in_redis, names);
-        self.send(Operation::Refund, || items.iter().map(name).collect(), NO_STAND_IN).await
-    }
 }
 
 impl Backend for RedisStore {
@@ -98,7 +74,7 @@ impl Backend for RedisStore {
         fallback: Option<&dyn Fallback>,
     ) -> Result<Results, Error> {
         let names = &self.topology.settings.names;
-        let name = |item: &Item| RedisItem::new(operation, item.limit, item.terms, &names.place(item), names);
+        let name = |item: &Item| RedisItem::new(operation, item.limit, item.params, &names.place(item), names);
         let named = || match items {
             _ if operation == Operation::Reset => {
                 items.iter().map(name).chain(items.iter().map(|item| name(&item.pause()))).collect()
@@ -107,8 +83,8 @@ impl Backend for RedisStore {
             [item] => RedisItems::from_buf([name(item)]),
             _ => items.iter().map(name).collect(),
         };
-        let stand_in = |operation, some: &[(usize, Terms)]| {
-            let some: Items = some.iter().map(|&(place, terms)| Item { terms, ..items[place] }).collect();
+        let stand_in = |operation, some: &[(usize, Params)]| {
+            let some: Items = some.iter().map(|&(place, params)| Item { params, ..items[place] }).collect();
             Some(fallback?.answer(operation, &some))
         };
         match self.send(operation, named, &stand_in).await {
@@ -116,33 +92,29 @@ impl Backend for RedisStore {
                 results.truncate(items.len());
                 Ok(results)
             }
-            Err(error) => {
-                fallback.filter(|_| error.is_for_a_policy()).map(|it| it.answer(operation, items)).ok_or(error)
-            }
+            Err(error) => fallback.map(|it| it.answer(operation, items)).ok_or(error),
         }
     }
 
-    fn health(&self) -> Result<(), Error> {
-        self.topology.health()
+    fn locate(&self, item: &Item, owned: &mut OwnedItem) {
+        owned.in_redis = self.topology.settings.names.place(item);
+        owned.charged_in = ChargedIn::Redis;
+    }
+
+    async fn follow_up(&self, items: &[OwnedItem]) -> Result<Results, Error> {
+        let names = &self.topology.settings.names;
+        let name =
+            |item: &OwnedItem| RedisItem::new(Operation::Refund, &item.limit, item.params, &item.in_redis, names);
+        self.send(Operation::Refund, || items.iter().map(name).collect(), NO_STAND_IN).await
     }
 
     fn stats(&self) -> StoreStats {
-        StoreStats {
-            queue_timeouts: self.topology.settings.queue_timeouts.load(Relaxed),
-            pending_settlements: self.background.pending(),
-            ..StoreStats::default()
-        }
+        StoreStats { queue_timeouts: self.topology.settings.queue_timeouts.load(Relaxed), ..StoreStats::default() }
     }
 }
 
 impl Remote for RedisStore {
     fn is_queueing(&self, key: &[u8]) -> bool {
         self.topology.is_queueing(key)
-    }
-}
-
-impl fmt::Display for RedisStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.topology.settings.url.fmt(f)
     }
 }

@@ -10,12 +10,12 @@ use super::url::Address;
 use crate::algorithm::{Algorithm, AnyMeter};
 use crate::decision::Results;
 use crate::error::Error;
-use crate::item::{HasTerms, Terms};
+use crate::item::{AnyItem, Params};
 use crate::limit::Limit;
 use crate::operation::Operation;
-use crate::store::located::KeyPlace;
+use crate::store::owned_item::KeyPlace;
 
-pub(crate) struct Request {
+pub(crate) struct Queued {
     pub(crate) operation: Operation,
     pub(crate) items: RedisItems,
     /// How much of a script call it takes up.
@@ -23,7 +23,7 @@ pub(crate) struct Request {
     pub(crate) delivery: Delivery,
     pub(crate) deadline: Instant,
     /// Taken when the caller is answered, which a deadline can make happen before the reply comes.
-    pub(crate) caller: Option<oneshot::Sender<Outcome>>,
+    pub(crate) caller: Option<oneshot::Sender<Reply>>,
 }
 
 /// At least one.
@@ -35,7 +35,7 @@ pub(crate) struct RedisItem {
     pub(crate) limit: Limit,
     pub(crate) name: KeyName,
     pub(crate) shard: KeyShard,
-    pub(crate) terms: Terms,
+    pub(crate) params: Params,
     /// The key's offences, for a limit with a lock-out. They are in the same shard.
     pub(crate) offences: Option<Box<RedisItem>>,
     /// The key of its hold, for a rate that is reserved. That too is in the same shard.
@@ -44,31 +44,31 @@ pub(crate) struct RedisItem {
 
 impl RedisItem {
     #[inline(always)]
-    pub(crate) fn new(operation: Operation, limit: &Limit, terms: Terms, place: &KeyPlace, names: &KeyNames) -> Self {
-        let mut item = Self::of_one_key(limit, terms, place, names);
+    pub(crate) fn new(operation: Operation, limit: &Limit, params: Params, place: &KeyPlace, names: &KeyNames) -> Self {
+        let mut item = Self::of_one_key(limit, params, place, names);
         if let Some(offences) = limit.offences(operation) {
-            item.offences = Some(Box::new(Self::of_one_key(offences, Terms::of_cost(1), place, names)));
+            item.offences = Some(Box::new(Self::of_one_key(offences, Params::of_cost(1), place, names)));
         }
-        if let Some(hold) = terms.purpose.hold().filter(|_| !limit.is_concurrent()) {
+        if let Some(hold) = params.hold_op.hold().filter(|_| !limit.is_concurrent()) {
             item.hold = Some(Box::new(names.hold_name(place.shard, hold)));
         }
         item
     }
 
     #[inline(always)]
-    fn of_one_key(limit: &Limit, terms: Terms, place: &KeyPlace, names: &KeyNames) -> Self {
+    fn of_one_key(limit: &Limit, params: Params, place: &KeyPlace, names: &KeyNames) -> Self {
         let name = names.name(limit, place);
-        Self { limit: limit.clone(), name, shard: place.shard, terms, offences: None, hold: None }
+        Self { limit: limit.clone(), name, shard: place.shard, params, offences: None, hold: None }
     }
 }
 
-impl HasTerms for RedisItem {
+impl AnyItem for RedisItem {
     fn limit(&self) -> &Limit {
         &self.limit
     }
 
-    fn terms(&self) -> &Terms {
-        &self.terms
+    fn params(&self) -> &Params {
+        &self.params
     }
 }
 
@@ -81,7 +81,7 @@ pub(crate) enum Delivery {
     Asking,
 }
 
-pub(crate) type Outcome = Result<Results, Failure>;
+pub(crate) type Reply = Result<Results, Failure>;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Failure {
@@ -124,14 +124,14 @@ pub(crate) fn weight(operation: Operation, items: &[RedisItem]) -> usize {
         // A call of its own, so that no other item has these offences too.
         return usize::MAX;
     }
-    if operation == Operation::Refund && items.iter().any(|item| item.terms.rewrites_log(&item.limit)) {
+    if operation == Operation::Refund && items.iter().any(|item| item.params.rewrites_log(&item.limit)) {
         return weight.max(LOG_REFUND_WEIGHT);
     }
     weight
 }
 
-impl Request {
-    pub(crate) fn answer(&mut self, outcome: Outcome) {
+impl Queued {
+    pub(crate) fn answer(&mut self, outcome: Reply) {
         if let Some(caller) = self.caller.take() {
             // A caller that has gone away needs no answer.
             let _ = caller.send(outcome);

@@ -24,7 +24,7 @@ pub(crate) struct Settings {
     pub(crate) queue_timeouts: AtomicU64,
     pub(crate) batch_observer: Option<BatchObserver>,
     #[cfg(test)]
-    pub(crate) clock: Option<crate::ManualClock>,
+    pub(crate) clock: Option<crate::clock::ManualClock>,
 }
 
 impl Settings {

@@ -32,9 +32,9 @@ fn is_address(host: &str) -> bool {
 
 /// Each is PEM text.
 #[derive(Clone, Default)]
-pub(super) struct TlsOptions {
-    pub(super) authorities: Option<Vec<u8>>,
-    pub(super) certificates_and_key: Option<(Vec<u8>, Vec<u8>)>,
+pub(crate) struct TlsOptions {
+    pub(crate) authorities: Option<Vec<u8>>,
+    pub(crate) certificates_and_key: Option<(Vec<u8>, Vec<u8>)>,
 }
 
 fn certificates(what: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
@@ -45,7 +45,7 @@ fn certificates(what: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, 
 }
 
 impl TlsOptions {
-    pub(super) fn for_url(&self, url: &StoreUrl) -> Result<Option<Tls>, Error> {
+    pub(crate) fn for_url(&self, url: &StoreUrl) -> Result<Option<Tls>, Error> {
         if !url.tls {
             if self.authorities.is_some() || self.certificates_and_key.is_some() {
                 return Err(Error::invalid("a TLS CA or client certificate needs a rediss:// store URL"));

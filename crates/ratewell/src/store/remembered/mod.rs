@@ -6,7 +6,6 @@
 mod degraded_charges;
 mod reports;
 
-use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tokio::sync::Semaphore;
@@ -14,11 +13,11 @@ use tokio::sync::Semaphore;
 use self::degraded_charges::{Charge, DegradedCharges};
 use self::reports::Reports;
 use super::backend::{Backend, Remote};
+use super::fallback::Fallback;
 use super::group::{self, Items};
 use super::key_ids::{KeyId, KeyIds};
-use super::located::Located;
 use super::memory::MemoryStore;
-use super::policy::Fallback;
+use super::owned_item::OwnedItem;
 use super::stats::StoreStats;
 use crate::algorithm::{Report, Step, closed};
 use crate::decision::{Decision, NEVER, Results};
@@ -30,7 +29,7 @@ use crate::operation::Operation;
 const SHED_AT_ONCE: usize = 32;
 
 pub(crate) struct Remembering<B> {
-    pub(super) inner: B,
+    inner: B,
     /// What the local policy counts in. Its clock is ours too.
     local: MemoryStore,
     reports: Reports,
@@ -48,8 +47,8 @@ impl<B: Remote + Sync> Backend for Remembering<B> {
         fallback: Option<&dyn Fallback>,
     ) -> Result<Results, Error> {
         if !items.iter().any(|item| item.needs_store(operation)) {
-            let now = self.local.0.clock.now().unix;
-            return Ok(items.iter().map(|item| closed(now, item.terms.step(operation))).collect());
+            let now = self.local.clock().now().unix;
+            return Ok(items.iter().map(|item| closed(now, item.params.step(operation))).collect());
         }
         if operation == Operation::Check
             && let Some(denial) = self.shed(items)
@@ -68,8 +67,21 @@ impl<B: Remote + Sync> Backend for Remembering<B> {
         Ok(results)
     }
 
-    fn health(&self) -> Result<(), Error> {
-        self.inner.health()
+    fn locate(&self, item: &Item, owned: &mut OwnedItem) {
+        owned.remembered_as = self.id(item);
+        self.inner.locate(item, owned);
+    }
+
+    /// A settlement can change a key's usage a great deal, either way, so its answer is remembered too.
+    async fn follow_up(&self, items: &[OwnedItem]) -> Result<Results, Error> {
+        let results = self.inner.follow_up(items).await?;
+        for (item, &decision) in items.iter().zip(&results).filter(|(item, _)| !item.limit.is_concurrent()) {
+            if is_well_used(&decision) || self.reports.has(item.remembered_as) {
+                let report = Report { decision, cost: 0 };
+                self.reports.insert(item.remembered_as, &item.limit, Operation::Refund, report, self.now());
+            }
+        }
+        Ok(results)
     }
 
     fn stats(&self) -> StoreStats {
@@ -94,12 +106,12 @@ impl<B: Remote> Remembering<B> {
         }
     }
 
-    pub(super) fn id(&self, item: &Item) -> KeyId {
+    fn id(&self, item: &Item) -> KeyId {
         self.ids.of(item)
     }
 
     fn now(&self) -> u64 {
-        self.local.0.clock.now().steady
+        self.local.clock().now().steady
     }
 
     fn remember(&self, operation: Operation, items: &[Item], results: &[Decision]) {
@@ -120,7 +132,7 @@ impl<B: Remote> Remembering<B> {
             }
             let is_denied = !decision.allowed && !item.can_never_fit();
             if is_denied || is_well_used(&decision) {
-                let report = Report { decision, cost: item.terms.need };
+                let report = Report { decision, cost: item.params.need };
                 self.reports.insert(self.id(item), item.limit, operation, report, self.now());
                 continue;
             }
@@ -132,26 +144,16 @@ impl<B: Remote> Remembering<B> {
         }
     }
 
-    /// A settlement can change a key's usage a great deal, either way.
-    pub(super) fn remember_follow_up(&self, items: &[Located], results: &[Decision]) {
-        for (item, &decision) in items.iter().zip(results).filter(|(item, _)| !item.limit.is_concurrent()) {
-            if is_well_used(&decision) || self.reports.has(item.remembered_as) {
-                let report = Report { decision, cost: 0 };
-                self.reports.insert(item.remembered_as, &item.limit, Operation::Refund, report, self.now());
-            }
-        }
-    }
-
     /// The request's results, if it would have to queue and what Redis has just said denies it.
     fn shed(&self, items: &[Item]) -> Option<Results> {
         if self.reports.len() == 0 && !items.iter().any(Item::can_never_fit) {
             return None;
         }
         // A denial is what lets a waiter book its turn.
-        if items[0].terms.books_within > 0 || !items.iter().any(|item| self.inner.is_queueing(item.key)) {
+        if items[0].params.books_within > 0 || !items.iter().any(|item| self.inner.is_queueing(item.key)) {
             return None;
         }
-        let now = self.local.0.clock.now();
+        let now = self.local.clock().now();
         let predict = |item: &Item| {
             let known = self.reports.predict(self.id(item), item, now.steady);
             let prediction = known.unwrap_or(Decision::unused(item.limit.capacity(), now.unix));
@@ -162,7 +164,7 @@ impl<B: Remote> Remembering<B> {
         };
         let results: Results = items.iter().map(predict).collect();
         let would_offend = |(item, result): (&Item, &Decision)| {
-            item.limit.offences(Operation::Check).is_some() && result.allowed && result.remaining < item.terms.need
+            item.limit.offences(Operation::Check).is_some() && result.allowed && result.remaining < item.params.need
         };
         if group::is_allowed(items, &results) || items.iter().zip(&results).any(would_offend) {
             return None;
@@ -179,7 +181,7 @@ impl<B: Remote> Remembering<B> {
     }
 
     fn degraded_charge(&self, item: &Item) -> Option<Charge> {
-        self.degraded_charges.find(self.id(item), item.terms.charged_at?)
+        self.degraded_charges.find(self.id(item), item.params.charged_at?)
     }
 
     /// Refunds items of which a failure policy granted some. For those, Redis only says what the usage is.
@@ -200,7 +202,7 @@ impl<B: Remote> Remembering<B> {
         };
         for (item, charge) in items.iter().zip(charges) {
             if charge.is_some_and(|charge| charge.was_counted) {
-                self.local.0.apply_one(item.limit, item.key, item.terms.step(Operation::Refund));
+                self.local.0.apply_one(item.limit, item.key, item.params.step(Operation::Refund));
             }
         }
         self.remember(Operation::Refund, items, &results);
@@ -240,11 +242,5 @@ impl<B: Remote + Sync> Fallback for Informed<'_, B> {
 
     fn counts_locally(&self) -> bool {
         self.inner.counts_locally()
-    }
-}
-
-impl<B: fmt::Display> fmt::Display for Remembering<B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.inner.fmt(f)
     }
 }

@@ -54,7 +54,7 @@ impl Entry {
         if age >= locked_for.min(FRESH) {
             return usage(0);
         }
-        Decision { used, ..locked_out(usage(item.terms.need), Operation::Check, locked_for - age) }
+        Decision { used, ..locked_out(usage(item.params.need), Operation::Check, locked_for - age) }
     }
 
     fn has_run_out(&self, now: u64) -> bool {
@@ -195,13 +195,13 @@ impl Reports {
             return Some(entry.predict_with_lockout(item, age));
         }
         let is_in_force = !decision.allowed && decision.retry_after != NEVER && age < decision.retry_after.min(FRESH);
-        if !is_in_force || item.terms.need < cost {
+        if !is_in_force || item.params.need < cost {
             return Some(entry.limit.0.meter.estimate(&entry.report, age, 0));
         }
         let mut retry_after = decision.retry_after - age;
-        if item.terms.need > cost {
+        if item.params.need > cost {
             retry_after =
-                retry_after.max(entry.limit.0.meter.estimate(&entry.report, age, item.terms.need).retry_after);
+                retry_after.max(entry.limit.0.meter.estimate(&entry.report, age, item.params.need).retry_after);
         }
         let reset_after = decision.reset_after.saturating_sub(age);
         Some(Decision { retry_after, reset_after, at: decision.at + age, ..decision })

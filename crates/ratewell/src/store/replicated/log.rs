@@ -131,7 +131,10 @@ impl<I: Index> Log<I> {
     async fn read_pages(&self, cursor: &mut Cursor) -> Result<(), Error> {
         let (mut last, mut afresh) = (cursor.last.clone(), None::<Contents<I>>);
         loop {
-            let page = self.redis.query(self.script(include_str!("read.lua")).arg(&last).arg(PAGE)).await?;
+            let page = self
+                .redis
+                .query(self.script(include_str!("../../../lua/replicated/read.lua")).arg(&last).arg(PAGE))
+                .await?;
             let (now, first_number, is_from_start, records): (u64, u64, bool, Vec<String>) = page;
             self.replica.set_time(now);
             (cursor.first_number, cursor.time_read_at) = (first_number, Some(Instant::now()));
@@ -157,7 +160,7 @@ impl<I: Index> Log<I> {
     }
 
     pub(super) async fn write(&self, changes: &[Change]) -> Result<u64, Error> {
-        let mut append = self.script(include_str!("append.lua"));
+        let mut append = self.script(include_str!("../../../lua/replicated/append.lua"));
         for Change { id, text, ttl } in changes {
             append.arg(format!("{id:032x} {text}")).arg(ttl.map_or(0, |ttl| ttl.as_micros() as u64));
         }
@@ -179,7 +182,7 @@ impl<I: Index> Log<I> {
             }
             let end = cursor.first_number + PAGE;
             let kept = self.replica.read(|contents| contents.live_numbers_before(end));
-            let mut compact = self.script(include_str!("compact.lua"));
+            let mut compact = self.script(include_str!("../../../lua/replicated/compact.lua"));
             self.redis.query::<()>(compact.arg(&cursor.last).arg(end).arg(kept)).await?;
             self.read_pages(&mut cursor).await?;
         }

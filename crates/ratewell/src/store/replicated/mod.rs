@@ -11,15 +11,15 @@ use std::time::Duration;
 
 pub use self::contents::{Change, Index, Record};
 use self::replica::Replica;
-use super::Store;
 use crate::error::Error;
+use crate::store::api::Store;
 
 /// This process's copy of the map. On a memory store it is the only one.
 pub struct Replicated<I> {
     replica: Arc<Replica<I>>,
     /// With the task that follows it.
     #[cfg(feature = "redis")]
-    log: Option<(Arc<log::Log<I>>, super::redis::Task)>,
+    log: Option<(Arc<log::Log<I>>, super::task::Task)>,
 }
 
 /// How a copy stands to what is in Redis.
@@ -37,11 +37,11 @@ pub enum Freshness {
 impl<I: Index> Replicated<I> {
     /// Starts to follow the map of this name, on the store's runtime.
     pub fn follow(store: &Store, name: &str) -> Self {
-        let replica = Arc::new(Replica::new(store.memory.clone()));
+        let replica = Arc::new(Replica::new(store.clock.clone()));
         Self {
             #[cfg(feature = "redis")]
-            log: store.on_redis().map(|redis| {
-                let log = Arc::new(log::Log::new(redis.side_channel(), name, replica.clone()));
+            log: store.redis.as_ref().map(|redis| {
+                let log = Arc::new(log::Log::new(redis.connections.side_channel(), name, replica.clone()));
                 (log.clone(), redis.background.spawn(async move { log.follow().await }))
             }),
             replica,

@@ -5,21 +5,20 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::RwLock;
 
 use super::contents::{Contents, Index};
-use crate::store::memory::MemoryStore;
+use crate::clock::Clock;
 
 pub(super) struct Replica<I> {
     contents: RwLock<Contents<I>>,
     is_empty: AtomicBool,
-    /// For its clock.
-    memory: MemoryStore,
+    clock: Clock,
     /// The store's time, less our steady time. It may wrap.
     lead: AtomicU64,
 }
 
 impl<I: Index> Replica<I> {
-    pub(super) fn new(memory: MemoryStore) -> Self {
-        let replica = Self { contents: RwLock::default(), is_empty: true.into(), memory, lead: 0.into() };
-        replica.set_time(replica.memory.0.clock.now().unix);
+    pub(super) fn new(clock: Clock) -> Self {
+        let replica = Self { contents: RwLock::default(), is_empty: true.into(), clock, lead: 0.into() };
+        replica.set_time(replica.clock.now().unix);
         replica
     }
 
@@ -29,11 +28,11 @@ impl<I: Index> Replica<I> {
     }
 
     pub(super) fn now(&self) -> u64 {
-        self.memory.0.clock.now().steady.wrapping_add(self.lead.load(Relaxed))
+        self.clock.now().steady.wrapping_add(self.lead.load(Relaxed))
     }
 
     pub(super) fn set_time(&self, now: u64) {
-        self.lead.store(now.wrapping_sub(self.memory.0.clock.now().steady), Relaxed);
+        self.lead.store(now.wrapping_sub(self.clock.now().steady), Relaxed);
     }
 
     pub(super) fn read<T>(&self, look: impl FnOnce(&Contents<I>) -> T) -> T {

@@ -1,72 +1,131 @@
-//! A reservation in Rust: a guard that settles itself.
+//! A reservation in Rust: a guard that settles itself when it is dropped.
 
 use std::fmt;
 use std::time::Duration;
 
-use super::ticket::{LONGEST_TTL, Ticket, micros_of};
-use crate::decision::Decisions;
+use parking_lot::Mutex;
+
+use super::ticket::{LONGEST_TTL, Settlement, Ticket, micros_of};
 use crate::error::Error;
-use crate::store::Store;
-use crate::store::located::Effort;
+use crate::store::api::Store;
+use crate::store::follow_up::{Effort, Renewals};
 
 /// Work in progress, whose estimate is charged and whose slots are held. Made by [`Store::reserve`].
 ///
-/// Dropping it settles at the estimate, in the background. If Redis cannot answer a settlement, that too goes on in
-/// the background, for up to an hour.
+/// End it with [`settle`](Self::settle) when you know the cost. Dropping it first settles at the estimate, in the
+/// background. If Redis cannot answer a settlement, that too goes on in the background, for up to an hour.
 #[must_use = "dropping a reservation settles it, and frees its slots"]
 pub struct Reservation {
     store: Store,
-    pub(super) ticket: Ticket,
-    /// What dropping it settles at: one for each check, or none for the estimates. `None` once that is not needed.
-    costs: Option<Vec<Option<u64>>>,
-    renewals: Option<Box<dyn Send + Sync>>,
+    ticket: Ticket,
+    /// One that came from a token may be another process's work, so dropping it settles nothing.
+    settles_at_drop: bool,
+    /// It is `None` once the reservation is settled or handed on.
+    open: Mutex<Option<Open>>,
+}
+
+#[derive(Default)]
+struct Open {
+    /// What it will settle at: one for each check, or none for the estimates.
+    costs: Vec<Option<u64>>,
+    /// The ttl that it was made with, and the steady time of that. A renewal clears it.
+    made: Option<(Duration, u64)>,
+    renewals: Option<Renewals>,
 }
 
 impl Reservation {
-    pub(super) fn new(store: &Store, ticket: Ticket) -> Self {
-        Self { store: store.clone(), ticket, costs: Some(Vec::new()), renewals: None }
+    pub(super) fn new(store: &Store, ticket: Ticket, ttl: Duration) -> Self {
+        let open = Open { made: Some((ttl, store.clock.now().steady)), ..Open::default() };
+        Self { store: store.clone(), ticket, settles_at_drop: true, open: Mutex::new(Some(open)) }
     }
 
     pub(super) fn borrowed(store: &Store, ticket: Ticket) -> Self {
-        Self { store: store.clone(), ticket, costs: None, renewals: None }
+        Self { store: store.clone(), ticket, settles_at_drop: false, open: Mutex::new(Some(Open::default())) }
+    }
+
+    /// How many checks it has, and so how many costs a settlement takes.
+    pub fn check_count(&self) -> usize {
+        self.ticket.check_count()
+    }
+
+    /// Whether it is still to be settled or handed on.
+    pub fn is_open(&self) -> bool {
+        self.open.lock().is_some()
     }
 
     /// Ends a reservation of one check at its actual cost. What was over is given back to the window that was
     /// charged, and what was short is recorded now, even past the limit.
-    pub async fn settle(self, cost: u64) -> Result<Settlement, Error> {
+    pub async fn settle(&self, cost: u64) -> Result<Settlement, Error> {
         self.settle_each(&[Some(cost)]).await
     }
 
-    /// The same, with a cost for each check in order. `None` is as reserved.
-    pub async fn settle_each(mut self, costs: &[Option<u64>]) -> Result<Settlement, Error> {
+    /// The same, with a cost for each check in order. `None` is as reserved. If the costs are refused, nothing is
+    /// settled, and you can try again.
+    pub async fn settle_each(&self, costs: &[Option<u64>]) -> Result<Settlement, Error> {
         self.ticket.validate(costs)?;
-        self.costs = Some(costs.into());
+        // Only the first settlement is retried, so that a later one cannot queue up beside it.
+        let was_open = self.open.lock().take().is_some();
+        let mut retry = RetryAtDrop { reservation: self, costs, is_needed: was_open };
         let settlement = self.ticket.settle(&self.store, costs).await?;
-        self.costs = None;
+        retry.is_needed = false;
         Ok(settlement)
     }
 
-    /// Ends it at the estimate. Unlike a drop, it returns once the slots are free.
-    pub async fn finish(self) -> Result<Settlement, Error> {
-        let as_reserved = vec![None; self.ticket.check_count()];
-        self.settle_each(&as_reserved).await
+    /// Like [`settle_each`](Self::settle_each), for a caller that retries by itself. After an error it is still open,
+    /// and nothing goes on in the background.
+    pub async fn try_settle_each(&self, costs: &[Option<u64>]) -> Result<Settlement, Error> {
+        self.ticket.settle(&self.store, costs).await.inspect(|_| *self.open.lock() = None)
     }
 
-    /// Makes it last for `ttl` from now. False if it has expired, which nothing undoes.
+    /// Says what [`finish`](Self::finish) or a drop will settle at, in place of the estimates.
+    pub fn set_costs(&self, costs: &[Option<u64>]) -> Result<(), Error> {
+        self.ticket.validate(costs)?;
+        if let Some(open) = &mut *self.open.lock() {
+            open.costs = costs.into();
+        }
+        Ok(())
+    }
+
+    /// Ends it as a drop would, and returns once the slots are free.
+    pub async fn finish(&self) -> Result<Settlement, Error> {
+        let mut costs = self.open.lock().as_ref().map(|open| open.costs.clone()).unwrap_or_default();
+        costs.resize(self.check_count(), None);
+        self.settle_each(&costs).await
+    }
+
+    /// Ends it as a drop would, in the background.
+    pub fn release(&self) {
+        let open = self.open.lock().take();
+        if let Some(Open { costs, .. }) = open.filter(|_| self.settles_at_drop) {
+            self.settle_in_background(&costs);
+        }
+    }
+
+    fn settle_in_background(&self, costs: &[Option<u64>]) {
+        self.store.follow_up_in_background(&self.ticket.to_settle(costs), Effort::Full);
+    }
+
+    /// Makes it last for `ttl` from now. False if it has expired or is settled, which nothing undoes.
     pub async fn renew(&self, ttl: Duration) -> Result<bool, Error> {
+        if let Some(open) = &mut *self.open.lock() {
+            open.made = None;
+        }
         self.ticket.renew(&self.store, ttl).await
     }
 
     /// Renews it in the background, three times in each `ttl`, until it is settled or dropped. If the process dies,
     /// its slots are free within `ttl`. A memory store dies with the process, so there it simply lasts 24 hours.
-    pub fn keep_alive(&mut self, ttl: Duration) -> Result<(), Error> {
-        self.keep_alive_after(Duration::ZERO, ttl)
-    }
-
-    fn keep_alive_after(&mut self, first_after: Duration, ttl: Duration) -> Result<(), Error> {
+    pub fn keep_alive(&self, ttl: Duration) -> Result<(), Error> {
         let renewal = self.ticket.to_renew(micros_of(ttl)?);
-        self.renewals = self.store.backend.keep_renewing(&self.store, renewal, first_after, ttl / 3);
-        if self.renewals.is_none() {
+        let mut state = self.open.lock();
+        let Some(open) = &mut *state else { return Ok(()) };
+        // One that was just made with this ttl needs no renewal yet.
+        let first_after =
+            open.made.take().filter(|(made_with, _)| *made_with == ttl).map_or(Duration::ZERO, |(_, at)| {
+                (ttl / 3).saturating_sub(Duration::from_micros(self.store.clock.now().steady.saturating_sub(at)))
+            });
+        open.renewals = self.store.keep_renewing(renewal, first_after, ttl / 3);
+        if open.renewals.is_none() {
             self.store.follow_up_in_background(&self.ticket.to_renew(micros_of(LONGEST_TTL)?), Effort::Once);
         }
         Ok(())
@@ -74,60 +133,46 @@ impl Reservation {
 
     /// Hands it over as text, without settling it. [`Store::reservation`] takes it back, in any process on the same
     /// Redis, and so does the server's `/v1/settle`.
-    pub fn into_token(mut self) -> String {
-        self.costs = None;
+    pub fn into_token(self) -> String {
+        self.hand_over()
+    }
+
+    /// [`into_token`](Self::into_token), for a reservation that is shared. Dropping it then settles nothing.
+    pub fn hand_over(&self) -> String {
+        *self.open.lock() = None;
         self.ticket.to_token(&self.store)
     }
-}
 
-/// For each result of its settlement: the label, which only a rule gives, and the limit.
-pub fn reserved_limits(reservation: &Reservation) -> Vec<(String, crate::Limit)> {
-    reservation.ticket.parts.iter().map(|part| (part.label.clone(), part.item.limit.clone())).collect()
-}
-
-/// Checks the costs, and makes a drop settle at them. A reservation from a token still settles nothing at its drop.
-pub fn settle_at_drop(reservation: &mut Reservation, costs: &[Option<u64>]) -> Result<(), Error> {
-    reservation.ticket.validate(costs)?;
-    if let Some(at_drop) = &mut reservation.costs {
-        *at_drop = costs.into();
+    /// Its items as they were reserved, with no keys. They give a settlement's results their names.
+    #[cfg(feature = "tower")]
+    pub(crate) fn items(&self) -> impl ExactSizeIterator<Item = crate::item::Item<'_>> {
+        self.ticket.parts.iter().map(|part| part.item.limit.on("").mode(part.item.params.mode).label(&part.label))
     }
-    Ok(())
-}
-
-/// [`Reservation::keep_alive`] for one that was just made with this ttl, and so needs no renewal yet.
-pub fn keep_alive(reservation: &mut Reservation, ttl: Duration) -> Result<(), Error> {
-    reservation.keep_alive_after(ttl / 3, ttl)
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if let Some(costs) = &self.costs {
-            self.store.follow_up_in_background(&self.ticket.to_settle(costs), Effort::Full);
+        self.release();
+    }
+}
+
+/// Hands a settlement to the background if Redis does not answer it, or its caller leaves first.
+struct RetryAtDrop<'a> {
+    reservation: &'a Reservation,
+    costs: &'a [Option<u64>],
+    is_needed: bool,
+}
+
+impl Drop for RetryAtDrop<'_> {
+    fn drop(&mut self) {
+        if self.is_needed {
+            self.reservation.settle_in_background(self.costs);
         }
     }
 }
 
 impl fmt::Debug for Reservation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reservation").field("checks", &self.ticket.check_count()).finish_non_exhaustive()
-    }
-}
-
-/// What came of settling a [`Reservation`].
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Settlement {
-    pub(super) has_changed: bool,
-    pub(super) decisions: Decisions,
-}
-
-impl Settlement {
-    /// Whether this call settled anything. False if all was settled before, or has long expired.
-    pub fn has_changed(&self) -> bool {
-        self.has_changed
-    }
-
-    /// The usage afterwards.
-    pub fn decisions(&self) -> &Decisions {
-        &self.decisions
+        f.debug_struct("Reservation").field("checks", &self.check_count()).finish_non_exhaustive()
     }
 }

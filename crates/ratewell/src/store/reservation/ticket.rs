@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use super::Settlement;
-use crate::algorithm::REFUND_REACH;
+use crate::algorithm::MAX_REWRITES;
 use crate::clock::DAY;
-use crate::decision::{Effect, Results};
+use crate::decision::{Decisions, Effect, Results};
 use crate::digest::digest;
 use crate::error::Error;
-use crate::item::{HoldId, Mode, Purpose, validate_cost};
-use crate::store::located::{Home, Located};
-use crate::store::{Store, group};
+use crate::hold_op::{HoldId, HoldOp};
+use crate::item::validate_cost;
+use crate::store::api::Store;
+use crate::store::group;
+use crate::store::owned_item::{ChargedIn, OwnedItem};
 
 const SHORTEST_TTL: Duration = Duration::from_millis(100);
 pub(super) const LONGEST_TTL: Duration = Duration::from_micros(DAY);
@@ -22,18 +23,18 @@ pub(super) fn micros_of(ttl: Duration) -> Result<u64, Error> {
     Ok(ttl.as_micros() as u64)
 }
 
-/// A reservation that is no guard.
-pub struct Ticket {
-    /// Random.
+/// What is needed to settle or renew a reservation.
+pub(super) struct Ticket {
+    /// It is random, so that nobody can guess the names of the holds.
     pub(super) nonce: [u8; 16],
     first_hold: u128,
-    /// One or more.
+    /// There is at least one.
     pub(super) parts: Vec<Part>,
 }
 
 /// One limit on one key.
 pub(super) struct Part {
-    pub(super) item: Located,
+    pub(super) item: OwnedItem,
     /// Which of the caller's checks it is from. A rule's check has a part for each of its limits.
     pub(super) check: usize,
     pub(super) label: String,
@@ -45,7 +46,7 @@ impl Ticket {
     pub(super) fn new(nonce: [u8; 16], parts: Vec<Part>) -> Self {
         let mut text = nonce.to_vec();
         for Part { item, check, label } in &parts {
-            let numbers = [*check as u64, item.terms.mode as u64, item.terms.cost, item.in_redis.shard.into()];
+            let numbers = [*check as u64, item.params.mode as u64, item.params.cost, item.in_redis.shard.into()];
             text.extend(numbers.map(u64::to_le_bytes).as_flattened());
             for field in [label.as_bytes(), &item.in_redis.ending, item.limit.spelled_out().as_bytes()] {
                 text.extend(field);
@@ -60,41 +61,36 @@ impl Ticket {
     }
 
     /// How many costs a settlement takes.
-    pub fn check_count(&self) -> usize {
+    pub(super) fn check_count(&self) -> usize {
         self.parts.iter().map(|part| part.check + 1).max().unwrap_or(0)
     }
 
-    /// For each result of a settlement: its label, and whether it is a shadow's.
-    pub fn labels(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.parts.iter().map(|part| (part.label.as_str(), part.item.terms.mode == Mode::Shadow))
-    }
-
-    fn with_purposes(&self, purpose: impl Fn(&Part, HoldId) -> Purpose) -> Vec<Located> {
+    fn with_hold_ops(&self, hold_op: impl Fn(&Part, HoldId) -> HoldOp) -> Vec<OwnedItem> {
         let with_purpose = |(index, part): (usize, &Part)| {
             let mut item = part.item.clone();
-            item.terms.purpose = purpose(part, self.hold(index));
+            item.params.hold_op = hold_op(part, self.hold(index));
             item
         };
         self.parts.iter().enumerate().map(with_purpose).collect()
     }
 
     /// `costs` has one for each check, or is empty for all as reserved.
-    pub(super) fn to_settle(&self, costs: &[Option<u64>]) -> Vec<Located> {
-        let mut items = self.with_purposes(|part, hold| {
-            let actual = costs.get(part.check).copied().flatten().unwrap_or(part.item.terms.cost);
-            Purpose::Settle { hold, actual }
+    pub(super) fn to_settle(&self, costs: &[Option<u64>]) -> Vec<OwnedItem> {
+        let mut items = self.with_hold_ops(|part, hold| {
+            let actual = costs.get(part.check).copied().flatten().unwrap_or(part.item.params.cost);
+            HoldOp::Settle { hold, actual }
         });
-        let reach = REFUND_REACH / group::shares_of_reach(&items);
-        items.iter_mut().for_each(|item| item.terms.reach = reach);
+        let max_rewrites = MAX_REWRITES / group::count_log_rewrites(&items);
+        items.iter_mut().for_each(|item| item.params.max_rewrites = max_rewrites);
         items
     }
 
-    pub(super) fn to_settle_at_no_cost(&self) -> Vec<Located> {
+    pub(super) fn to_settle_at_no_cost(&self) -> Vec<OwnedItem> {
         self.to_settle(&vec![Some(0); self.check_count()])
     }
 
-    pub(super) fn to_renew(&self, ttl: u64) -> Vec<Located> {
-        self.with_purposes(|_, hold| Purpose::Renew { hold, ttl })
+    pub(super) fn to_renew(&self, ttl: u64) -> Vec<OwnedItem> {
+        self.with_hold_ops(|_, hold| HoldOp::Renew { hold, ttl })
     }
 
     pub(super) fn validate(&self, costs: &[Option<u64>]) -> Result<(), Error> {
@@ -108,7 +104,7 @@ impl Ticket {
     }
 
     /// `costs` has one for each check, with `None` for as reserved. It is safe to repeat.
-    pub async fn settle(&self, store: &Store, costs: &[Option<u64>]) -> Result<Settlement, Error> {
+    pub(super) async fn settle(&self, store: &Store, costs: &[Option<u64>]) -> Result<Settlement, Error> {
         self.validate(costs)?;
         let items = self.to_settle(costs);
         let results = store.follow_up(&items).await?;
@@ -117,14 +113,36 @@ impl Ticket {
     }
 
     /// Says whether all that it holds now lasts for `ttl` from now.
-    pub async fn renew(&self, store: &Store, ttl: Duration) -> Result<bool, Error> {
+    pub(super) async fn renew(&self, store: &Store, ttl: Duration) -> Result<bool, Error> {
         let items = self.to_renew(micros_of(ttl)?);
         let results = store.follow_up(&items).await?;
-        Ok(items.iter().zip(&results).all(|(item, it)| item.home == Home::Nowhere || it.effect == Effect::HoldFound))
+        Ok(items
+            .iter()
+            .zip(&results)
+            .all(|(item, it)| item.charged_in == ChargedIn::Nowhere || it.effect == Effect::HoldFound))
     }
 }
 
-fn settlement(items: &[Located], mut results: Results, has_changed: bool) -> Settlement {
+fn settlement(items: &[OwnedItem], mut results: Results, has_changed: bool) -> Settlement {
     results.iter_mut().for_each(|result| result.effect = Effect::None);
     Settlement { has_changed, decisions: group::summarise(items, results) }
+}
+
+/// What came of settling a [`Reservation`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Settlement {
+    has_changed: bool,
+    decisions: Decisions,
+}
+
+impl Settlement {
+    /// Whether this call settled anything. False if all was settled before, or has long expired.
+    pub fn has_changed(&self) -> bool {
+        self.has_changed
+    }
+
+    /// The usage afterwards.
+    pub fn decisions(&self) -> &Decisions {
+        &self.decisions
+    }
 }

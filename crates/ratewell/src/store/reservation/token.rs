@@ -7,16 +7,16 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use super::ticket::{Part, Ticket};
 use crate::digest::hex_digest;
 use crate::error::Error;
-use crate::item::{MAX_ITEMS, Mode, Terms};
+use crate::item::{MAX_ITEMS, Mode, Params};
 use crate::limit::{Limit, MAX_COUNT};
-use crate::store::Store;
-use crate::store::located::{Home, KeyPlace, Located};
+use crate::store::api::Store;
+use crate::store::owned_item::{ChargedIn, KeyPlace, OwnedItem};
 
 const PREFIX: &str = "rw1_";
 const CHECKSUM_BYTES: usize = 4;
 const MAX_TOKEN_BYTES: usize = 64 << 10;
 
-const HOMES: [(&str, Home); 3] = [("r", Home::Redis), ("m", Home::Memory), ("n", Home::Nowhere)];
+const PLACES: [(&str, ChargedIn); 3] = [("r", ChargedIn::Redis), ("m", ChargedIn::Memory), ("n", ChargedIn::Nowhere)];
 const MODES: [(&str, Mode); 3] = [("e", Mode::Enforced), ("a", Mode::AnyOf), ("s", Mode::Shadow)];
 
 fn letter_of<T: PartialEq>(table: &[(&'static str, T)], value: T) -> &'static str {
@@ -32,23 +32,23 @@ impl Ticket {
     pub(super) fn to_token(&self, store: &Store) -> String {
         let mut text = hex::encode(self.nonce);
         for (index, Part { item, check, label }) in self.parts.iter().enumerate() {
-            let (home, mode) = (letter_of(&HOMES, item.home), letter_of(&MODES, item.terms.mode));
+            let (charged_in, mode) = (letter_of(&PLACES, item.charged_in), letter_of(&MODES, item.params.mode));
             let (cost, shard, ending) =
-                (item.terms.cost, item.in_redis.shard, String::from_utf8_lossy(&item.in_redis.ending));
-            let sealed = match item.home {
-                Home::Memory => store.memory.0.seal(item.in_memory, &self.hold(index)),
-                Home::Redis => item.remembered_as.to_le_bytes().into(),
-                Home::Nowhere => Vec::new(),
+                (item.params.cost, item.in_redis.shard, String::from_utf8_lossy(&item.in_redis.ending));
+            let sealed = match item.charged_in {
+                ChargedIn::Memory => store.memory.0.seal(item.in_memory, &self.hold(index)),
+                ChargedIn::Redis => item.remembered_as.to_le_bytes().into(),
+                ChargedIn::Nowhere => Vec::new(),
             };
             let (sealed, limit) = (URL_SAFE_NO_PAD.encode(sealed), item.limit.spelled_out());
-            text += &format!("\n{check}\t{label}\t{home}\t{mode}\t{cost}\t{shard}\t{ending}\t{sealed}\t{limit}");
+            text += &format!("\n{check}\t{label}\t{charged_in}\t{mode}\t{cost}\t{shard}\t{ending}\t{sealed}\t{limit}");
         }
         let checksum = hex_digest(text.as_bytes(), CHECKSUM_BYTES);
         format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(checksum + &text))
     }
 
     /// The message does not repeat the text, which can settle a reservation.
-    pub fn from_token(store: &Store, token: &str) -> Result<Self, Error> {
+    pub(super) fn from_token(store: &Store, token: &str) -> Result<Self, Error> {
         let ticket =
             Some(token.trim()).filter(|token| token.len() <= MAX_TOKEN_BYTES).and_then(|token| parse(store, token));
         ticket.ok_or_else(|| Error::invalid("this is no reservation; pass the text that reserve gave, unchanged"))
@@ -69,10 +69,10 @@ fn parse(store: &Store, token: &str) -> Option<Ticket> {
     for (index, sealed) in sealed.into_iter().enumerate() {
         let hold = ticket.hold(index);
         let item = &mut ticket.parts[index].item;
-        match item.home {
-            Home::Memory => item.in_memory = store.memory.0.unseal(&sealed, &hold)?,
-            Home::Redis => item.remembered_as = sealed.try_into().map_or(0, u128::from_le_bytes),
-            Home::Nowhere => {}
+        match item.charged_in {
+            ChargedIn::Memory => item.in_memory = store.memory.0.unseal(&sealed, &hold)?,
+            ChargedIn::Redis => item.remembered_as = sealed.try_into().map_or(0, u128::from_le_bytes),
+            ChargedIn::Nowhere => {}
         }
     }
     (!ticket.parts.is_empty()).then_some(ticket)
@@ -80,18 +80,20 @@ fn parse(store: &Store, token: &str) -> Option<Ticket> {
 
 /// The part, and its sealed key.
 fn parse_part(store: &Store, line: &str) -> Option<(Part, Vec<u8>)> {
-    let [check, label, home, mode, cost, shard, ending, sealed, limit] = line.splitn(9, '\t').collect::<Vec<_>>()[..]
+    let [check, label, charged_in, mode, cost, shard, ending, sealed, limit] =
+        line.splitn(9, '\t').collect::<Vec<_>>()[..]
     else {
         return None;
     };
     let in_redis = KeyPlace { shard: shard.parse().ok()?, ending: ending.as_bytes().into() };
-    let home = value_of(&HOMES, home).filter(|home| *home != Home::Redis || store.backend.has_place(&in_redis))?;
+    let charged_in = value_of(&PLACES, charged_in)
+        .filter(|charged_in| *charged_in != ChargedIn::Redis || store.has_place(&in_redis))?;
     let cost = cost.parse().ok().filter(|cost| *cost <= MAX_COUNT)?;
-    let terms = Terms { mode: value_of(&MODES, mode)?, ..Terms::of_cost(cost) };
-    let item = Located {
+    let params = Params { mode: value_of(&MODES, mode)?, ..Params::of_cost(cost) };
+    let item = OwnedItem {
         limit: Limit::from_spelled_out(limit)?,
-        terms,
-        home,
+        params,
+        charged_in,
         in_redis,
         in_memory: store.memory.0.pack(b""),
         remembered_as: 0,

@@ -135,12 +135,12 @@ fn any_words_give_an_answer_or_a_refusal_of_its_own() {
 }
 
 #[tokio::test]
-async fn an_acl_without_sorted_sets_is_named_before_anything_is_charged() {
+async fn an_acl_without_sorted_sets_is_an_error_before_anything_is_charged() {
     let rig = Rig::redis().await;
     let script = Caller::new(&rig);
-    rig.redis.as_ref().unwrap().run("ACL SETUSER default -zadd");
+    rig.redis.as_ref().unwrap().run("ACL SETUSER default -@sortedset");
     let arguments = ["reserve ttl=100000".into(), format!("sliding-log 1/s {HOLD}"), format!("concurrent 1 {HOLD}")];
     let refusal = script.eval(&keys(3), &arguments).unwrap_err();
-    assert!(refusal.to_string().contains("add +zadd"), "{refusal}");
+    assert!(refusal.to_string().contains("@user_script"), "{refusal}");
     assert_eq!(rig.key_count(), 0);
 }

@@ -2,7 +2,7 @@
 
 mod arguments;
 mod properties;
-#[cfg(feature = "unstable-serde")]
+#[cfg(feature = "serde")]
 mod vectors;
 
 use std::cell::RefCell;
@@ -54,18 +54,18 @@ struct Reply {
 fn item_text(item: &Item, now: u64) -> String {
     let limit = item.limit;
     let list = |numbers: &[u64]| numbers.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
-    let size = if limit.is_concurrent() { limit.capacity().to_string() } else { limit.rate().to_string() };
-    let has_own_burst = limit.capacity() != limit.rate().thousandths.div_ceil(1_000);
+    let size = if limit.is_concurrent() { limit.capacity().to_string() } else { limit.0.rate.to_string() };
+    let has_own_burst = limit.capacity() != limit.0.rate.thousandths.div_ceil(1_000);
     let options = [
         has_own_burst.then(|| format!("burst={}", limit.capacity())),
         limit.is_aligned_to_clock().then(|| "align=clock".into()),
         limit.slices().map(|slices| format!("slices={slices}")),
         limit.calendar().map(|calendar| format!("edges={}", list(&calendar.edges_near(now)))),
         (!limit.lockout_steps().is_empty()).then(|| format!("lockout={}", list(limit.lockout_steps()))),
-        (item.terms.cost != 1).then(|| format!("cost={}", item.terms.cost)),
-        (item.terms.mode == Mode::AnyOf).then(|| "mode=any-of".into()),
-        (item.terms.mode == Mode::Shadow).then(|| "mode=shadow".into()),
-        item.terms.charged_at.map(|at| format!("at={at}")),
+        (item.params.cost != 1).then(|| format!("cost={}", item.params.cost)),
+        (item.params.mode == Mode::AnyOf).then(|| "mode=any-of".into()),
+        (item.params.mode == Mode::Shadow).then(|| "mode=shadow".into()),
+        item.params.charged_at.map(|at| format!("at={at}")),
     ];
     options.into_iter().flatten().fold(format!("{} {size}", limit.algorithm()), |text, option| text + " " + &option)
 }

@@ -4,9 +4,9 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::*;
-use crate::item::{Purpose, Terms};
+use crate::hold_op::HoldOp;
+use crate::item::Params;
 use crate::limit::MAX_COUNT;
-use crate::store::reservation::Ticket;
 use crate::tests::for_all::{Amount, for_all};
 use crate::tests::work_properties::{Request, Run, limits_and_moments};
 use crate::{Decisions, decision::Effect};
@@ -14,7 +14,7 @@ use crate::{Decisions, decision::Effect};
 /// What a caller can see of it.
 fn visible(decision: &Decision) -> Decision {
     let reason = decision.reason().unwrap_or(Reason::Limit);
-    Decision { reason, effect: Effect::None, gap: 0, locked_for: 0, ..*decision }
+    Decision { reason, effect: Effect::None, padding: 0, locked_for: 0, ..*decision }
 }
 
 #[track_caller]
@@ -105,10 +105,10 @@ impl<'a> Pair<'a> {
     async fn settle(&self, which: &Index, shares: &[Option<Amount>]) {
         let Reserved { token, entries } = which.get(&self.reserved);
         let actual =
-            |(entry, share): (&Entry, &Option<Amount>)| Some((*share)?.of(entry.item.terms.cost).min(MAX_COUNT));
+            |(entry, share): (&Entry, &Option<Amount>)| Some((*share)?.of(entry.item.params.cost).min(MAX_COUNT));
         let costs: Vec<_> = entries.iter().zip(shares).map(actual).collect();
         let store = &self.memory.store;
-        let expected = Ticket::from_token(store, token).unwrap().settle(store, &costs).await.unwrap();
+        let expected = store.reservation(token).unwrap().settle_each(&costs).await.unwrap();
         let with_cost = |(entry, cost): (&Entry<'a>, &Option<u64>)| Entry {
             more: cost.map(|cost| format!("actual={cost}")).unwrap_or_default(),
             ..entry.clone()
@@ -125,7 +125,7 @@ impl<'a> Pair<'a> {
     async fn renew(&self, which: &Index, ttl: Duration) {
         let Reserved { token, entries } = which.get(&self.reserved);
         let store = &self.memory.store;
-        let expected = Ticket::from_token(store, token).unwrap().renew(store, ttl).await.unwrap();
+        let expected = store.reservation(token).unwrap().renew(ttl).await.unwrap();
         let held: Vec<_> = entries.iter().filter(|entry| entry.hold.is_some()).cloned().collect();
         if !held.is_empty() {
             let reply = self.script.call(&format!("renew ttl={}", ttl.as_micros()), held);
@@ -144,7 +144,7 @@ impl<'a> Pair<'a> {
         let (own, pauses) = expected.results().split_at(items.len());
         if pauses.iter().all(|pause| pause.allowed) {
             assert_same_results(&reply, own);
-            assert!(reply.results.iter().zip(own).all(|(row, own)| row.detail.unwrap_or(0) == u64::from(own.gap)));
+            assert!(reply.results.iter().zip(own).all(|(row, own)| row.detail.unwrap_or(0) == u64::from(own.padding)));
         }
         self.booked.extend(booked);
     }
@@ -152,10 +152,10 @@ impl<'a> Pair<'a> {
     async fn unbook(&self, items: &[Item<'a>]) {
         let expected = self.memory.store.apply(Operation::Refund, items.to_vec()).await.unwrap();
         let entry = |item: &Item<'a>| {
-            let Terms { purpose: Purpose::Unbook { until, gap }, .. } = item.terms else {
+            let Params { hold_op: HoldOp::Unbook { until, padding }, .. } = item.params else {
                 panic!("{item:?} is not booked")
             };
-            Entry { more: format!("booked={until},{gap}"), ..(*item).into() }
+            Entry { more: format!("booked={until},{padding}"), ..(*item).into() }
         };
         assert_same(&self.script.call("unbook", items.iter().map(entry)), &expected);
     }
@@ -164,13 +164,13 @@ impl<'a> Pair<'a> {
 #[test]
 fn it_agrees_with_rust() {
     for_all(200, (limits_and_moments(), any::<bool>()), async |[memory, redis], ((limits, moments), is_mixed)| {
-        let period = limits[0].rate().period;
+        let period = limits[0].0.rate.period;
         let (asks, script) = (Run::new(memory, &limits, period), Caller::new(redis));
         let mut pair =
             Pair { memory, asks, script, period, made: 0, is_mixed, reserved: Vec::new(), booked: Vec::new() };
         let mut now = 0u64;
-        for (gap, backwards, requests) in moments {
-            now = if backwards { now.saturating_sub(gap.of(period)) } else { now + gap.of(period) / 2 };
+        for (padding, backwards, requests) in moments {
+            now = if backwards { now.saturating_sub(padding.of(period)) } else { now + padding.of(period) / 2 };
             [memory, redis].iter().for_each(|rig| rig.go_to(now));
             for request in &requests {
                 pair.make(request).await;

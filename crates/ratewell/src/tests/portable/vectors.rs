@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::Rate;
-use crate::limit::spec::LimitValue;
+use crate::spec::LimitValue;
 
 fn cases(json: &str, list: &str) -> Vec<Value> {
     let cases = serde_json::from_str::<Value>(json).unwrap()[list].as_array().unwrap().clone();

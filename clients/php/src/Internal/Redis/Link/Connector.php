@@ -95,9 +95,6 @@ final class Connector
     private static function unavailable(\Throwable $error): UnavailableException
     {
         $cause = (string) preg_replace('~://\S*@~', '://', $error->getMessage());
-        $isSilence = preg_match('/error on read socket|read error on|while reading|response from Redis node/i', $cause);
-        return new UnavailableException(
-            ($isSilence === 1 ? 'Redis did not answer in time, or closed the connection: ' : 'Redis failed: ') . $cause,
-        );
+        return new UnavailableException("Redis failed, or did not answer in time: $cause");
     }
 }

@@ -6,15 +6,14 @@ use std::time::Instant;
 use redis::{Cmd, Value};
 use smallvec::SmallVec;
 
-use super::connection::Connection;
 use crate::error::Error;
-use crate::store::redis::request::{Delivery, Failure, Request};
+use crate::store::redis::request::{Delivery, Failure, Queued};
 use crate::store::redis::script::{Call, CallTime, Delivered, MAX_CALL_ITEMS, deliver};
 use crate::store::redis::settings::Settings;
 
 #[derive(Default)]
 pub(super) struct Batch {
-    pub(super) requests: Vec<Request>,
+    pub(super) requests: Vec<Queued>,
 }
 
 /// One script call, for a run of the batch's requests.
@@ -38,7 +37,7 @@ pub(super) type Calls = SmallVec<[BatchCall; 1]>;
 impl Batch {
     /// With `by_slot`, each call keeps to one Cluster slot.
     pub(super) fn calls(&mut self, by_slot: bool, settings: &Settings, time: CallTime) -> Calls {
-        let slot = |request: &Request| if by_slot { request.items[0].shard } else { 0 };
+        let slot = |request: &Queued| if by_slot { request.items[0].shard } else { 0 };
         if by_slot {
             // Stable, so that the requests for each key keep their order.
             self.requests.sort_by_cached_key(|request| (request.delivery, slot(request)));
@@ -84,11 +83,9 @@ impl Batch {
         })
     }
 
-    /// The call for those of its requests that are left, if any are, and for another time.
-    pub(super) fn made_again(&self, old: BatchCall, time: CallTime, connection: &Connection) -> Option<BatchCall> {
-        let requests = &self.requests[old.requests.clone()];
-        let call = requests.iter().any(|request| !request.items.is_empty()).then(|| Call::new(requests, time))?;
-        Some(BatchCall { with_source: !connection.knows_script(call.script_number()), call, ..old })
+    /// The same call with another guess at the time. Redis has just run its script, and so has the source.
+    pub(super) fn at_another_time(&self, old: BatchCall, time: CallTime) -> BatchCall {
+        BatchCall { call: Call::new(&self.requests[old.requests.clone()], time), with_source: false, ..old }
     }
 
     pub(super) fn fail(&mut self, call: &BatchCall, failure: Failure) {

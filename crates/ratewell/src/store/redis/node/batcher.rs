@@ -14,7 +14,7 @@ use super::connection::{Connection, unavailable};
 use super::error_reply::diagnose;
 use super::shared::Shared;
 use crate::error::Error;
-use crate::store::redis::request::Request;
+use crate::store::redis::request::Queued;
 use crate::store::redis::script::{Delivered, MAX_CALL_ITEMS};
 
 /// When calls go by slot each is small, so a batch carries several calls' worth.
@@ -22,8 +22,8 @@ const MAX_SLOTTED_BATCH_ITEMS: usize = 8 * MAX_CALL_ITEMS;
 
 const LARGE_BATCH: usize = 32;
 
-/// A call can come back unrun for want of the script, for a wrong guess at the time, and for a forbidden command.
-const MOST_TRIES: usize = 4;
+/// A call can come back unrun because Redis lacks the script, and because our guess at its time was wrong.
+const MOST_TRIES: usize = 3;
 
 pub(super) struct Batcher {
     node: Arc<Shared>,
@@ -86,7 +86,7 @@ impl Batcher {
     async fn send_batch(&mut self) -> Result<(), Error> {
         let mut connection = self.connection().await?;
         self.node.count_queue_timeouts(self.batch.expire(Instant::now(), || self.node.timed_out()));
-        self.batch.requests.retain(Request::is_awaited);
+        self.batch.requests.retain(Queued::is_awaited);
         let mut calls = self.batch.calls(self.by_slot, &self.node.settings, self.node.call_time());
         for call in &mut calls {
             call.with_source = !connection.knows_script(call.script_number());
@@ -172,12 +172,10 @@ impl Batcher {
                     if call.with_source {
                         connection.note_script(call.script_number());
                     }
-                    match self.batch.deliver(&call, &reply) {
-                        Delivered::Answered => continue,
-                        Delivered::WrongTime(now) => self.node.note_time(now),
-                        Delivered::Forbidden => {}
+                    if let Delivered::WrongTime(now) = self.batch.deliver(&call, &reply) {
+                        self.node.note_time(now);
+                        unrun.push(self.batch.at_another_time(call, self.node.call_time()));
                     }
-                    unrun.extend(self.batch.made_again(call, self.node.call_time(), connection));
                 }
             }
         }

@@ -15,9 +15,9 @@ use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::error::{Error, Kind};
-use crate::store::redis::task::Task;
 use crate::store::redis::tls::Tls;
 use crate::store::redis::url::{Address, Login};
+use crate::store::task::Task;
 
 /// The socket closes when the last clone is dropped, so a late reply can reach nobody.
 #[derive(Clone)]
@@ -60,9 +60,6 @@ pub(crate) fn refusal(address: &Address, reply: &ServerError) -> Error {
         "WRONGPASS" => auth("refused the login: wrong password or user"),
         "NOAUTH" => auth("needs a password, and the store URL has none"),
         "NOPERM" => auth("says that the user lacks a permission"),
-        _ if details.contains("ACL failure") || details.contains("The user executing the script") => {
-            auth("says that the user lacks a permission")
-        }
         "OOM" => unavailable(address, format_args!("is out of memory ({code} {details})")),
         "READONLY" => unavailable(address, format_args!("is a replica, not a master ({code} {details})")),
         _ => unavailable(address, format_args!("refused a command: {code} {details}")),
@@ -139,6 +136,10 @@ impl Connection {
         })
     }
 
+    async fn needs_no_login(&mut self) -> Result<bool, Error> {
+        Ok(!matches!(self.send(&redis::cmd("PING")).await?, Value::ServerError(_)))
+    }
+
     pub(crate) async fn log_in(&mut self, login: &Login) -> Result<(), Error> {
         if login.user.is_some() || login.password.is_some() {
             let mut auth = redis::cmd("AUTH");
@@ -147,7 +148,7 @@ impl Connection {
                 Value::ServerError(reply) if reply.code() == "WRONGPASS" => {
                     return Err(refusal(self.address(), &reply));
                 }
-                Value::ServerError(reply) if reply.details().is_some_and(|it| it.contains("without any password")) => {
+                Value::ServerError(_) if self.needs_no_login().await? => {
                     static WARNED: Once = Once::new();
                     WARNED.call_once(
                         || tracing::warn!(node = %self.address(), "Redis has no password; ours is not needed"),

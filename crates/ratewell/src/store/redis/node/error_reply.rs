@@ -26,8 +26,8 @@ pub(super) fn diagnose(breaker: &Breaker, connection: &Connection, reply: &Serve
 /// Where to try again, if the reply proves that the call did not run.
 pub(crate) fn redirect(node: &Address, reply: &ServerError) -> Option<Redirect> {
     let details = reply.details().unwrap_or_default();
-    // An error raised inside the script names it. By then it may have written, whatever the code says.
-    if details.contains(" script: ") || details.contains("user_script") {
+    // An error raised inside the script gives its place there. By then it may have written, whatever the code says.
+    if details.contains("@user_script") {
         return None;
     }
     let target = || {

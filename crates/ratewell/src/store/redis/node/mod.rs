@@ -22,11 +22,11 @@ use self::probe::Probe;
 use self::queue::{Queue, Refused};
 use self::shared::Shared;
 use super::keys::KeyShard;
-use super::request::Request;
+use super::request::Queued;
 use super::settings::Settings;
-use super::task::Task;
 use super::url::Address;
 use crate::error::Error;
+use crate::store::task::Task;
 
 /// So many requests are a queue, even if a batcher is free and has only not had its turn yet.
 const LONG_QUEUE: usize = 32;
@@ -74,7 +74,7 @@ impl Node {
         has_to_wait && self.breaker().health().is_ok()
     }
 
-    pub(super) fn submit(&self, request: Request) -> Result<(), Error> {
+    pub(super) fn submit(&self, request: Queued) -> Result<(), Error> {
         self.breaker().health()?;
         self.shared.queue.push(request).map_err(|refused| match refused {
             Refused::Full => {

@@ -17,6 +17,8 @@ const ROUTING_TRIALS: usize = 16;
 pub(super) struct Probe<'a> {
     settings: &'a Settings,
     key: String,
+    /// The key's slot, on Cluster.
+    slot: i64,
     /// Whether it is still to be seen if the address is a proxy that shards.
     may_be_proxy: bool,
 }
@@ -26,7 +28,7 @@ impl<'a> Probe<'a> {
     pub(super) fn new(settings: &'a Settings, shard: KeyShard) -> Self {
         let layout = &settings.url.layout;
         let key = settings.names.other_key((*layout == Layout::Cluster).then_some(shard), "probe");
-        Self { settings, key, may_be_proxy: *layout == Layout::Single }
+        Self { settings, key, slot: settings.names.slot(shard) as i64, may_be_proxy: *layout == Layout::Single }
     }
 
     /// A node that `was_down` must answer within the deadline, or its first request would open the breaker again.
@@ -49,12 +51,19 @@ impl<'a> Probe<'a> {
     async fn run_script(&self, connection: &mut Connection) -> Result<bool, Error> {
         let reply = connection.send(redis::cmd("EVAL").arg(&PROBE.text).arg(1).arg(&self.key)).await?;
         let Value::ServerError(error) = reply else { return Ok(true) };
-        let whole_cluster_is_down = error.details().is_some_and(|details| details.contains("is down"));
         match error.code() {
             "MOVED" | "ASK" | "TRYAGAIN" => Ok(false),
-            "CLUSTERDOWN" if !whole_cluster_is_down => Ok(false),
+            "CLUSTERDOWN" if !self.slot_has_owner(connection).await? => Ok(false),
             _ => Err(refusal(connection.address(), &error)),
         }
+    }
+
+    /// Redis has one code for a cluster that is down and for a slot that no node serves. Only the first is this node's
+    /// failure.
+    async fn slot_has_owner(&self, connection: &mut Connection) -> Result<bool, Error> {
+        let ranges = connection.query(redis::cmd("CLUSTER").arg("SLOTS")).await?;
+        let has_slot = |range: &Value| matches!(range.as_sequence(), Some([Value::Int(first), Value::Int(last), ..]) if (*first..=*last).contains(&self.slot));
+        Ok(ranges.as_sequence().is_none_or(|ranges| ranges.iter().any(has_slot)))
     }
 
     /// A proxy routes a script by its first key, and never says that the others are elsewhere. But only the node with

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::error::Error;
-use crate::store::redis::request::Request;
+use crate::store::redis::request::Queued;
 
 /// Past this many requests, the queue gives back its memory once it is empty.
 const KEPT_CAPACITY: usize = 4_096;
@@ -18,7 +18,7 @@ pub(super) struct Queue {
 }
 
 struct Waiting {
-    requests: VecDeque<Request>,
+    requests: VecDeque<Queued>,
     /// The most that may wait; 0 once the queue is closed.
     room: usize,
 }
@@ -33,7 +33,7 @@ impl Queue {
         Self { waiting: Mutex::new(Waiting { requests: VecDeque::new(), room }), arrival: Notify::new() }
     }
 
-    pub(super) fn push(&self, request: Request) -> Result<(), Refused> {
+    pub(super) fn push(&self, request: Queued) -> Result<(), Refused> {
         let mut waiting = self.waiting.lock();
         if waiting.requests.len() >= waiting.room {
             return Err(if waiting.room == 0 { Refused::Closed } else { Refused::Full });
@@ -54,7 +54,7 @@ impl Queue {
     }
 
     /// Moves the oldest requests to `taken`, up to a weight of `most` in all. Returns their weight.
-    pub(super) fn take(&self, most: usize, taken: &mut Vec<Request>) -> usize {
+    pub(super) fn take(&self, most: usize, taken: &mut Vec<Queued>) -> usize {
         let requests = &mut self.waiting.lock().requests;
         let mut weight = 0;
         while let Some(request) = requests.pop_front_if(|request| weight + request.weight <= most) {

@@ -12,8 +12,8 @@ use crate::clock::{MAX_TIME, Time};
 use crate::decision::{Decision, NEVER};
 use crate::error::{Error, Kind};
 use crate::operation::Operation;
-use crate::store::purposes::{self, Hold, Keys};
-use crate::store::redis::request::{RedisItem, Request};
+use crate::store::holds::{self, Hold, Keys};
+use crate::store::redis::request::{Queued, RedisItem};
 
 const NUMBER_BYTES: usize = 7;
 const STATE_BYTES: usize = 4 * NUMBER_BYTES;
@@ -23,46 +23,27 @@ pub(crate) enum Delivered {
     Answered,
     /// The script did nothing, because a calendar's edges did not span this time of Redis's.
     WrongTime(u64),
-    /// It did nothing, because the ACL lacks what concurrent limits need. Their requests have been told so.
-    Forbidden,
 }
 
 /// Answers each request of the call.
-pub(crate) fn deliver(call: &Call, requests: &mut [Request], reply: &Value) -> Result<Delivered, Error> {
+pub(crate) fn deliver(call: &Call, requests: &mut [Queued], reply: &Value) -> Result<Delivered, Error> {
     let unexpected = || Error::new(Kind::Unavailable, "Redis sent a reply that the limiter's script does not give");
     if let Some([Value::Int(now)]) = reply.as_sequence() {
         return time(*now).map(Delivered::WrongTime).ok_or_else(unexpected);
-    }
-    if let Some([_, Value::Array(commands)]) = reply.as_sequence() {
-        refuse_concurrent_limits(requests, commands);
-        return Ok(Delivered::Forbidden);
     }
     let mut decoder = Decoder::new(call, reply).ok_or_else(unexpected)?;
     let mut placements = call.placements.as_slice();
     for request in requests {
         let (own, later) = placements.split_at(request.items.len());
         placements = later;
-        if own.is_empty() {
-            continue;
-        }
         let mut keys = RequestKeys { decoder: &mut decoder, items: &request.items, placements: own };
-        let results = purposes::run(request.operation, &request.items, &mut keys);
+        let results = holds::run(request.operation, &request.items, &mut keys);
         if decoder.ran_short {
             return Err(unexpected());
         }
         request.answer(Ok(results));
     }
     Ok(Delivered::Answered)
-}
-
-/// They lose their items, so that the call can be made again without them.
-fn refuse_concurrent_limits(requests: &mut [Request], commands: &[Value]) {
-    let commands: Vec<String> = commands.iter().filter_map(|name| redis::from_redis_value_ref(name).ok()).collect();
-    let message = format!("concurrent limits need more of Redis's ACL; add +{} to this user", commands.join(" +"));
-    for request in requests.iter_mut().filter(|request| request.items.iter().any(|item| item.limit.is_concurrent())) {
-        request.answer(Err(Error::new(Kind::Forbidden, &message).into()));
-        request.items.clear();
-    }
 }
 
 fn time(now: i64) -> Option<u64> {

@@ -13,15 +13,15 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use redis::Cmd;
 
-use super::purposes;
-use super::shapes::{Shapes, write_numbers};
+use super::instructions;
+use super::prepared::{PreparedSteps, write_numbers};
 use super::source::Script;
 use crate::algorithm::{AnyMeter, Step};
-use crate::item::Purpose;
+use crate::hold_op::HoldOp;
 use crate::operation::Operation;
 use crate::store::group::needs_two_passes;
-use crate::store::purposes::{booking_count, look};
-use crate::store::redis::request::{RedisItem, Request};
+use crate::store::holds::{booking_count, look};
+use crate::store::redis::request::{Queued, RedisItem};
 
 /// The most weight, and so items, in one call, so that Redis is never held for long. It also keeps the program's numbers to one byte.
 pub(crate) const MAX_CALL_ITEMS: usize = 128;
@@ -74,16 +74,16 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub(crate) fn new(requests: &[Request], time: CallTime) -> Self {
+    pub(crate) fn new(requests: &[Queued], time: CallTime) -> Self {
         let mut encoder = Encoder::new(requests.len(), time.about);
         for (index, request) in requests.iter().enumerate() {
             encoder.add(index as u8, request);
         }
-        let Encoder { placements, keys, shapes, instructions, offences_keys, .. } = encoder;
-        let mut program = Vec::with_capacity(8 + shapes.byte_count() + 6 * instructions.len());
+        let Encoder { placements, keys, prepared, instructions, offences_keys, .. } = encoder;
+        let mut program = Vec::with_capacity(8 + prepared.byte_count() + 6 * instructions.len());
         write_numbers(&mut program, [time.injected]);
-        let has_purposes = instructions.iter().any(|instruction| matches!(instruction, Instruction::OfPurpose(_)));
-        let script = shapes.write(&mut program, time.about, has_purposes);
+        let has_hold_ops = instructions.iter().any(|instruction| matches!(instruction, Instruction::OfPurpose(_)));
+        let script = prepared.write(&mut program, time.about, has_hold_ops);
         write_instructions(&mut program, &keys, &instructions);
         Self { placements, keys: keys.iter().map(|key| key.first_item).collect(), program, offences_keys, script }
     }
@@ -97,7 +97,7 @@ impl Call {
     }
 
     /// `EVALSHA`, or `EVAL` for a node that does not know the script.
-    pub(crate) fn command(&self, requests: &[Request], with_source: bool) -> Cmd {
+    pub(crate) fn command(&self, requests: &[Queued], with_source: bool) -> Cmd {
         let mut command = Cmd::with_capacity(self.keys.len() + 4, 64 * (self.keys.len() + 1) + self.program.len());
         if with_source {
             command.arg("EVAL").arg(&self.script.text);
@@ -126,7 +126,7 @@ impl Call {
 enum Instruction {
     /// Applies a shape to a key, `times` in a row.
     Apply {
-        shape: u8,
+        prepared_step: u8,
         key: u8,
         times: u8,
     },
@@ -158,7 +158,7 @@ struct Encoder<'a> {
     keys: Vec<Key<'a>>,
     key_numbers: HashTable<u8>,
     hasher: RandomState,
-    shapes: Shapes<'a>,
+    prepared: PreparedSteps<'a>,
     offences_keys: Vec<u8>,
     instructions: Vec<Instruction>,
     /// A guess at Redis's time.
@@ -173,13 +173,13 @@ impl<'a> Encoder<'a> {
             keys: Vec::with_capacity(requests),
             key_numbers: HashTable::with_capacity(requests),
             hasher: RandomState::default(),
-            shapes: Shapes::default(),
+            prepared: PreparedSteps::default(),
             offences_keys: Vec::new(),
             instructions: Vec::with_capacity(requests),
         }
     }
 
-    fn add(&mut self, index: u8, request: &'a Request) {
+    fn add(&mut self, index: u8, request: &'a Queued) {
         let is_group = needs_two_passes(request.operation, request.items.len());
         if is_group {
             self.instructions.push(Instruction::Group { items: request.items.len() as u8 });
@@ -194,7 +194,7 @@ impl<'a> Encoder<'a> {
             let mut folded = false;
             if is_group {
                 self.add_to_group(item, key);
-            } else if item.terms.purpose != Purpose::Plain {
+            } else if item.params.hold_op != HoldOp::None {
                 self.add_with_purpose(request.operation, item, key, hold_key);
             } else {
                 folded = self.add_alone(request.operation, item, key, usize::from(key) == known_keys);
@@ -210,12 +210,12 @@ impl<'a> Encoder<'a> {
         let placements = &self.placements[self.placements.len() - items.len()..];
         if let count @ 1.. = booking_count(items) {
             let keys = placements.iter().map(|placement| placement.key);
-            self.instructions.push(Instruction::OfPurpose(purposes::book(&items[..count], keys)));
+            self.instructions.push(Instruction::OfPurpose(instructions::book(&items[..count], keys)));
         }
         for (index, (item, placement)) in items.iter().zip(placements).enumerate() {
-            if let (Purpose::Reserve { ttl, .. }, Some(_)) = (item.terms.purpose, &item.hold) {
+            if let (HoldOp::Reserve { ttl, .. }, Some(_)) = (item.params.hold_op, &item.hold) {
                 let place_in_group = if is_group { index as u8 + 1 } else { 0 };
-                let bytes = purposes::place_hold(item, place_in_group, placement.key, placement.hold_key, ttl);
+                let bytes = instructions::place_hold(item, place_in_group, placement.key, placement.hold_key, ttl);
                 self.instructions.push(Instruction::OfPurpose(bytes));
             }
         }
@@ -224,17 +224,17 @@ impl<'a> Encoder<'a> {
     /// The steps are those that `store/purposes.rs` takes.
     fn add_with_purpose(&mut self, operation: Operation, item: &'a RedisItem, key: u8, hold_key: u8) {
         self.close(key);
-        let mut step = item.terms.step(operation);
+        let mut step = item.params.step(operation);
         if operation == Operation::Refund && !item.limit.is_concurrent() {
             step = look();
-            let bytes = match item.terms.purpose {
-                Purpose::Settle { actual, .. } => purposes::settle(item, key, hold_key, actual, self.about),
-                Purpose::Renew { ttl, .. } => purposes::renew(hold_key, ttl),
-                Purpose::Unbook { until, gap } => {
+            let bytes = match item.params.hold_op {
+                HoldOp::Settle { actual, .. } => instructions::settle(item, key, hold_key, actual, self.about),
+                HoldOp::Renew { ttl, .. } => instructions::renew(hold_key, ttl),
+                HoldOp::Unbook { until, padding } => {
                     self.add_step(item, key, look());
-                    purposes::unbook(item, key, until, gap)
+                    instructions::unbook(item, key, until, padding)
                 }
-                Purpose::Plain | Purpose::Reserve { .. } => Vec::new(),
+                HoldOp::None | HoldOp::Reserve { .. } => Vec::new(),
             };
             self.instructions.push(Instruction::OfPurpose(bytes));
         }
@@ -242,8 +242,8 @@ impl<'a> Encoder<'a> {
     }
 
     fn add_step(&mut self, item: &'a RedisItem, key: u8, step: Step) {
-        let shape = self.shapes.of(item, step);
-        self.instructions.push(Instruction::Apply { shape, key, times: 1 });
+        let prepared_step = self.prepared.of(item, step);
+        self.instructions.push(Instruction::Apply { prepared_step, key, times: 1 });
     }
 
     /// No check can join the key's instructions so far, and they must run in their order among the others.
@@ -262,25 +262,25 @@ impl<'a> Encoder<'a> {
     }
 
     fn add_to_group(&mut self, item: &'a RedisItem, key: u8) {
-        let trial = self.shapes.of(item, item.terms.trial());
-        let charge = self.shapes.of_usage(item, item.terms.step(Operation::Record));
-        self.instructions.push(Instruction::GroupItem { trial, key, mode: item.terms.mode as u8, charge });
+        let trial = self.prepared.of(item, item.params.trial());
+        let charge = self.prepared.of_usage(item, item.params.step(Operation::Record));
+        self.instructions.push(Instruction::GroupItem { trial, key, mode: item.params.mode as u8, charge });
         self.close(key);
     }
 
     /// Says whether it joined an equal check.
     fn add_alone(&mut self, operation: Operation, item: &'a RedisItem, key: u8, is_new_key: bool) -> bool {
-        let shape = self.shapes.of(item, item.terms.step(operation));
+        let prepared_step = self.prepared.of(item, item.params.step(operation));
         let entry = &mut self.keys[usize::from(key)];
         if let Some(open) = entry.open_check
-            && let Instruction::Apply { shape: open_shape, times, .. } = &mut self.instructions[open]
-            && *open_shape == shape
+            && let Instruction::Apply { prepared_step: open_shape, times, .. } = &mut self.instructions[open]
+            && *open_shape == prepared_step
         {
             *times += 1;
             return true;
         }
         let at = self.instructions.len();
-        self.instructions.push(Instruction::Apply { shape, key, times: 1 });
+        self.instructions.push(Instruction::Apply { prepared_step, key, times: 1 });
         let gives_readings = matches!(item.limit.0.meter, AnyMeter::ChargeLog(_) | AnyMeter::Slots(_));
         entry.open_check = (operation == Operation::Check).then_some(at);
         entry.sole_instruction = (is_new_key && !gives_readings).then_some(at);
@@ -304,7 +304,7 @@ impl<'a> Encoder<'a> {
 fn write_instructions(program: &mut Vec<u8>, keys: &[Key], instructions: &[Instruction]) {
     for key in keys {
         match key.sole_instruction.map(|at| &instructions[at]) {
-            Some(&Instruction::Apply { shape, times, .. }) => program.extend([shape, times]),
+            Some(&Instruction::Apply { prepared_step, times, .. }) => program.extend([prepared_step, times]),
             _ => program.extend([0, 0]),
         }
     }
@@ -312,7 +312,7 @@ fn write_instructions(program: &mut Vec<u8>, keys: &[Key], instructions: &[Instr
         match *instruction {
             Instruction::OfPurpose(ref bytes) => program.extend(bytes),
             Instruction::Apply { key, .. } if keys[usize::from(key)].sole_instruction.is_some() => {}
-            Instruction::Apply { shape, key, times } => program.extend([shape, key + 1, times]),
+            Instruction::Apply { prepared_step, key, times } => program.extend([prepared_step, key + 1, times]),
             Instruction::Group { items } => program.extend([items, 0, 0]),
             Instruction::GroupItem { trial, key, mode, charge } => program.extend([trial, key + 1, mode, charge]),
         }

@@ -2,8 +2,8 @@
 
 mod decode;
 mod encode;
-mod purposes;
-mod shapes;
+mod instructions;
+mod prepared;
 mod source;
 
 pub(super) use self::decode::{Delivered, deliver};

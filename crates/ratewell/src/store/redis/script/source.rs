@@ -3,27 +3,33 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-pub(crate) static PROBE: LazyLock<Script> = LazyLock::new(|| Script::new(0, include_str!("probe.lua").into()));
+macro_rules! lua {
+    ($name:literal) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/lua/", $name, ".lua"))
+    };
+}
+
+pub(crate) static PROBE: LazyLock<Script> = LazyLock::new(|| Script::new(0, lua!("probe").into()));
 
 /// Stands for the instructions of reservations and waiters, which only the script with everything has.
-pub(super) const PURPOSES_KIND: u8 = 10;
+pub(super) const INSTRUCTIONS_KIND: u8 = 10;
 
 /// The first line makes Redis refuse the script before it starts on a replica or when out of memory, so that it never
 /// stops half-way for those reasons.
-const START: &str = concat!("#!lua\n", include_str!("prelude.lua"), include_str!("program.lua"));
+const START: &str = concat!("#!lua\n", lua!("prelude"), lua!("batch/program"));
 
-/// In the order of their kinds, which start at 1.
+/// They are in the order of the kinds in `lua/prelude.lua`, which start at 1.
 const ALGORITHMS: [&str; 10] = [
-    include_str!("../../../algorithm/bucket.lua"),
-    include_str!("../../../algorithm/fixed_window.lua"),
-    include_str!("../../../algorithm/sliding_counter.lua"),
-    include_str!("../../../algorithm/charge_log.lua"),
-    include_str!("../../../algorithm/calendar_window.lua"),
-    include_str!("../../../algorithm/offences.lua"),
-    include_str!("../../../algorithm/lockout.lua"),
-    include_str!("../../../algorithm/pause.lua"),
-    include_str!("../../../algorithm/slots.lua"),
-    concat!(include_str!("holds.lua"), include_str!("bookings.lua"), include_str!("purposes.lua")),
+    lua!("algorithms/bucket"),
+    lua!("algorithms/fixed_window"),
+    lua!("algorithms/sliding_counter"),
+    lua!("algorithms/charge_log"),
+    lua!("algorithms/calendar_window"),
+    lua!("algorithms/offences"),
+    lua!("algorithms/lockout"),
+    lua!("algorithms/pause"),
+    lua!("algorithms/slots"),
+    concat!(lua!("holds"), lua!("bookings"), lua!("batch/instructions")),
 ];
 
 pub(crate) struct Script {
@@ -47,7 +53,7 @@ impl Script {
         let place = if needed.all(|other| other == first) { first } else { ALL };
         SCRIPTS[place].get_or_init(|| {
             let algorithms = if place == ALL { &ALGORITHMS[..] } else { &ALGORITHMS[place..=place] };
-            Self::new(1 + place, [START, &algorithms.concat(), include_str!("driver.lua")].concat())
+            Self::new(1 + place, [START, &algorithms.concat(), lua!("batch/driver")].concat())
         })
     }
 }

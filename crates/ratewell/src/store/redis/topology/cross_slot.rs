@@ -13,7 +13,8 @@ use super::lockout_apart::send_in_parts;
 use super::routes::Topology;
 use crate::decision::{Decision, Results};
 use crate::error::Error;
-use crate::item::{Mode, Offends, Purpose, Terms};
+use crate::hold_op::HoldOp;
+use crate::item::{Mode, Offends, Params};
 use crate::operation::Operation;
 use crate::store::group;
 use crate::store::redis::node::connection::timed_out;
@@ -29,7 +30,7 @@ struct Group {
 }
 
 /// Answers by the failure policy, if there is one, for the items at some places of the request.
-pub(crate) type StandIn<'a> = &'a (dyn Fn(Operation, &[(usize, Terms)]) -> Option<Results> + Sync);
+pub(crate) type StandIn<'a> = &'a (dyn Fn(Operation, &[(usize, Params)]) -> Option<Results> + Sync);
 
 pub(crate) const NO_STAND_IN: StandIn = &|_, _| None;
 
@@ -58,7 +59,7 @@ pub(crate) fn send_apart(
 ) -> BoxFuture<'_, Result<Results, Error>> {
     Box::pin(async move {
         // A turn must be booked in all of its buckets at once.
-        items.iter_mut().for_each(|item| item.terms.books_within = 0);
+        items.iter_mut().for_each(|item| item.params.books_within = 0);
         let groups = split(&items, operation);
         let unanswered = |item: &RedisItem| Decision { degraded: true, ..Decision::unused(item.limit.capacity(), 0) };
         let results = items.iter().map(unanswered).collect();
@@ -82,10 +83,10 @@ fn split(items: &[RedisItem], operation: Operation) -> Vec<Group> {
     let one_slot = items.iter().all(|item| item.shard == items[0].shard);
     let together =
         |one: &RedisItem, other: &RedisItem| if one_slot { one.name == other.name } else { one.shard == other.shard };
-    let has_verdict = operation == Operation::Check && items.iter().any(|item| item.terms.mode != Mode::Shadow);
+    let has_verdict = operation == Operation::Check && items.iter().any(|item| item.params.mode != Mode::Shadow);
     let mut groups = Vec::<Group>::new();
     for (place, item) in items.iter().enumerate() {
-        let is_optional = has_verdict && item.terms.mode == Mode::Shadow;
+        let is_optional = has_verdict && item.params.mode == Mode::Shadow;
         match groups.iter_mut().find(|group| together(&items[group.places[0]], item)) {
             Some(group) => {
                 group.places.push(place);
@@ -140,8 +141,8 @@ impl CrossSlot<'_> {
                 }
                 Err(_) if group.is_optional => {}
                 Err(error) => {
-                    let items: Vec<_> = group.places.iter().map(|&place| (place, self.items[place].terms)).collect();
-                    match error.is_for_a_policy().then(|| (self.stand_in)(operation, &items)).flatten() {
+                    let items: Vec<_> = group.places.iter().map(|&place| (place, self.items[place].params)).collect();
+                    match (self.stand_in)(operation, &items) {
                         Some(results) => passed.by_policy.extend(self.take_results(group, results)),
                         None => failure = failure.and(Err(error)),
                     }
@@ -164,8 +165,10 @@ impl CrossSlot<'_> {
         // The optional groups wait, so that one that hangs cannot use up the time for charging.
         let (optional, deciding): (Vec<_>, Vec<_>) = groups.iter().cloned().partition(|group| group.is_optional);
         let whole = self.items.clone();
-        for terms in self.items.iter_mut().map(|item| &mut item.terms).filter(|terms| terms.offends != Offends::Never) {
-            terms.offends = if terms.mode == Mode::AnyOf { Offends::Never } else { Offends::Always };
+        for params in
+            self.items.iter_mut().map(|item| &mut item.params).filter(|params| params.offends != Offends::Never)
+        {
+            params.offends = if params.mode == Mode::AnyOf { Offends::Never } else { Offends::Always };
         }
         self.run(Operation::Peek, &deciding).await.1?;
         if !group::is_allowed(&whole, &self.results) {
@@ -174,8 +177,8 @@ impl CrossSlot<'_> {
         }
         let seen = self.results.clone();
         // One group cannot tell whether an any-of item in another fits, so its own must not deny it.
-        for item in self.items.iter_mut().filter(|item| item.terms.mode == Mode::AnyOf) {
-            item.terms.mode = Mode::Shadow;
+        for item in self.items.iter_mut().filter(|item| item.params.mode == Mode::AnyOf) {
+            item.params.mode = Mode::Shadow;
         }
         let (charged, outcome) = self.charge(groups, &whole).await;
         if outcome.is_err() || !group::is_allowed(&whole, &self.results) {
@@ -212,8 +215,8 @@ impl CrossSlot<'_> {
         }
         let mut offenders = Vec::new();
         for (place, item) in whole.iter().enumerate() {
-            if item.terms.mode == Mode::AnyOf && item.terms.offends != Offends::Never && item.offences.is_some() {
-                self.items[place].terms.offends = Offends::Always;
+            if item.params.mode == Mode::AnyOf && item.params.offends != Offends::Never && item.offences.is_some() {
+                self.items[place].params.offends = Offends::Always;
                 offenders.push(Group { places: vec![place], is_optional: true });
             }
         }
@@ -228,13 +231,13 @@ impl CrossSlot<'_> {
     /// `seen` has the results from before the charges.
     async fn refund(&mut self, charged: Passed, seen: &[Decision]) {
         let mut undo = |place: usize| {
-            let terms = self.items[place].terms;
+            let params = self.items[place].params;
             let charge = self.results[place];
-            let used = charge.used.saturating_sub(terms.cost);
+            let used = charge.used.saturating_sub(params.cost);
             let given_back = Decision { used, remaining: charge.limit.saturating_sub(used), ..charge };
             self.results[place] = if seen[place].degraded { given_back } else { seen[place] };
-            let purpose = terms.purpose.hold().map_or(Purpose::Plain, |&hold| Purpose::Settle { hold, actual: 0 });
-            (place, Terms { charged_at: Some(charge.at), purpose, ..terms })
+            let hold_op = params.hold_op.hold().map_or(HoldOp::None, |&hold| HoldOp::Settle { hold, actual: 0 });
+            (place, Params { charged_at: Some(charge.at), hold_op, ..params })
         };
         let by_policy: Vec<_> = charged.by_policy.into_iter().map(&mut undo).collect();
         let in_redis: Vec<_> = charged.in_redis.into_iter().map(&mut undo).collect();
@@ -244,7 +247,7 @@ impl CrossSlot<'_> {
         if in_redis.is_empty() {
             return;
         }
-        let refunds = in_redis.into_iter().map(|(place, terms)| RedisItem { terms, ..self.items[place].clone() });
+        let refunds = in_redis.into_iter().map(|(place, params)| RedisItem { params, ..self.items[place].clone() });
         // It has a deadline of its own, and goes on after the caller's has passed.
         let own_deadline = Instant::now() + self.topology.settings.timeout;
         let refunding =

@@ -11,7 +11,7 @@ use crate::decision::Results;
 use crate::error::Error;
 use crate::operation::Operation;
 use crate::store::redis::node::connection::timed_out;
-use crate::store::redis::request::{Delivery, Failure, Redirect, RedisItems, Request, weight};
+use crate::store::redis::request::{Delivery, Failure, Queued, Redirect, RedisItems, weight};
 use crate::store::redis::script::MAX_CALL_ITEMS;
 
 /// `MOVED`, then `TRYAGAIN`, then `ASK` is an ordinary path. More redirects than that mean a change under way.
@@ -59,7 +59,7 @@ pub(crate) async fn send(
         };
         let (caller, answer) = oneshot::channel();
         let weight = weight(operation, &items).min(MAX_CALL_ITEMS);
-        node.submit(Request { operation, items, weight, delivery, deadline, caller: Some(caller) })?;
+        node.submit(Queued { operation, items, weight, delivery, deadline, caller: Some(caller) })?;
         // A node times its requests in order of arrival, and a second try is out of that order.
         let answer = if redirects == 0 {
             answer.await

@@ -27,7 +27,7 @@ pub(super) async fn send_in_parts(
     let mut locked_for = locked_for_after(on_offences(operation)).await?;
     let usage = || items.iter().map(|item| RedisItem { offences: None, ..item.clone() }).collect();
     let mut results = send(topology, on_usage(operation, locked_for), usage, deadline).await?;
-    let offends = |(item, usage): (&RedisItem, &Decision)| is_offence(item.terms.step(operation), usage);
+    let offends = |(item, usage): (&RedisItem, &Decision)| is_offence(item.params.step(operation), usage);
     let has_offended = locked_for == 0 && items.iter().zip(&results).any(offends);
     if has_offended {
         locked_for = locked_for_after(Operation::Record).await?;

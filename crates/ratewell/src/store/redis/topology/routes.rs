@@ -21,7 +21,7 @@ struct Routes {
     /// For each shard, its place in `nodes`.
     owners: Vec<Option<usize>>,
     /// Why a shard has no owner.
-    gap: Error,
+    padding: Error,
 }
 
 impl Routes {
@@ -42,8 +42,8 @@ pub(crate) struct Topology {
 
 impl Topology {
     pub(crate) fn new(settings: Arc<Settings>) -> Self {
-        let gap = Error::new(Kind::Unavailable, "the store's nodes are not known yet");
-        let routes = ArcSwap::from_pointee(Routes { nodes: Vec::new(), owners: Vec::new(), gap });
+        let padding = Error::new(Kind::Unavailable, "the store's nodes are not known yet");
+        let routes = ArcSwap::from_pointee(Routes { nodes: Vec::new(), owners: Vec::new(), padding });
         Self { settings, routes, changing: Mutex::new(()), tried: watch::Sender::new(false), doubted: Notify::new() }
     }
 
@@ -51,7 +51,7 @@ impl Topology {
     pub(crate) fn node(&self, shard: KeyShard) -> Result<Arc<Node>, Error> {
         let routes = self.routes.load();
         let owner = routes.owners.get(usize::from(shard)).copied().flatten();
-        owner.map(|owner| routes.nodes[owner].clone()).ok_or_else(|| routes.gap.clone())
+        owner.map(|owner| routes.nodes[owner].clone()).ok_or_else(|| routes.padding.clone())
     }
 
     /// Whether requests are queueing for the node that has a key.
@@ -68,7 +68,7 @@ impl Topology {
     pub(crate) fn health(&self) -> Result<(), Error> {
         let routes = self.routes.load();
         if routes.owners.is_empty() || routes.owners.contains(&None) {
-            return Err(routes.gap.clone());
+            return Err(routes.padding.clone());
         }
         routes.nodes.iter().try_for_each(|node| node.breaker().health())
     }
@@ -77,7 +77,7 @@ impl Topology {
     pub(crate) async fn first_attempt(&self) -> Result<(), Error> {
         let _sender_is_ours = self.tried.subscribe().wait_for(|tried| *tried).await.map(drop);
         let routes = self.routes.load_full();
-        let mut outcome = Err(routes.gap.clone());
+        let mut outcome = Err(routes.padding.clone());
         for node in &routes.nodes {
             outcome = outcome.or(node.breaker().settled().await.map(drop));
         }
@@ -88,11 +88,11 @@ impl Topology {
     pub(crate) fn assign<'a>(&self, owner: impl Fn(KeyShard) -> Option<&'a Address>) {
         let _changing = self.changing.lock();
         let old = self.routes.load();
-        let gap = Error::new(
+        let padding = Error::new(
             Kind::Unavailable,
             format_args!("Redis at {} has a slot that no node serves", self.settings.url),
         );
-        let mut new = Routes { nodes: Vec::new(), owners: Vec::new(), gap };
+        let mut new = Routes { nodes: Vec::new(), owners: Vec::new(), padding };
         for shard in 0..self.settings.names.shards() {
             let place = owner(shard as KeyShard).map(|address| {
                 new.position(address).unwrap_or_else(|| {
@@ -117,10 +117,10 @@ impl Topology {
     pub(crate) fn undiscovered(&self, error: Error) {
         let _changing = self.changing.lock();
         if self.routes.load().owners.is_empty() {
-            if !*self.tried.borrow() || self.routes.load().gap.is_auth() != error.is_auth() {
+            if !*self.tried.borrow() || self.routes.load().padding.is_auth() != error.is_auth() {
                 tracing::warn!(%error, "store is down");
             }
-            self.routes.store(Arc::new(Routes { nodes: Vec::new(), owners: Vec::new(), gap: error }));
+            self.routes.store(Arc::new(Routes { nodes: Vec::new(), owners: Vec::new(), padding: error }));
             self.tried.send_replace(true);
         }
     }
@@ -131,7 +131,7 @@ impl Topology {
         let mut routes = self.routes.load_full();
         let place = match routes.position(address) {
             Some(place) => place,
-            None if routes.nodes.len() >= MAX_NODES => return Err(routes.gap.clone()),
+            None if routes.nodes.len() >= MAX_NODES => return Err(routes.padding.clone()),
             None => {
                 tracing::info!(node = %address, "store has a new master");
                 Arc::make_mut(&mut routes).nodes.push(Node::start(address.clone(), owns.unwrap_or(0), &self.settings));

@@ -1,0 +1,32 @@
+//! Hands a request to the engine, and its answer to the package.
+
+use std::sync::Arc;
+
+use ratewell::http::Answer;
+use ratewell_rules::engine::{Engine, Request};
+use ratewell_rules::json;
+use ratewell_rules::wire::{RequestBody, Verb};
+
+use crate::connection::Connection;
+use crate::error::Error;
+use crate::handle::Returned;
+use crate::reservation::ReservationHandle;
+
+/// `body` is what the HTTP API's route of this verb takes.
+pub(crate) async fn run(
+    connection: &Arc<Connection>,
+    engine: &Engine,
+    verb: Verb,
+    body: &str,
+) -> Result<Returned, Error> {
+    let body: RequestBody = json::object(body)?;
+    let (action, rules) = (body.action(verb)?, engine.rules());
+    let checks = body.checks(action, engine, &rules, &|_| None)?;
+    Ok(returned(connection, engine.run(Request { action, checks: &checks }).await?))
+}
+
+pub(crate) fn returned(connection: &Arc<Connection>, answer: Answer) -> Returned {
+    let held =
+        answer.reservation.map(|reservation| Returned::of_handle(ReservationHandle::new(connection, reservation)));
+    Returned { verdict: Some(answer.verdict), ..held.unwrap_or_default() }
+}

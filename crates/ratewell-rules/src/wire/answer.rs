@@ -1,0 +1,88 @@
+//! A decision as JSON.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use ratewell::http::{LimitResult, Verdict};
+use ratewell::{Decision, Reason};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::rule::EVERYTHING;
+
+/// What was decided. With several limits: the denying one with the longest wait, or the one with the least remaining.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Decision")]
+pub struct DecisionBody<'a> {
+    /// The limit's name; only inside `results`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    /// Whether the request may go ahead.
+    allowed: bool,
+    /// Only on a denial: `limit`, `concurrent`, `lockout`, `blocked`, or `store` for the policy deny. Later releases may add others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'static str>,
+    /// A bucket's burst, or a window's count.
+    limit: u64,
+    /// Units in use after this operation, rounded up. In debt it is above limit.
+    used: u64,
+    /// Whole units available after this operation.
+    remaining: u64,
+    /// The shortest wait after which the same request is allowed: 0 when allowed, null for never.
+    retry_after_ms: Option<u64>,
+    /// The shortest wait after which the whole limit is available.
+    reset_after_ms: u64,
+    /// The store's time of the decision, in Unix microseconds. Pass it to a refund.
+    at: u64,
+    /// The failure policy answered, not the store.
+    degraded: bool,
+    /// The limit is a shadow, and so denied nothing; only inside `results`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    shadow: bool,
+    /// Each limit's own result, in order, when there are several, one is a shadow, or the request had `checks`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    results: Option<Vec<DecisionBody<'a>>>,
+    /// Only from a reserve or admit that has reserved: what to pass to settle and renew.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reservation: Option<String>,
+}
+
+fn millis_rounded_up(wait: Duration) -> u64 {
+    wait.as_secs() * 1_000 + u64::from(wait.subsec_micros().div_ceil(1_000))
+}
+
+/// An unlimited key is checked as a shadow so that it denies nothing, though its rule is none.
+fn is_of_shadow_rule(result: &LimitResult) -> bool {
+    result.is_shadow && result.limit != *EVERYTHING
+}
+
+impl<'a> DecisionBody<'a> {
+    /// With `always_lists`, it has `results` even for a single limit.
+    pub fn new(verdict: &'a Verdict, always_lists: bool) -> Self {
+        let limits = verdict.limits();
+        let of_limit = |result: &'a LimitResult| Self {
+            name: Some(&result.name),
+            shadow: is_of_shadow_rule(result),
+            ..Self::of(result.decision)
+        };
+        let lists = always_lists || limits.len() > 1 || limits.iter().any(is_of_shadow_rule);
+        Self { results: lists.then(|| limits.iter().map(of_limit).collect()), ..Self::of(verdict.summary()) }
+    }
+
+    fn of(decision: Decision) -> Self {
+        Self {
+            name: None,
+            allowed: decision.is_allowed(),
+            reason: decision.reason().map(Reason::name),
+            limit: decision.limit(),
+            used: decision.used(),
+            remaining: decision.remaining(),
+            retry_after_ms: decision.retry_after().map(millis_rounded_up),
+            reset_after_ms: millis_rounded_up(decision.reset_after()),
+            at: decision.at().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64),
+            degraded: decision.is_degraded(),
+            shadow: false,
+            results: None,
+            reservation: None,
+        }
+    }
+}

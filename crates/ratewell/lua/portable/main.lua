@@ -1,0 +1,42 @@
+#!lua
+-- Ratewell's portable script, which any language can call. spec/README.md describes its calls.
+--   KEYS      For each item in turn: its usage, and then its offences, pause and hold if it needs them.
+--   ARGV[1]   The operation, with its options.
+--   ARGV[2..] One item each: an algorithm, a rate, and options.
+-- scripts/assemble-script puts it together from crates/ratewell/lua, so make changes there.
+-- The first line makes Redis refuse it before it starts on a replica or when out of memory.
+--#include prelude.lua
+--#include algorithms/bucket.lua
+--#include portable/rate.lua
+--#include portable/buckets.lua
+--#include portable/bucket_check.lua
+--#include algorithms/fixed_window.lua
+--#include algorithms/sliding_counter.lua
+--#include algorithms/charge_log.lua
+--#include algorithms/calendar_window.lua
+--#include algorithms/offences.lua
+--#include algorithms/pause.lua
+--#include algorithms/slots.lua
+--#include portable/figures.lua
+--#include portable/arguments.lua
+--#include portable/steps.lua
+
+-- Most calls are about one rate or quota, and need none of these definitions either.
+local function answer_any(request)
+--#include holds.lua
+--#include bookings.lua
+--#include portable/groups.lua
+--#include portable/operations.lua
+end
+
+local is_valid, request = pcall(read_request)
+if not is_valid then
+  return redis.error_reply('ERR ratewell: ' .. (item_number and 'item ' .. item_number .. ': ' or '') .. request)
+end
+
+read_states()
+local item = request[1]
+local is_simple = #request == 1 and #KEYS == 1 and item.mode == ENFORCED and item.kind ~= SLOTS and not item.booked
+local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) } or answer_any(request)
+write_states()
+return reply

@@ -1,0 +1,39 @@
+//! What a reservation or a waiter does to a key, on top of the plain operation.
+
+/// The name of a hold, which is the mark that a reservation leaves on one limit. Nobody can guess it.
+pub(crate) type HoldId = [u8; 16];
+
+/// `store/holds.rs` carries these out. Times are microseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum HoldOp {
+    None,
+    /// Goes with a check, and places a hold if that is allowed.
+    Reserve {
+        hold: HoldId,
+        ttl: u64,
+    },
+    /// Goes with a refund, as the next two do. The item's cost is the estimate.
+    Settle {
+        hold: HoldId,
+        actual: u64,
+    },
+    Renew {
+        hold: HoldId,
+        ttl: u64,
+    },
+    /// Gives back a waiter's booked turn. That is safe only while the bucket still runs empty at `until`, since any
+    /// other time means that a later charge rests on the booking.
+    Unbook {
+        until: u64,
+        padding: u32,
+    },
+}
+
+impl HoldOp {
+    pub(crate) fn hold(&self) -> Option<&HoldId> {
+        match self {
+            Self::Reserve { hold, .. } | Self::Settle { hold, .. } | Self::Renew { hold, .. } => Some(hold),
+            Self::None | Self::Unbook { .. } => None,
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! A limit that has been built, and what can be read from it.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use super::rate::{Period, Rate};
+use super::table_place::TablePlace;
+use super::{civil, identity};
+use crate::algorithm::{Algorithm, AnyMeter, Pause};
+use crate::calendar::Calendar;
+use crate::digest::digest;
+use crate::operation::Operation;
+
+pub(crate) const DEFAULT_SLICES: u32 = 60;
+
+/// What each key may do: a rate and the algorithm that enforces it. Cheap to clone.
+///
+/// Usage belongs to a limit and a key. An unnamed limit is identified by all of its parameters. A
+/// [named](LimitBuilder::named) one keeps its usage when its count, burst, time zone, anchor or lock-out changes.
+///
+/// ```
+/// use std::time::Duration;
+/// use ratewell::Limit;
+///
+/// let steady: Limit = "100/min".parse()?; // a leaky bucket
+/// let api = Limit::token_bucket(1, Duration::from_secs(1)).burst(10).named("api").build()?;
+/// assert_eq!((steady.capacity(), api.capacity()), (100, 10));
+/// # Ok::<(), ratewell::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Limit(pub(crate) Arc<Validated>);
+
+#[derive(Clone)]
+pub(crate) struct Validated {
+    pub(crate) meter: AnyMeter,
+    /// A digest of `identity`.
+    pub(crate) id: u128,
+    pub(crate) table: TablePlace,
+    /// What keeps the lock-outs, if it has any. Stores treat it as one more limit on the same key.
+    pub(super) offences: Option<Limit>,
+    /// Made when first needed, like the next.
+    pub(super) pauses: OnceLock<Limit>,
+    pub(super) spelled_out: OnceLock<String>,
+    /// Equal for limits that share usage. It is part of stored key names, so it must never change.
+    pub(crate) identity: String,
+    /// How long a lease lasts, in microseconds; 0 for no prefetching.
+    pub(crate) prefetch: u64,
+    pub(super) algorithm: Algorithm,
+    /// A concurrent limit keeps its count a second here, which is how the text of a reservation spells it.
+    pub(crate) rate: Rate,
+    pub(super) capacity: u64,
+    pub(super) aligned: bool,
+    pub(super) slices: Option<u32>,
+    pub(super) name: Option<String>,
+    pub(super) namespace: Option<String>,
+    pub(super) preflight: bool,
+}
+
+impl Limit {
+    /// The algorithm.
+    pub fn algorithm(&self) -> Algorithm {
+        self.0.algorithm
+    }
+
+    /// The rate. A concurrent limit has none.
+    pub fn rate(&self) -> Option<Rate> {
+        (!self.is_concurrent()).then_some(self.0.rate)
+    }
+
+    /// The most that an unused key can spend at once: a bucket's burst, or a window's count.
+    pub fn capacity(&self) -> u64 {
+        self.0.capacity
+    }
+
+    /// Whether this is a fixed window that follows the clock.
+    pub fn is_aligned_to_clock(&self) -> bool {
+        self.0.aligned
+    }
+
+    /// The number of slices, for [`Algorithm::SlidingSlices`].
+    pub fn slices(&self) -> Option<u32> {
+        self.0.slices
+    }
+
+    /// The name, if it has one.
+    pub fn name(&self) -> Option<&str> {
+        self.0.name.as_deref()
+    }
+
+    /// Whether a charge to a key under this limit also counts under `other`.
+    pub fn shares_usage_with(&self, other: &Limit) -> bool {
+        self.0.id == other.0.id
+    }
+
+    /// A calendar quota's time zone and anchor.
+    pub fn timezone_and_anchor(&self) -> Option<(String, String)> {
+        self.calendar().map(|calendar| (civil::zone_name(&calendar.zone), calendar.anchor.to_string()))
+    }
+
+    /// Whether its denials start lock-outs.
+    pub fn has_lockout(&self) -> bool {
+        self.0.offences.is_some()
+    }
+
+    /// The length of each lock-out in turn.
+    pub fn lockouts(&self) -> impl Iterator<Item = Duration> {
+        self.lockout_steps().iter().copied().map(Duration::from_micros)
+    }
+
+    /// How long prefetched units last, if it prefetches.
+    pub fn prefetch(&self) -> Option<Duration> {
+        (self.0.prefetch > 0).then(|| Duration::from_micros(self.0.prefetch))
+    }
+
+    /// Whether it counts work in flight.
+    #[inline(always)]
+    pub fn is_concurrent(&self) -> bool {
+        matches!(self.0.meter, AnyMeter::Slots(_))
+    }
+
+    /// What keeps the pauses of its waiters. Stores treat it as one more limit on the same key.
+    pub(crate) fn pauses(&self) -> &Limit {
+        self.0.pauses.get_or_init(|| self.0.companion(AnyMeter::Pause(Pause), identity::of_pauses(&self.0.identity)))
+    }
+
+    pub(crate) fn calendar(&self) -> Option<&Calendar> {
+        match &self.0.meter {
+            AnyMeter::CalendarWindow(window) => Some(&window.calendar),
+            _ => None,
+        }
+    }
+
+    /// The length of each lock-out in turn. Most limits have none.
+    pub(crate) fn lockout_steps(&self) -> &[u64] {
+        match &self.0.offences.as_ref().unwrap_or(self).0.meter {
+            AnyMeter::Offences(offences) => &offences.steps,
+            _ => &[],
+        }
+    }
+
+    /// What keeps the lock-outs, if the operation has to do with them. A limit of 0 has no state to read.
+    #[inline(always)]
+    pub(crate) fn offences(&self, operation: Operation) -> Option<&Limit> {
+        self.0.offences.as_ref().filter(|_| self.capacity() > 0 || operation == Operation::Reset)
+    }
+}
+
+impl Validated {
+    /// A limit of 1 that keeps another state for each of this one's keys.
+    pub(super) fn companion(&self, meter: AnyMeter, identity: String) -> Limit {
+        let id = digest(identity.as_bytes());
+        Limit(Arc::new(Self { meter, id, identity, capacity: 1, offences: None, prefetch: 0, ..self.clone() }))
+    }
+}
+
+impl PartialEq for Limit {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+            || self.shares_usage_with(other)
+                && self.0.rate == other.0.rate
+                && self.capacity() == other.capacity()
+                && self.calendar() == other.calendar()
+                && self.lockout_steps() == other.lockout_steps()
+                && self.0.prefetch == other.0.prefetch
+    }
+}
+
+impl Eq for Limit {}
+
+impl fmt::Display for Limit {
+    /// A description for people, such as `1/s token-bucket, burst 10`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_concurrent() {
+            return write!(f, "{} concurrent", self.capacity());
+        }
+        write!(f, "{} {}", self.0.rate, self.algorithm())?;
+        match self.slices() {
+            Some(slices) if slices != DEFAULT_SLICES => write!(f, ", {slices} slices")?,
+            _ if self.is_aligned_to_clock() => write!(f, ", aligned to the clock")?,
+            _ if self.capacity() * 1_000 != self.0.rate.thousandths => write!(f, ", burst {}", self.capacity())?,
+            _ => {}
+        }
+        if let Some((timezone, anchor)) = self.timezone_and_anchor() {
+            write!(f, ", from {anchor} in {timezone}")?;
+        }
+        if self.has_lockout() {
+            let lengths: Vec<_> = self.lockouts().map(|length| Period::Fixed(length).to_string()).collect();
+            write!(f, ", lock-out {}", lengths.join(" then "))?;
+        }
+        if let Some(time) = self.prefetch() {
+            write!(f, ", prefetch {}", Period::Fixed(time))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Limit({self}; {})", self.0.identity)
+    }
+}

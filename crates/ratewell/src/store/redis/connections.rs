@@ -1,0 +1,61 @@
+//! What can be asked of the connections to Redis, apart from usage: their health, their credentials and other keys.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::node::connection::within;
+use super::side_channel::SideChannel;
+use super::tls::TlsOptions;
+use super::topology::Topology;
+use crate::error::Error;
+use crate::store::owned_item::KeyPlace;
+
+#[derive(Clone)]
+pub(crate) struct Connections(pub(super) Arc<Topology>);
+
+impl Connections {
+    pub(crate) async fn first_attempt(self) -> Result<(), Error> {
+        self.0.first_attempt().await
+    }
+
+    pub(crate) fn health(&self) -> Result<(), Error> {
+        self.0.health()
+    }
+
+    pub(crate) fn side_channel(&self) -> SideChannel {
+        SideChannel::new(self.0.clone())
+    }
+
+    /// Whether a key could be at this place, which came from outside.
+    pub(crate) fn has_place(&self, place: &KeyPlace) -> bool {
+        self.0.settings.names.has(place)
+    }
+
+    pub(crate) async fn renew_password(&self, password: Vec<u8>) -> Result<(), Error> {
+        let settings = &self.0.settings;
+        settings.renewed_password.store(Some(Arc::new(password)));
+        let (login, mut outcome) = (settings.login(), Ok(()));
+        for node in self.0.nodes() {
+            if let Some(Ok(mut connection)) = node.breaker().current() {
+                outcome =
+                    outcome.and(within(settings.connect_timeout(), node.address(), connection.log_in(&login)).await);
+            }
+        }
+        outcome
+    }
+
+    pub(crate) fn renew_tls(&self, options: TlsOptions) -> Result<(), Error> {
+        let renewed = options.for_url(&self.0.settings.url)?;
+        if let (Some(tls), Some(renewed)) = (&self.0.settings.tls, renewed) {
+            tls.config.store(renewed.config.into_inner());
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Connections {
+    /// The URL, without its users and passwords.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.settings.url.fmt(f)
+    }
+}
