@@ -35,8 +35,9 @@ need_debian() {
   local pair missing=()
   for pair in "$@"; do have "${pair%%:*}" || missing+=("${pair#*:}"); done
   [ ${#missing[@]} -gt 0 ] || return 0
-  have apt-get && as_root true 2>/dev/null ||
+  if ! have apt-get || ! as_root true 2>/dev/null; then
     fail "please install these (the names are Debian's), then run this again: ${missing[*]}"
+  fi
   step "Installing ${missing[*]}"
   as_root apt-get update -qq
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null

@@ -45,7 +45,7 @@ impl Comparison {
         Ok(Self {
             scores: Algorithm::ALL.iter().map(score).collect(),
             limits,
-            period: period_micros(&limit),
+            period: period_micros(limit),
             spans: HashMap::default(),
         })
     }

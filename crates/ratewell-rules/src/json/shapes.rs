@@ -9,6 +9,8 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use crate::yaml::Entries;
+
 /// A string that is borrowed unless it has escapes.
 #[derive(Deserialize)]
 pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
@@ -40,22 +42,6 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
 
 /// All of an object's fields, unparsed.
 pub fn entries(json: &str) -> Option<Vec<(Cow<'_, str>, &RawValue)>> {
-    struct Entries;
-
-    impl<'a> Visitor<'a> for Entries {
-        type Value = Vec<(Cow<'a, str>, &'a RawValue)>;
-
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-            std::iter::from_fn(|| map.next_entry().transpose())
-                .map(|entry| entry.map(|(Text(name), value)| (name, value)))
-                .collect()
-        }
-    }
-
-    let mut parser = serde_json::Deserializer::from_str(json);
-    parser.deserialize_map(Entries).ok().filter(|_| parser.end().is_ok())
+    let Entries(fields) = serde_json::from_str(json).ok()?;
+    Some(fields.into_iter().map(|(Text(name), value)| (name, value)).collect())
 }

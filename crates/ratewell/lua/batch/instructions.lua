@@ -46,7 +46,8 @@ end
 
 -- Follows a group whose first `count` items are buckets, and the others their pauses. Gives the wait, if it books.
 INSTRUCTIONS[BOOK] = function(count, step, allowed, fits)
-  local buckets, turn, within = {}, now, nil
+  local buckets, turn = {}, now
+  local within
   within, position = unpack_struct('<d', program, position)
   for item = 1, count do
     buckets[item] = read_bucket()

@@ -12,7 +12,7 @@ local function try(item, offends)
   local need = need_of(item)
   local result = item.kind == SLOTS and decide_on_slots(item, PEEK, need) or decide(item, PEEK, need, offends)
   if request.wait and item.mode == ENFORCED then
-    local is_free, ends = step(ALGORITHMS[PAUSE](PEEK), item.pause_key)
+    local is_free, ends = apply_step(ALGORITHMS[PAUSE](PEEK), item.pause_key)
     item.is_paused = not is_free
     if item.is_paused and (result.allowed or result.retry_after < ends - now) then
       result.allowed, result.reason, result.retry_after = false, 'limit', ends - now
@@ -39,7 +39,7 @@ local function book()
   end
   if delay > math.min(request.wait, LONGEST_BOOKING) then return end
   for _, item in ipairs(request) do
-    item.detail = book_turn(step, bucket_to_book(item.key, arguments_of(item, item.cost)), now + delay)
+    item.detail = book_turn(apply_step, bucket_to_book(item.key, arguments_of(item, item.cost)), now + delay)
     item.result = look(item)
     item.result.retry_after = delay
   end
@@ -49,7 +49,7 @@ end
 local function place_holds(ttl)
   for _, item in ipairs(request) do
     if item.hold_key and item.result.allowed and item.capacity > 0 then
-      place_hold(step, item.key, item.hold_key, ttl, item.drain or 0, item.cost > 0 and item.tick or 0, item.max_ticks or 0)
+      place_hold(apply_step, item.key, item.hold_key, ttl, item.drain or 0, item.cost > 0 and item.tick or 0, item.max_ticks or 0)
     end
   end
 end
@@ -86,12 +86,12 @@ function ON_EACH.record(item) return decide(item, RECORD, item.cost) end
 function ON_EACH.refund(item) return decide(item, REFUND, item.cost) end
 
 function ON_EACH.reset(item)
-  step(ALGORITHMS[PAUSE](RESET), item.pause_key)
+  apply_step(ALGORITHMS[PAUSE](RESET), item.pause_key)
   return item.kind == SLOTS and decide_on_slots(item, RESET, 0, FREE_ALL) or decide(item, RESET, 0)
 end
 
 function ON_EACH.pause(item)
-  step(ALGORITHMS[PAUSE](RECORD, request.length), item.pause_key)
+  apply_step(ALGORITHMS[PAUSE](RECORD, request.length), item.pause_key)
   return look(item)
 end
 
@@ -103,20 +103,20 @@ end
 function ON_EACH.settle(item)
   if item.kind == SLOTS then return change_slot(item, FREE) end
   local op = item.actual < item.cost and REFUND or item.actual > item.cost and RECORD or LOOK
-  local found = settle_hold(step, item.key, item.hold_key, item.kind, op, arguments_of(item, math.abs(item.actual - item.cost)))
+  local found = settle_hold(apply_step, item.key, item.hold_key, item.kind, op, arguments_of(item, math.abs(item.actual - item.cost)))
   return look(item), found and 1 or 0
 end
 
 function ON_EACH.renew(item)
   if item.kind == SLOTS then return change_slot(item, RENEW) end
   -- A limit of 0 holds nothing that could run out.
-  local found = item.capacity == 0 or renew_hold(step, item.hold_key, request.ttl)
+  local found = item.capacity == 0 or renew_hold(apply_step, item.hold_key, request.ttl)
   return look(item), found and 1 or 0
 end
 
 function ON_EACH.unbook(item)
   look(item)
-  unbook(step, bucket_to_book(item.key, arguments_of(item, item.cost)), item.booked[1], item.booked[2])
+  unbook(apply_step, bucket_to_book(item.key, arguments_of(item, item.cost)), item.booked[1], item.booked[2])
   return look(item)
 end
 

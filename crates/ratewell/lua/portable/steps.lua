@@ -24,7 +24,7 @@ local function write_states()
 end
 
 -- Says whether the prepared step admits one request, and gives the state's expiry and the time that the key is at.
-local function step(prepared, key)
+local function apply_step(prepared, key)
   local admitted, state, expires, same_expiry, t = prepared(states[key], 1, key)
   if state then states[key], changes[key] = state, same_expiry and (changes[key] or true) or expires or 0 end
   return admitted > 0, expires, t
@@ -56,10 +56,10 @@ end
 -- `change` is TAKE, RENEW, FREE or FREE_ALL. With none, it only looks.
 local function decide_on_slots(item, op, cost, change, ttl)
   local need = (op == CHECK or op == PEEK) and cost or 0
-  local allowed = step(ALGORITHMS[SLOTS](op, change or 0, item.capacity, need, ttl, item.hold), item.key)
-  local changed, used, first_expiry, last_expiry = unpack_struct(READING, readings[#readings])
+  local allowed = apply_step(ALGORITHMS[SLOTS](op, change or 0, item.capacity, need, ttl, item.hold), item.key)
+  local changed, used, first_expiry, final_expiry = unpack_struct(READING, readings[#readings])
   -- Work can end at any moment, so a denial's wait is only a hint.
-  local decision = decision_of(item, allowed, cost, used, now, now + last_expiry, now + math.min(first_expiry, 1e6))
+  local decision = decision_of(item, allowed, cost, used, now, now + final_expiry, now + math.min(first_expiry, 1e6))
   decision.reason, decision.has_changed = 'concurrent', changed > 0
   return decision
 end
@@ -68,7 +68,7 @@ local function decide_on_usage(item, op, cost)
   local cannot_deny = op ~= CHECK and op ~= PEEK
   if item.capacity == 0 and op ~= RESET then return decision_of(item, cannot_deny or cost == 0, cost, 0, now) end
   local prepared = ALGORITHMS[item.kind]((cost > 0 or op == RESET) and op or LOOK, arguments_of(item, cost))
-  local admits, expires, t = step(prepared, item.key)
+  local admits, expires, t = apply_step(prepared, item.key)
   local allowed = admits or cannot_deny
   if item.kind == CHARGE_LOG then
     local _, used, retry_after, reset_after, at = unpack_struct(READING, readings[#readings])
@@ -83,7 +83,7 @@ end
 
 -- Applies an operation to the item's offences, and gives the time that is left of its lock-out.
 local function locked_for_after(item, op)
-  local _, _, t = step(ALGORITHMS[OFFENCES](op, item.lockout), item.offences_key)
+  local _, _, t = apply_step(ALGORITHMS[OFFENCES](op, item.lockout), item.offences_key)
   local start, length = unpack_struct(STATE, states[item.offences_key])
   return t < start + length and start + length - now or 0
 end

@@ -4,7 +4,7 @@ use std::fs;
 
 use ratewell::{Algorithm, Operation, Store};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use testkit::{Cluster, Redis, documented_acl, free_port, repository};
+use testkit::{Cluster, Redis, documented_acl, free_port};
 
 use crate::traffic::{PATIENT, daily};
 

@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '88ab2c6f5258235085296a3b50a303eb36244e22';
+    private const SHA = 'e9f409ac101a56668f9c7e38a1d2a98565718b23';
 
     public function __construct(private readonly Connector $redis, private readonly KeyNames $names)
     {

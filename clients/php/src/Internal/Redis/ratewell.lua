@@ -909,7 +909,7 @@ local function write_states()
 end
 
 -- Says whether the prepared step admits one request, and gives the state's expiry and the time that the key is at.
-local function step(prepared, key)
+local function apply_step(prepared, key)
   local admitted, state, expires, same_expiry, t = prepared(states[key], 1, key)
   if state then states[key], changes[key] = state, same_expiry and (changes[key] or true) or expires or 0 end
   return admitted > 0, expires, t
@@ -941,10 +941,10 @@ end
 -- `change` is TAKE, RENEW, FREE or FREE_ALL. With none, it only looks.
 local function decide_on_slots(item, op, cost, change, ttl)
   local need = (op == CHECK or op == PEEK) and cost or 0
-  local allowed = step(ALGORITHMS[SLOTS](op, change or 0, item.capacity, need, ttl, item.hold), item.key)
-  local changed, used, first_expiry, last_expiry = unpack_struct(READING, readings[#readings])
+  local allowed = apply_step(ALGORITHMS[SLOTS](op, change or 0, item.capacity, need, ttl, item.hold), item.key)
+  local changed, used, first_expiry, final_expiry = unpack_struct(READING, readings[#readings])
   -- Work can end at any moment, so a denial's wait is only a hint.
-  local decision = decision_of(item, allowed, cost, used, now, now + last_expiry, now + math.min(first_expiry, 1e6))
+  local decision = decision_of(item, allowed, cost, used, now, now + final_expiry, now + math.min(first_expiry, 1e6))
   decision.reason, decision.has_changed = 'concurrent', changed > 0
   return decision
 end
@@ -953,7 +953,7 @@ local function decide_on_usage(item, op, cost)
   local cannot_deny = op ~= CHECK and op ~= PEEK
   if item.capacity == 0 and op ~= RESET then return decision_of(item, cannot_deny or cost == 0, cost, 0, now) end
   local prepared = ALGORITHMS[item.kind]((cost > 0 or op == RESET) and op or LOOK, arguments_of(item, cost))
-  local admits, expires, t = step(prepared, item.key)
+  local admits, expires, t = apply_step(prepared, item.key)
   local allowed = admits or cannot_deny
   if item.kind == CHARGE_LOG then
     local _, used, retry_after, reset_after, at = unpack_struct(READING, readings[#readings])
@@ -968,7 +968,7 @@ end
 
 -- Applies an operation to the item's offences, and gives the time that is left of its lock-out.
 local function locked_for_after(item, op)
-  local _, _, t = step(ALGORITHMS[OFFENCES](op, item.lockout), item.offences_key)
+  local _, _, t = apply_step(ALGORITHMS[OFFENCES](op, item.lockout), item.offences_key)
   local start, length = unpack_struct(STATE, states[item.offences_key])
   return t < start + length and start + length - now or 0
 end
@@ -1187,7 +1187,7 @@ local function try(item, offends)
   local need = need_of(item)
   local result = item.kind == SLOTS and decide_on_slots(item, PEEK, need) or decide(item, PEEK, need, offends)
   if request.wait and item.mode == ENFORCED then
-    local is_free, ends = step(ALGORITHMS[PAUSE](PEEK), item.pause_key)
+    local is_free, ends = apply_step(ALGORITHMS[PAUSE](PEEK), item.pause_key)
     item.is_paused = not is_free
     if item.is_paused and (result.allowed or result.retry_after < ends - now) then
       result.allowed, result.reason, result.retry_after = false, 'limit', ends - now
@@ -1214,7 +1214,7 @@ local function book()
   end
   if delay > math.min(request.wait, LONGEST_BOOKING) then return end
   for _, item in ipairs(request) do
-    item.detail = book_turn(step, bucket_to_book(item.key, arguments_of(item, item.cost)), now + delay)
+    item.detail = book_turn(apply_step, bucket_to_book(item.key, arguments_of(item, item.cost)), now + delay)
     item.result = look(item)
     item.result.retry_after = delay
   end
@@ -1224,7 +1224,7 @@ end
 local function place_holds(ttl)
   for _, item in ipairs(request) do
     if item.hold_key and item.result.allowed and item.capacity > 0 then
-      place_hold(step, item.key, item.hold_key, ttl, item.drain or 0, item.cost > 0 and item.tick or 0, item.max_ticks or 0)
+      place_hold(apply_step, item.key, item.hold_key, ttl, item.drain or 0, item.cost > 0 and item.tick or 0, item.max_ticks or 0)
     end
   end
 end
@@ -1261,12 +1261,12 @@ function ON_EACH.record(item) return decide(item, RECORD, item.cost) end
 function ON_EACH.refund(item) return decide(item, REFUND, item.cost) end
 
 function ON_EACH.reset(item)
-  step(ALGORITHMS[PAUSE](RESET), item.pause_key)
+  apply_step(ALGORITHMS[PAUSE](RESET), item.pause_key)
   return item.kind == SLOTS and decide_on_slots(item, RESET, 0, FREE_ALL) or decide(item, RESET, 0)
 end
 
 function ON_EACH.pause(item)
-  step(ALGORITHMS[PAUSE](RECORD, request.length), item.pause_key)
+  apply_step(ALGORITHMS[PAUSE](RECORD, request.length), item.pause_key)
   return look(item)
 end
 
@@ -1278,20 +1278,20 @@ end
 function ON_EACH.settle(item)
   if item.kind == SLOTS then return change_slot(item, FREE) end
   local op = item.actual < item.cost and REFUND or item.actual > item.cost and RECORD or LOOK
-  local found = settle_hold(step, item.key, item.hold_key, item.kind, op, arguments_of(item, math.abs(item.actual - item.cost)))
+  local found = settle_hold(apply_step, item.key, item.hold_key, item.kind, op, arguments_of(item, math.abs(item.actual - item.cost)))
   return look(item), found and 1 or 0
 end
 
 function ON_EACH.renew(item)
   if item.kind == SLOTS then return change_slot(item, RENEW) end
   -- A limit of 0 holds nothing that could run out.
-  local found = item.capacity == 0 or renew_hold(step, item.hold_key, request.ttl)
+  local found = item.capacity == 0 or renew_hold(apply_step, item.hold_key, request.ttl)
   return look(item), found and 1 or 0
 end
 
 function ON_EACH.unbook(item)
   look(item)
-  unbook(step, bucket_to_book(item.key, arguments_of(item, item.cost)), item.booked[1], item.booked[2])
+  unbook(apply_step, bucket_to_book(item.key, arguments_of(item, item.cost)), item.booked[1], item.booked[2])
   return look(item)
 end
 

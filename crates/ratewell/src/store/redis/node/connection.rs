@@ -52,6 +52,11 @@ pub(crate) async fn within<T>(
     tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| Err(timed_out(address, limit)))
 }
 
+/// Whether a script raised the error while it ran. Redis then adds its place in the script, as `@user_script:18`.
+pub(super) fn is_from_script(reply: &ServerError) -> bool {
+    reply.details().is_some_and(|details| details.contains("@user_script"))
+}
+
 /// An error reply, as a message that says what to fix.
 pub(crate) fn refusal(address: &Address, reply: &ServerError) -> Error {
     let (code, details) = (reply.code(), reply.details().unwrap_or_default());
@@ -60,6 +65,11 @@ pub(crate) fn refusal(address: &Address, reply: &ServerError) -> Error {
         "WRONGPASS" => auth("refused the login: wrong password or user"),
         "NOAUTH" => auth("needs a password, and the store URL has none"),
         "NOPERM" => auth("says that the user lacks a permission"),
+        // Redis has no code for a command that the ACL refuses inside a script.
+        "ERR" if is_from_script(reply) => unavailable(
+            address,
+            format_args!("stopped a script, most often because the user lacks a permission ({code} {details})"),
+        ),
         "OOM" => unavailable(address, format_args!("is out of memory ({code} {details})")),
         "READONLY" => unavailable(address, format_args!("is a replica, not a master ({code} {details})")),
         _ => unavailable(address, format_args!("refused a command: {code} {details}")),

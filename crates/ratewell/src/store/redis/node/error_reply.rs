@@ -3,7 +3,7 @@
 use redis::ServerError;
 
 use super::breaker::Breaker;
-use super::connection::{Connection, refusal, unavailable};
+use super::connection::{Connection, is_from_script, refusal, unavailable};
 use crate::store::redis::request::{Failure, Redirect};
 use crate::store::redis::url::Address;
 
@@ -26,8 +26,8 @@ pub(super) fn diagnose(breaker: &Breaker, connection: &Connection, reply: &Serve
 /// Where to try again, if the reply proves that the call did not run.
 pub(crate) fn redirect(node: &Address, reply: &ServerError) -> Option<Redirect> {
     let details = reply.details().unwrap_or_default();
-    // An error raised inside the script gives its place there. By then it may have written, whatever the code says.
-    if details.contains("@user_script") {
+    // A script that has started may have written, whatever the code says.
+    if is_from_script(reply) {
         return None;
     }
     let target = || {
