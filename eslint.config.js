@@ -13,10 +13,19 @@ export default [
       eqeqeq: "error",
       "no-restricted-properties": [
         "error",
-        ...markupSinks.map((property) => ({ property, message: "Users' text must stay text." })),
+        ...markupSinks.map((property) => ({
+          property,
+          message: "Users' text must stay text.",
+        })),
       ],
     },
   },
-  ...typescript.configs.recommended.map((config) => ({ ...config, files: ["**/*.{ts,mts}"] })),
-  { files: ["tests/**", "clients/node/**", "benches/**"], languageOptions: { globals: globals.node } },
+  ...typescript.configs.recommended.map((config) => ({
+    ...config,
+    files: ["**/*.{ts,mts}"],
+  })),
+  {
+    files: ["tests/**", "clients/node/**", "benches/**"],
+    languageOptions: { globals: globals.node },
+  },
 ];

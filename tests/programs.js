@@ -1,13 +1,23 @@
-// Runs the programs that the manual and the playground show, against the packages in this checkout.
+// Runs the programs that the manual and the playground show, against the
+// packages in this checkout.
 
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
-import { copyFile, mkdir, mkdtemp, rm, symlink, writeFile } from "node:fs/promises";
+import {
+  copyFile,
+  mkdir,
+  mkdtemp,
+  rm,
+  symlink,
+  writeFile,
+} from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { promisify } from "node:util";
 
-export const binary = resolve(process.env.RATEWELL_BINARY ?? "target/debug/ratewell");
+export const binary = resolve(
+  process.env.RATEWELL_BINARY ?? "target/debug/ratewell",
+);
 
 export async function folder(t) {
   const path = await mkdtemp(`${tmpdir()}/ratewell-`);
@@ -20,7 +30,10 @@ export async function project(t) {
   const path = await folder(t);
   await mkdir(`${path}/node_modules`);
   await symlink(resolve("clients/node"), `${path}/node_modules/ratewell`);
-  await symlink(resolve("clients/node/node_modules/express"), `${path}/node_modules/express`);
+  await symlink(
+    resolve("clients/node/node_modules/express"),
+    `${path}/node_modules/express`,
+  );
   await mkdir(`${path}/vendor`);
   const autoload = `<?php require '${resolve("clients/php/autoload.php")}'; require 'Predis/autoload.php';`;
   await writeFile(`${path}/vendor/autoload.php`, autoload);
@@ -62,5 +75,6 @@ export async function runProgram(language, source, cwd) {
     CARGO_TARGET_DIR: resolve(".tools/installs"),
     no_proxy: "localhost,127.0.0.1",
   };
-  return (await promisify(execFile)(program, [...args, file], { cwd, env })).stdout;
+  return (await promisify(execFile)(program, [...args, file], { cwd, env }))
+    .stdout;
 }

@@ -15,7 +15,9 @@ import limits.aio.strategies
 import ratewell
 
 WHO, CASE, URL = sys.argv[1:]
-KEYS = itertools.cycle([f"user:{key}" for key in random.Random(1).choices(range(10_000), k=100_000)])
+KEYS = itertools.cycle(
+    [f"user:{key}" for key in random.Random(1).choices(range(10_000), k=100_000)]
+)
 PEER_LIMIT = limits.parse("100/minute")
 WARM_UP, ROUND = 0.3, 1.0
 
@@ -23,7 +25,10 @@ WARM_UP, ROUND = 0.3, 1.0
 def on_a_thread(url: str | None) -> float:
     check: Callable[..., object]
     if WHO == "ratewell":
-        check, limit = ratewell.Store(url, timeout=10, on_failure="raise").check, "100/min"
+        check, limit = (
+            ratewell.Store(url, timeout=10, on_failure="raise").check,
+            "100/min",
+        )
     else:
         storage = limits.storage.storage_from_string(url or "memory://")
         check, limit = limits.strategies.FixedWindowRateLimiter(storage).hit, PEER_LIMIT
@@ -43,10 +48,16 @@ def on_a_thread(url: str | None) -> float:
 async def in_tasks() -> float:
     check: Callable[..., Awaitable[object]]
     if WHO == "ratewell":
-        check, limit = ratewell.AsyncStore(URL, timeout=10, on_failure="raise").check, "100/min"
+        check, limit = (
+            ratewell.AsyncStore(URL, timeout=10, on_failure="raise").check,
+            "100/min",
+        )
     else:
         storage = limits.storage.storage_from_string(f"async+{URL}")
-        check, limit = limits.aio.strategies.FixedWindowRateLimiter(storage).hit, PEER_LIMIT
+        check, limit = (
+            limits.aio.strategies.FixedWindowRateLimiter(storage).hit,
+            PEER_LIMIT,
+        )
 
     async def caller(until: float) -> int:
         checks = 0
@@ -64,4 +75,8 @@ async def in_tasks() -> float:
     return await rate(ROUND)
 
 
-print(asyncio.run(in_tasks()) if CASE == "tasks" else on_a_thread(URL if CASE == "thread" else None))
+print(
+    asyncio.run(in_tasks())
+    if CASE == "tasks"
+    else on_a_thread(URL if CASE == "thread" else None)
+)

@@ -1,4 +1,5 @@
-//! The Python and Node packages, each beside its language's usual limiter. Redis and the program share two cores.
+//! The Python and Node packages, each beside its language's usual limiter. Redis and the program
+//! share two cores.
 
 use std::path::Path;
 use std::process::Command;
@@ -13,8 +14,16 @@ type Case = (&'static str, &'static str);
 
 pub(crate) fn python() {
     comparisons("Python", "`limits`, fixed window");
-    let cases = [("Memory", "memory"), ("Redis, one thread", "thread"), ("Redis, asyncio, 256 tasks", "tasks")];
-    run(&repository().join(".tools/python/bin/python"), "benches/python/check.py", &cases);
+    let cases = [
+        ("Memory", "memory"),
+        ("Redis, one thread", "thread"),
+        ("Redis, asyncio, 256 tasks", "tasks"),
+    ];
+    run(
+        &repository().join(".tools/python/bin/python"),
+        "benches/python/check.py",
+        &cases,
+    );
 }
 
 pub(crate) fn node() {
@@ -30,8 +39,15 @@ fn run(interpreter: &Path, script: &str, cases: &[Case]) {
         let rates = interleaved(2, |contender| {
             redis.run("FLUSHALL");
             let mut command = pinned(BOTH_CORES, interpreter);
-            command.current_dir(repository()).env("PYTHONPATH", "clients/python");
-            [checks_a_second(command.args([script, ["ratewell", "peer"][contender], case, &redis.url()]))]
+            command
+                .current_dir(repository())
+                .env("PYTHONPATH", "clients/python");
+            [checks_a_second(command.args([
+                script,
+                ["ratewell", "peer"][contender],
+                case,
+                &redis.url(),
+            ]))]
         });
         compare(title, "checks/s", rates[0][0], rates[1][0]);
     }

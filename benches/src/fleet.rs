@@ -22,15 +22,28 @@ fn set(server: &Server, body: Value) {
 pub(crate) fn run() {
     let (redis, file) = (Redis::start(), tempfile::NamedTempFile::new().unwrap());
     pin(redis.process.id(), FIRST_CORE);
-    fs::write(&file, "rules: [{name: api, key: 'header:k', limit: 1000000/s}]").unwrap();
+    fs::write(
+        &file,
+        "rules: [{name: api, key: 'header:k', limit: 1000000/s}]",
+    )
+    .unwrap();
     let start = |store: &str, prefix| {
-        serve(&["--rules", file.path().to_str().unwrap(), "--store", store, "--key-prefix", prefix])
+        serve(&[
+            "--rules",
+            file.path().to_str().unwrap(),
+            "--store",
+            store,
+            "--key-prefix",
+            prefix,
+        ])
     };
     let fill = |server: &Server| {
         for first in (1..=OVERRIDES).step_by(500) {
-            let entry =
-                |n| json!({"rule": "api", "key": format!("key{n}"), "limit": format!("{}/s", 1_000_000 + n % 50)});
-            set(server, json!({"overrides": (first..first + 500).map(entry).collect::<Vec<_>>()}));
+            let entry = |n| json!({"rule": "api", "key": format!("key{n}"), "limit": format!("{}/s", 1_000_000 + n % 50)});
+            set(
+                server,
+                json!({"overrides": (first..first + 500).map(entry).collect::<Vec<_>>()}),
+            );
         }
     };
     comparisons("Run-time overrides", "With none");
@@ -38,8 +51,13 @@ pub(crate) fn run() {
     for (name, store) in [("in memory", "memory"), ("on Redis", &redis.url())] {
         let servers = [start(store, "many"), start(store, "none")];
         fill(&servers[0]);
-        let rates = interleaved(2, |at| verified(&servers[at], "api", || requests.send_to(servers[at].gateway_port())));
-        let case = format!("Forward-auth {name}, with 100,000, and one for every key that is checked");
+        let rates = interleaved(2, |at| {
+            verified(&servers[at], "api", || {
+                requests.send_to(servers[at].gateway_port())
+            })
+        });
+        let case =
+            format!("Forward-auth {name}, with 100,000, and one for every key that is checked");
         compare(&case, "µs a request", 1e6 / rates[0][0], 1e6 / rates[1][0]);
     }
 
@@ -53,7 +71,11 @@ pub(crate) fn run() {
     })[0];
     figure("From a server's start until it is ready", "ms", ready);
     figure("Its memory then", "MB", megabytes);
-    figure("Their memory in Redis", "MB", redis.query::<f64>("MEMORY USAGE many:1:{0}:overrides SAMPLES 0") / 1e6);
+    figure(
+        "Their memory in Redis",
+        "MB",
+        redis.query::<f64>("MEMORY USAGE many:1:{0}:overrides SAMPLES 0") / 1e6,
+    );
     changes(&redis, &[(); 3].map(|()| start(&redis.url(), "many")));
 }
 
@@ -61,17 +83,32 @@ fn changes(redis: &Redis, servers: &[Server; 3]) {
     let reads_before = redis.calls("eval");
     let until_obeyed = |nth: usize| {
         let started = Instant::now();
-        set(&servers[nth % 3], json!({"rule": "api", "key": "key1", "limit": format!("{}/s", 7_000 + nth)}));
+        set(
+            &servers[nth % 3],
+            json!({"rule": "api", "key": "key1", "limit": format!("{}/s", 7_000 + nth)}),
+        );
         for mut client in servers.iter().map(Server::client) {
-            while client.post("/v1/check", json!({"rule": "api", "key": "key1"})).json()["limit"] != 7_000 + nth {
+            while client
+                .post("/v1/check", json!({"rule": "api", "key": "key1"}))
+                .json()["limit"]
+                != 7_000 + nth
+            {
                 std::thread::sleep(std::time::Duration::from_millis(2));
             }
         }
         started.elapsed().as_secs_f64() * 1e3
     };
     let mut millis: Vec<_> = (0..CHANGES).map(until_obeyed).collect();
-    figure("Until all of three servers obey a change, the slowest of 40", "ms", percentile(&mut millis, 1.0));
+    figure(
+        "Until all of three servers obey a change, the slowest of 40",
+        "ms",
+        percentile(&mut millis, 1.0),
+    );
     // One of each change's calls is its write.
     let reads = (redis.calls("eval") - reads_before) as f64 - CHANGES as f64;
-    figure("Reads that a change costs each server", "script calls", reads / (3 * CHANGES) as f64);
+    figure(
+        "Reads that a change costs each server",
+        "script calls",
+        reads / (3 * CHANGES) as f64,
+    );
 }

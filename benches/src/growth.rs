@@ -17,15 +17,23 @@ pub(crate) const CHILD: &str = "--grow";
 pub(crate) fn child(algorithm: &str, keys: &str) {
     let (clock, keys) = (ManualClock::new(), keys.parse::<usize>().unwrap());
     let store = MemoryStore::builder().clock(clock.clone()).build().unwrap();
-    let limit = Limit::builder(algorithm.parse().unwrap(), "1/h".parse().unwrap()).build().unwrap();
-    let (limiter, before, mut key) =
-        (Limiter::with_store(store.clone(), limit), resident_bytes(std::process::id()), String::new());
+    let limit = Limit::builder(algorithm.parse().unwrap(), "1/h".parse().unwrap())
+        .build()
+        .unwrap();
+    let (limiter, before, mut key) = (
+        Limiter::with_store(store.clone(), limit),
+        resident_bytes(std::process::id()),
+        String::new(),
+    );
     let taken = || resident_bytes(std::process::id()).saturating_sub(before);
     let mut timed = |number: usize| {
         key.clear();
         write!(key, "user:{number}").unwrap();
         let started = Instant::now();
-        (limiter.check(&key).is_allowed(), started.elapsed().as_secs_f64() * 1e6)
+        (
+            limiter.check(&key).is_allowed(),
+            started.elapsed().as_secs_f64() * 1e6,
+        )
     };
     let growing = (0..keys)
         .map(&mut timed)
@@ -36,19 +44,27 @@ pub(crate) fn child(algorithm: &str, keys: &str) {
     clock.advance(Duration::from_secs(3 * 3_600));
     let (mut cleaning, started) = (0.0, Instant::now());
     while store.key_count() > 1_000 {
-        cleaning = (0..1_000).map(&mut timed).fold(cleaning, |most, (_, micros)| micros.max(most));
+        cleaning = (0..1_000)
+            .map(&mut timed)
+            .fold(cleaning, |most, (_, micros)| micros.max(most));
         assert!(started.elapsed().as_secs() < 600, "expired keys stay");
     }
     // As the server does every few seconds.
-    std::thread::spawn(|| mimalloc::collect(true)).join().unwrap();
+    std::thread::spawn(|| mimalloc::collect(true))
+        .join()
+        .unwrap();
     println!("{full} {} {growing} {cleaning}", taken());
 }
 
 fn measure(algorithm: &str, keys: usize) -> [f64; 4] {
-    let output =
-        Command::new(std::env::current_exe().unwrap()).args([CHILD, algorithm, &keys.to_string()]).output().unwrap();
-    let numbers =
-        String::from_utf8_lossy(&output.stdout).split_whitespace().map(|it| it.parse().unwrap()).collect::<Vec<_>>();
+    let output = Command::new(std::env::current_exe().unwrap())
+        .args([CHILD, algorithm, &keys.to_string()])
+        .output()
+        .unwrap();
+    let numbers = String::from_utf8_lossy(&output.stdout)
+        .split_whitespace()
+        .map(|it| it.parse().unwrap())
+        .collect::<Vec<_>>();
     numbers.try_into().unwrap_or_else(|_| panic!("{output:?}"))
 }
 
@@ -66,7 +82,11 @@ pub(crate) fn run() {
     else {
         return;
     };
-    figure("1,000,000 keys beside 100,000", "times the memory", full / tenth);
+    figure(
+        "1,000,000 keys beside 100,000",
+        "times the memory",
+        full / tenth,
+    );
     figure("Still resident after they expire", "%", left / full * 100.0);
     figure("Slowest check while growing to 1,000,000", "µs", growing);
     figure("Slowest check while they are cleaned", "µs", cleaning);

@@ -8,16 +8,22 @@ use governor::{Quota, RateLimiter};
 use ratewell::{Algorithm, Limit, Limiter, ManualClock, MemoryStore};
 
 use crate::chart;
-use crate::measure::{self, BOTH_CORES, Picker, SECOND_CORE, interleaved, interleaved_finely, pin, slices};
+use crate::measure::{
+    self, BOTH_CORES, Picker, SECOND_CORE, interleaved, interleaved_finely, pin, slices,
+};
 use crate::report::{compare, comparisons};
 
 const CHECKS: usize = 3_000_000;
 
-/// Slow to refill and deep enough for a whole round, so that every check is allowed and every key stays stored.
+/// Slow to refill and deep enough for a whole round, so that every check is allowed and every key
+/// stays stored.
 const BURST: u32 = 100_000_000;
 
 fn leaky_bucket() -> Limit {
-    Limit::leaky_bucket(1, Duration::from_secs(10)).burst(BURST.into()).build().unwrap()
+    Limit::leaky_bucket(1, Duration::from_secs(10))
+        .burst(BURST.into())
+        .build()
+        .unwrap()
 }
 
 /// Nanoseconds a check, over all threads, on keys that are already stored.
@@ -29,7 +35,10 @@ fn time(keys: &[String], threads: usize, check: impl Fn(&String) -> bool + Sync)
         for seed in 0..threads {
             let (mut picker, check) = (Picker::new(seed), &check);
             scope.spawn(move || {
-                assert!((0..checks / threads).all(|_| check(&keys[picker.below(keys.len())])), "wrong decisions")
+                assert!(
+                    (0..checks / threads).all(|_| check(&keys[picker.below(keys.len())])),
+                    "wrong decisions"
+                )
             });
         }
     });
@@ -38,21 +47,36 @@ fn time(keys: &[String], threads: usize, check: impl Fn(&String) -> bool + Sync)
 
 pub(crate) fn time_ours(keys: &[String], threads: usize, limit: Limit) -> [f64; 1] {
     let limiter = Limiter::new(limit);
-    time(keys, threads, |key| black_box(limiter.check(key)).is_allowed())
+    time(keys, threads, |key| {
+        black_box(limiter.check(key)).is_allowed()
+    })
 }
 
 /// Both work out what remains, as a response's headers need.
 fn time_governor(keys: &[String], threads: usize) -> [f64; 1] {
-    let quota = Quota::with_period(Duration::from_secs(10)).unwrap().allow_burst(NonZeroU32::new(BURST).unwrap());
-    let limiter = RateLimiter::keyed(quota).with_middleware::<governor::middleware::StateInformationMiddleware>();
-    time(keys, threads, |key| limiter.check_key(key).map(|state| black_box(state.remaining_burst_capacity())).is_ok())
+    let quota = Quota::with_period(Duration::from_secs(10))
+        .unwrap()
+        .allow_burst(NonZeroU32::new(BURST).unwrap());
+    let limiter = RateLimiter::keyed(quota)
+        .with_middleware::<governor::middleware::StateInformationMiddleware>();
+    time(keys, threads, |key| {
+        limiter
+            .check_key(key)
+            .map(|state| black_box(state.remaining_burst_capacity()))
+            .is_ok()
+    })
 }
 
 /// A log that is full, where each check drops one entry and adds one.
 fn time_full_log(count: u64) -> [f64; 1] {
     let (clock, step) = (ManualClock::new(), Duration::from_millis(1));
     let store = MemoryStore::builder().clock(clock.clone()).build().unwrap();
-    let limiter = Limiter::with_store(store, Limit::sliding_log(count, step * count as u32).build().unwrap());
+    let limiter = Limiter::with_store(
+        store,
+        Limit::sliding_log(count, step * count as u32)
+            .build()
+            .unwrap(),
+    );
     time(&vec!["key".into(); count as usize], 1, |key| {
         clock.advance(step);
         limiter.check(key).is_allowed()
@@ -63,14 +87,35 @@ pub(crate) fn run() {
     comparisons("The library in memory", "governor");
     for (threads, cores, label) in [(1, SECOND_CORE, "1 thread"), (2, BOTH_CORES, "2 threads")] {
         pin(std::process::id(), cores);
-        for (count, name) in [(1, "1 key"), (10_000, "10,000 keys"), (1_000_000, "1,000,000 keys")] {
+        for (count, name) in [
+            (1, "1 key"),
+            (10_000, "10,000 keys"),
+            (1_000_000, "1,000,000 keys"),
+        ] {
             let keys = measure::keys(count);
-            let turn =
-                |at| if at == 0 { time_ours(&keys, threads, leaky_bucket()) } else { time_governor(&keys, threads) };
+            let turn = |at| {
+                if at == 0 {
+                    time_ours(&keys, threads, leaky_bucket())
+                } else {
+                    time_governor(&keys, threads)
+                }
+            };
             // Storing a million keys takes longer than a slice.
-            let nanos = if count < 1_000_000 { interleaved_finely(2, turn) } else { interleaved(2, turn) };
-            chart::add(format!("In memory, {name}, {label}: governor"), nanos[1][0] / nanos[0][0]);
-            compare(&format!("{name}, {label}"), "million checks/s", 1e3 / nanos[0][0], 1e3 / nanos[1][0]);
+            let nanos = if count < 1_000_000 {
+                interleaved_finely(2, turn)
+            } else {
+                interleaved(2, turn)
+            };
+            chart::add(
+                format!("In memory, {name}, {label}: governor"),
+                nanos[1][0] / nanos[0][0],
+            );
+            compare(
+                &format!("{name}, {label}"),
+                "million checks/s",
+                1e3 / nanos[0][0],
+                1e3 / nanos[1][0],
+            );
         }
     }
 
@@ -84,13 +129,31 @@ pub(crate) fn run() {
         Algorithm::SlidingLog,
         Algorithm::SlidingSlices,
     ];
-    let hourly = |algorithm| Limit::builder(algorithm, "1000/h".parse().unwrap()).build().unwrap();
+    let hourly = |algorithm| {
+        Limit::builder(algorithm, "1000/h".parse().unwrap())
+            .build()
+            .unwrap()
+    };
     let nanos = interleaved_finely(others.len() + 1, |at| {
-        time_ours(&keys, 1, hourly(others.get(at).copied().unwrap_or(Algorithm::LeakyBucket)))
+        time_ours(
+            &keys,
+            1,
+            hourly(others.get(at).copied().unwrap_or(Algorithm::LeakyBucket)),
+        )
     });
     for (algorithm, [own]) in others.iter().zip(&nanos) {
-        compare(&format!("{algorithm} beside leaky-bucket, 10,000 keys"), "ns a check", *own, nanos[others.len()][0]);
+        compare(
+            &format!("{algorithm} beside leaky-bucket, 10,000 keys"),
+            "ns a check",
+            *own,
+            nanos[others.len()][0],
+        );
     }
     let nanos = interleaved_finely(2, |at| time_full_log([100_000, 100][at]));
-    compare("A full log of 100,000 beside one of 100", "ns a check", nanos[0][0], nanos[1][0]);
+    compare(
+        "A full log of 100,000 beside one of 100",
+        "ns a check",
+        nanos[0][0],
+        nanos[1][0],
+    );
 }

@@ -1,4 +1,5 @@
-//! Measures Ratewell beside its peers, and prints Markdown tables. Arguments name the sections to run; none runs all.
+//! Measures Ratewell beside its peers, and prints Markdown tables. Arguments name the sections to
+//! run; none runs all.
 
 mod baseline;
 mod chart;
@@ -59,10 +60,16 @@ fn main() {
     }
     let names: Vec<_> = SECTIONS.iter().map(|(name, _)| *name).collect();
     if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
-        eprintln!("unknown section {unknown}; the sections are {}, and soak on its own", names.join(", "));
+        eprintln!(
+            "unknown section {unknown}; the sections are {}, and soak on its own",
+            names.join(", ")
+        );
         std::process::exit(2);
     }
-    for (_, run) in SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)) {
+    for (_, run) in SECTIONS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
+    {
         measure::take_turns();
         run();
         measure::pin(std::process::id(), measure::BOTH_CORES);

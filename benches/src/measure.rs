@@ -19,8 +19,12 @@ pub(crate) const FIRST_CORE: &str = "0";
 pub(crate) const SECOND_CORE: &str = "1";
 pub(crate) const BOTH_CORES: &str = "0,1";
 
-pub(crate) const CONSTANT_STATE: [Algorithm; 4] =
-    [Algorithm::LeakyBucket, Algorithm::TokenBucket, Algorithm::FixedWindow, Algorithm::SlidingCounter];
+pub(crate) const CONSTANT_STATE: [Algorithm; 4] = [
+    Algorithm::LeakyBucket,
+    Algorithm::TokenBucket,
+    Algorithm::FixedWindow,
+    Algorithm::SlidingCounter,
+];
 
 pub(crate) fn runtime() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
@@ -48,7 +52,10 @@ pub(crate) fn pin(process: u32, cores: &str) {
     taskset.args(["-acp", cores, &process.to_string()]);
     // It fails if a thread ends while it goes through them.
     let pinned = (0..3).any(|_| taskset.output().unwrap().status.success());
-    assert!(pinned, "cannot pin to cores {cores}: the benchmark needs cores 0 and 1");
+    assert!(
+        pinned,
+        "cannot pin to cores {cores}: the benchmark needs cores 0 and 1"
+    );
 }
 
 /// The value below which this share of the values falls.
@@ -57,8 +64,8 @@ pub(crate) fn percentile(values: &mut [f64], share: f64) -> f64 {
     values[((values.len() - 1) as f64 * share).round() as usize]
 }
 
-/// Under `scripts/bench-beside` two runs share the machine, and only the one that holds a lock works. This lets the
-/// other have a turn, and waits for the next.
+/// Under `scripts/bench-beside` two runs share the machine, and only the one that holds a lock
+/// works. This lets the other have a turn, and waits for the next.
 pub(crate) fn take_turns() {
     static LOCK: LazyLock<Option<File>> =
         LazyLock::new(|| std::env::var_os("BENCH_TURNS").map(|path| File::create(path).unwrap()));
@@ -69,19 +76,26 @@ pub(crate) fn take_turns() {
     }
 }
 
-/// Into how many slices to cut a round. Two builds may differ by far less than a shared machine's speed does from one
-/// second to the next, so under `scripts/bench-beside` they take short turns.
+/// Into how many slices to cut a round. Two builds may differ by far less than a shared machine's
+/// speed does from one second to the next, so under `scripts/bench-beside` they take short turns.
 pub(crate) fn slices() -> usize {
-    if std::env::var_os("BENCH_TURNS").is_some() { 5 } else { 1 }
+    if std::env::var_os("BENCH_TURNS").is_some() {
+        5
+    } else {
+        1
+    }
 }
 
 pub(crate) fn slice_time() -> Duration {
     ROUND_TIME / slices() as u32
 }
 
-/// Runs the contenders in turn, round after round, so that noise falls on all alike. After one round of warming up,
-/// gives each contender's figures.
-pub(crate) fn interleaved<const N: usize>(contenders: usize, round: impl FnMut(usize) -> [f64; N]) -> Vec<[Rounds; N]> {
+/// Runs the contenders in turn, round after round, so that noise falls on all alike. After one
+/// round of warming up, gives each contender's figures.
+pub(crate) fn interleaved<const N: usize>(
+    contenders: usize,
+    round: impl FnMut(usize) -> [f64; N],
+) -> Vec<[Rounds; N]> {
     in_slices(1, contenders, round)
 }
 
@@ -102,19 +116,28 @@ fn in_slices<const N: usize>(
         take_turns();
         slice(contender)
     };
-    let turns: Vec<Vec<_>> = (0..=ROUNDS * slices).map(|_| (0..contenders).map(&mut in_turn).collect()).collect();
+    let turns: Vec<Vec<_>> = (0..=ROUNDS * slices)
+        .map(|_| (0..contenders).map(&mut in_turn).collect())
+        .collect();
     let rounds = |contender: usize, figure: usize| {
         // Each round has slices from all through the run.
         let mean = |round: usize| {
-            turns[1 + round..].iter().step_by(ROUNDS).map(|turn| turn[contender][figure]).sum::<f64>() / slices as f64
+            turns[1 + round..]
+                .iter()
+                .step_by(ROUNDS)
+                .map(|turn| turn[contender][figure])
+                .sum::<f64>()
+                / slices as f64
         };
         Rounds(std::array::from_fn(mean))
     };
-    (0..contenders).map(|contender| std::array::from_fn(|figure| rounds(contender, figure))).collect()
+    (0..contenders)
+        .map(|contender| std::array::from_fn(|figure| rounds(contender, figure)))
+        .collect()
 }
 
-/// Starts requests at a steady rate for one round, and gives p50, p99 and p99.9 in microseconds. Each is timed from
-/// when it was due, so a stall counts against every request that it holds up.
+/// Starts requests at a steady rate for one round, and gives p50, p99 and p99.9 in microseconds.
+/// Each is timed from when it was due, so a stall counts against every request that it holds up.
 pub(crate) async fn paced<F: Future<Output = ()> + Send + 'static>(
     rate: f64,
     request: impl Fn(usize) -> F,
@@ -140,7 +163,8 @@ pub(crate) fn keys(count: usize) -> Vec<String> {
     (0..count).map(|number| format!("user:{number}")).collect()
 }
 
-/// A seeded stream of indexes (xorshift), so that every contender sees the same keys in the same order.
+/// A seeded stream of indexes (xorshift), so that every contender sees the same keys in the same
+/// order.
 pub(crate) struct Picker(u64);
 
 impl Picker {

@@ -20,20 +20,48 @@ pub(crate) fn run() {
     let rig = Rig::single();
     comparisons("Prefetching", "One EVALSHA each");
     let cases = [
-        ("256 callers, 10,000 keys", Traffic::with_abusers(10_000), 256, "10000/min"),
-        ("256 callers, 100,000 keys, Zipf", Traffic::zipf(100_000), 256, "100000/min"),
+        (
+            "256 callers, 10,000 keys",
+            Traffic::with_abusers(10_000),
+            256,
+            "10000/min",
+        ),
+        (
+            "256 callers, 100,000 keys, Zipf",
+            Traffic::zipf(100_000),
+            256,
+            "100000/min",
+        ),
         ("One caller, one key", Traffic::even(1), 1, ROOMY_RATE),
     ];
     for (case, traffic, callers, rate) in cases {
-        let ours = Limit::builder(Algorithm::LeakyBucket, rate.parse().unwrap()).named("api").prefetch(PREFETCH);
-        let pair = [rig.ours(ours.build().unwrap()), rig.baseline(limit(Algorithm::LeakyBucket, rate))];
-        let load = Load { callers, time: ROUND_TIME, ..Load::of(traffic) };
-        let [[speed, cpu, denied], [their_speed, their_cpu, _]] = interleaved(2, |at| rig.load(&pair[at], &load))[..]
+        let ours = Limit::builder(Algorithm::LeakyBucket, rate.parse().unwrap())
+            .named("api")
+            .prefetch(PREFETCH);
+        let pair = [
+            rig.ours(ours.build().unwrap()),
+            rig.baseline(limit(Algorithm::LeakyBucket, rate)),
+        ];
+        let load = Load {
+            callers,
+            time: ROUND_TIME,
+            ..Load::of(traffic)
+        };
+        let [[speed, cpu, denied], [their_speed, their_cpu, _]] =
+            interleaved(2, |at| rig.load(&pair[at], &load))[..]
         else {
             return;
         };
-        chart::add(format!("Prefetching, {case}: one EVALSHA each"), speed / their_speed);
-        compare(&format!("{case}, `{rate}`, {}% denied", number(denied.median())), "decisions/s", speed, their_speed);
+        chart::add(
+            format!("Prefetching, {case}: one EVALSHA each"),
+            speed / their_speed,
+        );
+        compare(
+            &format!("{case}, `{rate}`, {}% denied", number(denied.median())),
+            "decisions/s",
+            speed,
+            their_speed,
+        );
         compare(case, "µs of Redis CPU", cpu, their_cpu);
     }
 }

@@ -1,4 +1,5 @@
-//! What one caller can cost the others: by a flood of denied requests, or by refunds deep in a large log.
+//! What one caller can cost the others: by a flood of denied requests, or by refunds deep in a
+//! large log.
 
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
@@ -23,20 +24,28 @@ pub(crate) fn run() {
     deep_refunds();
 }
 
-/// The milliseconds that each visit of a bystander took from when it was due, and whether Redis answered it.
+/// The milliseconds that each visit of a bystander took from when it was due, and whether Redis
+/// answered it.
 fn visits(server: &Server, bystander: u32, start: Instant) -> Vec<(f64, bool)> {
     let mut client = server.client();
     client.get("/healthz");
     let visit = |nth: u32| {
         let due = start + nth * BETWEEN_VISITS + bystander * BETWEEN_VISITS / BYSTANDERS;
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
-        let reply = client.post("/v1/check", json!({"key": format!("bystander {bystander}"), "limit": "1000/s"}));
-        (due.elapsed().as_secs_f64() * 1e3, reply.json()["degraded"] == false)
+        let reply = client.post(
+            "/v1/check",
+            json!({"key": format!("bystander {bystander}"), "limit": "1000/s"}),
+        );
+        (
+            due.elapsed().as_secs_f64() * 1e3,
+            reply.json()["degraded"] == false,
+        )
     };
     (0..VISITS_EACH).map(visit).collect()
 }
 
-/// The server has one core and the default deadline. The flood, the bystanders and Redis share the other.
+/// The server has one core and the default deadline. The flood, the bystanders and Redis share the
+/// other.
 fn denied_flood() {
     let redis = Redis::start();
     pin(redis.process.id(), FIRST_CORE);
@@ -54,35 +63,73 @@ fn denied_flood() {
         let start = Instant::now() + Duration::from_secs(1);
         let (flood, visits) = std::thread::scope(|scope| {
             let server = &server;
-            let bystanders: Vec<_> =
-                (0..BYSTANDERS).map(|nth| scope.spawn(move || visits(server, nth, start))).collect();
+            let bystanders: Vec<_> = (0..BYSTANDERS)
+                .map(|nth| scope.spawn(move || visits(server, nth, start)))
+                .collect();
             let flood = requests.flood(server.port, CONNECTIONS, 5);
-            (flood, bystanders.into_iter().flat_map(|it| it.join().unwrap()).collect::<Vec<_>>())
+            (
+                flood,
+                bystanders
+                    .into_iter()
+                    .flat_map(|it| it.join().unwrap())
+                    .collect::<Vec<_>>(),
+            )
         });
         admitted += flood.answered - flood.refused;
         degraded += visits.iter().filter(|(_, is_exact)| !is_exact).count();
         let mut millis: Vec<_> = visits.iter().map(|(millis, _)| *millis).collect();
-        [percentile(&mut millis, 0.5), percentile(&mut millis, 0.99), flood.rate]
+        [
+            percentile(&mut millis, 0.5),
+            percentile(&mut millis, 0.99),
+            flood.rate,
+        ]
     })[..] else {
         return;
     };
-    figure("2,000 connections flood one denied key, with Redis 5 ms away", "requests/s", rate);
-    figure("The flood's requests that got in, over all rounds", "requests", admitted);
-    figure("Bystanders' degraded answers, over all rounds", "requests", degraded as f64);
+    figure(
+        "2,000 connections flood one denied key, with Redis 5 ms away",
+        "requests/s",
+        rate,
+    );
+    figure(
+        "The flood's requests that got in, over all rounds",
+        "requests",
+        admitted,
+    );
+    figure(
+        "Bystanders' degraded answers, over all rounds",
+        "requests",
+        degraded as f64,
+    );
     figure("A bystander's latency, median", "ms", median);
     figure("A bystander's latency, p99", "ms", slow);
 }
 
 fn deep_refunds() {
     const ENTRIES: u64 = 1_000_000;
-    let (rig, log) = (Rig::single(), limit(Algorithm::SlidingLog, &format!("{ENTRIES}/d")));
+    let (rig, log) = (
+        Rig::single(),
+        limit(Algorithm::SlidingLog, &format!("{ENTRIES}/d")),
+    );
     let redis = &rig.nodes[0];
-    let first = rig.runtime.block_on(rig.store.check(&log, "log")).unwrap().at();
-    // Entries a microsecond apart, as docs/stored-format.md gives them. Checks would take minutes to write as many.
+    let first = rig
+        .runtime
+        .block_on(rig.store.check(&log, "log"))
+        .unwrap()
+        .at();
+    // Entries a microsecond apart, as docs/stored-format.md gives them. Checks would take minutes
+    // to write as many.
     let grow = "local time, total = struct.unpack('>I7I7', redis.call('LINDEX', KEYS[1], -1))
-        for n = 1, ARGV[1] do redis.call('RPUSH', KEYS[1], struct.pack('>I7I7', time + n, total + n)) end";
+        for n = 1, ARGV[1] do redis.call('RPUSH', KEYS[1], struct.pack('>I7I7', time + n, total + \
+                n)) end";
     let key = redis.keys().remove(0);
-    redis::cmd("EVAL").arg(grow).arg(1).arg(key).arg(ENTRIES - 1).exec(&mut redis.connection().unwrap()).unwrap();
+    redis::cmd("EVAL")
+        .arg(grow)
+        .arg(1)
+        .arg(key)
+        .arg(ENTRIES - 1)
+        .exec(&mut redis.connection().unwrap())
+        .unwrap();
     // A slow machine may not have reached the last entry's time.
     std::thread::sleep(Duration::from_micros(ENTRIES));
     let first = first.duration_since(UNIX_EPOCH).unwrap();
@@ -92,24 +139,46 @@ fn deep_refunds() {
         ("the oldest entries", 1_000, 1),
         ("entries in the middle", ENTRIES / 2, 1),
         ("the 1,000th newest", ENTRIES - 1_000, 1),
-        ("the 800th newest, from 16 callers at once", ENTRIES - 790, 16),
+        (
+            "the 800th newest, from 16 callers at once",
+            ENTRIES - 790,
+            16,
+        ),
     ] {
         let mut next = entry;
         let [[longest]] = interleaved(1, |_| {
             redis.run("CONFIG RESETSTAT");
-            let before = rig.runtime.block_on(rig.store.peek(&log, "log", 1)).unwrap().remaining();
+            let before = rig
+                .runtime
+                .block_on(rig.store.peek(&log, "log", 1))
+                .unwrap()
+                .remaining();
             let refunds = (next - callers..next).map(|entry| {
-                let item = log.on("log").charged_at(UNIX_EPOCH + first + Duration::from_micros(entry));
+                let item = log
+                    .on("log")
+                    .charged_at(UNIX_EPOCH + first + Duration::from_micros(entry));
                 rig.store.apply(Operation::Refund, [item])
             });
             let answers = rig.runtime.block_on(join_all(refunds));
-            let after = answers.into_iter().map(|answer| answer.unwrap().summary().remaining()).max();
+            let after = answers
+                .into_iter()
+                .map(|answer| answer.unwrap().summary().remaining())
+                .max();
             assert_eq!(after, Some(before + callers), "wrong refunds");
             next -= 2 * callers;
-            [redis.info("latency_percentiles_usec_evalsha")["p100=".len()..].parse::<f64>().unwrap() / 1e3]
+            [
+                redis.info("latency_percentiles_usec_evalsha")["p100=".len()..]
+                    .parse::<f64>()
+                    .unwrap()
+                    / 1e3,
+            ]
         })[..] else {
             return;
         };
-        figure(&format!("Longest script call, refunding in a log of 1,000,000: {case}"), "ms", longest);
+        figure(
+            &format!("Longest script call, refunding in a log of 1,000,000: {case}"),
+            "ms",
+            longest,
+        );
     }
 }

@@ -18,7 +18,10 @@ pub(crate) const CHILD: &str = "--anchors";
 const CUSTOMERS: usize = 1_000_000;
 
 fn window(period: &str) -> LimitBuilder {
-    Limit::builder(Algorithm::FixedWindow, format!("1000000/{period}").parse().unwrap())
+    Limit::builder(
+        Algorithm::FixedWindow,
+        format!("1000000/{period}").parse().unwrap(),
+    )
 }
 
 /// Prints the bytes that the customers take, each with an anchor of its own.
@@ -26,10 +29,26 @@ pub(crate) fn child(naming: &str) {
     let (store, before) = (MemoryStore::new(), resident_bytes(std::process::id()));
     for number in 0..CUSTOMERS {
         let (day, second) = (1 + number / 86_400, number % 86_400);
-        let anchor = format!("2026-01-{day:02}T{:02}:{:02}:{:02}", second / 3_600, second / 60 % 60, second % 60);
+        let anchor = format!(
+            "2026-01-{day:02}T{:02}:{:02}:{:02}",
+            second / 3_600,
+            second / 60 % 60,
+            second % 60
+        );
         let quota = window("year").timezone("America/New_York").anchor(anchor);
-        let quota = if naming == "named" { quota.named("api") } else { quota }.build().unwrap();
-        assert!(store.check_all([quota.on(&format!("user:{number}"))]).unwrap().is_allowed());
+        let quota = if naming == "named" {
+            quota.named("api")
+        } else {
+            quota
+        }
+        .build()
+        .unwrap();
+        assert!(
+            store
+                .check_all([quota.on(&format!("user:{number}"))])
+                .unwrap()
+                .is_allowed()
+        );
     }
     assert_eq!(store.key_count(), CUSTOMERS);
     println!("{}", resident_bytes(std::process::id()) - before);
@@ -49,11 +68,18 @@ pub(crate) fn run() {
     let keys = measure::keys(10_000);
     let nanos = interleaved_finely(limits.len(), |at| time_ours(&keys, 1, limits[at].clone()));
     for (case, [own]) in cases.iter().zip(&nanos[1..]) {
-        compare(&format!("{case} in memory, 10,000 keys"), "ns a check", *own, nanos[0][0]);
+        compare(
+            &format!("{case} in memory, 10,000 keys"),
+            "ns a check",
+            *own,
+            nanos[0][0],
+        );
     }
 
     let (rig, load) = (Rig::single(), Load::of(Traffic::even(10_000)));
-    let loads = interleaved_finely(limits.len(), |at| rig.load(&rig.ours(limits[at].clone()), &load));
+    let loads = interleaved_finely(limits.len(), |at| {
+        rig.load(&rig.ours(limits[at].clone()), &load)
+    });
     for (case, [rate, cpu, _]) in cases.iter().zip(&loads[1..]) {
         let case = format!("{case} on Redis, 256 callers, 10,000 keys");
         compare(&case, "decisions/s", *rate, loads[0][0]);
@@ -62,9 +88,14 @@ pub(crate) fn run() {
 
     figures("Customers with their own anchors");
     for naming in ["named", "unnamed"] {
-        let output = Command::new(std::env::current_exe().unwrap()).args([CHILD, naming]).output().unwrap();
-        let bytes: f64 =
-            String::from_utf8_lossy(&output.stdout).trim().parse().unwrap_or_else(|_| panic!("{output:?}"));
+        let output = Command::new(std::env::current_exe().unwrap())
+            .args([CHILD, naming])
+            .output()
+            .unwrap();
+        let bytes: f64 = String::from_utf8_lossy(&output.stdout)
+            .trim()
+            .parse()
+            .unwrap_or_else(|_| panic!("{output:?}"));
         let case = format!("1,000,000 in memory, {naming} quotas");
         figure(&case, "resident bytes each", bytes / CUSTOMERS as f64);
     }

@@ -44,7 +44,10 @@ impl Contender {
 
 /// As a rules file would have it.
 pub(crate) fn limit(algorithm: Algorithm, rate: &str) -> Limit {
-    Limit::builder(algorithm, rate.parse().unwrap()).named("api").build().unwrap()
+    Limit::builder(algorithm, rate.parse().unwrap())
+        .named("api")
+        .build()
+        .unwrap()
 }
 
 #[derive(Clone)]
@@ -56,7 +59,11 @@ pub(crate) struct Load {
 
 impl Load {
     pub(crate) fn of(traffic: Traffic) -> Self {
-        Self { traffic: Arc::new(traffic), callers: 256, time: slice_time() }
+        Self {
+            traffic: Arc::new(traffic),
+            callers: 256,
+            time: slice_time(),
+        }
     }
 }
 
@@ -68,11 +75,19 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) fn new(url: &str, nodes: Vec<Redis>) -> Self {
-        nodes.iter().for_each(|node| pin(node.process.id(), FIRST_CORE));
+        nodes
+            .iter()
+            .for_each(|node| pin(node.process.id(), FIRST_CORE));
         pin(std::process::id(), SECOND_CORE);
         let runtime = measure::runtime();
-        let store = runtime.block_on(Store::redis(url).timeout(PATIENCE).connect()).unwrap();
-        Self { runtime, nodes, store }
+        let store = runtime
+            .block_on(Store::redis(url).timeout(PATIENCE).connect())
+            .unwrap();
+        Self {
+            runtime,
+            nodes,
+            store,
+        }
     }
 
     pub(crate) fn single() -> Self {
@@ -85,26 +100,48 @@ impl Rig {
     }
 
     pub(crate) fn baseline(&self, limit: Limit) -> Contender {
-        Contender::Baseline(self.runtime.block_on(Baseline::connect(&self.nodes[0].url(), limit)))
+        Contender::Baseline(
+            self.runtime
+                .block_on(Baseline::connect(&self.nodes[0].url(), limit)),
+        )
     }
 
     fn redis_cpu(&self) -> f64 {
-        let seconds =
-            |node: &Redis| ["used_cpu_sys", "used_cpu_user"].map(|field| node.info(field).parse::<f64>().unwrap());
+        let seconds = |node: &Redis| {
+            ["used_cpu_sys", "used_cpu_user"].map(|field| node.info(field).parse::<f64>().unwrap())
+        };
         self.nodes.iter().flat_map(seconds).sum()
     }
 
-    /// One round from an empty Redis. Gives decisions a second, microseconds of Redis's CPU a decision, and the
-    /// percentage denied. Taking the first leases and giving back the last are within the round.
+    /// One round from an empty Redis. Gives decisions a second, microseconds of Redis's CPU a
+    /// decision, and the percentage denied. Taking the first leases and giving back the last are
+    /// within the round.
     pub(crate) fn load(&self, contender: &Contender, load: &Load) -> [f64; 3] {
         self.nodes.iter().for_each(|node| node.run("FLUSHALL"));
-        let asked: Arc<Vec<_>> = Arc::new(load.traffic.keys.iter().map(|_| AtomicU32::new(0)).collect());
+        let asked: Arc<Vec<_>> = Arc::new(
+            load.traffic
+                .keys
+                .iter()
+                .map(|_| AtomicU32::new(0))
+                .collect(),
+        );
         let (cpu, started) = (self.redis_cpu(), Instant::now());
         let caller = |nth: usize| {
-            let (mut contender, Load { traffic, callers, time }, asked) =
-                (contender.clone(), load.clone(), asked.clone());
+            let (
+                mut contender,
+                Load {
+                    traffic,
+                    callers,
+                    time,
+                },
+                asked,
+            ) = (contender.clone(), load.clone(), asked.clone());
             self.runtime.spawn(async move {
-                let order = traffic.order.iter().cycle().skip(nth * traffic.order.len() / callers);
+                let order = traffic
+                    .order
+                    .iter()
+                    .cycle()
+                    .skip(nth * traffic.order.len() / callers);
                 let mut allowed = 0;
                 for (count, &key) in order.enumerate() {
                     if count % 8 == 0 && started.elapsed() > time {
@@ -117,14 +154,24 @@ impl Rig {
             })
         };
         let callers: Vec<_> = (0..load.callers).map(caller).collect();
-        let allowed: u64 = callers.into_iter().map(|caller| self.runtime.block_on(caller).unwrap()).sum();
+        let allowed: u64 = callers
+            .into_iter()
+            .map(|caller| self.runtime.block_on(caller).unwrap())
+            .sum();
         self.runtime.block_on(self.store.return_prefetched());
         let elapsed = started.elapsed().as_secs_f64();
         let cpu = self.redis_cpu() - cpu;
-        let asked: Vec<_> = asked.iter().map(|count| f64::from(count.load(Relaxed))).collect();
+        let asked: Vec<_> = asked
+            .iter()
+            .map(|count| f64::from(count.load(Relaxed)))
+            .collect();
         verify(contender.limit(), &asked, allowed as f64, elapsed);
         let asked: f64 = asked.iter().sum();
-        [asked / elapsed, cpu * 1e6 / asked, 100.0 * (1.0 - allowed as f64 / asked)]
+        [
+            asked / elapsed,
+            cpu * 1e6 / asked,
+            100.0 * (1.0 - allowed as f64 / asked),
+        ]
     }
 
     /// One caller's median latency in microseconds.
@@ -144,7 +191,8 @@ impl Rig {
     }
 }
 
-/// Each key must have got its capacity, bar what a lease still held, and no more than the limit gives in that time.
+/// Each key must have got its capacity, bar what a lease still held, and no more than the limit
+/// gives in that time.
 fn verify(limit: &Limit, asked_by_key: &[f64], allowed: f64, seconds: f64) {
     let (capacity, rate) = (limit.capacity() as f64, limit.rate().unwrap());
     let periods = seconds / rate.period().typical_length().as_secs_f64();
@@ -152,13 +200,32 @@ fn verify(limit: &Limit, asked_by_key: &[f64], allowed: f64, seconds: f64) {
         Algorithm::TokenBucket | Algorithm::FixedWindow => periods.floor(),
         _ => periods,
     };
-    let total_up_to = |most: f64| asked_by_key.iter().map(|asked| asked.min(most)).sum::<f64>();
-    let (least, most) = (total_up_to(0.95 * capacity), total_up_to(capacity + refills * rate.count() + 1.0));
-    assert!((least..=most).contains(&allowed), "wrong decisions under {limit}: {allowed} is not {least} to {most}");
+    let total_up_to = |most: f64| {
+        asked_by_key
+            .iter()
+            .map(|asked| asked.min(most))
+            .sum::<f64>()
+    };
+    let (least, most) = (
+        total_up_to(0.95 * capacity),
+        total_up_to(capacity + refills * rate.count() + 1.0),
+    );
+    assert!(
+        (least..=most).contains(&allowed),
+        "wrong decisions under {limit}: {allowed} is not {least} to {most}"
+    );
 }
 
 /// Reserves, and settles at a lower cost, so that the settlement has something to give back.
 pub(crate) async fn reserve_and_settle(store: &Store, limit: &Limit, key: &str) -> bool {
-    let (_, reservation) = store.reserve([limit.on(key).cost(2)], Duration::from_secs(3_600)).await.unwrap();
-    reservation.expect("wrong decisions").settle(1).await.unwrap().has_changed()
+    let (_, reservation) = store
+        .reserve([limit.on(key).cost(2)], Duration::from_secs(3_600))
+        .await
+        .unwrap();
+    reservation
+        .expect("wrong decisions")
+        .settle(1)
+        .await
+        .unwrap()
+        .has_changed()
 }

@@ -23,10 +23,23 @@ fn many_keys(rig: &Rig, name: &str) {
     let [their_rate, their_cpu, _] = figures[0];
     for (algorithm, [rate, cpu, denied]) in CONSTANT_STATE.iter().zip(&figures[1..]) {
         if *algorithm == Algorithm::default() {
-            chart::add(format!("{name}, 10,000 keys: one EVALSHA each"), *rate / their_rate);
+            chart::add(
+                format!("{name}, 10,000 keys: one EVALSHA each"),
+                *rate / their_rate,
+            );
         }
-        compare(&format!("{name}, {algorithm}, {}% denied", number(denied.median())), "decisions/s", *rate, their_rate);
-        compare(&format!("{name}, {algorithm}"), "µs of Redis CPU", *cpu, their_cpu);
+        compare(
+            &format!("{name}, {algorithm}, {}% denied", number(denied.median())),
+            "decisions/s",
+            *rate,
+            their_rate,
+        );
+        compare(
+            &format!("{name}, {algorithm}"),
+            "µs of Redis CPU",
+            *cpu,
+            their_cpu,
+        );
     }
 }
 
@@ -35,19 +48,34 @@ pub(crate) fn run() {
     comparisons("On Redis", "One EVALSHA each");
     many_keys(&rig, "Redis 7");
 
-    let pair =
-        |rate| [rig.ours(limit(Algorithm::LeakyBucket, rate)), rig.baseline(limit(Algorithm::LeakyBucket, rate))];
+    let pair = |rate| {
+        [
+            rig.ours(limit(Algorithm::LeakyBucket, rate)),
+            rig.baseline(limit(Algorithm::LeakyBucket, rate)),
+        ]
+    };
     let one_key = Load::of(Traffic::even(1));
     for (outcome, rate) in [("allowed", ROOMY_RATE), ("denied", USUAL_RATE)] {
         let pair = pair(rate);
         let figures = interleaved_finely(2, |at| rig.load(&pair[at], &one_key));
-        chart::add(format!("Redis 7, one key, {outcome}: one EVALSHA each"), figures[0][0] / figures[1][0]);
-        compare(&format!("One key, {outcome}"), "decisions/s", figures[0][0], figures[1][0]);
+        chart::add(
+            format!("Redis 7, one key, {outcome}: one EVALSHA each"),
+            figures[0][0] / figures[1][0],
+        );
+        compare(
+            &format!("One key, {outcome}"),
+            "decisions/s",
+            figures[0][0],
+            figures[1][0],
+        );
     }
 
     let pair = pair(USUAL_RATE);
     let figures = interleaved_finely(2, |at| rig.lone_latency(&pair[at]));
-    chart::add("Redis 7, one caller: one EVALSHA each", figures[1][0] / figures[0][0]);
+    chart::add(
+        "Redis 7, one caller: one EVALSHA each",
+        figures[1][0] / figures[0][0],
+    );
     compare("One caller", "µs, median", figures[0][0], figures[1][0]);
 }
 
@@ -64,11 +92,31 @@ pub(crate) fn newer() {
 
     comparisons("Beside INCREX", "`INCREX`");
     let window = limit(Algorithm::FixedWindow, USUAL_RATE);
-    let Contender::Baseline(baseline) = rig.baseline(window.clone()) else { return };
-    let (pair, load) =
-        ([rig.ours(window), Contender::Baseline(baseline.with_increx())], Load::of(Traffic::with_abusers(10_000)));
+    let Contender::Baseline(baseline) = rig.baseline(window.clone()) else {
+        return;
+    };
+    let (pair, load) = (
+        [
+            rig.ours(window),
+            Contender::Baseline(baseline.with_increx()),
+        ],
+        Load::of(Traffic::with_abusers(10_000)),
+    );
     let figures = interleaved_finely(2, |at| rig.load(&pair[at], &load));
-    chart::add("Redis 8, fixed window: INCREX", figures[0][0] / figures[1][0]);
-    compare("Redis 8, fixed-window", "decisions/s", figures[0][0], figures[1][0]);
-    compare("Redis 8, fixed-window", "µs of Redis CPU", figures[0][1], figures[1][1]);
+    chart::add(
+        "Redis 8, fixed window: INCREX",
+        figures[0][0] / figures[1][0],
+    );
+    compare(
+        "Redis 8, fixed-window",
+        "decisions/s",
+        figures[0][0],
+        figures[1][0],
+    );
+    compare(
+        "Redis 8, fixed-window",
+        "µs of Redis CPU",
+        figures[0][1],
+        figures[1][1],
+    );
 }

@@ -14,20 +14,31 @@ use crate::report::{compare, comparisons, figure, figures};
 const LINES: usize = 300_000;
 const AGENT: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.0";
 
-const COMBINED: &str =
-    r#"$ip - - [25/Dec/2026:$clock +0000] "GET $path?page=2 HTTP/1.1" 200 5120 "https://example.com/" "$agent""#;
+const COMBINED: &str = r#"$ip - - [25/Dec/2026:$clock +0000] "GET $path?page=2 HTTP/1.1" 200 5120 "https://example.com/" "$agent""#;
 
 /// A name, a header and a line, with the fields of each vendor's default.
 const FORMATS: [(&str, &str, &str); 13] = [
     ("combined", "", COMBINED),
-    ("Combined under CRI", "", "2026-12-25T$clock.$millis000000Z stdout F $combined"),
-    ("Combined under syslog", "", "<190>1 2026-12-25T$clock.$millis000Z edge1.example.com nginx 912 - - $combined"),
+    (
+        "Combined under CRI",
+        "",
+        "2026-12-25T$clock.$millis000000Z stdout F $combined",
+    ),
+    (
+        "Combined under syslog",
+        "",
+        "<190>1 2026-12-25T$clock.$millis000Z edge1.example.com nginx 912 - - $combined",
+    ),
     (
         "Combined in Docker's JSON",
         "",
         r#"{"log":"$escaped\n","stream":"stdout","time":"2026-12-25T$clock.$millis000000Z"}"#,
     ),
-    ("Combined in a cell of CSV", "timestamp,message\n", r#"1798189200$millis,"$doubled""#),
+    (
+        "Combined in a cell of CSV",
+        "timestamp,message\n",
+        r#"1798189200$millis,"$doubled""#,
+    ),
     (
         "Envoy's text",
         "",
@@ -63,11 +74,20 @@ const FORMATS: [(&str, &str, &str); 13] = [
         "",
         r#"{"httpRequest":{"latency":"0.011s","remoteIp":"$ip","requestMethod":"GET","requestUrl":"https://api.example.com$path?page=2","responseSize":"5120","serverIp":"192.0.2.61","status":200,"userAgent":"$agent"},"insertId":"0390471ac1432","receiveTimestamp":"2026-12-25T$clock.999000000Z","resource":{"type":"http_load_balancer"},"timestamp":"2026-12-25T$clock.$millis000Z"}"#,
     ),
-    ("CSV", "timestamp,client_ip,method,path,status\n", "2026-12-25T$clockZ,$ip,GET,$path?page=2,200"),
+    (
+        "CSV",
+        "timestamp,client_ip,method,path,status\n",
+        "2026-12-25T$clockZ,$ip,GET,$path?page=2,200",
+    ),
 ];
 
 /// 500 lines a second.
-fn write_log(folder: &TempDir, format: usize, lines: usize, mut client: impl FnMut(usize) -> usize) -> PathBuf {
+fn write_log(
+    folder: &TempDir,
+    format: usize,
+    lines: usize,
+    mut client: impl FnMut(usize) -> usize,
+) -> PathBuf {
     let (_, header, template) = FORMATS[format];
     let template = template
         .replace("$combined", COMBINED)
@@ -80,10 +100,24 @@ fn write_log(folder: &TempDir, format: usize, lines: usize, mut client: impl FnM
     for line in 0..lines {
         let second = line / 500;
         let text = template
-            .replace("$ip", &Ipv4Addr::from_bits(0xc612_0000 + client(line) as u32).to_string())
-            .replace("$clock", &format!("{:02}:{:02}:{:02}", second / 3_600, second / 60 % 60, second % 60))
+            .replace(
+                "$ip",
+                &Ipv4Addr::from_bits(0xc612_0000 + client(line) as u32).to_string(),
+            )
+            .replace(
+                "$clock",
+                &format!(
+                    "{:02}:{:02}:{:02}",
+                    second / 3_600,
+                    second / 60 % 60,
+                    second % 60
+                ),
+            )
             .replace("$millis", &format!("{:03}", line % 500 * 2))
-            .replace("$path", &format!("/api/service{}/items/{}", line % 10, line % 99_991));
+            .replace(
+                "$path",
+                &format!("/api/service{}/items/{}", line % 10, line % 99_991),
+            );
         writeln!(log, "{text}").unwrap();
     }
     log.flush().unwrap();
@@ -103,7 +137,9 @@ pub(crate) fn run() {
         })
         .collect();
     let by_minute = rule("5/min");
-    let rates = interleaved(logs.len(), |at| [LINES as f64 / replay_with(&[], &logs[at], &by_minute, LINES)[0]]);
+    let rates = interleaved(logs.len(), |at| {
+        [LINES as f64 / replay_with(&[], &logs[at], &by_minute, LINES)[0]]
+    });
     comparisons("Replay's formats", "Combined");
     for ((name, ..), [rate]) in FORMATS.iter().zip(&rates).skip(1) {
         compare(name, "lines/s", *rate, rates[0][0]);
@@ -113,8 +149,15 @@ pub(crate) fn run() {
     const CLIENTS: usize = 2_000_000;
     let (by_day, log) = (rule("5/d"), write_log(&folder, 0, CLIENTS, |line| line));
     figures("Replay's memory");
-    for (case, flags) in [("2,000,000 clients", &[][..]), ("The same, with `--compare`", &["--compare"])] {
+    for (case, flags) in [
+        ("2,000,000 clients", &[][..]),
+        ("The same, with `--compare`", &["--compare"]),
+    ] {
         let [_, megabytes] = replay_with(flags, &log, &by_day, CLIENTS);
-        figure(case, "bytes a client at most", megabytes * 1.024e6 / CLIENTS as f64);
+        figure(
+            case,
+            "bytes a client at most",
+            megabytes * 1.024e6 / CLIENTS as f64,
+        );
     }
 }

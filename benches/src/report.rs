@@ -10,19 +10,29 @@ pub(crate) fn number(value: f64) -> String {
     }
     let unit = 10f64.powi(value.log10() as i32 - 2);
     let digits = format!("{:.0}", (value / unit).round() * unit);
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let groups: Vec<_> = digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
     groups.join(",")
 }
 
 /// The lowest and the highest round. Nothing for what was measured once.
 fn spread(rounds: Rounds) -> String {
     let [low, high] = rounds.range().map(number);
-    if low == high { String::new() } else { format!("{low} to {high}") }
+    if low == high {
+        String::new()
+    } else {
+        format!("{low} to {high}")
+    }
 }
 
 pub(crate) fn comparisons(title: &str, beside: &str) {
     println!(
-        "\n### {title}\n\n| Case | Unit | Ratewell | {beside} | Ratio | Spread |\n| --- | --- | --: | --: | --: | --- |"
+        "\n### {title}\n\n| Case | Unit | Ratewell | {beside} | Ratio | Spread |\n| --- | --- | \
+         --: | --: | --: | --- |"
     );
 }
 
@@ -31,7 +41,10 @@ pub(crate) fn compare(case: &str, unit: &str, ours: impl Into<Rounds>, other: im
     let (ours, other) = (ours.into(), other.into());
     let ratio = ours / other;
     let [ours, other, median] = [ours, other, ratio].map(|rounds| number(rounds.median()));
-    println!("| {case} | {unit} | {ours} | {other} | {median} | {} |", spread(ratio));
+    println!(
+        "| {case} | {unit} | {ours} | {other} | {median} | {} |",
+        spread(ratio)
+    );
 }
 
 pub(crate) fn figures(title: &str) {
@@ -40,10 +53,17 @@ pub(crate) fn figures(title: &str) {
 
 pub(crate) fn figure(case: &str, unit: &str, value: impl Into<Rounds>) {
     let value = value.into();
-    println!("| {case} | {unit} | {} | {} |", number(value.median()), spread(value));
+    println!(
+        "| {case} | {unit} | {} | {} |",
+        number(value.median()),
+        spread(value)
+    );
 }
 
 pub(crate) fn latencies(what: &str, rate: f64, micros: [Rounds; 3]) {
     let micros = micros.map(|rounds| number(rounds.median())).join(" / ");
-    println!("| {what} at half load, {} a second | µs: p50 / p99 / p99.9 | {micros} | |", number(rate));
+    println!(
+        "| {what} at half load, {} a second | µs: p50 / p99 / p99.9 | {micros} | |",
+        number(rate)
+    );
 }

@@ -23,7 +23,9 @@ impl Rounds {
 
     fn with(self, other: impl Into<Self>, combine: fn(f64, f64) -> f64) -> Self {
         let other = other.into();
-        Self(std::array::from_fn(|round| combine(self.0[round], other.0[round])))
+        Self(std::array::from_fn(|round| {
+            combine(self.0[round], other.0[round])
+        }))
     }
 }
 

@@ -20,13 +20,26 @@ const PREFETCH_SECONDS: u32 = 5;
 
 pub(crate) fn serve(flags: &[&str]) -> Server {
     Server::start(
-        ratewell(SECOND_CORE).args(["serve", "--store-timeout", "30s", "--gateway-listen", "127.0.0.1:0"]).args(flags),
+        ratewell(SECOND_CORE)
+            .args([
+                "serve",
+                "--store-timeout",
+                "30s",
+                "--gateway-listen",
+                "127.0.0.1:0",
+            ])
+            .args(flags),
     )
 }
 
-/// The rate of a round of load, once the server's own counts show that the store allowed each request.
+/// The rate of a round of load, once the server's own counts show that the store allowed each
+/// request.
 pub(crate) fn verified(server: &Server, rule: &str, load: impl FnOnce() -> (f64, f64)) -> [f64; 1] {
-    let allowed = || server.metric(&format!(r#"ratewell_decisions_total{{rule="{rule}",outcome="allowed"}}"#));
+    let allowed = || {
+        server.metric(&format!(
+            r#"ratewell_decisions_total{{rule="{rule}",outcome="allowed"}}"#
+        ))
+    };
     let before = allowed();
     let (rate, answered) = load();
     assert!(
@@ -44,14 +57,27 @@ fn listening(name: &str, args: &[&str], port: u16) -> Process {
 
 fn nginx(folder: &TempDir, port: u16) -> Process {
     let config = format!(
-        "daemon off; master_process off; pid pid; events {{}} http {{ {NGINX_TEMP_PATHS} access_log off; keepalive_requests 100000000;
+        "daemon off; master_process off; pid pid; events {{}} http {{ {NGINX_TEMP_PATHS} \
+         access_log off; keepalive_requests 100000000;
         server {{ listen 127.0.0.1:{port}; return 200 '{{\"allowed\":true}}'; }} }}"
     );
     fs::write(folder.path().join("nginx.conf"), config).unwrap();
-    listening("nginx", &["-p", folder.path().to_str().unwrap(), "-c", "nginx.conf", "-e", "stderr"], port)
+    listening(
+        "nginx",
+        &[
+            "-p",
+            folder.path().to_str().unwrap(),
+            "-c",
+            "nginx.conf",
+            "-e",
+            "stderr",
+        ],
+        port,
+    )
 }
 
-/// Latency with requests that come on time whatever the server does. They share up to 64 connections.
+/// Latency with requests that come on time whatever the server does. They share up to 64
+/// connections.
 async fn latency_at(rate: f64, port: u16) -> [f64; 3] {
     let idle = Arc::new(Mutex::new(Vec::<TcpStream>::new()));
     let room = Arc::new(tokio::sync::Semaphore::new(64));
@@ -65,8 +91,10 @@ async fn latency_at(rate: f64, port: u16) -> [f64; 3] {
                 None => TcpStream::connect(("127.0.0.1", port)).await.unwrap(),
             };
             let body = format!(r#"{{"key":"user:{}","limit":{LIMIT}}}"#, nth % KEYS);
-            let request =
-                format!("POST /v1/check HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+            let request = format!(
+                "POST /v1/check HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}",
+                body.len()
+            );
             stream.write_all(request.as_bytes()).await.unwrap();
             let mut response = Vec::with_capacity(1_024);
             while !response.ends_with(b"}\n") {
@@ -80,17 +108,32 @@ async fn latency_at(rate: f64, port: u16) -> [f64; 3] {
 }
 
 pub(crate) fn run() {
-    let (folder, redis, [crab_port, nginx_port]) =
-        (TempDir::new().unwrap(), Redis::start(), [(); 2].map(|()| free_port()));
+    let (folder, redis, [crab_port, nginx_port]) = (
+        TempDir::new().unwrap(),
+        Redis::start(),
+        [(); 2].map(|()| free_port()),
+    );
     pin(redis.process.id(), FIRST_CORE);
     pin(std::process::id(), FIRST_CORE);
     let config = folder.path().join("envoy.yaml");
     fs::write(&config, grpc::CONFIG).unwrap();
-    let (in_memory, on_redis) =
-        (serve(&["--envoy-config", config.to_str().unwrap()]), serve(&["--store", &redis.url()]));
-    let crab_args =
-        ["--http", "--http-host", "127.0.0.1", "--http-port", &crab_port.to_string(), "--log-level", "error"];
-    let _peers = (listening("throttlecrab-server", &crab_args, crab_port), nginx(&folder, nginx_port));
+    let (in_memory, on_redis) = (
+        serve(&["--envoy-config", config.to_str().unwrap()]),
+        serve(&["--store", &redis.url()]),
+    );
+    let crab_args = [
+        "--http",
+        "--http-host",
+        "127.0.0.1",
+        "--http-port",
+        &crab_port.to_string(),
+        "--log-level",
+        "error",
+    ];
+    let _peers = (
+        listening("throttlecrab-server", &crab_args, crab_port),
+        nginx(&folder, nginx_port),
+    );
 
     let post = |path: &str, rest: &str| {
         Requests::new(&format!(
@@ -98,7 +141,10 @@ pub(crate) fn run() {
         ))
     };
     let ours = post("/v1/check", &format!(r#""limit":{LIMIT}"#));
-    let theirs = post("/throttle", r#""max_burst":10000,"count_per_period":10000,"period":60"#);
+    let theirs = post(
+        "/throttle",
+        r#""max_burst":10000,"count_per_period":10000,"period":60"#,
+    );
     let prefetched = post("/v1/check", &format!(r#""limit":{}"#, PREFETCHED));
     let runtime = runtime();
     let rates = interleaved(6, |at| match at {
@@ -107,28 +153,57 @@ pub(crate) fn run() {
         2 => [ours.send_to(nginx_port).0],
         3 => verified(&on_redis, "(inline)", || ours.send_to(on_redis.port)),
         4 => {
-            // A server that runs has its leases, so the round starts with them. It lasts until all are fetched again.
+            // A server that runs has its leases, so the round starts with them. It lasts until all
+            // are fetched again.
             prefetched.send_for(on_redis.port, PREFETCH_SECONDS);
-            verified(&on_redis, "(inline)", || prefetched.send_for(on_redis.port, PREFETCH_SECONDS))
+            verified(&on_redis, "(inline)", || {
+                prefetched.send_for(on_redis.port, PREFETCH_SECONDS)
+            })
         }
-        _ => verified(&in_memory, "envoy:api.user", || runtime.block_on(grpc::load(in_memory.gateway_port()))),
+        _ => verified(&in_memory, "envoy:api.user", || {
+            runtime.block_on(grpc::load(in_memory.gateway_port()))
+        }),
     });
-    let [[memory], [crab], [nginx], [shared], [prefetching], [grpc]] = rates[..] else { return };
+    let [[memory], [crab], [nginx], [shared], [prefetching], [grpc]] = rates[..] else {
+        return;
+    };
     chart::add("HTTP in memory: throttlecrab-server", memory / crab);
     chart::add("HTTP in memory: nginx returning a constant", memory / nginx);
     comparisons("The server", "Beside");
-    compare("POST /v1/check in memory, beside throttlecrab-server", "requests/s", memory, crab);
-    compare("The same, beside nginx returning a constant", "requests/s", memory, nginx);
+    compare(
+        "POST /v1/check in memory, beside throttlecrab-server",
+        "requests/s",
+        memory,
+        crab,
+    );
+    compare(
+        "The same, beside nginx returning a constant",
+        "requests/s",
+        memory,
+        nginx,
+    );
     compare("On Redis, beside in memory", "requests/s", shared, memory);
-    compare("On Redis with `prefetch: 5s`, beside in memory", "requests/s", prefetching, memory);
-    compare("Envoy's gRPC in memory, beside HTTP", "requests/s", grpc, memory);
+    compare(
+        "On Redis with `prefetch: 5s`, beside in memory",
+        "requests/s",
+        prefetching,
+        memory,
+    );
+    compare(
+        "Envoy's gRPC in memory, beside HTTP",
+        "requests/s",
+        grpc,
+        memory,
+    );
 
     figures("The server's latency");
     let memory = memory.median();
     latencies(
         "HTTP in memory",
         memory / 2.0,
-        interleaved(1, |_| runtime.block_on(latency_at(memory / 2.0, in_memory.port)))[0],
+        interleaved(1, |_| {
+            runtime.block_on(latency_at(memory / 2.0, in_memory.port))
+        })[0],
     );
 }
 
@@ -136,11 +211,21 @@ pub(crate) fn run() {
 pub(crate) fn overrides() {
     let folder = TempDir::new().unwrap();
     let files = [100_000, 10].map(|count| {
-        let overrides: String = (1..=count).map(|n| format!("    key{n}: {}/s\n", 1_000_000 + n % 50)).collect();
-        let file = folder.path().join(format!("{count}.yaml")).to_str().unwrap().to_owned();
+        let overrides: String = (1..=count)
+            .map(|n| format!("    key{n}: {}/s\n", 1_000_000 + n % 50))
+            .collect();
+        let file = folder
+            .path()
+            .join(format!("{count}.yaml"))
+            .to_str()
+            .unwrap()
+            .to_owned();
         fs::write(
             &file,
-            format!("rules:\n- name: api\n  key: header:k\n  limit: 1000000/s\n  overrides:\n{overrides}"),
+            format!(
+                "rules:\n- name: api\n  key: header:k\n  limit: 1000000/s\n  \
+                 overrides:\n{overrides}"
+            ),
         )
         .unwrap();
         file
@@ -149,13 +234,29 @@ pub(crate) fn overrides() {
         files.each_ref().map(|file| serve(&["--rules", file])),
         Requests::new("'GET', '/v1/forward-auth', {k = 'key' .. n}"),
     );
-    let rates = interleaved(2, |at| verified(&servers[at], "api", || requests.send_to(servers[at].gateway_port())));
+    let rates = interleaved(2, |at| {
+        verified(&servers[at], "api", || {
+            requests.send_to(servers[at].gateway_port())
+        })
+    });
     comparisons("Overrides", "Beside");
-    compare("Forward-auth with 100,000 overrides beside 10", "µs a request", 1e6 / rates[0][0], 1e6 / rates[1][0]);
+    compare(
+        "Forward-auth with 100,000 overrides beside 10",
+        "µs a request",
+        1e6 / rates[0][0],
+        1e6 / rates[1][0],
+    );
 
     let load = interleaved(1, |_| {
         let started = Instant::now();
-        assert!(ratewell(SECOND_CORE).args(["validate", &files[0]]).output().unwrap().status.success());
+        assert!(
+            ratewell(SECOND_CORE)
+                .args(["validate", &files[0]])
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
         [started.elapsed().as_secs_f64() * 1e3]
     });
     figures("Loading");

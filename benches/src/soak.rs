@@ -1,4 +1,5 @@
-//! A server under steady load while its Redis is killed, frozen, slowed, paused, flooded and flushed in a seeded order.
+//! A server under steady load while its Redis is killed, frozen, slowed, paused, flooded and
+//! flushed in a seeded order.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -45,7 +46,10 @@ impl Fault {
     ];
 
     fn leaves_redis_healthy(self) -> bool {
-        matches!(self, Self::Slow | Self::DeniedFlood | Self::ForgetScript | Self::Flush)
+        matches!(
+            self,
+            Self::Slow | Self::DeniedFlood | Self::ForgetScript | Self::Flush
+        )
     }
 }
 
@@ -77,11 +81,17 @@ struct Soak {
 
 impl Soak {
     fn start() -> Self {
-        // With its log written before each reply, a killed Redis forgets nothing, so the charges can be counted.
+        // With its log written before each reply, a killed Redis forgets nothing, so the charges
+        // can be counted.
         let redis = Redis::with_config("appendonly yes\nappendfsync no");
         let network = FaultProxy::to(redis.port);
         let server = Server::start(ratewell(BOTH_CORES).args(["serve", "--store", &network.url()]));
-        Self { redis, network, server, recoveries: Vec::new() }
+        Self {
+            redis,
+            network,
+            server,
+            recoveries: Vec::new(),
+        }
     }
 
     /// Returns how many requests of a flood were denied.
@@ -101,12 +111,18 @@ impl Soak {
                 }
             }
             Fault::TooSlow | Fault::Slow => {
-                self.network.delay_replies(Duration::from_millis(if fault == Fault::Slow { 60 } else { 150 }));
+                self.network
+                    .delay_replies(Duration::from_millis(if fault == Fault::Slow {
+                        60
+                    } else {
+                        150
+                    }));
                 sleep(length);
             }
             Fault::DeniedFlood => {
                 self.network.delay_replies(Duration::from_millis(5));
-                let requests = Requests::new(&format!("'POST', '/v1/check', {{}}, '{}'", exhausted()));
+                let requests =
+                    Requests::new(&format!("'POST', '/v1/check', {{}}, '{}'", exhausted()));
                 let flood = requests.flood(self.server.port, 1_000, 2);
                 assert_eq!(flood.refused, flood.answered, "the flood got in");
                 denied = flood.refused as u64;
@@ -116,9 +132,13 @@ impl Soak {
         }
         self.network.delay_replies(Duration::ZERO);
         if !fault.leaves_redis_healthy() {
-            eventually("Redis has loaded", || self.redis.try_query::<String>("PING").is_ok());
+            eventually("Redis has loaded", || {
+                self.redis.try_query::<String>("PING").is_ok()
+            });
             let back = Instant::now();
-            eventually("the store answers", || self.server.client().post("/v1/peek", body(0)).status == 200);
+            eventually("the store answers", || {
+                self.server.client().post("/v1/peek", body(0)).status == 200
+            });
             self.recoveries.push(back.elapsed().as_secs_f64() * 1e3);
         }
         denied
@@ -137,7 +157,15 @@ impl Soak {
             for caller in 0..CALLERS {
                 let (stop, tally, client) = (&stop, &tally, self.server.client());
                 // A flush rightly frees the exhausted key.
-                scope.spawn(move || call_until(stop, client, Picker::new(caller), fault != Fault::Flush, tally));
+                scope.spawn(move || {
+                    call_until(
+                        stop,
+                        client,
+                        Picker::new(caller),
+                        fault != Fault::Flush,
+                        tally,
+                    )
+                });
             }
             let worker = |_| {
                 let (stop, client) = (&stop, self.server.client());
@@ -149,7 +177,10 @@ impl Soak {
             tally.lock().unwrap().denied += denied;
             sleep(Duration::from_millis(300));
             stop.store(true, Relaxed);
-            let work = workers.into_iter().map(|worker| worker.join().unwrap()).fold(Work::default(), Work::plus);
+            let work = workers
+                .into_iter()
+                .map(|worker| worker.join().unwrap())
+                .fold(Work::default(), Work::plus);
             tally.lock().unwrap().work = work;
         });
         tally.into_inner().unwrap()
@@ -158,7 +189,8 @@ impl Soak {
     fn charged(&self) -> u64 {
         let mut client = self.server.client();
         let mut remaining = |key| loop {
-            if let Some(remaining) = client.post("/v1/peek", body(key)).json()["remaining"].as_u64() {
+            if let Some(remaining) = client.post("/v1/peek", body(key)).json()["remaining"].as_u64()
+            {
                 break remaining;
             }
         };
@@ -166,12 +198,23 @@ impl Soak {
     }
 }
 
-/// Any request that gets no decision is a failure, and so is one for the exhausted key that is admitted.
-fn call_until(stop: &AtomicBool, mut client: Client, mut picker: Picker, tries_exhausted: bool, tally: &Mutex<Tally>) {
+/// Any request that gets no decision is a failure, and so is one for the exhausted key that is
+/// admitted.
+fn call_until(
+    stop: &AtomicBool,
+    mut client: Client,
+    mut picker: Picker,
+    tries_exhausted: bool,
+    tally: &Mutex<Tally>,
+) {
     let started = Instant::now();
     while !stop.load(Relaxed) && started.elapsed().as_secs() < 90 {
         if tries_exhausted && picker.below(10) == 0 {
-            assert_eq!(client.post("/v1/check", exhausted()).status, 429, "the exhausted key was admitted");
+            assert_eq!(
+                client.post("/v1/check", exhausted()).status,
+                429,
+                "the exhausted key was admitted"
+            );
             tally.lock().unwrap().denied += 1;
         }
         let sent = Instant::now();
@@ -193,8 +236,15 @@ pub(crate) fn run() {
     while !faults.is_empty() {
         let fault = faults.swap_remove(picker.below(faults.len()));
         let (before, work_before) = (soak.charged(), charged_when_idle(soak.server.client()));
-        let tally = soak.under_load(fault, Duration::from_millis(50 + picker.below(2_000) as u64));
-        assert!(tally.degraded == 0 || !fault.leaves_redis_healthy(), "{fault:?}: {} degraded", tally.degraded);
+        let tally = soak.under_load(
+            fault,
+            Duration::from_millis(50 + picker.below(2_000) as u64),
+        );
+        assert!(
+            tally.degraded == 0 || !fault.leaves_redis_healthy(),
+            "{fault:?}: {} degraded",
+            tally.degraded
+        );
         if fault != Fault::Flush {
             let charges = soak.charged() - before;
             let lost_replies = tally.degraded.min(4 * CALLERS as u64);
@@ -202,7 +252,9 @@ pub(crate) fn run() {
                 (tally.admitted..=tally.admitted + lost_replies).contains(&charges),
                 "{fault:?}: {charges} charges"
             );
-            tally.work.assert_charged(charged_when_idle(soak.server.client()) - work_before);
+            tally
+                .work
+                .assert_charged(charged_when_idle(soak.server.client()) - work_before);
             counted_admissions += tally.admitted;
             counted_charges += charges;
         }
@@ -215,22 +267,65 @@ pub(crate) fn run() {
         };
         memory.push(soak.server.process.memory() as f64 / 1e6);
         soak.redis.run("BGREWRITEAOF");
-        eventually("the log is short again", || soak.redis.info("aof_rewrite_in_progress") == "0");
+        eventually("the log is short again", || {
+            soak.redis.info("aof_rewrite_in_progress") == "0"
+        });
     }
     figures(&format!("{FAULTS} faults under {CALLERS} callers"));
     let rows = [
-        ("Bystanders answered, of as many sent", "requests", (total.admitted + total.degraded) as f64),
-        ("Of those, answered by the local policy", "requests", total.degraded as f64),
-        ("The exhausted key denied, of as many sent", "requests", total.denied as f64),
-        ("Admitted by Redis, outside flushes", "requests", counted_admissions as f64),
-        ("Charges beyond those: their replies were lost", "charges", (counted_charges - counted_admissions) as f64),
-        ("Reservations that Redis granted, all settled", "reservations", total.work.by_redis as f64),
-        ("Reservations that the local policy granted", "reservations", total.work.by_policy as f64),
-        ("Slowest answer, at a 100 ms deadline", "ms", total.slowest.as_secs_f64() * 1e3),
-        ("Recovery once Redis is back, median", "ms", percentile(&mut soak.recoveries, 0.5)),
-        ("Recovery, slowest", "ms", percentile(&mut soak.recoveries, 1.0)),
+        (
+            "Bystanders answered, of as many sent",
+            "requests",
+            (total.admitted + total.degraded) as f64,
+        ),
+        (
+            "Of those, answered by the local policy",
+            "requests",
+            total.degraded as f64,
+        ),
+        (
+            "The exhausted key denied, of as many sent",
+            "requests",
+            total.denied as f64,
+        ),
+        (
+            "Admitted by Redis, outside flushes",
+            "requests",
+            counted_admissions as f64,
+        ),
+        (
+            "Charges beyond those: their replies were lost",
+            "charges",
+            (counted_charges - counted_admissions) as f64,
+        ),
+        (
+            "Reservations that Redis granted, all settled",
+            "reservations",
+            total.work.by_redis as f64,
+        ),
+        (
+            "Reservations that the local policy granted",
+            "reservations",
+            total.work.by_policy as f64,
+        ),
+        (
+            "Slowest answer, at a 100 ms deadline",
+            "ms",
+            total.slowest.as_secs_f64() * 1e3,
+        ),
+        (
+            "Recovery once Redis is back, median",
+            "ms",
+            percentile(&mut soak.recoveries, 0.5),
+        ),
+        (
+            "Recovery, slowest",
+            "ms",
+            percentile(&mut soak.recoveries, 1.0),
+        ),
         ("The server's memory halfway", "MB", memory[FAULTS / 2]),
         ("The server's memory at the end", "MB", memory[FAULTS - 1]),
     ];
-    rows.into_iter().for_each(|(case, unit, value)| figure(case, unit, value));
+    rows.into_iter()
+        .for_each(|(case, unit, value)| figure(case, unit, value));
 }

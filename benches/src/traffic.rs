@@ -15,7 +15,10 @@ pub(crate) struct Traffic {
 impl Traffic {
     fn new(key_count: usize, mut pick: impl FnMut(&mut Picker) -> usize) -> Self {
         let mut picker = Picker::new(0);
-        Self { keys: measure::keys(key_count), order: (0..REQUESTS).map(|_| pick(&mut picker) as u32).collect() }
+        Self {
+            keys: measure::keys(key_count),
+            order: (0..REQUESTS).map(|_| pick(&mut picker) as u32).collect(),
+        }
     }
 
     pub(crate) fn even(key_count: usize) -> Self {

@@ -39,8 +39,18 @@ impl Requests {
     pub(crate) fn flood(&self, port: u16, connections: usize, seconds: u32) -> Outcome {
         testkit::allow_many_files();
         let mut wrk: Command = pinned(FIRST_CORE, testkit::program("wrk"));
-        wrk.args(["-t1", "--timeout", "10s", &format!("-c{connections}"), &format!("-d{seconds}s"), "-s"]);
-        let output = wrk.arg(self.0.path()).arg(format!("http://127.0.0.1:{port}")).output();
+        wrk.args([
+            "-t1",
+            "--timeout",
+            "10s",
+            &format!("-c{connections}"),
+            &format!("-d{seconds}s"),
+            "-s",
+        ]);
+        let output = wrk
+            .arg(self.0.path())
+            .arg(format!("http://127.0.0.1:{port}"))
+            .output();
         let report = String::from_utf8(output.unwrap().stdout).unwrap();
         assert!(report.contains("Requests/sec:"), "{report}");
         if let Some(errors) = report.lines().find(|line| line.contains("Socket errors")) {
@@ -49,7 +59,9 @@ impl Requests {
         let words: Vec<_> = report.split_whitespace().collect();
         let number_beside = |word: &str, offset: isize| {
             let at = words.iter().position(|own| *own == word);
-            at.map_or(0.0, |at| words[at.saturating_add_signed(offset)].parse().unwrap())
+            at.map_or(0.0, |at| {
+                words[at.saturating_add_signed(offset)].parse().unwrap()
+            })
         };
         Outcome {
             rate: number_beside("Requests/sec:", 1),

@@ -1,12 +1,21 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fitsEveryScreen, open, SCREENS, serve, shows, startServer } from "./rig.js";
+import {
+  fitsEveryScreen,
+  open,
+  SCREENS,
+  serve,
+  shows,
+  startServer,
+} from "./rig.js";
 
 const CONCLUSIONS = {
   edge: /Sliding log and sliding slices admitted 20 in one period\..* Fixed window admitted 39 .*choose the sliding log/,
-  steady: /Leaky bucket made the caller wait up to 0\.25 s\..*choose the leaky bucket/,
+  steady:
+    /Leaky bucket made the caller wait up to 0\.25 s\..*choose the leaky bucket/,
   bursts: /Leaky bucket denied \d+\..*set its burst/,
-  "retry-storm": /Leaky bucket[a-z ]* let up to \d retries through .* let up to 20 .*drain a crowd/,
+  "retry-storm":
+    /Leaky bucket[a-z ]* let up to \d retries through .* let up to 20 .*drain a crowd/,
 };
 
 for (const [device, screen] of Object.entries(SCREENS)) {
@@ -18,8 +27,16 @@ for (const [device, screen] of Object.entries(SCREENS)) {
     for (const [scenario, conclusion] of Object.entries(CONCLUSIONS)) {
       await page.selectOption("[name=scenario]", scenario);
       await shows(page, "#conclusion", conclusion);
-      assert.equal(new Set(await page.locator(".figures").allTextContents()).size, 6, scenario);
-      assert.equal(await page.locator(".lane:has-text('bucket') .bad").count(), 0, "a designed burst is no fault");
+      assert.equal(
+        new Set(await page.locator(".figures").allTextContents()).size,
+        6,
+        scenario,
+      );
+      assert.equal(
+        await page.locator(".lane:has-text('bucket') .bad").count(),
+        0,
+        "a designed burst is no fault",
+      );
     }
     await page.selectOption("[name=scenario]", "bursts");
     await page.fill("[name=burst]", "1");

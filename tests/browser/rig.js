@@ -1,4 +1,5 @@
-// A real server and a headless Chromium. SCREENSHOTS names a folder to save each view in.
+// A real server and a headless Chromium. SCREENSHOTS names a folder to save
+// each view in.
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
@@ -6,7 +7,11 @@ import { chromium } from "playwright-core";
 import { binary, folder } from "../programs.js";
 
 export const SCREENS = {
-  phone: { viewport: { width: 360, height: 640 }, hasTouch: true, isMobile: true },
+  phone: {
+    viewport: { width: 360, height: 640 },
+    hasTouch: true,
+    isMobile: true,
+  },
   desktop: { viewport: { width: 1200, height: 720 }, hasTouch: true },
 };
 
@@ -16,10 +21,19 @@ export async function serve(t, ...flags) {
 
 export async function startRedis(t, socket) {
   socket ??= `${await folder(t)}/redis.sock`;
-  const redis = spawn("redis-server", ["--port", "0", "--unixsocket", socket, "--save", ""]);
+  const redis = spawn("redis-server", [
+    "--port",
+    "0",
+    "--unixsocket",
+    socket,
+    "--save",
+    "",
+  ]);
   t.after(() => redis.kill("SIGKILL"));
   await new Promise((resolve, reject) => {
-    redis.on("error", reject).stdout.on("data", (data) => /ready to accept/i.test(data) && resolve());
+    redis
+      .on("error", reject)
+      .stdout.on("data", (data) => /ready to accept/i.test(data) && resolve());
   });
   return { url: `redis+unix://${socket}`, socket, process: redis };
 }
@@ -41,15 +55,32 @@ export async function startServer(t, ...flags) {
   });
 }
 
-// `errors` collects console errors, and requests to anywhere but the page's own origin.
+// `errors` collects console errors, and requests to anywhere but the page's own
+// origin.
 export async function open(t, url, screen) {
-  const args = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--no-proxy-server"];
-  const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium", args });
+  const args = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--no-proxy-server",
+  ];
+  const browser = await chromium.launch({
+    executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium",
+    args,
+  });
   t.after(() => browser.close());
   const [page, errors] = [await browser.newPage(screen), []];
-  page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+  page.on(
+    "console",
+    (message) => message.type() === "error" && errors.push(message.text()),
+  );
   page.on("pageerror", (error) => errors.push(error.message));
-  page.on("request", (request) => new URL(request.url()).origin !== new URL(url).origin && errors.push(request.url()));
+  page.on(
+    "request",
+    (request) =>
+      new URL(request.url()).origin !== new URL(url).origin &&
+      errors.push(request.url()),
+  );
   await page.goto(url);
   return { page, errors };
 }
@@ -68,12 +99,16 @@ export async function fitsEveryScreen(page, name) {
       await page.setViewportSize({ width, height });
       await page.emulateMedia({ colorScheme });
       assert.ok(
-        (await page.evaluate(() => document.documentElement.scrollWidth)) <= width,
+        (await page.evaluate(() => document.documentElement.scrollWidth)) <=
+          width,
         `${name} overflows a ${device}`,
       );
       const small = await page.$$eval("nav a, button, input, select", (all) =>
         all
-          .filter((it) => it.offsetParent && Math.min(it.offsetWidth, it.offsetHeight) < 44)
+          .filter(
+            (it) =>
+              it.offsetParent && Math.min(it.offsetWidth, it.offsetHeight) < 44,
+          )
           .map((it) => it.id || it.textContent),
       );
       assert.deepEqual(small, [], "touch targets");

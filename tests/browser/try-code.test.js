@@ -15,28 +15,55 @@ for (const [settings, left] of [
 ]) {
   test(`the code runs in each language: ${settings}`, async (t) => {
     const [redis, cwd] = [await startRedis(t), await project(t)];
-    const { page } = await open(t, `${await serve(t)}/#try?key=${KEY}&${settings}`);
+    const { page } = await open(
+      t,
+      `${await serve(t)}/#try?key=${KEY}&${settings}`,
+    );
     const codeIn = async (language) => {
       await page.selectOption("[name=language]", language);
       return page.innerText("#code");
     };
-    assert.match(await runProgram("sh", await codeIn("curl"), cwd), new RegExp(`"remaining":${left},`));
+    assert.match(
+      await runProgram("sh", await codeIn("curl"), cwd),
+      new RegExp(`"remaining":${left},`),
+    );
     await shows(page, "#left", new RegExp(`^${left}$`));
-    for (const [choice, language = choice] of [["python"], ["node", "js"], ["php"], ["rust"]]) {
-      const source = (await codeIn(choice)).replace("Client('redis://127.0.0.1", `Client('unix://${redis.socket}`);
-      assert.equal((await runProgram(language, source, cwd)).trim(), `${left} left`, source);
+    for (const [choice, language = choice] of [
+      ["python"],
+      ["node", "js"],
+      ["php"],
+      ["rust"],
+    ]) {
+      const source = (await codeIn(choice)).replace(
+        "Client('redis://127.0.0.1",
+        `Client('unix://${redis.socket}`,
+      );
+      assert.equal(
+        (await runProgram(language, source, cwd)).trim(),
+        `${left} left`,
+        source,
+      );
     }
     await writeFile(`${cwd}/rules.yaml`, await codeIn("rules"));
-    assert.match(await runProgram("sh", `'${binary}' validate rules.yaml`, cwd), /1 rule/);
+    assert.match(
+      await runProgram("sh", `'${binary}' validate rules.yaml`, cwd),
+      /1 rule/,
+    );
   });
 }
 
 test("the code can be reached and copied by keyboard", async (t) => {
-  const { page, errors } = await open(t, `${await serve(t)}/#try?interval=86400`);
+  const { page, errors } = await open(
+    t,
+    `${await serve(t)}/#try?interval=86400`,
+  );
   await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
   await page.focus("[name=language]");
   for (const key of ["Tab", "Tab", "Enter"]) await page.keyboard.press(key);
   await shows(page, "#copied", "Copied");
-  assert.match(await page.evaluate(() => navigator.clipboard.readText()), /^curl[^]*86400s/);
+  assert.match(
+    await page.evaluate(() => navigator.clipboard.readText()),
+    /^curl[^]*86400s/,
+  );
   assert.deepEqual(errors, []);
 });

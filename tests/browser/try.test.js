@@ -1,6 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fitsEveryScreen, open, SCREENS, serve, shows, startRedis } from "./rig.js";
+import {
+  fitsEveryScreen,
+  open,
+  SCREENS,
+  serve,
+  shows,
+  startRedis,
+} from "./rig.js";
 
 const MARKUP = "<img src=x onerror=\"alert('x')\">";
 
@@ -12,13 +19,22 @@ async function fingerOn(page, selector) {
 
 function placesOfControls(page) {
   return page.$$eval("#try-view :is(button, input, select)", (all) =>
-    all.filter((it) => it.offsetParent).map((it) => [it.id || it.name, it.offsetLeft, it.offsetTop, it.offsetWidth]),
+    all
+      .filter((it) => it.offsetParent)
+      .map((it) => [
+        it.id || it.name,
+        it.offsetLeft,
+        it.offsetTop,
+        it.offsetWidth,
+      ]),
   );
 }
 
 function hasSent(page, count) {
   return page.waitForFunction((least) => {
-    const [allowed, denied] = document.querySelector("#totals").textContent.match(/\d+/g);
+    const [allowed, denied] = document
+      .querySelector("#totals")
+      .textContent.match(/\d+/g);
     return Number(allowed) + Number(denied) >= least;
   }, count);
 }
@@ -32,10 +48,16 @@ function isInView(page, selector) {
 
 for (const [device, screen] of Object.entries(SCREENS)) {
   test(`${device}: taps at one place reach a denial, and no control moves`, async (t) => {
-    const { page, errors } = await open(t, `${await serve(t)}/#try?interval=3600`, screen);
+    const { page, errors } = await open(
+      t,
+      `${await serve(t)}/#try?interval=3600`,
+      screen,
+    );
     await shows(page, ".figure", "10 of 10 left");
     const places = await placesOfControls(page);
-    const [send, stream, reset] = await Promise.all(["#send", "#stream", "#reset"].map((it) => fingerOn(page, it)));
+    const [send, stream, reset] = await Promise.all(
+      ["#send", "#stream", "#reset"].map((it) => fingerOn(page, it)),
+    );
     for (let taps = 1; taps <= 13; taps++) {
       await send();
       await hasSent(page, taps);
@@ -55,14 +77,21 @@ for (const [device, screen] of Object.entries(SCREENS)) {
   });
 
   test(`${device}: a bad setting is told beside its field, and nothing is sent`, async (t) => {
-    const { page, errors } = await open(t, `${await serve(t)}/#try?interval=3600`, screen);
+    const { page, errors } = await open(
+      t,
+      `${await serve(t)}/#try?interval=3600`,
+      screen,
+    );
     await page.tap("#send");
     await shows(page, ".figure", "9 of 10 left");
     await page.tap("[name=capacity]");
     await page.fill("[name=capacity]", "0");
     await shows(page, "[name=capacity] + .mistake", "1");
     await shows(page, "#wait", "Correct “Capacity” first");
-    assert.deepEqual([await isInView(page, ".mistake"), await isInView(page, "#picture")], [true, true]);
+    assert.deepEqual(
+      [await isInView(page, ".mistake"), await isInView(page, "#picture")],
+      [true, true],
+    );
     await page.tap("#reset");
     await shows(page, "#verdict", "Nothing was sent");
     await page.fill("[name=capacity]", "10");
@@ -73,7 +102,11 @@ for (const [device, screen] of Object.entries(SCREENS)) {
 
   test(`${device}: one steady message while Redis is down, which goes when it is back`, async (t) => {
     const redis = await startRedis(t);
-    const { page } = await open(t, await serve(t, "--store", redis.url, "--store-timeout", "10s"), screen);
+    const { page } = await open(
+      t,
+      await serve(t, "--store", redis.url, "--store-timeout", "10s"),
+      screen,
+    );
     await shows(page, ".figure", "10 of 10 left");
     const places = await placesOfControls(page);
     await page.tap("#stream");
@@ -81,11 +114,18 @@ for (const [device, screen] of Object.entries(SCREENS)) {
     await shows(page, "#verdict", "failure policy");
     await page.$eval("#problem", (banner) => {
       globalThis.seen = new Set([banner.innerText]);
-      const note = () => globalThis.seen.add(banner.hidden ? "nothing" : banner.innerText);
-      new MutationObserver(note).observe(banner, { attributes: true, childList: true });
+      const note = () =>
+        globalThis.seen.add(banner.hidden ? "nothing" : banner.innerText);
+      new MutationObserver(note).observe(banner, {
+        attributes: true,
+        childList: true,
+      });
     });
     await hasSent(page, (await page.locator("#history i").count()) + 4);
-    assert.match((await page.evaluate(() => [...globalThis.seen])).join("|"), /^The server's store does not[^|]*$/);
+    assert.match(
+      (await page.evaluate(() => [...globalThis.seen])).join("|"),
+      /^The server's store does not[^|]*$/,
+    );
     assert.deepEqual(await placesOfControls(page), places);
     await page.tap("#stream");
     await page.tap("#reset");
@@ -135,7 +175,10 @@ test("a window's default is below the stream's pace", async (t) => {
 });
 
 test("a change of settings clears the results, drops late ones, and explains usage that stays", async (t) => {
-  const { page, errors } = await open(t, `${await serve(t)}/#try?algorithm=sliding-log&window=3600&cost=2`);
+  const { page, errors } = await open(
+    t,
+    `${await serve(t)}/#try?algorithm=sliding-log&window=3600&cost=2`,
+  );
   await page.fill("#settings [name=key]", MARKUP);
   await page.click("#burst");
   await shows(page, "#totals", "5 allowed, 10 denied");
@@ -145,7 +188,9 @@ test("a change of settings clears the results, drops late ones, and explains usa
   let held;
   const isHeld = new Promise((resolve) => (held = resolve));
   await page.route("**/try", (route) =>
-    route.request().postData().includes("check") ? held(route) : route.continue(),
+    route.request().postData().includes("check")
+      ? held(route)
+      : route.continue(),
   );
   await page.click("#send");
   const late = await isHeld;
@@ -154,11 +199,10 @@ test("a change of settings clears the results, drops late ones, and explains usa
   await late.continue();
   await (await late.request().response()).finished();
   await page.waitForResponse("**/try");
-  assert.deepEqual(await page.locator("#totals, #history, #response").allTextContents(), [
-    "",
-    "0 allowed, 0 denied",
-    "None yet.",
-  ]);
+  assert.deepEqual(
+    await page.locator("#totals, #history, #response").allTextContents(),
+    ["", "0 allowed, 0 denied", "None yet."],
+  );
   await page.click("#reset");
   await shows(page, "#verdict", "forgotten");
   await shows(page, ".figure", "6 of 6 left");
@@ -174,7 +218,10 @@ test("the address holds the settings, and one that is wrong is reported", async 
   await page.selectOption("[name=language]", "python");
   await page.click("nav >> text=Compare");
   await page.click("nav >> text=Try it");
-  assert.equal(page.url(), `${url}/#try?kind=quota&quota=7&key=a%26b%3Dc%23%3F%C3%A9&language=python`);
+  assert.equal(
+    page.url(),
+    `${url}/#try?kind=quota&quota=7&key=a%26b%3Dc%23%3F%C3%A9&language=python`,
+  );
 
   const other = (await open(t, page.url())).page;
   await shows(other, ".figure", "7 of 7 left");

@@ -6,7 +6,14 @@ import { writeFile } from "node:fs/promises";
 import { createServer, request } from "node:http";
 import { test } from "node:test";
 import { folder } from "../programs.js";
-import { fitsEveryScreen, open, serve, shows, startRedis, startServer } from "./rig.js";
+import {
+  fitsEveryScreen,
+  open,
+  serve,
+  shows,
+  startRedis,
+  startServer,
+} from "./rig.js";
 
 const MARKUP = "<img src=x onerror=\"alert('x')\">";
 const SECRET = "sk_live_0123456789abcdef";
@@ -16,7 +23,11 @@ const RULES = `rules:
 `;
 const SCREENS = {
   desktop: { viewport: { width: 1200, height: 720 } },
-  phone: { viewport: { width: 360, height: 740 }, hasTouch: true, isMobile: true },
+  phone: {
+    viewport: { width: 360, height: 740 },
+    hasTouch: true,
+    isMobile: true,
+  },
 };
 
 async function rulesFile(t, rules = RULES) {
@@ -26,9 +37,14 @@ async function rulesFile(t, rules = RULES) {
 }
 
 async function post(url, route, body, times = 1) {
-  const options = { method: "POST", headers: { Authorization: "Bearer admin" }, body: JSON.stringify(body) };
+  const options = {
+    method: "POST",
+    headers: { Authorization: "Bearer admin" },
+    body: JSON.stringify(body),
+  };
   let answer;
-  while (times--) answer = await (await fetch(`${url}/v1/${route}`, options)).json();
+  while (times--)
+    answer = await (await fetch(`${url}/v1/${route}`, options)).json();
   return answer;
 }
 
@@ -39,13 +55,22 @@ async function logIn(page, token) {
 
 for (const [name, screen] of Object.entries(SCREENS)) {
   test(`on a ${name}: find a masked key in the fleet, and reset, block, raise and move it`, async (t) => {
-    const flags = ["--rules", await rulesFile(t), "--store", (await startRedis(t)).url, "--store-timeout", "30s"];
+    const flags = [
+      "--rules",
+      await rulesFile(t),
+      "--store",
+      (await startRedis(t)).url,
+      "--store-timeout",
+      "30s",
+    ];
     const [url, other] = [await serve(t, ...flags), await serve(t, ...flags)];
-    const check = (times) => post(other, "check", { rule: "api", key: SECRET }, times);
+    const check = (times) =>
+      post(other, "check", { rule: "api", key: SECRET }, times);
     await check(12);
     await post(url, "check", { rule: "api", key: SECRET });
     const { page, errors } = await open(t, `${url}/#watch`, screen);
-    const press = (selector) => (screen.hasTouch ? page.tap(selector) : page.click(selector));
+    const press = (selector) =>
+      screen.hasTouch ? page.tap(selector) : page.click(selector);
     await shows(page, "#summary", /Health✓ UpServers2/);
     await shows(page, "article", /api.*Allowed10Denied3/);
     await page.getByRole("img", { name: "10 allowed, 3 denied" }).waitFor();
@@ -78,7 +103,11 @@ for (const [name, screen] of Object.entries(SCREENS)) {
     assert.match(errors.pop(), /400/);
     await page.fill("[name=limit]", "500/d");
     await press("#change button");
-    await shows(page, "#found", /of 500.*Limit 500\/d, ending in 2 d.*Plan pro, until it is removed/);
+    await shows(
+      page,
+      "#found",
+      /of 500.*Limit 500\/d, ending in 2 d.*Plan pro, until it is removed/,
+    );
 
     await page.reload();
     await shows(page, "#found", "of 500");
@@ -90,7 +119,14 @@ for (const [name, screen] of Object.entries(SCREENS)) {
 }
 
 test("by keyboard alone, and with only what the token may do", async (t) => {
-  const tokens = ["--token", "admin", "--read-token", "read", "--app-token", "app"];
+  const tokens = [
+    "--token",
+    "admin",
+    "--read-token",
+    "read",
+    "--app-token",
+    "app",
+  ];
   const url = await serve(t, "--rules", await rulesFile(t), ...tokens);
   await post(url, "check", { rule: "login", key: MARKUP }, 9);
   const { page, errors } = await open(t, `${url}/#watch`);
@@ -136,10 +172,14 @@ test("by keyboard alone, and with only what the token may do", async (t) => {
 });
 
 test("selection and typing survive traffic and reloads, and a failed reload is told", async (t) => {
-  const many = Array.from({ length: 250 }, (_, nth) => `  - {name: r${nth}, match: {path: /${nth}}, limit: 1/d}\n`);
+  const many = Array.from(
+    { length: 250 },
+    (_, nth) => `  - {name: r${nth}, match: {path: /${nth}}, limit: 1/d}\n`,
+  );
   const file = await rulesFile(t, RULES + many.join(""));
   const url = await serve(t, "--rules", file);
-  const deny = (key, times) => post(url, "check", { rule: "r249", key, cost: 2 }, times);
+  const deny = (key, times) =>
+    post(url, "check", { rule: "r249", key, cost: 2 }, times);
   await deny("first", 2);
   await deny("second", 1);
   const { page, errors } = await open(t, `${url}/#watch`);
@@ -163,17 +203,31 @@ test("selection and typing survive traffic and reloads, and a failed reload is t
 });
 
 test("Envoy's limits show with no rules file", async (t) => {
-  const { page } = await open(t, `${await serve(t, "--envoy-config", "deploy/envoy/limits.yaml")}/#watch`);
+  const { page } = await open(
+    t,
+    `${await serve(t, "--envoy-config", "deploy/envoy/limits.yaml")}/#watch`,
+  );
   await shows(page, "article", /envoy:.*From Envoy's config/);
 });
 
 async function proxyTo(t, url) {
   const proxy = createServer((incoming, outgoing) => {
     const { method, headers } = incoming;
-    const upstream = request(url + incoming.url, { method, headers }, (answer) => {
-      answer.pipe(outgoing.writeHead(answer.statusCode, answer.headers));
-    });
-    incoming.pipe(upstream).on("error", () => outgoing.headersSent || outgoing.writeHead(502).end("<html>Bad Gateway"));
+    const upstream = request(
+      url + incoming.url,
+      { method, headers },
+      (answer) => {
+        answer.pipe(outgoing.writeHead(answer.statusCode, answer.headers));
+      },
+    );
+    incoming
+      .pipe(upstream)
+      .on(
+        "error",
+        () =>
+          outgoing.headersSent ||
+          outgoing.writeHead(502).end("<html>Bad Gateway"),
+      );
   });
   await once(proxy.listen(0, "127.0.0.1"), "listening");
   t.after(() => proxy.close().closeAllConnections());
@@ -182,7 +236,15 @@ async function proxyTo(t, url) {
 
 test("nothing looks live through a frozen Redis, a hung server, a 502 and a stopped server", async (t) => {
   const redis = await startRedis(t);
-  const server = await startServer(t, "--rules", await rulesFile(t), "--store", redis.url, "--store-timeout", "500ms");
+  const server = await startServer(
+    t,
+    "--rules",
+    await rulesFile(t),
+    "--store",
+    redis.url,
+    "--store-timeout",
+    "500ms",
+  );
   const { page } = await open(t, `${await proxyTo(t, server.url)}/#watch`);
   const { page: direct } = await open(t, `${server.url}/#watch`);
   const isWell = () => shows(page, "#watch-view:not(.stale) #summary", "✓ Up");

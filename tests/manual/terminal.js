@@ -1,4 +1,5 @@
-// A reader's shell, with a Redis running. The ports that a page names stand for free ones, and whatever it starts ends with the test.
+// A reader's shell, with a Redis running. The ports that a page names stand for
+// free ones, and whatever it starts ends with the test.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -10,14 +11,16 @@ import { binary } from "../programs.js";
 const PORTS = [3000, 6379, 6400, 8000, 8080, 8081, 8082, 8090];
 const END = "\x1e";
 
-// Below the ports that the system gives to outgoing connections, which could take one meanwhile.
+// Below the ports that the system gives to outgoing connections, which could
+// take one meanwhile.
 let lastPort = 10_000 + Math.floor(Math.random() * 20_000);
 
 async function freePort() {
   for (;;) {
     const server = createServer().listen(++lastPort, "127.0.0.1");
     const isFree = await once(server, "listening").then(Boolean, () => false);
-    if (isFree) return new Promise((resolve) => server.close(() => resolve(lastPort)));
+    if (isFree)
+      return new Promise((resolve) => server.close(() => resolve(lastPort)));
   }
 }
 
@@ -47,27 +50,47 @@ export class Terminal {
       RATEWELL_URL: terminal.withFreePorts("http://127.0.0.1:8080"),
       RATEWELL_STORE_TIMEOUT: "30s",
     };
-    const shell = (terminal.#shell = spawn("bash", { cwd, env, detached: true, stdio: ["pipe", "pipe", "ignore"] }));
+    const shell = (terminal.#shell = spawn("bash", {
+      cwd,
+      env,
+      detached: true,
+      stdio: ["pipe", "pipe", "ignore"],
+    }));
     shell.stdout.on("data", (data) => (terminal.#printed += data));
-    t.signal.addEventListener("abort", () => process.kill(-shell.pid, "SIGKILL"));
-    await terminal.type("redis-server --port 6379 --bind 127.0.0.1 --save '' >/dev/null &");
+    t.signal.addEventListener("abort", () =>
+      process.kill(-shell.pid, "SIGKILL"),
+    );
+    await terminal.type(
+      "redis-server --port 6379 --bind 127.0.0.1 --save '' >/dev/null &",
+    );
     await terminal.type("disown"); // so that the page's own jobs count from 1
     return terminal;
   }
 
   withFreePorts(text) {
     const spelledOut = text.replace(/redis:\/\/127\.0\.0\.1(?!:)/g, "$&:6379");
-    return spelledOut.replace(new RegExp(`\\b(${PORTS.join("|")})\\b`, "g"), (port) => this.ports[port]);
+    return spelledOut.replace(
+      new RegExp(`\\b(${PORTS.join("|")})\\b`, "g"),
+      (port) => this.ports[port],
+    );
   }
 
-  // Gives what the command printed. After one that starts a server, it waits as a person would.
+  // Gives what the command printed. After one that starts a server, it waits as
+  // a person would.
   async type(command) {
     this.#printed = "";
-    this.#shell.stdin.write(`${this.withFreePorts(command)}\nprintf '${END}%s${END}' $?\n`);
-    while (this.#printed.split(END).length < 3) await once(this.#shell.stdout, "data");
+    this.#shell.stdin.write(
+      `${this.withFreePorts(command)}\nprintf '${END}%s${END}' $?\n`,
+    );
+    while (this.#printed.split(END).length < 3)
+      await once(this.#shell.stdout, "data");
     const [printed, status] = this.#printed.split(END);
-    if (status !== "0") throw new Error(`${command}\nended with status ${status}, and printed:\n${printed}`);
-    if (command.endsWith("&")) await eventually(() => this.#connectTo(portOf(command)));
+    if (status !== "0")
+      throw new Error(
+        `${command}\nended with status ${status}, and printed:\n${printed}`,
+      );
+    if (command.endsWith("&"))
+      await eventually(() => this.#connectTo(portOf(command)));
     return printed.replaceAll("\r", "");
   }
 
@@ -79,5 +102,8 @@ export class Terminal {
 }
 
 function portOf(command) {
-  return /(?:--port |--listen \S+:)(\d+)/.exec(command)?.[1] ?? (command.startsWith("caddy") ? 8000 : 8080);
+  return (
+    /(?:--port |--listen \S+:)(\d+)/.exec(command)?.[1] ??
+    (command.startsWith("caddy") ? 8000 : 8080)
+  );
 }

@@ -8,7 +8,8 @@ use napi::bindgen_prelude::{External, Float64Array, Function};
 use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi_derive::napi;
 use ratewell_bindings::{
-    Call, Decision, DecisionBody, Error, Handle, Pending, StoreHandle, Verdict, Wakeups, has_log, headers_of,
+    Call, Decision, DecisionBody, Error, Handle, Pending, StoreHandle, Verdict, Wakeups, has_log,
+    headers_of,
 };
 
 use crate::clock::Clock;
@@ -48,16 +49,33 @@ impl Calls {
     #[napi(constructor)]
     pub fn new(numbers: Float64Array, on_wake: Function<(), ()>) -> napi::Result<Self> {
         ratewell_bindings::never_forks();
-        let on_wake = on_wake.build_threadsafe_function().callee_handled::<false>().weak::<true>().build()?;
+        let on_wake = on_wake
+            .build_threadsafe_function()
+            .callee_handled::<false>()
+            .weak::<true>()
+            .build()?;
         let wakeups = Wakeups::new(move || {
-            let _the_thread_may_have_ended = on_wake.call((), ThreadsafeFunctionCallMode::NonBlocking);
+            let _the_thread_may_have_ended =
+                on_wake.call((), ThreadsafeFunctionCallMode::NonBlocking);
         });
-        Ok(Self { numbers, wakeups, calls: HashMap::default(), returned: String::new(), handle: None })
+        Ok(Self {
+            numbers,
+            wakeups,
+            calls: HashMap::default(),
+            returned: String::new(),
+            handle: None,
+        })
     }
 
     #[napi]
-    pub fn open(&mut self, options: String, clock: Option<&Clock>) -> Result<External<Arc<StoreHandle>>> {
-        let store = Arc::new(attempt(|| StoreHandle::new(&options, clock.map(|it| it.0.clone())))?);
+    pub fn open(
+        &mut self,
+        options: String,
+        clock: Option<&Clock>,
+    ) -> Result<External<Arc<StoreHandle>>> {
+        let store = Arc::new(attempt(|| {
+            StoreHandle::new(&options, clock.map(|it| it.0.clone()))
+        })?);
         self.handle = Some(store.clone());
         Ok(External::new(store))
     }
@@ -80,14 +98,24 @@ impl Calls {
     }
 
     #[napi]
-    pub fn call(&mut self, id: u32, handle: &External<Arc<dyn Handle>>, action: String, json: String) -> Result<u32> {
+    pub fn call(
+        &mut self,
+        id: u32,
+        handle: &External<Arc<dyn Handle>>,
+        action: String,
+        json: String,
+    ) -> Result<u32> {
         let call = attempt(|| Arc::clone(handle).call(&action, &json))?;
         self.advance(id, Started::Action(call), self.wakeups.waker(id))
     }
 
     #[napi]
     pub fn poll(&mut self, id: u32) -> Result<u32> {
-        self.calls.remove(&id).map_or(Ok(PENDING), |(started, waker)| self.advance(id, started, waker))
+        self.calls
+            .remove(&id)
+            .map_or(Ok(PENDING), |(started, waker)| {
+                self.advance(id, started, waker)
+            })
     }
 
     #[napi]
@@ -116,10 +144,18 @@ impl Calls {
         if status == PENDING {
             self.calls.insert(id, (started, waker));
         }
-        Ok(if has_log() { status + HAS_WARNINGS } else { status })
+        Ok(if has_log() {
+            status + HAS_WARNINGS
+        } else {
+            status
+        })
     }
 
-    fn poll_once(&mut self, started: &mut Started, waker: &Waker) -> std::result::Result<u32, Error> {
+    fn poll_once(
+        &mut self,
+        started: &mut Started,
+        waker: &Waker,
+    ) -> std::result::Result<u32, Error> {
         Ok(match started {
             Started::Check(call) => call.poll(waker)?.map_or(PENDING, |it| {
                 numbers::write(&mut self.numbers, &it);

@@ -17,7 +17,11 @@ impl Clock {
 
     #[napi]
     pub fn now(&self) -> f64 {
-        self.0.now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as f64
+        self.0
+            .now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_micros() as f64
     }
 
     #[napi]

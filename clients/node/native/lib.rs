@@ -1,4 +1,5 @@
-//! The addon: carries calls between JavaScript and `ratewell-bindings`. `src/native.ts` describes it.
+//! The addon: carries calls between JavaScript and `ratewell-bindings`. `src/native.ts` describes
+//! it.
 
 mod calls;
 mod clock;
@@ -21,7 +22,9 @@ pub fn read_limit(text: String) -> Result<Vec<String>, napi::Error<&'static str>
 #[napi]
 pub fn complete(limit: String, numbers: Vec<i64>) -> Result<String, napi::Error<&'static str>> {
     attempt(|| {
-        let numbers = numbers.try_into().map_err(|_| Error::Invalid("a decision has eight numbers".into()))?;
+        let numbers = numbers
+            .try_into()
+            .map_err(|_| Error::Invalid("a decision has eight numbers".into()))?;
         Ok(verdict_json(&verdict_of_one(&limit, Decision::from_numbers(numbers))?).to_string())
     })
 }
@@ -33,5 +36,9 @@ pub fn before_exit() {
 
 #[napi]
 pub fn take_warnings() -> Vec<String> {
-    ratewell_bindings::take_log().into_iter().filter(|line| line.is_warning).map(|line| line.text).collect()
+    ratewell_bindings::take_log()
+        .into_iter()
+        .filter(|line| line.is_warning)
+        .map(|line| line.text)
+        .collect()
 }

@@ -3,7 +3,13 @@
 import { setInterval } from "node:timers";
 import { Decision } from "./decision";
 import { attempt, fromAddon } from "./errors";
-import { addon, HAS_WARNINGS, PENDING, readNumbers, startCalls } from "./native";
+import {
+  addon,
+  HAS_WARNINGS,
+  PENDING,
+  readNumbers,
+  startCalls,
+} from "./native";
 import type { Clock, Handle, NativeStore, Verdict } from "./native";
 
 export interface Returned {
@@ -20,7 +26,9 @@ interface Sleeper {
 
 const calls = startCalls(wake);
 const sleepers = new Map<number, Sleeper>();
-/** Keeps the process alive while there are sleepers, which the addon does not. */
+/**
+ * Keeps the process alive while there are sleepers, which the addon does not.
+ */
 const anchor = setInterval(() => {}, 2 ** 30).unref();
 let lastId = 0;
 
@@ -31,7 +39,9 @@ function nextId(): number {
 
 function isPending(status: number): boolean {
   if (status & HAS_WARNINGS) {
-    addon.takeWarnings().forEach((warning) => process.emitWarning(warning, "RatewellWarning"));
+    addon
+      .takeWarnings()
+      .forEach((warning) => process.emitWarning(warning, "RatewellWarning"));
   }
   return (status & ~HAS_WARNINGS) === PENDING;
 }
@@ -60,8 +70,13 @@ function wake(): void {
 }
 
 function takeReturned(): Returned {
-  const { verdict, value }: { verdict: Verdict | null; value: unknown } = JSON.parse(calls.takeReturned());
-  return { decision: verdict && new Decision(verdict), value, handle: calls.takeHandle() };
+  const { verdict, value }: { verdict: Verdict | null; value: unknown } =
+    JSON.parse(calls.takeReturned());
+  return {
+    decision: verdict && new Decision(verdict),
+    value,
+    handle: calls.takeHandle(),
+  };
 }
 
 export function open(options: object, clock?: Clock): [NativeStore, Handle] {
@@ -70,7 +85,12 @@ export function open(options: object, clock?: Clock): [NativeStore, Handle] {
 }
 
 /** The commonest call, with no JSON. */
-export function check(store: NativeStore, limit: string, key: string, cost: number): Promise<Decision> {
+export function check(
+  store: NativeStore,
+  limit: string,
+  key: string,
+  cost: number,
+): Promise<Decision> {
   const id = nextId();
   try {
     if (!isPending(calls.check(id, store, limit, key, cost))) {
@@ -80,20 +100,41 @@ export function check(store: NativeStore, limit: string, key: string, cost: numb
     return Promise.reject(fromAddon(error));
   }
   return new Promise((resolve, reject) => {
-    sleep(id, { resolve: () => resolve(new Decision(limit, readNumbers())), reject });
+    sleep(id, {
+      resolve: () => resolve(new Decision(limit, readNumbers())),
+      reject,
+    });
   });
 }
 
 /** For the actions that need no answer from Redis. */
-export function callNow(handle: Handle, action: string, argument: unknown = null): Returned {
-  isPending(attempt(() => calls.call(nextId(), handle, action, JSON.stringify(argument))));
+export function callNow(
+  handle: Handle,
+  action: string,
+  argument: unknown = null,
+): Returned {
+  isPending(
+    attempt(() =>
+      calls.call(nextId(), handle, action, JSON.stringify(argument)),
+    ),
+  );
   return takeReturned();
 }
 
-export async function call(handle: Handle, action: string, argument: unknown, signal?: AbortSignal): Promise<Returned> {
+export async function call(
+  handle: Handle,
+  action: string,
+  argument: unknown,
+  signal?: AbortSignal,
+): Promise<Returned> {
   signal?.throwIfAborted();
   const id = nextId();
-  if (!isPending(attempt(() => calls.call(id, handle, action, JSON.stringify(argument))))) return takeReturned();
+  if (
+    !isPending(
+      attempt(() => calls.call(id, handle, action, JSON.stringify(argument))),
+    )
+  )
+    return takeReturned();
 
   function abort(): void {
     calls.cancel(id);
@@ -102,7 +143,9 @@ export async function call(handle: Handle, action: string, argument: unknown, si
   }
   signal?.addEventListener("abort", abort);
   try {
-    return await new Promise((resolve, reject) => sleep(id, { resolve: () => resolve(takeReturned()), reject }));
+    return await new Promise((resolve, reject) =>
+      sleep(id, { resolve: () => resolve(takeReturned()), reject }),
+    );
   } finally {
     signal?.removeEventListener("abort", abort);
   }

@@ -2,7 +2,10 @@ import { micros } from "./arguments";
 import { addon } from "./native";
 import type { Clock } from "./native";
 
-/** A clock for tests, which stands still until it is moved. A waiter moves it in place of sleeping. */
+/**
+ * A clock for tests, which stands still until it is moved. A waiter moves it in
+ * place of sleeping.
+ */
 export class ManualClock {
   /** @internal */
   readonly native: Clock = new addon.Clock();

@@ -10,21 +10,31 @@ export class Decision {
   readonly limit: number;
   readonly used: number;
   readonly remaining: number;
-  /** Until the same request is allowed, rounded up: 0 if it is, and null for never. */
+  /**
+   * Until the same request is allowed, rounded up: 0 if it is, and null for
+   * never.
+   */
   readonly retryAfterMs: number | null;
   /** Until the whole limit is free, rounded up. */
   readonly resetAfterMs: number;
-  /** The store's time of the decision, in Unix milliseconds. Pass it to a refund. */
+  /**
+   * The store's time of the decision, in Unix milliseconds. Pass it to a
+   * refund.
+   */
   readonly at: number;
   /** Redis gave no answer, and the failure policy did. */
   readonly degraded: boolean;
-  /** A plain check has the text of its limit here, and works out the verdict only if that is asked for. */
+  /**
+   * A plain check has the text of its limit here, and works out the verdict
+   * only if that is asked for.
+   */
   #verdict: Verdict | string;
   readonly #numbers: number[] | undefined;
 
   /** @internal */
   constructor(verdict: Verdict | string, numbers?: number[]) {
-    const answer = typeof verdict === "string" ? answerOf(numbers!) : verdict.answer;
+    const answer =
+      typeof verdict === "string" ? answerOf(numbers!) : verdict.answer;
     this.allowed = answer.allowed;
     this.reason = answer.reason ?? null;
     this.limit = answer.limit;
@@ -40,7 +50,9 @@ export class Decision {
 
   /** Each limit's own decision. */
   get results(): Decision[] {
-    return (this.#whole().answer.results ?? []).map((answer) => new Decision({ answer, headers: [] }));
+    return (this.#whole().answer.results ?? []).map(
+      (answer) => new Decision({ answer, headers: [] }),
+    );
   }
 
   /** The limit's name, inside `results`. */
@@ -55,7 +67,9 @@ export class Decision {
 
   #whole(): Verdict {
     if (typeof this.#verdict === "string") {
-      this.#verdict = JSON.parse(addon.complete(this.#verdict, this.#numbers!)) as Verdict;
+      this.#verdict = JSON.parse(
+        addon.complete(this.#verdict, this.#numbers!),
+      ) as Verdict;
     }
     return this.#verdict;
   }

@@ -12,7 +12,10 @@ export class DeniedError extends Error {
   override name = "DeniedError";
 
   constructor(readonly decision: Decision) {
-    const wait = decision.retryAfterMs === null ? "for good" : `for ${decision.retryAfterMs} ms`;
+    const wait =
+      decision.retryAfterMs === null
+        ? "for good"
+        : `for ${decision.retryAfterMs} ms`;
     super(`denied (${decision.reason}) ${wait}`);
   }
 }

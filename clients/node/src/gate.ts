@@ -26,7 +26,10 @@ export interface MiddlewareOptions<Request> {
   /** A request that has no such key is counted by its address. */
   key?: "ip" | `header:${string}` | From<Request, Key | null | undefined>;
   cost?: number | From<Request, number>;
-  /** With `rules`: the request's plan. One that a rule lacks means the rule's own limit. */
+  /**
+   * With `rules`: the request's plan. One that a rule lacks means the rule's
+   * own limit.
+   */
   plan?: From<Request, string | null | undefined>;
   trustedProxies?: readonly string[];
   clientIpHeader?: string;
@@ -65,12 +68,19 @@ export class Admission {
     return this.#slots !== null;
   }
 
-  /** The headers to set on a response. Of nested limiters, the client hears from the closest to denying. */
+  /**
+   * The headers to set on a response. Of nested limiters, the client hears from
+   * the closest to denying.
+   */
   headersOver(known: (name: string) => unknown): [string, string][] {
     if (this.decision === null) return [];
     const remaining = Number(known("x-ratelimit-remaining") ?? NaN);
-    const isOtherCloser = remaining <= this.decision.remaining || (remaining >= 0 && known("retry-after"));
-    return isOtherCloser && this.denial === null ? [] : Object.entries(this.decision.headers());
+    const isOtherCloser =
+      remaining <= this.decision.remaining ||
+      (remaining >= 0 && known("retry-after"));
+    return isOtherCloser && this.denial === null
+      ? []
+      : Object.entries(this.decision.headers());
   }
 
   release(): void {
@@ -84,8 +94,16 @@ export class Gate<Request> {
   readonly #handle: Handle;
 
   constructor(options: MiddlewareOptions<Request>, ...otherOptions: string[]) {
-    const forLimits = ["key", "cost", "trustedProxies", "clientIpHeader"] as const;
-    if (options instanceof IncomingMessage) throw new TypeError("call rateLimit with its options, and use the result");
+    const forLimits = [
+      "key",
+      "cost",
+      "trustedProxies",
+      "clientIpHeader",
+    ] as const;
+    if (options instanceof IncomingMessage)
+      throw new TypeError(
+        "call rateLimit with its options, and use the result",
+      );
     const { limit, rules, store, plan } = knownOptions(
       options,
       "limit",
@@ -96,35 +114,53 @@ export class Gate<Request> {
       ...otherOptions,
     );
     const hasLimit = listOf(limit as Limits).length > 0;
-    if (hasLimit === (rules !== undefined)) throw new TypeError("give either a limit or rules");
+    if (hasLimit === (rules !== undefined))
+      throw new TypeError("give either a limit or rules");
     if (plan !== undefined && (hasLimit || typeof plan !== "function")) {
-      throw new TypeError("plan goes with rules, and is a function of the request");
+      throw new TypeError(
+        "plan goes with rules, and is a function of the request",
+      );
     }
     this.#options = options;
     if (rules === undefined) {
       this.#handle = gateOfLimits(options);
     } else if (forLimits.some((name) => options[name] !== undefined)) {
-      throw new TypeError("with rules, the file has the keys, the costs and the trusted proxies");
+      throw new TypeError(
+        "with rules, the file has the keys, the costs and the trusted proxies",
+      );
     } else if (rules instanceof Rules && store !== undefined) {
       throw new TypeError("these rules have their store already");
     } else {
-      this.#handle = (rules instanceof Rules ? rules : storeOf(store).rules(rules)).handle;
+      this.#handle = (
+        rules instanceof Rules ? rules : storeOf(store).rules(rules)
+      ).handle;
     }
   }
 
   async admit(request: Request, head: Head): Promise<Admission> {
-    return new Admission(await call(this.#handle, "admit_request", { ...head, ...(await this.#choices(request)) }));
+    return new Admission(
+      await call(this.#handle, "admit_request", {
+        ...head,
+        ...(await this.#choices(request)),
+      }),
+    );
   }
 
   async #choices(request: Request): Promise<object> {
     const { limit, key, cost, plan } = this.#options;
-    const limits = listOf(typeof limit === "function" ? await limit(request) : limit);
+    const limits = listOf(
+      typeof limit === "function" ? await limit(request) : limit,
+    );
     if (limits.length === 0) return { plan: await plan?.(request) };
-    const ownKey = (typeof key === "function" ? await key(request) : null) ?? null;
+    const ownKey =
+      (typeof key === "function" ? await key(request) : null) ?? null;
     return {
       limits: limits.map(limitText),
       key: ownKey === null ? null : keyField(ownKey),
-      cost: count("cost", typeof cost === "function" ? await cost(request) : cost),
+      cost: count(
+        "cost",
+        typeof cost === "function" ? await cost(request) : cost,
+      ),
     };
   }
 }
@@ -132,7 +168,8 @@ export class Gate<Request> {
 /** @internal */
 export function storeOf(store: Store | string | undefined): Store {
   if (store instanceof Store) return store;
-  if (typeof store === "object") throw new TypeError("store must be a Ratewell Store or a Redis URL");
+  if (typeof store === "object")
+    throw new TypeError("store must be a Ratewell Store or a Redis URL");
   return new Store(store);
 }
 
@@ -141,13 +178,26 @@ function listOf(limits: Limits): unknown[] {
 }
 
 function gateOfLimits<Request>(options: MiddlewareOptions<Request>): Handle {
-  const { limit, store, key = "ip", trustedProxies = [], clientIpHeader } = options;
+  const {
+    limit,
+    store,
+    key = "ip",
+    trustedProxies = [],
+    clientIpHeader,
+  } = options;
   // A mistake shows now, and not at the first request.
   if (typeof limit !== "function") listOf(limit).forEach(describe);
-  const header = typeof key === "string" ? key.match(/^header:(.*)/)?.[1] : undefined;
+  const header =
+    typeof key === "string" ? key.match(/^header:(.*)/)?.[1] : undefined;
   if (header === undefined && key !== "ip" && typeof key !== "function") {
-    throw new RangeError(`key must be "ip", "header:NAME" or a function of the request, not ${JSON.stringify(key)}`);
+    throw new RangeError(
+      `key must be "ip", "header:NAME" or a function of the request, not ${JSON.stringify(key)}`,
+    );
   }
-  const fields = { key_header: header, trusted_proxies: [trustedProxies].flat(), client_ip_header: clientIpHeader };
+  const fields = {
+    key_header: header,
+    trusted_proxies: [trustedProxies].flat(),
+    client_ip_header: clientIpHeader,
+  };
   return callNow(storeOf(store).handle, "gate", fields).handle!;
 }

@@ -9,23 +9,42 @@ import { peerOf, releaseAtClose } from "./http";
 import { denialOf, headOf, holdingSlots, withHeaders } from "./web";
 
 export interface Options extends MiddlewareOptions<Context> {
-  /** The peer's address, on a server other than `@hono/node-server`. Without it all clients there are one. */
+  /**
+   * The peer's address, on a server other than `@hono/node-server`. Without it
+   * all clients there are one.
+   */
   address?: (context: Context) => string | undefined;
-  /** Gives the response in place of our 429. The rate-limit headers are added. */
-  onDenial?: (context: Context, decision: Decision) => Response | Promise<Response>;
+  /**
+   * Gives the response in place of our 429. The rate-limit headers are added.
+   */
+  onDenial?: (
+    context: Context,
+    decision: Decision,
+  ) => Response | Promise<Response>;
 }
 
 /** The decision is in `context.get("ratewell")`. */
-export function rateLimit(options: Options): MiddlewareHandler<{ Variables: { ratewell: Decision | null } }> {
+export function rateLimit(
+  options: Options,
+): MiddlewareHandler<{ Variables: { ratewell: Decision | null } }> {
   const gate = new Gate(options, "address", "onDenial");
   return async (context, next) => {
     const request = context.req.raw;
-    const { incoming, outgoing } = (context.env ?? {}) as { incoming?: IncomingMessage; outgoing?: ServerResponse };
-    const peer = options.address ? options.address(context) : incoming && peerOf(incoming);
+    const { incoming, outgoing } = (context.env ?? {}) as {
+      incoming?: IncomingMessage;
+      outgoing?: ServerResponse;
+    };
+    const peer = options.address
+      ? options.address(context)
+      : incoming && peerOf(incoming);
     const admission = await gate.admit(context, headOf(request, peer));
     context.set("ratewell", admission.decision);
     if (admission.denial !== null) {
-      return withHeaders((await options.onDenial?.(context, admission.denial)) ?? denialOf(admission), admission);
+      return withHeaders(
+        (await options.onDenial?.(context, admission.denial)) ??
+          denialOf(admission),
+        admission,
+      );
     }
     if (outgoing) releaseAtClose(admission, outgoing);
     try {
@@ -37,6 +56,8 @@ export function rateLimit(options: Options): MiddlewareHandler<{ Variables: { ra
     const response = withHeaders(context.res, admission);
     // Otherwise Hono would copy the old response's headers over ours.
     context.res = undefined;
-    context.res = outgoing ? response : holdingSlots(response, request, admission);
+    context.res = outgoing
+      ? response
+      : holdingSlots(response, request, admission);
   };
 }

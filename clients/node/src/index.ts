@@ -4,7 +4,12 @@ export { DeniedError, UnavailableError } from "./errors";
 export type { MiddlewareOptions } from "./gate";
 export { Limit } from "./limit";
 export type { Algorithm, LimitOptions } from "./limit";
-export type { Check, Operation, ReserveOptions, WaitOptions } from "./operations";
+export type {
+  Check,
+  Operation,
+  ReserveOptions,
+  WaitOptions,
+} from "./operations";
 export { Reservation } from "./reservation";
 export type { Cost } from "./reservation";
 export { Rules } from "./rules";

@@ -3,7 +3,12 @@ import { attempt } from "./errors";
 import { addon } from "./native";
 
 export type Algorithm =
-  "leaky-bucket" | "token-bucket" | "fixed-window" | "sliding-log" | "sliding-counter" | "sliding-slices";
+  | "leaky-bucket"
+  | "token-bucket"
+  | "fixed-window"
+  | "sliding-log"
+  | "sliding-counter"
+  | "sliding-slices";
 
 export interface LimitOptions {
   algorithm?: Algorithm;
@@ -16,20 +21,48 @@ export interface LimitOptions {
   anchor?: string | Date;
   /** Such as "15min", or a list for the first offence, the second and so on. */
   lockout?: string | readonly string[];
-  /** Such as "500ms". On Redis, a busy key is then charged in advance, and decided in this process for that long. */
+  /**
+   * Such as "500ms". On Redis, a busy key is then charged in advance, and
+   * decided in this process for that long.
+   */
   prefetch?: string;
 }
 
-/** A rate such as "100/min", or "3 concurrent", with its options. A plain string serves where there are none. */
+/**
+ * A rate such as "100/min", or "3 concurrent", with its options. A plain string
+ * serves where there are none.
+ */
 export class Limit {
   /** @internal */
   readonly text: string;
 
   constructor(rate: string, options: LimitOptions = {}) {
-    if (typeof rate !== "string") throw new TypeError(`give the rate first, such as "100/min", not ${typeOf(rate)}`);
-    knownOptions(options, "algorithm", "burst", "name", "align", "slices", "timezone", "anchor", "lockout", "prefetch");
-    const numbers = { burst: count("burst", options.burst), slices: count("slices", options.slices) };
-    const text = JSON.stringify({ rate, ...options, ...numbers, anchor: anchorText(options.anchor) });
+    if (typeof rate !== "string")
+      throw new TypeError(
+        `give the rate first, such as "100/min", not ${typeOf(rate)}`,
+      );
+    knownOptions(
+      options,
+      "algorithm",
+      "burst",
+      "name",
+      "align",
+      "slices",
+      "timezone",
+      "anchor",
+      "lockout",
+      "prefetch",
+    );
+    const numbers = {
+      burst: count("burst", options.burst),
+      slices: count("slices", options.slices),
+    };
+    const text = JSON.stringify({
+      rate,
+      ...options,
+      ...numbers,
+      anchor: anchorText(options.anchor),
+    });
     [this.text] = attempt(() => addon.readLimit(text));
   }
 
@@ -43,7 +76,9 @@ export function limitText(limit: unknown): string {
   if (typeof limit === "string") return limit;
   if (limit instanceof Limit) return limit.text;
   const hint = Array.isArray(limit) ? "; for several, use checkAll" : "";
-  throw new TypeError(`a limit must be a Limit or a string such as "100/min", not ${typeOf(limit)}${hint}`);
+  throw new TypeError(
+    `a limit must be a Limit or a string such as "100/min", not ${typeOf(limit)}${hint}`,
+  );
 }
 
 /** @internal */

@@ -31,7 +31,9 @@ export interface Clock {
   set(now: number): void;
 }
 
-/** What `check`, `call` and `poll` give. The last is added to any of the others. */
+/**
+ * What `check`, `call` and `poll` give. The last is added to any of the others.
+ */
 export const PENDING = 0;
 export const NUMBERS = 1;
 export const RETURNED = 2;
@@ -39,7 +41,13 @@ export const HAS_WARNINGS = 4;
 
 interface Calls {
   open(options: string, clock?: Clock): NativeStore;
-  check(id: number, store: NativeStore, limit: string, key: string, cost: number): number;
+  check(
+    id: number,
+    store: NativeStore,
+    limit: string,
+    key: string,
+    cost: number,
+  ): number;
   call(id: number, handle: Handle, action: string, json: string): number;
   poll(id: number): number;
   cancel(id: number): void;
@@ -70,7 +78,16 @@ export function startCalls(onWake: () => void): Calls {
 
 /** A copy of those of the last call that gave NUMBERS. */
 export function readNumbers(): number[] {
-  return [numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], numbers[6], numbers[7]];
+  return [
+    numbers[0],
+    numbers[1],
+    numbers[2],
+    numbers[3],
+    numbers[4],
+    numbers[5],
+    numbers[6],
+    numbers[7],
+  ];
 }
 
 /** The order of the numbers is that of `Decision::to_numbers` in Rust. */

@@ -12,7 +12,10 @@ export interface ThrottlerRecord {
   timeToBlockExpire: number;
 }
 
-/** As Nest's own storage does, it keeps a log of hits, and a denial blocks the key for `blockDuration`. */
+/**
+ * As Nest's own storage does, it keeps a log of hits, and a denial blocks the
+ * key for `blockDuration`.
+ */
 export class RatewellStorage {
   readonly #store: Store;
 
@@ -22,7 +25,12 @@ export class RatewellStorage {
   }
 
   /** Times are milliseconds. Nest's key has the throttler's name in it. */
-  async increment(key: string, ttl: number, limit: number, blockDuration?: number): Promise<ThrottlerRecord> {
+  async increment(
+    key: string,
+    ttl: number,
+    limit: number,
+    blockDuration?: number,
+  ): Promise<ThrottlerRecord> {
     const lockout = blockDuration ? `${blockDuration}ms` : undefined;
     const decision = await this.#store.check(
       new Limit(`${limit}/${ttl}ms`, { algorithm: "sliding-log", lockout }),

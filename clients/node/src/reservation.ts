@@ -6,9 +6,15 @@ import type { Handle } from "./native";
 /** For several checks it has one for each. Null is as reserved. */
 export type Cost = number | readonly (number | null)[] | null;
 
-/** Undefined is what a misspelled field of a model's reply gives, so it must not bill the estimate. */
+/**
+ * Undefined is what a misspelled field of a model's reply gives, so it must not
+ * bill the estimate.
+ */
 function actualCost(cost: number | null | undefined): number | null {
-  if (cost === undefined) throw new TypeError("cost must be a number, or null for as reserved, not undefined");
+  if (cost === undefined)
+    throw new TypeError(
+      "cost must be a number, or null for as reserved, not undefined",
+    );
   return count("cost", cost);
 }
 
@@ -19,7 +25,11 @@ export class Reservation {
   #cost: Cost;
 
   /** @internal */
-  constructor(handle: Handle, decision: Decision | null = null, cost: Cost = null) {
+  constructor(
+    handle: Handle,
+    decision: Decision | null = null,
+    cost: Cost = null,
+  ) {
     this.#handle = handle;
     this.#decision = decision;
     this.#cost = cost;
@@ -27,9 +37,14 @@ export class Reservation {
     Object.seal(this);
   }
 
-  /** The decision that granted it and, once it is settled, the usage afterwards. */
+  /**
+   * The decision that granted it and, once it is settled, the usage afterwards.
+   */
   get decision(): Decision {
-    if (this.#decision === null) throw new RangeError("a reservation from a token has no decision until it is settled");
+    if (this.#decision === null)
+      throw new RangeError(
+        "a reservation from a token has no decision until it is settled",
+      );
     return this.#decision;
   }
 
@@ -44,7 +59,10 @@ export class Reservation {
     this.#cost = Array.isArray(cost) ? Object.freeze(costs) : costs[0];
   }
 
-  /** Whether this call settled it. Null if Redis gave no answer: it is then retried in the background. */
+  /**
+   * Whether this call settled it. Null if Redis gave no answer: it is then
+   * retried in the background.
+   */
   async settle(...given: [] | [cost: Cost]): Promise<boolean | null> {
     if (given.length > 0) this.cost = given[0]!;
     const { decision, value } = await call(this.#handle, "settle", null);
@@ -52,12 +70,19 @@ export class Reservation {
     return value as boolean | null;
   }
 
-  /** Makes it last for so long from now. False if it has expired, and null if Redis gave no answer. */
+  /**
+   * Makes it last for so long from now. False if it has expired, and null if
+   * Redis gave no answer.
+   */
   async renew(ttlMs: number = 60_000): Promise<boolean | null> {
-    return (await call(this.#handle, "renew", micros("ttlMs", ttlMs))).value as boolean | null;
+    return (await call(this.#handle, "renew", micros("ttlMs", ttlMs))).value as
+      boolean | null;
   }
 
-  /** Text for `store.reservation()` in another process. This object then settles nothing. */
+  /**
+   * Text for `store.reservation()` in another process. This object then settles
+   * nothing.
+   */
   intoToken(): string {
     return callNow(this.#handle, "into_token").value as string;
   }
@@ -66,7 +91,10 @@ export class Reservation {
    * Renews it while the work runs, and settles it afterwards.
    * @internal
    */
-  async during<T>(work: (reservation: Reservation) => T, ttl: number): Promise<Awaited<T>> {
+  async during<T>(
+    work: (reservation: Reservation) => T,
+    ttl: number,
+  ): Promise<Awaited<T>> {
     let result: Awaited<T>;
     try {
       callNow(this.#handle, "keep_alive", ttl);

@@ -4,7 +4,8 @@ import type { Handle } from "./native";
 import { Operations } from "./operations";
 
 /** A key of several parts is a list, and `global` takes an empty one. */
-export type RuleKey = string | number | bigint | readonly (string | number | bigint)[];
+export type RuleKey =
+  string | number | bigint | readonly (string | number | bigint)[];
 
 export interface RuleOptions {
   /** By default the rule's own. */
@@ -14,7 +15,10 @@ export interface RuleOptions {
   anchor?: string | Date;
 }
 
-/** A rules file on a store, made by `store.rules()`. Its operations take a rule's name in the place of a limit. */
+/**
+ * A rules file on a store, made by `store.rules()`. Its operations take a
+ * rule's name in the place of a limit.
+ */
 export class Rules extends Operations<string, RuleKey, RuleOptions> {
   /** @internal */
   readonly handle: Handle;
@@ -27,7 +31,9 @@ export class Rules extends Operations<string, RuleKey, RuleOptions> {
     this.handle = handle;
   }
 
-  /** Reads the file now. A change is also noticed by itself, within a second. */
+  /**
+   * Reads the file now. A change is also noticed by itself, within a second.
+   */
   reload(): void {
     callNow(this.handle, "reload");
   }
@@ -39,6 +45,9 @@ export class Rules extends Operations<string, RuleKey, RuleOptions> {
 
   /** @internal */
   protected identify(rule: string, key: RuleKey): object {
-    return { rule: rule ?? null, key: (Array.isArray(key) ? key : [key]).map(keyText) };
+    return {
+      rule: rule ?? null,
+      key: (Array.isArray(key) ? key : [key]).map(keyText),
+    };
   }
 }

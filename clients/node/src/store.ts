@@ -16,7 +16,10 @@ export interface CheckOptions {
   cost?: number;
   /** Only the key's hash reaches Redis. */
   secret?: boolean;
-  /** Among several checks, one `any-of` with room is enough. A `shadow` counts, and never denies. */
+  /**
+   * Among several checks, one `any-of` with room is enough. A `shadow` counts,
+   * and never denies.
+   */
   mode?: "any-of" | "shadow";
 }
 
@@ -46,7 +49,10 @@ export interface Stats {
   waiters: number;
 }
 
-/** Where usage is kept: on Redis or, with no URL, in this thread's memory. It needs no closing. */
+/**
+ * Where usage is kept: on Redis or, with no URL, in this thread's memory. It
+ * needs no closing.
+ */
 export class Store extends Operations<string | Limit, Key, CheckOptions> {
   /** @internal */
   readonly handle: Handle;
@@ -58,13 +64,21 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
   constructor(options: StoreOptions);
   constructor(first?: string | null | StoreOptions, second?: StoreOptions) {
     super();
-    const [url, options = {}] = typeOf(first) === "object" && !second ? [null, first as StoreOptions] : [first, second];
-    if (options instanceof URL) throw new TypeError("a store's URL must be a string");
+    const [url, options = {}] =
+      typeOf(first) === "object" && !second
+        ? [null, first as StoreOptions]
+        : [first, second];
+    if (options instanceof URL)
+      throw new TypeError("a store's URL must be a string");
     const fields = { url, ...fieldsOf(options) };
     [this.#native, this.handle] = open(fields, options.clock?.native);
   }
 
-  override check(limit: string | Limit, key: Key, options?: CheckOptions): Promise<Decision> {
+  override check(
+    limit: string | Limit,
+    key: Key,
+    options?: CheckOptions,
+  ): Promise<Decision> {
     const text = limit instanceof Limit ? limit.text : limit;
     const cost = options === undefined ? 1 : onlyCost(options);
     if (typeof text === "string" && typeof key === "string" && cost !== null) {
@@ -75,7 +89,13 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
 
   /** Loads a rules file. */
   rules(path: string | URL): Rules {
-    return new Rules(callNow(this.handle, "rules", path instanceof URL ? fileURLToPath(path) : path).handle!);
+    return new Rules(
+      callNow(
+        this.handle,
+        "rules",
+        path instanceof URL ? fileURLToPath(path) : path,
+      ).handle!,
+    );
   }
 
   /** Takes back what `intoToken` gave. */
@@ -88,7 +108,10 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
     return (await call(this.handle, "health", null)).value as string | null;
   }
 
-  /** Gives back the prefetched units that are unused. Call it in a shutdown hook; the store stays usable. */
+  /**
+   * Gives back the prefetched units that are unused. Call it in a shutdown
+   * hook; the store stays usable.
+   */
   async returnPrefetched(): Promise<void> {
     await call(this.handle, "return_prefetched", null);
   }
@@ -121,18 +144,28 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
 /** Null for options that need the general path, which also words the errors. */
 function onlyCost(options: CheckOptions): number | null {
   const cost = options?.cost;
-  return Number.isSafeInteger(cost) && cost! >= 0 && Object.keys(options).length === 1 ? cost! : null;
+  return Number.isSafeInteger(cost) &&
+    cost! >= 0 &&
+    Object.keys(options).length === 1
+    ? cost!
+    : null;
 }
 
 function fieldsOf(options: StoreOptions): object {
-  const names = "onFailure timeoutMs keyPrefix keyShards maxKeys maxQueue tlsCa tlsCert tlsKey clock".split(" ");
+  const names =
+    "onFailure timeoutMs keyPrefix keyShards maxKeys maxQueue tlsCa tlsCert tlsKey clock".split(
+      " ",
+    );
   knownOptions(options, ...names);
   if (options.clock !== undefined && !(options.clock instanceof ManualClock)) {
     throw new TypeError("clock must be a ManualClock");
   }
   return {
     on_failure: options.onFailure,
-    timeout: options.timeoutMs === undefined ? null : micros("timeoutMs", options.timeoutMs),
+    timeout:
+      options.timeoutMs === undefined
+        ? null
+        : micros("timeoutMs", options.timeoutMs),
     key_prefix: options.keyPrefix,
     key_shards: count("keyShards", options.keyShards),
     max_keys: count("maxKeys", options.maxKeys),

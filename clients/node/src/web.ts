@@ -11,11 +11,17 @@ export function headOf(request: Request, peer: Head["peer"]): Head {
 }
 
 export function denialOf(admission: Admission): Response {
-  return new Response(admission.denialBody, { status: 429, headers: { "Content-Type": PROBLEM_JSON } });
+  return new Response(admission.denialBody, {
+    status: 429,
+    headers: { "Content-Type": PROBLEM_JSON },
+  });
 }
 
 /** A copy, since the headers of a fetched response cannot be changed. */
-export function withHeaders(response: Response, admission: Admission): Response {
+export function withHeaders(
+  response: Response,
+  admission: Admission,
+): Response {
   const headers = admission.headersOver((name) => response.headers.get(name));
   if (headers.length === 0 || response.status < 200) return response;
   const copy = new Response(response.body, response);
@@ -23,11 +29,22 @@ export function withHeaders(response: Response, admission: Admission): Response 
   return copy;
 }
 
-/** Frees the slots when the body has been read, is cancelled or fails, or when the request is aborted. */
-export function holdingSlots(response: Response, request: Request, admission: Admission): Response {
+/**
+ * Frees the slots when the body has been read, is cancelled or fails, or when
+ * the request is aborted.
+ */
+export function holdingSlots(
+  response: Response,
+  request: Request,
+  admission: Admission,
+): Response {
   if (!admission.holdsSlots) return response;
   const release = (): void => admission.release();
-  if (response.body === null || request.method === "HEAD" || request.signal.aborted) {
+  if (
+    response.body === null ||
+    request.method === "HEAD" ||
+    request.signal.aborted
+  ) {
     release();
     return response;
   }

@@ -30,27 +30,43 @@ async function* chunks(path) {
   } while (path === "/stream");
 }
 
-const webResponse = (request) => new Response(ReadableStream.from(chunks(new URL(request.url).pathname)));
+const webResponse = (request) =>
+  new Response(ReadableStream.from(chunks(new URL(request.url).pathname)));
 
 // Each starts a server under these limiters, the outermost first.
 const FRAMEWORKS = {
   express(limiters) {
     const app = express().use(limiters.map(forExpress));
-    return app.use((request, response) => Readable.from(chunks(request.path)).pipe(response)).listen(HERE);
+    return app
+      .use((request, response) =>
+        Readable.from(chunks(request.path)).pipe(response),
+      )
+      .listen(HERE);
   },
   async fastify(limiters) {
     const app = Fastify();
-    for (const options of limiters) app.addHook("onRequest", forFastify(options));
-    await app.get("/*", (request, reply) => reply.send(Readable.from(chunks(request.url)))).listen(HERE);
+    for (const options of limiters)
+      app.addHook("onRequest", forFastify(options));
+    await app
+      .get("/*", (request, reply) =>
+        reply.send(Readable.from(chunks(request.url))),
+      )
+      .listen(HERE);
     return app.server;
   },
   hono(limiters) {
-    const app = new Hono().use(...limiters.map(forHono)).get("*", (context) => webResponse(context.req.raw));
+    const app = new Hono()
+      .use(...limiters.map(forHono))
+      .get("*", (context) => webResponse(context.req.raw));
     return serve({ ...HERE, fetch: app.fetch });
   },
   fetch(limiters) {
-    const [outer, inner = (request, address, next) => next()] = limiters.map(forFetch);
-    const fetch = (request) => outer(request, null, () => inner(request, null, () => webResponse(request)));
+    const [outer, inner = (request, address, next) => next()] =
+      limiters.map(forFetch);
+    const fetch = (request) =>
+      outer(request, null, () =>
+        inner(request, null, () => webResponse(request)),
+      );
     return serve({ ...HERE, fetch });
   },
 };
@@ -59,14 +75,18 @@ async function clientOf(t, starting) {
   const server = await starting;
   if (!server.listening) await once(server, "listening");
   t.after(() => server.close().closeAllConnections());
-  return (path, headers) => fetch(`http://127.0.0.1:${server.address().port}${path}`, { headers });
+  return (path, headers) =>
+    fetch(`http://127.0.0.1:${server.address().port}${path}`, { headers });
 }
 
 async function assertAdmitsTwenty(clients, retryAfter) {
-  const ask = (_, nth) => clients[nth % 2]("/api/items", { "x-api-key": "acme" });
+  const ask = (_, nth) =>
+    clients[nth % 2]("/api/items", { "x-api-key": "acme" });
   const replies = await Promise.all(Array.from({ length: 60 }, ask));
   const allowed = replies.filter((reply) => reply.ok);
-  const remaining = allowed.map((reply) => Number(reply.headers.get("x-ratelimit-remaining")));
+  const remaining = allowed.map((reply) =>
+    Number(reply.headers.get("x-ratelimit-remaining")),
+  );
   assert.deepEqual(
     remaining.sort((a, b) => a - b),
     [...Array(20).keys()],
@@ -81,20 +101,31 @@ async function assertAdmitsTwenty(clients, retryAfter) {
 for (const [name, start] of Object.entries(FRAMEWORKS)) {
   test(`${name} admits exactly the limit`, async (t) => {
     const { url } = await startRedis(t);
-    const one = () => clientOf(t, start([{ rules: RULES, store: new Store(url, PATIENT) }]));
+    const one = () =>
+      clientOf(t, start([{ rules: RULES, store: new Store(url, PATIENT) }]));
     const clients = [await one(), await one()];
     await assertAdmitsTwenty(clients, (366 * 86400) / 20);
     const denial = await clients[0]("/api/%69tems", { "x-api-key": "acme" });
-    assert.equal(denial.headers.get("content-type"), "application/problem+json");
+    assert.equal(
+      denial.headers.get("content-type"),
+      "application/problem+json",
+    );
     assert.equal((await denial.json()).status, 429);
-    assert.equal((await clients[0]("/api/items", { "x-api-key": "other" })).status, 200);
+    assert.equal(
+      (await clients[0]("/api/items", { "x-api-key": "other" })).status,
+      200,
+    );
     assert.equal((await clients[0]("/free")).headers.get("ratelimit"), null);
   });
 
   test(`${name} frees a slot at the end of a response, and at a hang-up`, async (t) => {
     const store = new Store((await startRedis(t)).url, PATIENT);
-    const get = await clientOf(t, start([{ limit: "1 concurrent", store, key: () => "jobs" }]));
-    const isFree = async () => (await store.peek("1 concurrent", "jobs")).allowed;
+    const get = await clientOf(
+      t,
+      start([{ limit: "1 concurrent", store, key: () => "jobs" }]),
+    );
+    const isFree = async () =>
+      (await store.peek("1 concurrent", "jobs")).allowed;
     assert.equal(await (await get("/short")).text(), "ok");
     await eventually(isFree);
     const reader = (await get("/stream")).body.getReader();
@@ -111,7 +142,10 @@ for (const [name, start] of Object.entries(FRAMEWORKS)) {
     ]) {
       const get = await clientOf(t, start(limits.map((limit) => ({ limit }))));
       const replies = [await get("/"), await get("/"), await get("/")];
-      const told = replies.map(({ status, headers }) => `${status} ${headers.get("x-ratelimit-remaining")}`);
+      const told = replies.map(
+        ({ status, headers }) =>
+          `${status} ${headers.get("x-ratelimit-remaining")}`,
+      );
       assert.deepEqual(told, ["200 1", "200 0", "429 0"]);
     }
   });
@@ -123,7 +157,10 @@ for (const [name, start] of Object.entries(FRAMEWORKS)) {
     ]) {
       const get = await clientOf(t, start([{ limit: "1/d", trustedProxies }]));
       await get("/", { "x-forwarded-for": "192.0.2.1" });
-      assert.equal((await get("/", { "x-forwarded-for": "192.0.2.2" })).status, status);
+      assert.equal(
+        (await get("/", { "x-forwarded-for": "192.0.2.2" })).status,
+        status,
+      );
     }
   });
 }
@@ -133,22 +170,38 @@ test("functions choose the limit, the key, the cost and the denial", async (t) =
     limit: async (request) => (request.path === "/staff" ? null : "5/d"),
     key: (request) => request.path,
     cost: () => 3,
-    onDenial: (request, response, decision) => response.status(402).send(decision.reason),
+    onDenial: (request, response, decision) =>
+      response.status(402).send(decision.reason),
   };
   const get = await clientOf(t, FRAMEWORKS.express([options]));
-  for (const user of ["alice", "bob", "staff", "staff"]) assert.equal((await get(`/${user}`)).status, 200);
+  for (const user of ["alice", "bob", "staff", "staff"])
+    assert.equal((await get(`/${user}`)).status, 200);
   const denial = await get("/alice");
-  assert.deepEqual([denial.status, await denial.text(), denial.headers.has("retry-after")], [402, "limit", true]);
+  assert.deepEqual(
+    [denial.status, await denial.text(), denial.headers.has("retry-after")],
+    [402, "limit", true],
+  );
 });
 
 test("a function chooses the plan", async (t) => {
-  const get = await clientOf(t, FRAMEWORKS.express([{ rules: RULES, plan: async (request) => request.query.plan }]));
-  assert.equal((await get("/api/?plan=pro")).headers.get("x-ratelimit-limit"), "100");
+  const get = await clientOf(
+    t,
+    FRAMEWORKS.express([
+      { rules: RULES, plan: async (request) => request.query.plan },
+    ]),
+  );
+  assert.equal(
+    (await get("/api/?plan=pro")).headers.get("x-ratelimit-limit"),
+    "100",
+  );
   assert.equal((await get("/api/")).headers.get("x-ratelimit-limit"), "20");
 });
 
 test("an onDenial that returns a Response is an error, and no hang", async (t) => {
-  const get = await clientOf(t, FRAMEWORKS.fastify([{ limit: "0/s", onDenial: () => new Response() }]));
+  const get = await clientOf(
+    t,
+    FRAMEWORKS.fastify([{ limit: "0/s", onDenial: () => new Response() }]),
+  );
   assert.match(await (await get("/")).text(), /must send/);
 });
 
@@ -156,7 +209,10 @@ test("a mistake in the options shows at the start", () => {
   assert.throws(() => forExpress({}), /either/);
   assert.throws(() => forExpress({ limit: "many" }), /many/);
   assert.throws(() => forExpress({ limit: "1/d", windowMs: 5 }), /windowMs/);
-  assert.throws(() => forExpress({ limit: "1/d", key: "x-api-key" }), /header:NAME/);
+  assert.throws(
+    () => forExpress({ limit: "1/d", key: "x-api-key" }),
+    /header:NAME/,
+  );
   assert.throws(() => forExpress({ rules: RULES, cost: 2 }), /the file has/);
 });
 
@@ -166,16 +222,28 @@ async function startNest(store) {
       return "ok";
     }
   }
-  Get("api/items")(Items.prototype, "list", Object.getOwnPropertyDescriptor(Items.prototype, "list"));
+  Get("api/items")(
+    Items.prototype,
+    "list",
+    Object.getOwnPropertyDescriptor(Items.prototype, "list"),
+  );
   Controller()(Items);
   class App {}
   const throttlers = [{ ttl: 3_600_000, limit: 20, blockDuration: 7_200_000 }];
   Module({
-    imports: [ThrottlerModule.forRoot({ throttlers, storage: new RatewellStorage(store) })],
+    imports: [
+      ThrottlerModule.forRoot({
+        throttlers,
+        storage: new RatewellStorage(store),
+      }),
+    ],
     controllers: [Items],
     providers: [{ provide: APP_GUARD, useClass: ThrottlerGuard }],
   })(App);
-  return (await NestFactory.create(App, { logger: false })).listen(0, "127.0.0.1");
+  return (await NestFactory.create(App, { logger: false })).listen(
+    0,
+    "127.0.0.1",
+  );
 }
 
 test("NestJS admits exactly the limit, and then blocks", async (t) => {

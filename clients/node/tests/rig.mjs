@@ -31,7 +31,14 @@ export async function eventually(holds) {
 
 export async function startRedis(t) {
   const port = await freePort();
-  const process = spawn("redis-server", ["--port", port, "--bind", "127.0.0.1", "--save", ""]);
+  const process = spawn("redis-server", [
+    "--port",
+    port,
+    "--bind",
+    "127.0.0.1",
+    "--save",
+    "",
+  ]);
   t.after(() => process.kill("SIGKILL"));
   let log = "";
   process.stdout.on("data", (text) => (log += text));
@@ -49,8 +56,15 @@ export function testOnBothStores(name, body) {
 
 /** What a program in `programs/` prints. It must end by itself, and cleanly. */
 export async function runProgram(name, ...args) {
-  const options = { cwd: new URL("programs", import.meta.url), timeout: 60_000 };
-  const { stdout, stderr } = await promisify(execFile)(process.execPath, [name, ...args], options);
+  const options = {
+    cwd: new URL("programs", import.meta.url),
+    timeout: 60_000,
+  };
+  const { stdout, stderr } = await promisify(execFile)(
+    process.execPath,
+    [name, ...args],
+    options,
+  );
   assert.equal(stderr, "");
   return stdout.trim();
 }

@@ -1,38 +1,62 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Limit, Store } from "ratewell";
-import { freePort, PATIENT, runProgram, startRedis, testOnBothStores } from "./rig.mjs";
+import {
+  freePort,
+  PATIENT,
+  runProgram,
+  startRedis,
+  testOnBothStores,
+} from "./rig.mjs";
 
-testOnBothStores("a process lives as long as its calls, and no longer", async (_, url) => {
-  assert.equal(await runProgram("idle.mjs", url), "true");
-});
+testOnBothStores(
+  "a process lives as long as its calls, and no longer",
+  async (_, url) => {
+    assert.equal(await runProgram("idle.mjs", url), "true");
+  },
+);
 
 test("a dead Redis keeps no process alive", async () => {
   process.env.NODE_NO_WARNINGS = "1";
-  const printed = runProgram("idle.mjs", `redis://127.0.0.1:${await freePort()}`);
+  const printed = runProgram(
+    "idle.mjs",
+    `redis://127.0.0.1:${await freePort()}`,
+  );
   delete process.env.NODE_NO_WARNINGS;
   assert.equal(await printed, "true");
 });
 
 testOnBothStores("worker threads", async (_, url) => {
   // Each has a memory of its own.
-  assert.equal(await runProgram("workers.mjs", url), url === "memory" ? "600" : "150");
+  assert.equal(
+    await runProgram("workers.mjs", url),
+    url === "memory" ? "600" : "150",
+  );
 });
 
 test("a cluster", async (t) => {
-  assert.equal(await runProgram("cluster.mjs", (await startRedis(t)).url), "250");
+  assert.equal(
+    await runProgram("cluster.mjs", (await startRedis(t)).url),
+    "250",
+  );
 });
 
 test("prefetched units go back at exit", async (t) => {
   const { url } = await startRedis(t);
   assert.equal(await runProgram("prefetch.mjs", url), "1000 true");
-  const decision = await new Store(url, PATIENT).peek(new Limit("100000/d", { algorithm: "fixed-window" }), "busy");
+  const decision = await new Store(url, PATIENT).peek(
+    new Limit("100000/d", { algorithm: "fixed-window" }),
+    "busy",
+  );
   assert.equal(decision.used, 1000);
 });
 
 test("prefetched units go back when asked", async (t) => {
   const store = new Store((await startRedis(t)).url, PATIENT);
-  const limit = new Limit("100000/d", { algorithm: "fixed-window", prefetch: "60s" });
+  const limit = new Limit("100000/d", {
+    algorithm: "fixed-window",
+    prefetch: "60s",
+  });
   for (let nth = 0; nth < 1000; nth++) await store.check(limit, "busy");
   assert.ok(store.stats().prefetchedChecks > 0);
   await store.returnPrefetched();

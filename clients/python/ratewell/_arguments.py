@@ -21,7 +21,9 @@ _LONGEST_SECONDS = 5e9
 def micros(name: str, time: Seconds) -> int:
     seconds = time.total_seconds() if isinstance(time, timedelta) else time
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
-        raise TypeError(f"{name} must be seconds or a timedelta, not {type(time).__name__}")
+        raise TypeError(
+            f"{name} must be seconds or a timedelta, not {type(time).__name__}"
+        )
     if math.isnan(seconds) or seconds < 0:
         raise ValueError(f"{name} must be 0 or more seconds, not {seconds}")
     return round(min(seconds, _LONGEST_SECONDS) * 1e6)
@@ -32,10 +34,20 @@ def given(**fields: object) -> dict[str, object]:
 
 
 def calendar(timezone: Zone | None, anchor: Anchor | None) -> dict[str, object]:
-    """A time in a zone other than UTC brings that zone. Otherwise the 1st in Tokyo would be the 28th to the 31st."""
+    """A time in a zone other than UTC brings that zone. Otherwise the 1st in Tokyo
+    would be the 28th to the 31st.
+    """
     if not isinstance(anchor, str | date | None):
-        raise TypeError(f'anchor must be a date on which a window starts, such as "2026-01-31", not {anchor!r}')
-    if timezone is None and isinstance(anchor, datetime) and anchor.tzinfo and _zone_name(anchor.tzinfo) != "UTC":
+        raise TypeError(
+            "anchor must be a date on which a window starts, "
+            f'such as "2026-01-31", not {anchor!r}'
+        )
+    if (
+        timezone is None
+        and isinstance(anchor, datetime)
+        and anchor.tzinfo
+        and _zone_name(anchor.tzinfo) != "UTC"
+    ):
         timezone = anchor.tzinfo
     return given(
         timezone=_zone_name(timezone) if isinstance(timezone, tzinfo) else timezone,
@@ -59,7 +71,9 @@ def time_text(name: str, time: str | Seconds) -> str:
 
 
 class Limit:
-    """A rate such as "100/min", or "3 concurrent", with its options. A plain string serves where there are none."""
+    """A rate such as "100/min", or "3 concurrent", with its options. A plain string
+    serves where there are none.
+    """
 
     __slots__ = ("_fields", "_text")
 
@@ -77,9 +91,20 @@ class Limit:
         lockout: str | Seconds | Sequence[str | Seconds] | None = None,
         prefetch: str | Seconds | None = None,
     ) -> None:
-        fields = given(rate=rate, algorithm=algorithm, burst=burst, name=name, align=align, slices=slices)
+        fields = given(
+            rate=rate,
+            algorithm=algorithm,
+            burst=burst,
+            name=name,
+            align=align,
+            slices=slices,
+        )
         if lockout is not None:
-            steps = [lockout] if isinstance(lockout, str) or not isinstance(lockout, Sequence) else lockout
+            steps = (
+                [lockout]
+                if isinstance(lockout, str) or not isinstance(lockout, Sequence)
+                else lockout
+            )
             fields["lockout"] = [time_text("lockout", step) for step in steps]
         if prefetch is not None:
             fields["prefetch"] = time_text("prefetch", prefetch)
@@ -101,7 +126,10 @@ def limit_text(limit: str | Limit) -> str:
         return limit._text
     if not isinstance(limit, str):
         hint = "; for several, use check_all" if isinstance(limit, list | tuple) else ""
-        raise TypeError(f'a limit must be a Limit or a string such as "100/min", not {type(limit).__name__}{hint}')
+        raise TypeError(
+            'a limit must be a Limit or a string such as "100/min", '
+            f"not {type(limit).__name__}{hint}"
+        )
     return limit
 
 
@@ -117,7 +145,9 @@ def is_concurrent(limit: str | Limit) -> bool:
 def key_text(key: str | int) -> str:
     # A bool is an int, but as a key it is a failed look-up.
     if isinstance(key, bool) or not isinstance(key, str | int):
-        raise TypeError(f"a key must be a string or a whole number, not {type(key).__name__}")
+        raise TypeError(
+            f"a key must be a string or a whole number, not {type(key).__name__}"
+        )
     return key if isinstance(key, str) else str(key)
 
 
@@ -129,9 +159,11 @@ Subject = TypeVar("Subject", covariant=True)
 
 
 class Check(Generic[Subject]):
-    """One limit or rule on one key, among several. A tuple `(limit, key, cost)` serves where it has no options.
+    """One limit or rule on one key, among several. A tuple `(limit, key, cost)` serves
+    where it has no options.
 
-    `mode` and `secret` are for a limit, and `plan`, `timezone` and `anchor` for a rule. `at` is for a refund.
+    `mode` and `secret` are for a limit, and `plan`, `timezone` and `anchor` for a rule.
+    `at` is for a refund.
     """
 
     __slots__ = ("_options", "cost", "key", "limit")
@@ -155,4 +187,6 @@ class Check(Generic[Subject]):
         if not isinstance(at, int | float | None):
             raise TypeError(f"at must be a decision's at, not {type(at).__name__}")
         at_micros = None if at is None else micros("at", at)
-        self._options = given(cost=cost, at=at_micros, mode=mode, secret=secret, plan=plan) | calendar(timezone, anchor)
+        self._options = given(
+            cost=cost, at=at_micros, mode=mode, secret=secret, plan=plan
+        ) | calendar(timezone, anchor)

@@ -47,7 +47,8 @@ async def finish(pending: Pending[T]) -> T:
             woken = reactor.sleeping[number] = loop.create_future()
             await woken
     except BaseException:
-        # At once, since a traceback can keep the call alive, and with it a place in line.
+        # At once, since a traceback can keep the call alive, and with it a place in
+        # line.
         pending.cancel()
         reactor.sleeping.pop(number, None)
         raise

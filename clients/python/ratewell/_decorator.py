@@ -22,9 +22,17 @@ def limited(
     holds_slot = is_concurrent(limit)
 
     def decorate(function: Any) -> Any:
-        if holds_slot and (inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)):
-            raise TypeError("a generator returns before its work is done; reserve its slot inside it")
-        own_key = f"{function.__module__}.{function.__qualname__}" if key is None else key
+        if holds_slot and (
+            inspect.isgeneratorfunction(function)
+            or inspect.isasyncgenfunction(function)
+        ):
+            raise TypeError(
+                "a generator returns before its work is done; "
+                "reserve its slot inside it"
+            )
+        own_key = (
+            f"{function.__module__}.{function.__qualname__}" if key is None else key
+        )
 
         def check_of(args: Any, kwargs: Any) -> tuple[str | Limit, Key, int]:
             return (
@@ -38,7 +46,11 @@ def limited(
             if holds_slot:
                 with blocking.reserve(*check, wait=wait):
                     return function(*args, **kwargs)
-            _require(blocking.check(*check) if wait is None else blocking.wait(*check, timeout=wait))
+            _require(
+                blocking.check(*check)
+                if wait is None
+                else blocking.wait(*check, timeout=wait)
+            )
             return function(*args, **kwargs)
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
@@ -46,10 +58,18 @@ def limited(
             if holds_slot:
                 async with asynchronous.reserve(*check, wait=wait):
                     return await function(*args, **kwargs)
-            _require(await (asynchronous.check(*check) if wait is None else asynchronous.wait(*check, timeout=wait)))
+            _require(
+                await (
+                    asynchronous.check(*check)
+                    if wait is None
+                    else asynchronous.wait(*check, timeout=wait)
+                )
+            )
             return await function(*args, **kwargs)
 
-        return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
+        return functools.wraps(function)(
+            call_async if inspect.iscoroutinefunction(function) else call
+        )
 
     return decorate
 

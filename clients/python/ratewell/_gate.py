@@ -32,7 +32,9 @@ class Options(TypedDict, total=False):
 
 
 class Admission:
-    """The answer to one request. Its slots are freed by `release`, or when it is collected as garbage."""
+    """The answer to one request. Its slots are freed by `release`, or when it is
+    collected as garbage.
+    """
 
     def __init__(self, returned: Returned) -> None:
         self._returned = returned
@@ -44,19 +46,25 @@ class Admission:
         return str(self._returned.value()).encode()
 
     def headers_over(self, inner: Iterable[tuple[str, str]]) -> dict[str, str]:
-        """The headers to set on a response. Of nested limiters, the client hears from the closest to denying."""
+        """The headers to set on a response. Of nested limiters, the client hears from
+        the closest to denying.
+        """
         if self.decision is None:
             return {}
         known = {name.lower(): value for name, value in inner}
         remaining = known.get("x-ratelimit-remaining", "")
-        if remaining.isdecimal() and ("retry-after" in known or int(remaining) <= self.decision.remaining):
+        if remaining.isdecimal() and (
+            "retry-after" in known or int(remaining) <= self.decision.remaining
+        ):
             return {}
         return self.decision.headers()
 
     def with_headers(self, inner: list[tuple[str, str]]) -> list[tuple[str, str]]:
         ours = self.headers_over(inner)
         replaced = {name.lower() for name in ours}
-        return [header for header in inner if header[0].lower() not in replaced] + list(ours.items())
+        return [header for header in inner if header[0].lower() not in replaced] + list(
+            ours.items()
+        )
 
     def release(self) -> None:
         if self._returned.handle is not None:
@@ -78,20 +86,32 @@ class Gate(Generic[Request]):
         **unknown: NoReturn,
     ) -> None:
         for name in unknown:
-            raise TypeError(f"option {name!r} is unknown here; the options are {', '.join(Options.__annotations__)}")
+            raise TypeError(
+                f"option {name!r} is unknown here; "
+                f"the options are {', '.join(Options.__annotations__)}"
+            )
         if bool(limit) == (rules is not None):
             raise TypeError("give either a limit or rules")
         if plan is not None and (rules is None or not callable(plan)):
             raise TypeError("plan goes with rules, and is a function of the request")
-        if any(inspect.iscoroutinefunction(option) for option in (limit, key, cost, plan)):
+        if any(
+            inspect.iscoroutinefunction(option) for option in (limit, key, cost, plan)
+        ):
             raise TypeError("a function among the options must not be async")
         self._limit, self._key, self._cost, self._plan = limit, key, cost, plan
         if rules is not None:
             if key or cost or trusted_proxies or client_ip_header:
-                raise TypeError("with rules, the file has the keys, the costs and the trusted proxies")
+                raise TypeError(
+                    "with rules, the file has the keys, "
+                    "the costs and the trusted proxies"
+                )
             if isinstance(rules, RulesBase) and store is not None:
                 raise TypeError("these rules have their store already")
-            self._handle = (rules if isinstance(rules, RulesBase) else store_of(store).rules(os.fspath(rules)))._handle
+            self._handle = (
+                rules
+                if isinstance(rules, RulesBase)
+                else store_of(store).rules(os.fspath(rules))
+            )._handle
             return
         if not callable(limit):
             # A mistake shows now, and not at the first request.
@@ -99,16 +119,24 @@ class Gate(Generic[Request]):
                 is_concurrent(each)
         options = {
             "key_header": _header_in(key),
-            "trusted_proxies": [trusted_proxies] if isinstance(trusted_proxies, str) else list(trusted_proxies),
+            "trusted_proxies": [trusted_proxies]
+            if isinstance(trusted_proxies, str)
+            else list(trusted_proxies),
             "client_ip_header": client_ip_header,
         }
         self._handle = call(store_of(store)._handle, "gate", options).made()
 
     def admit(self, request: Request, head: dict[str, object]) -> Admission:
-        return Admission(call(self._handle, "admit_request", head | self._choices(request)))
+        return Admission(
+            call(self._handle, "admit_request", head | self._choices(request))
+        )
 
     async def admit_async(self, request: Request, head: dict[str, object]) -> Admission:
-        return Admission(await call_async(self._handle, "admit_request", head | self._choices(request)))
+        return Admission(
+            await call_async(
+                self._handle, "admit_request", head | self._choices(request)
+            )
+        )
 
     def _choices(self, request: Request) -> dict[str, object]:
         limits = as_list(self._limit(request) if callable(self._limit) else self._limit)
@@ -124,7 +152,9 @@ class Gate(Generic[Request]):
 
 def denial_app(response: App) -> App:
     if not callable(response):
-        raise TypeError(f"on_denial must give a Response object, not {type(response).__name__}")
+        raise TypeError(
+            f"on_denial must give a Response object, not {type(response).__name__}"
+        )
     return response
 
 
@@ -139,10 +169,18 @@ def _header_in(key: object) -> str | None:
         return None
     if isinstance(key, str) and key.startswith("header:"):
         return key.removeprefix("header:")
-    raise ValueError(f'key must be "ip", "header:NAME" or a function of the request, not {key!r}')
+    raise ValueError(
+        f'key must be "ip", "header:NAME" or a function of the request, not {key!r}'
+    )
 
 
-def _head(method: str, path: bytes, query: str, headers: Iterable[tuple[str, str]], peer: object) -> dict[str, object]:
+def _head(
+    method: str,
+    path: bytes,
+    query: str,
+    headers: Iterable[tuple[str, str]],
+    peer: object,
+) -> dict[str, object]:
     """The path is the decoded one, which the application routes by."""
     target = quote(path, safe="/:@!$&'()*+,;=") + ("?" + query if query else "")
     return {"method": method, "target": target, "headers": list(headers), "peer": peer}
@@ -153,17 +191,29 @@ def asgi_head(scope: Scope) -> dict[str, object]:
         scope.get("method", "GET"),
         scope["path"].encode(errors="replace"),
         scope.get("query_string", b"").decode("latin-1"),
-        ((name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]),
+        (
+            (name.decode("latin-1"), value.decode("latin-1"))
+            for name, value in scope["headers"]
+        ),
         (scope.get("client") or [None])[0],
     )
 
 
 def wsgi_head(environ: Mapping[str, Any]) -> dict[str, object]:
-    names = (name for name in environ if name.startswith("HTTP_") or name in ("CONTENT_TYPE", "CONTENT_LENGTH"))
+    names = (
+        name
+        for name in environ
+        if name.startswith("HTTP_") or name in ("CONTENT_TYPE", "CONTENT_LENGTH")
+    )
     return _head(
         environ["REQUEST_METHOD"],
-        (environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")).encode("latin-1", errors="replace"),
+        (environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")).encode(
+            "latin-1", errors="replace"
+        ),
         environ.get("QUERY_STRING", ""),
-        ((name.removeprefix("HTTP_").replace("_", "-"), str(environ[name])) for name in names),
+        (
+            (name.removeprefix("HTTP_").replace("_", "-"), str(environ[name]))
+            for name in names
+        ),
         environ.get("REMOTE_ADDR"),
     )

@@ -5,12 +5,16 @@ _Result = TypeVar("_Result")
 
 @final
 class Decision:
-    """Whether a request may go ahead, and what is left. It is true if it is allowed. Times are seconds."""
+    """Whether a request may go ahead, and what is left. It is true if it is allowed.
+    Times are seconds.
+    """
 
     @property
     def allowed(self) -> bool: ...
     @property
-    def reason(self) -> Literal["limit", "concurrent", "lockout", "store", "blocked"] | None:
+    def reason(
+        self,
+    ) -> Literal["limit", "concurrent", "lockout", "store", "blocked"] | None:
         """None if it is allowed."""
     @property
     def limit(self) -> int:
@@ -43,7 +47,9 @@ class Decision:
 
 @final
 class ManualClock:
-    """A clock for tests, which stands still until it is moved. A waiter moves it in place of sleeping."""
+    """A clock for tests, which stands still until it is moved. A waiter moves it in
+    place of sleeping.
+    """
 
     def __init__(self, now: float | datetime = 0.0) -> None: ...
     @property
@@ -62,7 +68,9 @@ class Pending(Generic[_Result]):
     def cancel(self) -> None: ...
 
 class Handle:
-    def call(self, action: str, json: str) -> Pending[tuple[Decision | None, str, Handle | None]]:
+    def call(
+        self, action: str, json: str
+    ) -> Pending[tuple[Decision | None, str, Handle | None]]:
         """The result is a decision, a value as JSON, and what the action made."""
 
 class Store:
@@ -70,10 +78,14 @@ class Store:
     def handle(self) -> Handle: ...
     def check(self, limit: object, key: object, cost: object) -> Decision | None:
         """None if these arguments need `Handle.call`."""
-    def start_check(self, limit: object, key: object, cost: object) -> Pending[Decision] | None: ...
+    def start_check(
+        self, limit: object, key: object, cost: object
+    ) -> Pending[Decision] | None: ...
 
 def read_limit(text: str) -> tuple[str, str, bool]:
-    """Its text as requests must carry it, how it is shown, and whether it is concurrent."""
+    """Its text as requests must carry it, how it is shown, and whether it is
+    concurrent.
+    """
 
 def before_exit() -> None: ...
 def before_fork() -> None: ...

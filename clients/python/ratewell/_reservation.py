@@ -17,7 +17,13 @@ class _Reservation:
     # So that a misspelled `cost` is an error, and not a bill at the estimate.
     __slots__ = ("__weakref__", "_cost", "_decision", "_handle", "_ttl")
 
-    def __init__(self, handle: Handle, decision: Decision | None = None, cost: Cost = None, ttl: int | None = None):
+    def __init__(
+        self,
+        handle: Handle,
+        decision: Decision | None = None,
+        cost: Cost = None,
+        ttl: int | None = None,
+    ):
         self._handle = handle
         self._decision = decision
         self._cost = cost
@@ -25,14 +31,18 @@ class _Reservation:
 
     @property
     def decision(self) -> Decision:
-        """The decision that granted it and, once it is settled, the usage afterwards."""
+        """The decision that granted it or, once it is settled, the usage then."""
         if self._decision is None:
-            raise ValueError("a reservation from a token has no decision until it is settled")
+            raise ValueError(
+                "a reservation from a token has no decision until it is settled"
+            )
         return self._decision
 
     @property
     def cost(self) -> Cost:
-        """What it will settle at. For several checks it has one for each, and None is as reserved."""
+        """What it will settle at. For several checks it has one for each, and None is
+        as reserved.
+        """
         return self._cost
 
     @cost.setter
@@ -42,7 +52,9 @@ class _Reservation:
         self._cost = cost if costs is None else costs
 
     def into_token(self) -> str:
-        """Text for `store.reservation()` in another process. This object then settles nothing."""
+        """Text for `store.reservation()` in another process. This object then settles
+        nothing.
+        """
         return str(call(self._handle, "into_token").value())
 
     def _keep_alive(self) -> None:
@@ -67,18 +79,24 @@ def granted(returned: Returned) -> Handle:
 
 
 class Reservation(_Reservation):
-    """A `with` block renews it while it runs, and settles it at its end. So does collecting it as garbage."""
+    """A `with` block renews it while it runs, and settles it at its end. So does
+    collecting it as garbage.
+    """
 
     __slots__ = ()
 
     def settle(self, cost: Cost = None) -> bool | None:
-        """Whether this call settled it. None if Redis gave no answer: it is then retried in the background."""
+        """Whether this call settled it. None if Redis gave no answer: it is then
+        retried in the background.
+        """
         if cost is not None:
             self.cost = cost
         return self._settled(call(self._handle, "settle"))
 
     def renew(self, ttl: Seconds = 60) -> bool | None:
-        """Makes it last for `ttl` from now. False if it has expired, and None if Redis gave no answer."""
+        """Makes it last for `ttl` from now. False if it has expired, and None if Redis
+        gave no answer.
+        """
         return _answer(call(self._handle, "renew", micros("ttl", ttl)))
 
     def __enter__(self) -> Reservation:
@@ -113,7 +131,9 @@ class AsyncReservation(_Reservation):
 class Reserving(Coroutine[Any, Any, AsyncReservation]):
     """What `reserve` gives in asyncio: await it, or use it in `async with`."""
 
-    def __init__(self, reserve: Callable[[], Coroutine[Any, Any, AsyncReservation]]) -> None:
+    def __init__(
+        self, reserve: Callable[[], Coroutine[Any, Any, AsyncReservation]]
+    ) -> None:
         self._coroutine = reserve()
 
     def __await__(self) -> Generator[Any, None, AsyncReservation]:

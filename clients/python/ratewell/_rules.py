@@ -1,4 +1,4 @@
-"""A rules file on a store. Its operations take a rule's name in the place of a limit."""
+"""A rules file on a store. Its operations take a rule's name in place of a limit."""
 
 from typing import Any
 
@@ -26,7 +26,9 @@ class RulesBase:
 
 
 class Rules(RulesBase, Blocking[str, RuleKey]):
-    """Made by `Store.rules`. A key of several parts is a list, and `global` takes an empty one."""
+    """Made by `Store.rules`. A key of several parts is a list, and `global` takes an
+    empty one.
+    """
 
 
 class AsyncRules(RulesBase, Async[str, RuleKey]):

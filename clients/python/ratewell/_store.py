@@ -8,7 +8,16 @@ from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from . import _native
-from ._arguments import Check, Key, Limit, Seconds, given, key_field, limit_field, micros
+from ._arguments import (
+    Check,
+    Key,
+    Limit,
+    Seconds,
+    given,
+    key_field,
+    limit_field,
+    micros,
+)
 from ._calls import call, call_async, finish
 from ._decorator import limited
 from ._native import Decision, ManualClock
@@ -36,7 +45,9 @@ class StoreBase:
         tls_key: str | None = None,
         clock: ManualClock | None = None,
     ) -> None:
-        """With no URL, usage is kept in this process's memory. The TLS options are PEM text."""
+        """With no URL, usage is kept in this process's memory. The TLS options are PEM
+        text.
+        """
         options = given(
             url=url,
             on_failure=on_failure,
@@ -66,9 +77,12 @@ class StoreBase:
     ) -> Callable[[Function], Function]:
         """A decorator, for a plain or an async function. A denied call raises `Denied`.
 
-        A callable `key` or `cost` gets the call's arguments. By default the key is the function's name.
+        A callable `key` or `cost` gets the call's arguments. By default the key is the
+        function's name.
         """
-        return limited(_view(Store, self), _view(AsyncStore, self), limit, key, cost, wait)
+        return limited(
+            _view(Store, self), _view(AsyncStore, self), limit, key, cost, wait
+        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {call(self._handle, 'describe').value()}>"
@@ -92,13 +106,23 @@ def _view(kind: type[View], store: StoreBase) -> View:
 
 
 class Store(StoreBase, Blocking[str | Limit, Key]):
-    """Its calls block their thread. It is safe to share between threads, and to use after a fork."""
+    """Its calls block their thread. It is safe to share between threads, and to use
+    after a fork.
+    """
 
     def check(  # type: ignore[override]  # With no **options, which would double its time.
-        self, limit: str | Limit, key: Key, cost: int | None = 1, *, secret: bool | None = None
+        self,
+        limit: str | Limit,
+        key: Key,
+        cost: int | None = 1,
+        *,
+        secret: bool | None = None,
     ) -> Decision:
         """Charges the cost if it fits. A denial charges nothing."""
-        if secret is None and (decision := self._native.check(limit, key, cost)) is not None:
+        if (
+            secret is None
+            and (decision := self._native.check(limit, key, cost)) is not None
+        ):
             return decision
         return self.check_all([Check(limit, key, cost, secret=secret)])
 
@@ -106,7 +130,9 @@ class Store(StoreBase, Blocking[str | Limit, Key]):
         return Rules(call(self._handle, "rules", os.fspath(path)).made())
 
     def reservation(self, token: str) -> Reservation:
-        """Takes back what `into_token` gave. Collecting the result as garbage settles nothing."""
+        """Takes back what `into_token` gave. Collecting the result as garbage settles
+        nothing.
+        """
         return Reservation(call(self._handle, "reservation", token).made())
 
     def failure(self) -> str | None:
@@ -115,18 +141,30 @@ class Store(StoreBase, Blocking[str | Limit, Key]):
         return failure
 
     def return_prefetched(self) -> None:
-        """Gives back the prefetched units that are unused. Call it in a shutdown hook; the store stays usable."""
+        """Gives back the prefetched units that are unused. Call it in a shutdown hook;
+        the store stays usable.
+        """
         call(self._handle, "return_prefetched")
 
 
 class AsyncStore(StoreBase, Async[str | Limit, Key]):
-    """A `Store` for asyncio. It belongs to no event loop, and serves any number of them."""
+    """A `Store` for asyncio. It belongs to no event loop, and serves any number of
+    them.
+    """
 
     async def check(  # type: ignore[override]  # As in Store.
-        self, limit: str | Limit, key: Key, cost: int | None = 1, *, secret: bool | None = None
+        self,
+        limit: str | Limit,
+        key: Key,
+        cost: int | None = 1,
+        *,
+        secret: bool | None = None,
     ) -> Decision:
         """Charges the cost if it fits. A denial charges nothing."""
-        if secret is None and (pending := self._native.start_check(limit, key, cost)) is not None:
+        if (
+            secret is None
+            and (pending := self._native.start_check(limit, key, cost)) is not None
+        ):
             return await finish(pending)
         return await self.check_all([Check(limit, key, cost, secret=secret)])
 

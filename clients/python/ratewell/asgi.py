@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from ._gate import PROBLEM_JSON, Admission, Gate, Limits, Options, Scope, asgi_head, denial_app
+from ._gate import (
+    PROBLEM_JSON,
+    Admission,
+    Gate,
+    Limits,
+    Options,
+    Scope,
+    asgi_head,
+    denial_app,
+)
 from ._native import Decision
 
 if TYPE_CHECKING:
@@ -19,7 +28,9 @@ _App = Callable[[Scope, _Receive, _Send], Awaitable[None]]
 
 
 class RateLimitMiddleware:
-    """Functions among the options get the ASGI scope. `on_denial` gives a response, or any other ASGI application."""
+    """Functions among the options get the ASGI scope. `on_denial` gives a response, or
+    any other ASGI application.
+    """
 
     def __init__(
         self,
@@ -41,8 +52,13 @@ class RateLimitMiddleware:
 
         async def send_with_headers(message: Scope) -> None:
             if message["type"] == "http.response.start":
-                message = {**message, "headers": _with_ours(list(message.get("headers", [])), admission)}
-            elif message["type"] == "http.response.body" and not message.get("more_body"):
+                message = {
+                    **message,
+                    "headers": _with_ours(list(message.get("headers", [])), admission),
+                }
+            elif message["type"] == "http.response.body" and not message.get(
+                "more_body"
+            ):
                 # Before the client has its answer, and can ask again.
                 admission.release()
             await send(message)
@@ -53,16 +69,30 @@ class RateLimitMiddleware:
             elif scope["type"] == "websocket":
                 await send({"type": "websocket.close", "code": 1013})
             elif self._on_denial is not None:
-                await denial_app(self._on_denial(scope, admission.decision))(scope, receive, send_with_headers)
+                await denial_app(self._on_denial(scope, admission.decision))(
+                    scope, receive, send_with_headers
+                )
             else:
                 body = admission.denial_body()
-                headers = [(b"content-type", PROBLEM_JSON.encode()), (b"content-length", b"%d" % len(body))]
-                await send_with_headers({"type": "http.response.start", "status": 429, "headers": headers})
+                headers = [
+                    (b"content-type", PROBLEM_JSON.encode()),
+                    (b"content-length", b"%d" % len(body)),
+                ]
+                await send_with_headers(
+                    {"type": "http.response.start", "status": 429, "headers": headers}
+                )
                 await send({"type": "http.response.body", "body": body})
         finally:
             admission.release()
 
 
-def _with_ours(headers: list[tuple[bytes, bytes]], admission: Admission) -> list[tuple[bytes, bytes]]:
-    all_headers = admission.with_headers([(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers])
-    return [(name.lower().encode("latin-1"), value.encode("latin-1")) for name, value in all_headers]
+def _with_ours(
+    headers: list[tuple[bytes, bytes]], admission: Admission
+) -> list[tuple[bytes, bytes]]:
+    all_headers = admission.with_headers(
+        [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers]
+    )
+    return [
+        (name.lower().encode("latin-1"), value.encode("latin-1"))
+        for name, value in all_headers
+    ]

@@ -14,22 +14,31 @@ from ._store import Store, store_of
 
 __all__ = ["RateLimitMiddleware"]
 
-# Middleware and throttles that name one URL share its connection, and those that name none share one memory.
+# Middleware and throttles that name one URL share its connection, and those that name
+# none share one memory.
 _store_at = functools.cache(Store)
 
 
 def _store() -> Store:
     store = getattr(settings, "RATEWELL", {}).get("store")
-    return _store_at(store) if store is None or isinstance(store, str) else store_of(store)
+    return (
+        _store_at(store) if store is None or isinstance(store, str) else store_of(store)
+    )
 
 
 def _head(request: HttpRequest) -> dict[str, object]:
     scope = getattr(request, "scope", None)
-    return asgi_head(scope) if scope else wsgi_head(getattr(request, "environ", request.META))
+    return (
+        asgi_head(scope)
+        if scope
+        else wsgi_head(getattr(request, "environ", request.META))
+    )
 
 
 class RateLimitMiddleware:
-    """Functions among the options get the HttpRequest. `on_denial` gets the decision too, and gives a response."""
+    """Functions among the options get the HttpRequest. `on_denial` gets the decision
+    too, and gives a response.
+    """
 
     sync_capable = True
     async_capable = True
@@ -43,7 +52,8 @@ class RateLimitMiddleware:
             self._gate = Gate[HttpRequest](**options)
         except (TypeError, ValueError) as error:
             raise ImproperlyConfigured(f"the setting RATEWELL: {error}") from error
-        # Such a function may read request.user, and so the database, which Django forbids in an event loop.
+        # Such a function may read request.user, and so the database, which Django
+        # forbids in an event loop.
         self._has_functions = any(callable(option) for option in options.values())
         self._get_response = get_response
         if iscoroutinefunction(get_response):
@@ -55,18 +65,30 @@ class RateLimitMiddleware:
         admission = self._gate.admit(request, _head(request))
         request.ratewell = admission.decision
         try:
-            response = self._get_response(request) if admission.allowed else self._denial(request, admission)
+            response = (
+                self._get_response(request)
+                if admission.allowed
+                else self._denial(request, admission)
+            )
         except BaseException:
             admission.release()
             raise
         return _finished(response, admission)
 
     async def _call_async(self, request: HttpRequest) -> Any:
-        admit = sync_to_async(self._gate.admit) if self._has_functions else self._gate.admit_async
+        admit = (
+            sync_to_async(self._gate.admit)
+            if self._has_functions
+            else self._gate.admit_async
+        )
         admission = await admit(request, _head(request))
         request.ratewell = admission.decision
         try:
-            response = await self._get_response(request) if admission.allowed else self._denial(request, admission)
+            response = (
+                await self._get_response(request)
+                if admission.allowed
+                else self._denial(request, admission)
+            )
         except BaseException:
             admission.release()
             raise
@@ -75,7 +97,9 @@ class RateLimitMiddleware:
     def _denial(self, request: HttpRequest, admission: Admission) -> Any:
         if self._on_denial is not None:
             return self._on_denial(request, admission.decision)
-        return HttpResponse(admission.denial_body(), status=429, content_type=PROBLEM_JSON)
+        return HttpResponse(
+            admission.denial_body(), status=429, content_type=PROBLEM_JSON
+        )
 
 
 def _finished(response: Any, admission: Admission) -> Any:
@@ -96,7 +120,9 @@ def _holding(chunks: Iterator[bytes], admission: Admission) -> Iterator[bytes]:
         admission.release()
 
 
-async def _holding_async(chunks: AsyncIterator[bytes], admission: Admission) -> AsyncIterator[bytes]:
+async def _holding_async(
+    chunks: AsyncIterator[bytes], admission: Admission
+) -> AsyncIterator[bytes]:
     try:
         async for chunk in chunks:
             yield chunk

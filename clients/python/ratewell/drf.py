@@ -27,26 +27,37 @@ def _scope_limit(scope: str, rate: str) -> Limit:
 
 
 class Throttle(BaseThrottle):  # type: ignore[misc]  # DRF has no types.
-    """Takes the place of AnonRateThrottle, UserRateThrottle and ScopedRateThrottle together.
+    """Replaces AnonRateThrottle, UserRateThrottle and ScopedRateThrottle together.
 
-    DRF runs every throttle even after one has denied. As one class, these charge all of their limits or none.
+    DRF runs every throttle even after one has denied. As one class, these charge
+    all of their limits or none.
     """
 
     decision: Decision | None = None
 
     def get_limits(self, request: Request, view: Any) -> Limits:
         rates = api_settings.DEFAULT_THROTTLE_RATES
-        scopes = ["user"] if self.get_key(request, view) is not None else ["anon", "user"]
+        scopes = (
+            ["user"] if self.get_key(request, view) is not None else ["anon", "user"]
+        )
         scope = getattr(view, "throttle_scope", None)
         if scope and scope not in scopes:
             if scope not in rates:
-                raise ImproperlyConfigured(f"DEFAULT_THROTTLE_RATES has no rate for the scope {scope!r}")
+                raise ImproperlyConfigured(
+                    f"DEFAULT_THROTTLE_RATES has no rate for the scope {scope!r}"
+                )
             scopes.append(scope)
-        return [_scope_limit(scope, rates[scope]) for scope in scopes if rates.get(scope)]
+        return [
+            _scope_limit(scope, rates[scope]) for scope in scopes if rates.get(scope)
+        ]
 
     def get_key(self, request: Request, view: Any) -> Key | None:
         """None counts the request by its address."""
-        return str(request.user.pk) if request.user and request.user.is_authenticated else None
+        return (
+            str(request.user.pk)
+            if request.user and request.user.is_authenticated
+            else None
+        )
 
     def allow_request(self, request: Request, view: Any) -> bool:
         head = _head(request._request)
@@ -57,7 +68,10 @@ class Throttle(BaseThrottle):  # type: ignore[misc]  # DRF has no types.
         admission = _gate(_store()).admit(choice, head)
         if admission.holds_slots:
             admission.release()
-            raise ImproperlyConfigured("a throttle is not told when work ends; put concurrent limits in the middleware")
+            raise ImproperlyConfigured(
+                "a throttle is not told when work ends; "
+                "put concurrent limits in the middleware"
+            )
         view.headers.update(admission.headers_over(view.headers.items()))
         self.decision = admission.decision
         return admission.allowed

@@ -15,12 +15,20 @@ __all__ = ["RateLimit"]
 
 
 class RateLimit:
-    """`Depends(RateLimit("5/min"))` answers 429, or gives the decision. Functions among the options get the Request."""
+    """`Depends(RateLimit("5/min"))` answers 429, or gives the decision. Functions among
+    the options get the Request.
+    """
 
-    def __init__(self, limit: Limits | Callable[[Request], Limits] = None, **options: "Unpack[Options]") -> None:
+    def __init__(
+        self,
+        limit: Limits | Callable[[Request], Limits] = None,
+        **options: "Unpack[Options]",
+    ) -> None:
         self._gate = Gate[Request](limit, **options)
 
-    async def __call__(self, request: Request, response: Response) -> AsyncIterator[Decision | None]:
+    async def __call__(
+        self, request: Request, response: Response
+    ) -> AsyncIterator[Decision | None]:
         admission = await self._gate.admit_async(request, asgi_head(request.scope))
         if not admission.allowed:
             raise HTTPException(429, "Too Many Requests", admission.headers_over([]))

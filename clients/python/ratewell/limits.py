@@ -1,6 +1,8 @@
-"""Ratewell under the `limits` package, and so under Flask-Limiter and slowapi. Importing this registers it.
+"""Ratewell under the `limits` package, and so under Flask-Limiter and slowapi.
+Importing this registers it.
 
-Put `ratewell+` before the storage URI, and choose a strategy such as `ratewell` or `ratewell-sliding-log`.
+Put `ratewell+` before the storage URI, and choose a strategy such as `ratewell` or
+`ratewell-sliding-log`.
 """
 
 import functools
@@ -19,8 +21,23 @@ from ._store import Store
 
 __all__ = ["RatewellStorage", "RatewellStrategy"]
 
-_SCHEMES = ["memory", "redis", "rediss", "redis+sentinel", "rediss+sentinel", "redis+cluster", "rediss+cluster"]
-_ALGORITHMS = ["leaky-bucket", "token-bucket", "fixed-window", "sliding-log", "sliding-counter", "sliding-slices"]
+_SCHEMES = [
+    "memory",
+    "redis",
+    "rediss",
+    "redis+sentinel",
+    "rediss+sentinel",
+    "redis+cluster",
+    "rediss+cluster",
+]
+_ALGORITHMS = [
+    "leaky-bucket",
+    "token-bucket",
+    "fixed-window",
+    "sliding-log",
+    "sliding-counter",
+    "sliding-slices",
+]
 
 
 class RatewellStorage(Storage):
@@ -28,7 +45,12 @@ class RatewellStorage(Storage):
 
     STORAGE_SCHEME = [f"ratewell+{scheme}" for scheme in [*_SCHEMES, "redis+unix"]]
 
-    def __init__(self, uri: str = "ratewell+memory://", wrap_exceptions: bool = False, **options: Any) -> None:
+    def __init__(
+        self,
+        uri: str = "ratewell+memory://",
+        wrap_exceptions: bool = False,
+        **options: Any,
+    ) -> None:
         super().__init__(uri, wrap_exceptions=wrap_exceptions)
         url = uri.removeprefix("ratewell+")
         self.store = Store(None if url.startswith("memory:") else url, **options)
@@ -44,7 +66,10 @@ class RatewellStorage(Storage):
         raise NotImplementedError("Ratewell resets one key at a time")
 
     def _needs_our_strategy(self, *args: object, **kwargs: object) -> NoReturn:
-        raise ConfigurationError('a ratewell+ storage needs a strategy of its own, such as strategy="ratewell"')
+        raise ConfigurationError(
+            "a ratewell+ storage needs a strategy of its own, "
+            'such as strategy="ratewell"'
+        )
 
     incr = get = get_expiry = clear = _needs_our_strategy
 
@@ -64,7 +89,9 @@ class RatewellStrategy(RateLimiter):
         elif isinstance(storage, MemoryStorage):
             self.store = Store()
         else:
-            raise ConfigurationError("a Ratewell strategy needs ratewell+ before the storage URI")
+            raise ConfigurationError(
+                "a Ratewell strategy needs ratewell+ before the storage URI"
+            )
 
     def hit(self, item: RateLimitItem, *identifiers: str, cost: int = 1) -> bool:
         return self.store.check(*self._usage(item, identifiers), cost).allowed
@@ -73,14 +100,21 @@ class RatewellStrategy(RateLimiter):
         return self.store.peek(*self._usage(item, identifiers), cost).allowed
 
     def get_window_stats(self, item: RateLimitItem, *identifiers: str) -> WindowStats:
-        """With nothing left, the reset time is that of the next request: callers make Retry-After from it."""
+        """With nothing left, the reset time is that of the next request: callers make
+        Retry-After from it.
+        """
         decision = self.store.peek(*self._usage(item, identifiers))
-        return WindowStats(time.time() + (decision.retry_after or decision.reset_after), decision.remaining)
+        return WindowStats(
+            time.time() + (decision.retry_after or decision.reset_after),
+            decision.remaining,
+        )
 
     def clear(self, item: RateLimitItem, *identifiers: str) -> None:
         self.store.reset(*self._usage(item, identifiers))
 
-    def _usage(self, item: RateLimitItem, identifiers: tuple[str, ...]) -> tuple[Limit, str]:
+    def _usage(
+        self, item: RateLimitItem, identifiers: tuple[str, ...]
+    ) -> tuple[Limit, str]:
         key = item.key_for(*identifiers).encode(errors="backslashreplace")
         # Identifiers often come from a request, and a key has a greatest length.
         text = key.decode() if len(key) <= 1024 else hashlib.sha256(key).hexdigest()
@@ -90,4 +124,6 @@ class RatewellStrategy(RateLimiter):
 _strategies: dict[str, Any] = STRATEGIES
 _strategies["ratewell"] = RatewellStrategy
 for _algorithm in _ALGORITHMS:
-    _strategies[f"ratewell-{_algorithm}"] = type("RatewellStrategy", (RatewellStrategy,), {"algorithm": _algorithm})
+    _strategies[f"ratewell-{_algorithm}"] = type(
+        "RatewellStrategy", (RatewellStrategy,), {"algorithm": _algorithm}
+    )

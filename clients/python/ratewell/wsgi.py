@@ -18,7 +18,9 @@ _App = Callable[[_Environ, Any], Iterable[bytes]]
 
 
 class RateLimitMiddleware:
-    """Functions among the options get the WSGI environ. `on_denial` gives a response, or any other WSGI application."""
+    """Functions among the options get the WSGI environ. `on_denial` gives a response,
+    or any other WSGI application.
+    """
 
     def __init__(
         self,
@@ -36,14 +38,21 @@ class RateLimitMiddleware:
         admission = self._gate.admit(environ, wsgi_head(environ))
         environ["ratewell"] = admission.decision
 
-        def start_with_headers(status: str, headers: list[tuple[str, str]], *error: Any) -> Any:
+        def start_with_headers(
+            status: str, headers: list[tuple[str, str]], *error: Any
+        ) -> Any:
             return start_response(status, admission.with_headers(headers), *error)
 
         if admission.decision is not None and not admission.allowed:
             if self._on_denial is not None:
-                return denial_app(self._on_denial(environ, admission.decision))(environ, start_with_headers)
+                return denial_app(self._on_denial(environ, admission.decision))(
+                    environ, start_with_headers
+                )
             body = admission.denial_body()
-            headers = [("Content-Type", PROBLEM_JSON), ("Content-Length", str(len(body)))]
+            headers = [
+                ("Content-Type", PROBLEM_JSON),
+                ("Content-Length", str(len(body))),
+            ]
             start_with_headers("429 Too Many Requests", headers)
             return [body]
         try:
@@ -55,7 +64,9 @@ class RateLimitMiddleware:
 
 
 class _Holding:
-    """A body that frees its slots when the server closes it, which it does too if the client hangs up."""
+    """A body that frees its slots when the server closes it, which it does too if the
+    client hangs up.
+    """
 
     def __init__(self, body: Iterable[bytes], admission: Admission) -> None:
         self._body = body

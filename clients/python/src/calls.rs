@@ -34,7 +34,8 @@ impl Handle {
 #[pyclass(frozen)]
 pub(crate) struct Store(Arc<StoreHandle>);
 
-/// The arguments of the commonest call. Any others take the general path, which also words the errors.
+/// The arguments of the commonest call. Any others take the general path, which also words the
+/// errors.
 struct PlainCheck<'a, 'py> {
     limit: Bound<'py, PyString>,
     key: &'a str,
@@ -42,17 +43,30 @@ struct PlainCheck<'a, 'py> {
 }
 
 impl<'a, 'py> PlainCheck<'a, 'py> {
-    fn read(limit: &Bound<'py, PyAny>, key: &'a Bound<'py, PyAny>, cost: &Bound<'py, PyAny>) -> Option<Self> {
+    fn read(
+        limit: &Bound<'py, PyAny>,
+        key: &'a Bound<'py, PyAny>,
+        cost: &Bound<'py, PyAny>,
+    ) -> Option<Self> {
         let limit = match limit.cast::<PyString>() {
             Ok(rate) => rate.clone(),
-            Err(_) => limit.getattr(intern!(limit.py(), "_text")).ok()?.cast_into().ok()?,
+            Err(_) => limit
+                .getattr(intern!(limit.py(), "_text"))
+                .ok()?
+                .cast_into()
+                .ok()?,
         };
-        Some(Self { limit, key: key.cast::<PyString>().ok()?.to_str().ok()?, cost: cost.extract().ok()? })
+        Some(Self {
+            limit,
+            key: key.cast::<PyString>().ok()?.to_str().ok()?,
+            cost: cost.extract().ok()?,
+        })
     }
 
     fn start(self, store: &StoreHandle) -> PyResult<Started> {
         let text = self.limit.to_str()?;
-        let call = guarded(|| store.start_check(text, self.key.into(), self.cost)).map_err(raise)?;
+        let call =
+            guarded(|| store.start_check(text, self.key.into(), self.cost)).map_err(raise)?;
         Ok(Started::Check(call, self.limit.unbind()))
     }
 }
@@ -61,7 +75,11 @@ impl<'a, 'py> PlainCheck<'a, 'py> {
 impl Store {
     #[new]
     fn new(options: &str, clock: Option<&ManualClock>) -> PyResult<Self> {
-        Ok(Self(guarded(|| StoreHandle::new(options, clock.map(|it| it.0.clone()))).map_err(raise)?.into()))
+        Ok(Self(
+            guarded(|| StoreHandle::new(options, clock.map(|it| it.0.clone())))
+                .map_err(raise)?
+                .into(),
+        ))
     }
 
     fn handle(&self) -> Handle {
@@ -75,10 +93,14 @@ impl Store {
         cost: &Bound<'py, PyAny>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let py = limit.py();
-        let Some(check) = PlainCheck::read(limit, key, cost) else { return Ok(None) };
+        let Some(check) = PlainCheck::read(limit, key, cost) else {
+            return Ok(None);
+        };
         let text = check.limit.to_str()?;
         match guarded(|| self.0.check(text, check.key.as_bytes(), check.cost)).map_err(raise)? {
-            Some(decision) => Decision::of_limit(check.limit.unbind(), decision).into_bound_py_any(py).map(Some),
+            Some(decision) => Decision::of_limit(check.limit.unbind(), decision)
+                .into_bound_py_any(py)
+                .map(Some),
             None => check.start(&self.0)?.block(py).map(Some),
         }
     }
@@ -89,7 +111,9 @@ impl Store {
         key: &Bound<'py, PyAny>,
         cost: &Bound<'py, PyAny>,
     ) -> PyResult<Option<Pending>> {
-        PlainCheck::read(limit, key, cost).map(|check| Ok(check.start(&self.0)?.into())).transpose()
+        PlainCheck::read(limit, key, cost)
+            .map(|check| Ok(check.start(&self.0)?.into()))
+            .transpose()
     }
 }
 
@@ -102,11 +126,18 @@ impl Started {
     fn poll<'py>(&mut self, py: Python<'py>, waker: &Waker) -> PyResult<Option<Bound<'py, PyAny>>> {
         let result = match self {
             Self::Check(call, limit) => call.poll(waker).map(|decision| {
-                decision.map(|decision| Decision::of_limit(limit.clone_ref(py), decision).into_bound_py_any(py))
+                decision.map(|decision| {
+                    Decision::of_limit(limit.clone_ref(py), decision).into_bound_py_any(py)
+                })
             }),
             Self::Action(call) => call.poll(waker).map(|outcome| {
                 outcome.map(|it| {
-                    (it.verdict.map(Decision::from), it.value.to_string(), it.handle.map(Handle)).into_bound_py_any(py)
+                    (
+                        it.verdict.map(Decision::from),
+                        it.value.to_string(),
+                        it.handle.map(Handle),
+                    )
+                        .into_bound_py_any(py)
                 })
             }),
         };
@@ -147,11 +178,15 @@ impl From<Started> for Pending {
 
 impl Pending {
     fn replace(&self, started: Option<Started>) -> Option<Started> {
-        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), started)
+        std::mem::replace(
+            &mut self.0.lock().unwrap_or_else(PoisonError::into_inner),
+            started,
+        )
     }
 
     fn take(&self) -> PyResult<Started> {
-        self.replace(None).ok_or_else(|| PyRuntimeError::new_err("this call has ended"))
+        self.replace(None)
+            .ok_or_else(|| PyRuntimeError::new_err("this call has ended"))
     }
 }
 
@@ -161,7 +196,12 @@ impl Pending {
         self.take()?.block(py)
     }
 
-    fn poll<'py>(&self, py: Python<'py>, wakeups: &Wakeups, id: u32) -> PyResult<Option<Bound<'py, PyAny>>> {
+    fn poll<'py>(
+        &self,
+        py: Python<'py>,
+        wakeups: &Wakeups,
+        id: u32,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let mut started = self.take()?;
         let result = started.poll(py, &wakeups.queue.waker(id))?;
         if result.is_none() {

@@ -5,16 +5,23 @@ use std::time::{Duration, UNIX_EPOCH};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-/// A clock for tests, which stands still until it is moved. Times are seconds. A waiter moves it in place of sleeping.
+/// A clock for tests, which stands still until it is moved. Times are seconds. A waiter moves it in
+/// place of sleeping.
 #[pyclass(frozen, module = "ratewell")]
 pub(crate) struct ManualClock(pub(crate) ratewell_bindings::ManualClock);
 
 /// From a number, a `datetime` or a `timedelta`.
 fn length_of(time: &Bound<PyAny>) -> PyResult<Duration> {
-    let method = ["timestamp", "total_seconds"].into_iter().find(|name| time.hasattr(*name).unwrap_or(false));
-    let seconds: f64 = method.map_or(Ok(time.clone()), |name| time.call_method0(name))?.extract()?;
+    let method = ["timestamp", "total_seconds"]
+        .into_iter()
+        .find(|name| time.hasattr(*name).unwrap_or(false));
+    let seconds: f64 = method
+        .map_or(Ok(time.clone()), |name| time.call_method0(name))?
+        .extract()?;
     if !(0.0..=f64::MAX).contains(&seconds) {
-        return Err(PyValueError::new_err(format!("a time must be 0 or more seconds, not {seconds}")));
+        return Err(PyValueError::new_err(format!(
+            "a time must be 0 or more seconds, not {seconds}"
+        )));
     }
     Ok(Duration::from_micros((seconds * 1e6).round() as u64))
 }
@@ -31,7 +38,11 @@ impl ManualClock {
 
     #[getter]
     fn now(&self) -> f64 {
-        self.0.now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+        self.0
+            .now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs_f64()
     }
 
     fn set(&self, now: &Bound<PyAny>) -> PyResult<()> {

@@ -9,7 +9,8 @@ use ratewell_bindings::{self as bindings, Headers, Verdict, headers_of, verdict_
 
 use crate::errors::raise;
 
-/// Whether a request may go ahead, and what is left. It is true if it is allowed. Times are seconds.
+/// Whether a request may go ahead, and what is left. It is true if it is allowed. Times are
+/// seconds.
 #[pyclass(frozen, module = "ratewell")]
 pub(crate) struct Decision {
     summary: bindings::Decision,
@@ -17,7 +18,8 @@ pub(crate) struct Decision {
 }
 
 enum Rest {
-    /// A plain check keeps the text of its limit, from which the details are worked out if they are asked for.
+    /// A plain check keeps the text of its limit, from which the details are worked out if they are
+    /// asked for.
     OfLimit(Py<PyString>),
     Known(Box<Details>),
 }
@@ -33,14 +35,24 @@ struct Details {
 
 impl From<&Verdict> for Details {
     fn from(verdict: &Verdict) -> Self {
-        let results = verdict.results().map(|(name, result)| (name.into(), result.to_numbers())).collect();
-        Self { name: None, results, headers: headers_of(verdict) }
+        let results = verdict
+            .results()
+            .map(|(name, result)| (name.into(), result.to_numbers()))
+            .collect();
+        Self {
+            name: None,
+            results,
+            headers: headers_of(verdict),
+        }
     }
 }
 
 impl Decision {
     pub(crate) fn of_limit(limit: Py<PyString>, summary: bindings::Decision) -> Self {
-        Self { summary, rest: Rest::OfLimit(limit) }
+        Self {
+            summary,
+            rest: Rest::OfLimit(limit),
+        }
     }
 
     fn details(&self, py: Python) -> PyResult<Cow<'_, Details>> {
@@ -56,7 +68,10 @@ impl Decision {
 
 impl From<Verdict> for Decision {
     fn from(verdict: Verdict) -> Self {
-        Self { summary: verdict.summary(), rest: Rest::Known(Details::from(&verdict).into()) }
+        Self {
+            summary: verdict.summary(),
+            rest: Rest::Known(Details::from(&verdict).into()),
+        }
     }
 }
 
@@ -74,12 +89,23 @@ impl Decision {
         let (numbers, name, results, headers) = pickled;
         Self {
             summary: bindings::Decision::from_numbers(numbers),
-            rest: Rest::Known(Details { name, results, headers }.into()),
+            rest: Rest::Known(
+                Details {
+                    name,
+                    results,
+                    headers,
+                }
+                .into(),
+            ),
         }
     }
 
     fn __getnewargs__(&self, py: Python) -> PyResult<(Pickled,)> {
-        let Details { name, results, headers } = self.details(py)?.into_owned();
+        let Details {
+            name,
+            results,
+            headers,
+        } = self.details(py)?.into_owned();
         Ok(((self.summary.to_numbers(), name, results, headers),))
     }
 
@@ -125,7 +151,12 @@ impl Decision {
 
     #[getter]
     fn at(&self) -> f64 {
-        seconds(self.summary.at().duration_since(UNIX_EPOCH).unwrap_or_default())
+        seconds(
+            self.summary
+                .at()
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default(),
+        )
     }
 
     #[getter]
@@ -135,8 +166,9 @@ impl Decision {
 
     #[getter]
     fn results(&self, py: Python) -> PyResult<Vec<Self>> {
-        let named =
-            |(name, numbers): &(String, Numbers)| Self::new((*numbers, Some(name.clone()), Vec::new(), Vec::new()));
+        let named = |(name, numbers): &(String, Numbers)| {
+            Self::new((*numbers, Some(name.clone()), Vec::new(), Vec::new()))
+        };
         Ok(self.details(py)?.results.iter().map(named).collect())
     }
 
@@ -155,6 +187,9 @@ impl Decision {
             (Some(reason), Some(wait)) => format!("denied ({reason}) for {wait}s"),
             (Some(reason), None) => format!("denied ({reason}) for good"),
         };
-        format!("<Decision {outcome}, {remaining} of {limit} left{}>", if self.degraded() { ", degraded" } else { "" })
+        format!(
+            "<Decision {outcome}, {remaining} of {limit} left{}>",
+            if self.degraded() { ", degraded" } else { "" }
+        )
     }
 }

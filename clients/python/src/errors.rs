@@ -16,9 +16,14 @@ pub(crate) fn raise(error: Error) -> PyErr {
 }
 
 pub(crate) fn pass_on_log(py: Python) -> PyResult<()> {
-    let logger = py.import("logging")?.call_method1("getLogger", ("ratewell",))?;
+    let logger = py
+        .import("logging")?
+        .call_method1("getLogger", ("ratewell",))?;
     for line in take_log() {
-        logger.call_method1(if line.is_warning { "warning" } else { "info" }, ("%s", line.text))?;
+        logger.call_method1(
+            if line.is_warning { "warning" } else { "info" },
+            ("%s", line.text),
+        )?;
     }
     Ok(())
 }

@@ -1,6 +1,8 @@
-//! `ratewell._native`: carries calls between Python and `ratewell-bindings`. `_native.pyi` describes it.
+//! `ratewell._native`: carries calls between Python and `ratewell-bindings`. `_native.pyi`
+//! describes it.
 //!
-//! A call is polled only while the GIL is held. So is a fork made, and so none finds a Python thread inside a lock of ours.
+//! A call is polled only while the GIL is held. So is a fork made, and so none finds a Python
+//! thread inside a lock of ours.
 
 mod calls;
 mod clock;

@@ -38,7 +38,12 @@ def is_listening(port):
 
 @contextlib.contextmanager
 def serving(port, *command, cwd=None, **environment):
-    process = subprocess.Popen([str(it) for it in command], env=ENVIRONMENT | environment, cwd=cwd, process_group=0)
+    process = subprocess.Popen(
+        [str(it) for it in command],
+        env=ENVIRONMENT | environment,
+        cwd=cwd,
+        process_group=0,
+    )
     try:
         eventually(lambda: process.poll() is not None or is_listening(port))
         assert process.poll() is None, f"{command} ended"
@@ -66,7 +71,16 @@ class Redis:
 @contextlib.contextmanager
 def redis_server(*options, cwd=None):
     port = free_port()
-    common = ["--port", port, "--bind", "127.0.0.1", "--save", "", "--logfile", "/dev/null"]
+    common = [
+        "--port",
+        port,
+        "--bind",
+        "127.0.0.1",
+        "--save",
+        "",
+        "--logfile",
+        "/dev/null",
+    ]
     with serving(port, "redis-server", *options, *common, cwd=cwd) as process:
         yield Redis(port, process)
 
@@ -74,6 +88,8 @@ def redis_server(*options, cwd=None):
 def run_python(source, *arguments):
     """What a program of its own prints. It must end by itself, and cleanly."""
     command = [sys.executable, "-c", textwrap.dedent(source), *arguments]
-    ended = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120)
+    ended = subprocess.run(
+        command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120
+    )
     assert (ended.returncode, ended.stderr) == (0, "")
     return ended.stdout.strip()

@@ -22,8 +22,16 @@ APPS = {
 def client_of(name, redis):
     port, (server, app) = free_port(), APPS[name]
     with (
-        serving(port, sys.executable, "-m", *server.format(app, port).split(), STORE=redis.url),
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
+        serving(
+            port,
+            sys.executable,
+            "-m",
+            *server.format(app, port).split(),
+            STORE=redis.url,
+        ),
+        httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60
+        ) as client,
     ):
         # So that requests are spread over the workers.
         client.headers["connection"] = "close"
@@ -32,13 +40,21 @@ def client_of(name, redis):
 
 def assert_admits_twenty(client, path):
     with ThreadPoolExecutor(12) as pool:
-        replies = list(pool.map(lambda _: client.get(path, headers={"x-api-key": "acme"}), range(60)))
+        replies = list(
+            pool.map(
+                lambda _: client.get(path, headers={"x-api-key": "acme"}), range(60)
+            )
+        )
     allowed = [reply for reply in replies if reply.status_code == 200]
-    assert sorted(int(reply.headers["x-ratelimit-remaining"]) for reply in allowed) == list(range(20))
+    assert sorted(
+        int(reply.headers["x-ratelimit-remaining"]) for reply in allowed
+    ) == list(range(20))
     assert not any("retry-after" in reply.headers for reply in allowed)
     for reply in set(replies) - set(allowed):
         assert (reply.status_code, reply.headers["x-ratelimit-limit"]) == (429, "20")
-        assert int(reply.headers["retry-after"]) == pytest.approx(366 * 86400 / 20, abs=120)
+        assert int(reply.headers["retry-after"]) == pytest.approx(
+            366 * 86400 / 20, abs=120
+        )
     assert client.get(path, headers={"x-api-key": "other"}).status_code == 200
 
 
@@ -59,7 +75,10 @@ def test_middleware(name, redis):
     with client_of(name, redis) as client:
         assert_admits_twenty(client, "/api/items")
         denial = client.get("/api/%69tems", headers={"x-api-key": "acme"})
-        assert (denial.headers["content-type"], denial.json()["status"]) == ("application/problem+json", 429)
+        assert (denial.headers["content-type"], denial.json()["status"]) == (
+            "application/problem+json",
+            429,
+        )
         assert "ratelimit" not in client.get("/free").headers
         assert_a_hang_up_frees_the_slot(client, "/stream")
 
@@ -75,5 +94,8 @@ def test_the_drf_throttle_charges_nothing_for_a_denial(redis):
         uploads = [client.get("/drf/uploads") for _ in range(6)]
         assert [reply.status_code for reply in uploads] == [200] * 2 + [429] * 4
         assert int(uploads[-1].headers["retry-after"]) == pytest.approx(86400, abs=120)
-        forged = [client.get("/drf", headers={"x-forwarded-for": f"192.0.2.{nth}"}) for nth in range(4)]
+        forged = [
+            client.get("/drf", headers={"x-forwarded-for": f"192.0.2.{nth}"})
+            for nth in range(4)
+        ]
         assert [reply.status_code for reply in forged] == [200] * 3 + [429]

@@ -30,14 +30,20 @@ def client_under(*each_options):
 @pytest.mark.parametrize(("trusted", "second"), [([], 429), (["127.0.0.1"], 200)])
 def test_only_a_trusted_proxy_names_the_client(trusted, second):
     client = client_under({"limit": "1/d", "trusted_proxies": trusted})
-    statuses = [client.get("/", headers={"X-Forwarded-For": f"192.0.2.{nth}"}).status_code for nth in (1, 2)]
+    statuses = [
+        client.get("/", headers={"X-Forwarded-For": f"192.0.2.{nth}"}).status_code
+        for nth in (1, 2)
+    ]
     assert statuses == [200, second]
 
 
 def test_an_unreadable_peer_is_no_trusted_proxy():
     client = client_under({"limit": "1/d", "trusted_proxies": ["127.0.0.1"]})
     client.environ_base["REMOTE_ADDR"] = "made up"
-    statuses = [client.get("/", headers={"X-Forwarded-For": f"192.0.2.{nth}"}).status_code for nth in (1, 2)]
+    statuses = [
+        client.get("/", headers={"X-Forwarded-For": f"192.0.2.{nth}"}).status_code
+        for nth in (1, 2)
+    ]
     assert statuses == [200, 429]
 
 
@@ -49,9 +55,14 @@ def test_functions_choose_the_limit_the_key_the_cost_and_the_denial():
         "on_denial": lambda environ, decision: flask.Response(decision.reason, 402),
     }
     client = client_under(options)
-    replies = [client.get(f"/?{user}") for user in ("alice", "bob", "staff", "staff", "alice")]
+    replies = [
+        client.get(f"/?{user}") for user in ("alice", "bob", "staff", "staff", "alice")
+    ]
     assert [reply.status_code for reply in replies] == [200, 200, 200, 200, 402]
-    assert (replies[-1].text, replies[-1].headers["X-RateLimit-Remaining"]) == ("limit", "2")
+    assert (replies[-1].text, replies[-1].headers["X-RateLimit-Remaining"]) == (
+        "limit",
+        "2",
+    )
 
 
 @pytest.mark.parametrize("limits", [("2/d", "9/d"), ("9/d", "2/d")])
@@ -78,15 +89,27 @@ def test_a_mistake_shows_at_the_start(options, words):
 
 
 def test_a_function_chooses_the_plan():
-    client = client_under({"rules": TESTS / "rules.yaml", "plan": lambda environ: environ["QUERY_STRING"]})
-    assert [client.get(f"/api/?{plan}").headers["X-RateLimit-Limit"] for plan in ("pro", "none")] == ["100", "20"]
+    client = client_under(
+        {"rules": TESTS / "rules.yaml", "plan": lambda environ: environ["QUERY_STRING"]}
+    )
+    assert [
+        client.get(f"/api/?{plan}").headers["X-RateLimit-Limit"]
+        for plan in ("pro", "none")
+    ] == ["100", "20"]
 
 
 def test_flask_limiter(url):
     app = flask_app()
     uri = f"ratewell+{url or 'memory://'}"
-    options = {"storage_uri": uri, "storage_options": {"timeout": 30}, "strategy": "ratewell", "headers_enabled": True}
-    limiter = flask_limiter.Limiter(lambda: "alice", app=app, default_limits=["2/hour"], **options)
+    options = {
+        "storage_uri": uri,
+        "storage_options": {"timeout": 30},
+        "strategy": "ratewell",
+        "headers_enabled": True,
+    }
+    limiter = flask_limiter.Limiter(
+        lambda: "alice", app=app, default_limits=["2/hour"], **options
+    )
     replies = [app.test_client().get("/") for _ in range(3)]
     assert [reply.status_code for reply in replies] == [200, 200, 429]
     assert int(replies[-1].headers["Retry-After"]) == pytest.approx(1800, abs=60)
@@ -95,8 +118,13 @@ def test_flask_limiter(url):
 
 def test_slowapi(redis):
     app = FastAPI()
-    options = {"storage_uri": f"ratewell+{redis.url}", "storage_options": {"timeout": 30}}
-    app.state.limiter = slowapi.Limiter(lambda: "alice", strategy="ratewell-sliding-log", **options)
+    options = {
+        "storage_uri": f"ratewell+{redis.url}",
+        "storage_options": {"timeout": 30},
+    }
+    app.state.limiter = slowapi.Limiter(
+        lambda: "alice", strategy="ratewell-sliding-log", **options
+    )
 
     @app.get("/")
     @app.state.limiter.limit("2/hour")
@@ -110,8 +138,14 @@ def test_slowapi(redis):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({"limit": ["5/min", Limit("9/d", name="daily")]}, [("5/min", 4), ("daily", 8)]),
-        ({"rules": "rules: [{name: api, limit: [5/min, 9/d]}]"}, [("api-1min", 4), ("api-1d", 8)]),
+        (
+            {"limit": ["5/min", Limit("9/d", name="daily")]},
+            [("5/min", 4), ("daily", 8)],
+        ),
+        (
+            {"rules": "rules: [{name: api, limit: [5/min, 9/d]}]"},
+            [("api-1min", 4), ("api-1d", 8)],
+        ),
     ],
 )
 def test_the_decision_has_the_result_of_each_limit(options, expected, tmp_path):
@@ -121,7 +155,9 @@ def test_the_decision_has_the_result_of_each_limit(options, expected, tmp_path):
     seen = []
 
     def app(environ, start_response):
-        seen.extend((result.name, result.remaining) for result in environ["ratewell"].results)
+        seen.extend(
+            (result.name, result.remaining) for result in environ["ratewell"].results
+        )
         start_response("200 OK", [])
         return []
 

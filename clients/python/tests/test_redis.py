@@ -19,12 +19,29 @@ def assert_shared(url, **options):
 def test_cluster(tmp_path):
     with contextlib.ExitStack() as stack:
         buses = [free_port() for _ in range(2)]
-        options = ["--cluster-enabled", "yes", "--dir", tmp_path, "--cluster-config-file"]
-        nodes = [stack.enter_context(redis_server(*options, f"{bus}.conf", "--cluster-port", bus)) for bus in buses]
+        options = [
+            "--cluster-enabled",
+            "yes",
+            "--dir",
+            tmp_path,
+            "--cluster-config-file",
+        ]
+        nodes = [
+            stack.enter_context(
+                redis_server(*options, f"{bus}.conf", "--cluster-port", bus)
+            )
+            for bus in buses
+        ]
         nodes[0].client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 8191)
         nodes[1].client.execute_command("CLUSTER", "ADDSLOTSRANGE", 8192, 16383)
-        nodes[1].client.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
-        eventually(lambda: all(node.client.cluster("info")["cluster_state"] == "ok" for node in nodes))
+        nodes[1].client.execute_command(
+            "CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0]
+        )
+        eventually(
+            lambda: all(
+                node.client.cluster("info")["cluster_state"] == "ok" for node in nodes
+            )
+        )
         assert_shared(f"redis+cluster://127.0.0.1:{nodes[0].port}")
         assert all(node.client.keys("*1/d*") for node in nodes)
 
@@ -37,29 +54,53 @@ def test_sentinel(redis, tmp_path):
 
 
 def test_tls_with_a_client_certificate(tmp_path):
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
-    extensions = " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-    subprocess.run((make + extensions).split(), cwd=tmp_path, check=True, capture_output=True)
-    certificate, key, port = (tmp_path / "cert.pem").read_text(), (tmp_path / "key.pem").read_text(), free_port()
-    options = f"--tls-port {port} --tls-cert-file cert.pem --tls-key-file key.pem --tls-ca-cert-file cert.pem"
+    make = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem "
+        "-out cert.pem -subj /CN=test"
+    )
+    extensions = (
+        " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    )
+    subprocess.run(
+        (make + extensions).split(), cwd=tmp_path, check=True, capture_output=True
+    )
+    certificate, key, port = (
+        (tmp_path / "cert.pem").read_text(),
+        (tmp_path / "key.pem").read_text(),
+        free_port(),
+    )
+    options = (
+        f"--tls-port {port} --tls-cert-file cert.pem "
+        "--tls-key-file key.pem --tls-ca-cert-file cert.pem"
+    )
     with redis_server(*options.split(), cwd=tmp_path):
-        assert_shared(f"rediss://127.0.0.1:{port}", tls_ca=certificate, tls_cert=certificate, tls_key=key)
+        assert_shared(
+            f"rediss://127.0.0.1:{port}",
+            tls_ca=certificate,
+            tls_cert=certificate,
+            tls_key=key,
+        )
 
 
 @pytest.mark.parametrize(
-    ("policy", "answers"), [("local", [True, False]), ("allow", [True, True]), ("deny", [False, False])]
+    ("policy", "answers"),
+    [("local", [True, False]), ("allow", [True, True]), ("deny", [False, False])],
 )
 def test_the_policy_answers_for_a_dead_redis(policy, answers, caplog):
     store = Store(f"redis://:hunter2@127.0.0.1:{free_port()}", on_failure=policy)
     decisions = [store.check("1/d", "alice") for _ in answers]
-    assert [(it.allowed, it.degraded) for it in decisions] == [(answer, True) for answer in answers]
+    assert [(it.allowed, it.degraded) for it in decisions] == [
+        (answer, True) for answer in answers
+    ]
     assert "refused" in store.failure() and "refused" in caplog.text
     assert "hunter2" not in store.failure() + caplog.text + repr(store)
 
 
 def test_raise_raises():
     with pytest.raises(Unavailable, match="refused"):
-        Store(f"redis://127.0.0.1:{free_port()}", on_failure="raise").check("1/d", "alice")
+        Store(f"redis://127.0.0.1:{free_port()}", on_failure="raise").check(
+            "1/d", "alice"
+        )
 
 
 def test_a_frozen_redis_costs_a_deadline_and_is_used_again(redis):

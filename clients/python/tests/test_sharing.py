@@ -12,7 +12,8 @@ from ratewell import Store
 
 # Each checks once for each line that it reads, and prints 1 or 0.
 NODE = """
-const store = new (require("./clients/node").Store)(process.argv[1], { timeoutMs: 30000, onFailure: "throw" });
+const { Store } = require("./clients/node");
+const store = new Store(process.argv[1], { timeoutMs: 30000, onFailure: "throw" });
 require("readline").createInterface(process.stdin).on("line", async (limit) => {
   console.log(`${Number((await store.check(limit, "shared")).allowed)}`);
 });
@@ -29,7 +30,13 @@ while ($limit = fgets(STDIN)) {
 
 
 def racer(*command):
-    return subprocess.Popen(command, cwd=REPOSITORY, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        command,
+        cwd=REPOSITORY,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
 
 
 def ask(process, limit):
@@ -43,10 +50,14 @@ def test_python_and_node_obey_a_block(redis):
     serve = f"serve --listen 127.0.0.1:{port} --store {redis.url} --rules {file}"
     with serving(port, os.environ["RATEWELL_BINARY"], *serve.split()):
         block = {"rule": "api", "key": "abuser", "blocked": True}
-        httpx.post(f"http://127.0.0.1:{port}/v1/overrides", json=block, trust_env=False).raise_for_status()
+        httpx.post(
+            f"http://127.0.0.1:{port}/v1/overrides", json=block, trust_env=False
+        ).raise_for_status()
     eventually(lambda: rules.peek("api", "abuser").reason == "blocked")
-    script = """const store = new (require("./clients/node").Store)(process.argv[1], { timeoutMs: 30000 });
-        store.rules(process.argv[2]).check("api", "abuser").then((decision) => console.log(decision.reason));"""
+    script = """const { Store } = require("./clients/node");
+        const store = new Store(process.argv[1], { timeoutMs: 30000 });
+        store.rules(process.argv[2]).check("api", "abuser")
+            .then((decision) => console.log(decision.reason));"""
     with racer("node", "-e", script, redis.url, file) as node:
         assert node.stdout.read() == "blocked\n"
 
@@ -57,7 +68,9 @@ def test_four_clients_admit_exactly_the_count(redis, limit):
     serve = f"serve --listen 127.0.0.1:{port} --store {redis.url} --store-timeout 10s"
     with (
         serving(port, os.environ["RATEWELL_BINARY"], *serve.split()),
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as server,
+        httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60
+        ) as server,
         racer("node", "-e", NODE, redis.url) as node,
         racer("php", "-r", PHP, str(redis.port)) as php,
         ThreadPoolExecutor(4) as pool,
@@ -66,7 +79,11 @@ def test_four_clients_admit_exactly_the_count(redis, limit):
             lambda: store.check(limit, "shared").allowed,
             lambda: ask(node, limit),
             lambda: ask(php, limit),
-            lambda: server.post("/v1/check", json={"limit": limit, "key": "shared"}).json()["allowed"],
+            lambda: server.post(
+                "/v1/check", json={"limit": limit, "key": "shared"}
+            ).json()["allowed"],
         ]
         assert all(check() for check in clients)
-        assert sum(pool.map(lambda check: sum(check() for _ in range(500)), clients)) == 1000 - len(clients)
+        assert sum(
+            pool.map(lambda check: sum(check() for _ in range(500)), clients)
+        ) == 1000 - len(clients)

@@ -15,20 +15,37 @@ def test_a_denial_has_its_figures_and_headers():
     store = Store(clock=ManualClock(1000))
     assert store.check("2/min", "alice", cost=2)
     denial = store.check("2/min", "alice")
-    assert (bool(denial), denial.reason, denial.used, denial.retry_after, denial.at) == (False, "limit", 2, 30, 1000)
+    assert (
+        bool(denial),
+        denial.reason,
+        denial.used,
+        denial.retry_after,
+        denial.at,
+    ) == (False, "limit", 2, 30, 1000)
     assert denial.headers()["Retry-After"] == "30"
     assert denial.headers() == store.check_all([("2/min", "alice")]).headers()
-    assert pickle.loads(pickle.dumps(Denied(denial))).decision.headers() == denial.headers()
+    assert (
+        pickle.loads(pickle.dumps(Denied(denial))).decision.headers()
+        == denial.headers()
+    )
     assert store.check("2/min", "bob", 3).retry_after is None
 
 
 def test_several_checks_are_all_or_none(store):
-    checks = [("20/d", "alice"), (Limit("300/month", timezone="Asia/Tokyo", name="quota"), "acme", 250)]
+    checks = [
+        ("20/d", "alice"),
+        (Limit("300/month", timezone="Asia/Tokyo", name="quota"), "acme", 250),
+    ]
     assert store.check_all(checks)
     denial = store.check_all(checks)
     assert [(it.allowed, it.used) for it in denial.results] == [(True, 1), (False, 250)]
     assert denial.results[1].name == "quota"
-    assert store.check_all([Check("0/d", "alice", mode="shadow"), ("20/d", "alice")]).remaining == 18
+    assert (
+        store.check_all(
+            [Check("0/d", "alice", mode="shadow"), ("20/d", "alice")]
+        ).remaining
+        == 18
+    )
 
 
 def test_text_bytes_and_numbers_are_one_key(store):
@@ -43,8 +60,13 @@ def test_a_secret_key_does_not_reach_redis(redis):
 def test_a_quota_follows_its_anchor_and_zone():
     tokyo = ZoneInfo("Asia/Tokyo")
     clock = ManualClock(datetime(2027, 1, 20, tzinfo=UTC))
-    decision = Store(clock=clock).check(Limit("5/month", anchor=datetime(2026, 3, 1, tzinfo=tokyo)), "acme")
-    assert decision.at + decision.reset_after == datetime(2027, 2, 1, tzinfo=tokyo).timestamp()
+    decision = Store(clock=clock).check(
+        Limit("5/month", anchor=datetime(2026, 3, 1, tzinfo=tokyo)), "acme"
+    )
+    assert (
+        decision.at + decision.reset_after
+        == datetime(2027, 2, 1, tzinfo=tokyo).timestamp()
+    )
 
 
 def test_a_lockout_grows():
@@ -79,7 +101,10 @@ def test_an_async_reservation(url):
             assert await reservation.renew(30)
             reservation.cost = 700
         token = (await store.reserve("40000/month", "acme", 50)).into_token()
-        assert [await store.reservation(token).settle(1) for _ in range(2)] == [True, False]
+        assert [await store.reservation(token).settle(1) for _ in range(2)] == [
+            True,
+            False,
+        ]
         return await store.peek("40000/month", "acme")
 
     assert asyncio.run(main()).used == 701
@@ -115,7 +140,11 @@ def test_the_decorator(store):
     async def nest(depth):
         return depth and await nest(depth - 1)
 
-    assert (greet("alice"), greet("bob"), asyncio.run(nest(0))) == ("hello alice", "hello bob", 0)
+    assert (greet("alice"), greet("bob"), asyncio.run(nest(0))) == (
+        "hello alice",
+        "hello bob",
+        0,
+    )
     for denied in (lambda: greet("alice"), lambda: asyncio.run(nest(1))):
         with pytest.raises(Denied):
             denied()
@@ -143,7 +172,9 @@ def test_rules_reload_when_an_edit_keeps_the_length_and_the_time(tmp_path):
     eventually(lambda: rules.peek("api", "192.0.2.1").limit == 200)
 
 
-def test_record_and_refund_reach_the_rates_of_a_rule_that_also_has_slots(store, tmp_path):
+def test_record_and_refund_reach_the_rates_of_a_rule_that_also_has_slots(
+    store, tmp_path
+):
     file = tmp_path / "rules.yaml"
     file.write_text("rules: [{name: model, limit: [900/month, 3 concurrent]}]")
     rules = store.rules(file)
@@ -158,7 +189,10 @@ def test_rules_reload_and_keep_the_last_good_file(tmp_path, caplog):
     file.write_text("rules: [{name: api, limit: 50/d}]")
     eventually(lambda: rules.peek("api", "192.0.2.1").limit == 50)
     file.write_text("rules: [{name: api, limit: many}]")
-    eventually(lambda: rules.peek("api", "192.0.2.1").limit == 50 and "the old rules stay" in caplog.text)
+    eventually(
+        lambda: rules.peek("api", "192.0.2.1").limit == 50
+        and "the old rules stay" in caplog.text
+    )
 
 
 @pytest.mark.parametrize(
@@ -173,7 +207,11 @@ def test_rules_reload_and_keep_the_last_good_file(tmp_path, caplog):
         (lambda store: store.check("5/d", "k", -1), ValueError, "cost"),
         (lambda store: store.check("5/d", "k", 1.5), (TypeError, ValueError), "cost"),
         (lambda store: store.check("5/d", "k", float("nan")), ValueError, "finite"),
-        (lambda store: store.check("5/d", "k", 10**30), (TypeError, ValueError), "cost"),
+        (
+            lambda store: store.check("5/d", "k", 10**30),
+            (TypeError, ValueError),
+            "cost",
+        ),
         (lambda store: store.check("1 concurrent", "k"), ValueError, "reserve"),
         (lambda store: store.peek("5/d", "k", plan="pro"), TypeError, "plan"),
         (lambda store: store.check_all([]), ValueError, "1"),

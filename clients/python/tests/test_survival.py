@@ -13,17 +13,34 @@ from ratewell import AsyncStore, Limit, Store
 
 def test_threads_admit_exactly_the_limit(store):
     with ThreadPoolExecutor(16) as pool:
-        assert sum(pool.map(lambda _: store.check("500/366d", "shared").allowed, range(2000))) == 500
+        assert (
+            sum(
+                pool.map(
+                    lambda _: store.check("500/366d", "shared").allowed, range(2000)
+                )
+            )
+            == 500
+        )
 
 
 def test_event_loops_share_a_store(url):
     store = AsyncStore(url, **PATIENT)
 
     async def admitted():
-        return sum(map(bool, await asyncio.gather(*(store.check("500/366d", "shared") for _ in range(200)))))
+        return sum(
+            map(
+                bool,
+                await asyncio.gather(
+                    *(store.check("500/366d", "shared") for _ in range(200))
+                ),
+            )
+        )
 
     with ThreadPoolExecutor(4) as pool:
-        assert sum(pool.map(lambda run: run(admitted()), [asyncio.run, uvloop.run] * 4)) == 500
+        assert (
+            sum(pool.map(lambda run: run(admitted()), [asyncio.run, uvloop.run] * 4))
+            == 500
+        )
 
 
 def test_closed_loops_leave_no_files_open(redis):
@@ -87,7 +104,8 @@ def test_ctrl_c_ends_a_wait(url):
 def test_children_forked_under_load_work(url):
     program = """
         import asyncio, multiprocessing, sys, threading, ratewell
-        store, tasks = (kind(sys.argv[1], timeout=30) for kind in (ratewell.Store, ratewell.AsyncStore))
+        store = ratewell.Store(sys.argv[1], timeout=30)
+        tasks = ratewell.AsyncStore(sys.argv[1], timeout=30)
         store.check("30/366d", "shared", 10)
         asyncio.run(tasks.wait("1/ms", "paced"))
 
@@ -136,7 +154,8 @@ def test_a_child_leaves_its_parents_reservation_alone(redis):
 def test_exit_with_work_under_way(url):
     program = """
         import asyncio, sys, threading, ratewell
-        store, tasks = (kind(sys.argv[1], timeout=30) for kind in (ratewell.Store, ratewell.AsyncStore))
+        store = ratewell.Store(sys.argv[1], timeout=30)
+        tasks = ratewell.AsyncStore(sys.argv[1], timeout=30)
         held = store.reserve("1 concurrent", "jobs").__enter__()
 
         all_at_work = threading.Barrier(5)
@@ -155,7 +174,8 @@ def test_exit_with_work_under_way(url):
         loop.run_until_complete(waiters[0])
         loop.close()
         all_at_work.wait()
-        # The waiters of the closed loop still have their timers, which must fire before the exit.
+        # The waiters of the closed loop still have their timers, which must fire before
+        # the exit.
         assert store.wait("1/50ms", "vendor")
         print("done")
     """
@@ -165,15 +185,23 @@ def test_exit_with_work_under_way(url):
 def test_prefetched_units_go_back_at_exit(redis):
     printed = run_python(f"""
         from ratewell import Limit, Store
-        store, limit = Store("{redis.url}", timeout=30), Limit("100000/d", "fixed-window", prefetch=60)
-        print(sum(store.check(limit, "busy").allowed for _ in range(1000)), store.stats()["prefetched_checks"] > 0)
+        store = Store("{redis.url}", timeout=30)
+        limit = Limit("100000/d", "fixed-window", prefetch=60)
+        allowed = sum(store.check(limit, "busy").allowed for _ in range(1000))
+        print(allowed, store.stats()["prefetched_checks"] > 0)
     """)
     assert printed == "1000 True"
-    assert Store(redis.url, **PATIENT).peek(Limit("100000/d", "fixed-window"), "busy").used == 1000
+    assert (
+        Store(redis.url, **PATIENT).peek(Limit("100000/d", "fixed-window"), "busy").used
+        == 1000
+    )
 
 
 def test_prefetched_units_go_back_when_asked(redis):
-    store, limit = Store(redis.url, **PATIENT), Limit("100000/d", "fixed-window", prefetch=60)
+    store, limit = (
+        Store(redis.url, **PATIENT),
+        Limit("100000/d", "fixed-window", prefetch=60),
+    )
     for _ in range(1000):
         store.check(limit, "busy")
     assert store.stats()["prefetched_checks"] > 0
@@ -191,5 +219,7 @@ def test_prefetched_units_go_back_when_asked(redis):
 
 
 def test_true_is_not_a_time():
-    with pytest.raises(TypeError, match="prefetch must be seconds or a timedelta, not bool"):
+    with pytest.raises(
+        TypeError, match="prefetch must be seconds or a timedelta, not bool"
+    ):
         Limit("100000/d", prefetch=True)

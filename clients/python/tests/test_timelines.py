@@ -14,7 +14,9 @@ def micros(seconds):
 
 
 @pytest.mark.parametrize("kind", [Store, AsyncStore])
-@pytest.mark.parametrize("timeline", SPEC["timelines"], ids=lambda timeline: timeline["name"])
+@pytest.mark.parametrize(
+    "timeline", SPEC["timelines"], ids=lambda timeline: timeline["name"]
+)
 def test_timeline(kind, timeline):
     clock = ManualClock()
     store, limit = kind(clock=clock), Limit(**timeline["limit"])
@@ -32,4 +34,7 @@ def test_timeline(kind, timeline):
             "retry_after_us": micros(decision.retry_after),
             "reset_after_us": micros(decision.reset_after),
         }
-        assert step | {name: value for name, value in found.items() if name in step} == step
+        assert (
+            step | {name: value for name, value in found.items() if name in step}
+            == step
+        )

@@ -1,10 +1,13 @@
-//! A store as one process has it. A forked child keeps its copy of memory, and connects to Redis for itself.
+//! A store as one process has it. A forked child keeps its copy of memory, and connects to Redis
+//! for itself.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use ratewell::spec::Units;
-use ratewell::{FailurePolicy, ManualClock, MemoryStore, MemoryStoreBuilder, RedisStoreBuilder, Store};
+use ratewell::{
+    FailurePolicy, ManualClock, MemoryStore, MemoryStoreBuilder, RedisStoreBuilder, Store,
+};
 use ratewell_rules::engine::Engine;
 use serde::Deserialize;
 use tokio::runtime::Handle;
@@ -63,14 +66,20 @@ impl Options {
         match (self.tls_cert, self.tls_key) {
             (Some(certificates), Some(key)) => Ok(builder.tls_identity(certificates, key)),
             (None, None) => Ok(builder),
-            _ => Err(Error::invalid("a TLS certificate and its key must be given together")),
+            _ => Err(Error::invalid(
+                "a TLS certificate and its key must be given together",
+            )),
         }
     }
 }
 
 pub(crate) enum Connector {
     Memory(MemoryStore, Arc<Connection>),
-    Redis { builder: Box<RedisStoreBuilder>, local: MemoryStoreBuilder, connection: PerProcess<Connection> },
+    Redis {
+        builder: Box<RedisStoreBuilder>,
+        local: MemoryStoreBuilder,
+        connection: PerProcess<Connection>,
+    },
 }
 
 impl Connector {
@@ -81,16 +90,28 @@ impl Connector {
             memory = memory.max_keys(most.0 as usize);
         }
         let Some(url) = options.url.take().filter(|url| url != "memory") else {
-            let memory = clock.into_iter().fold(memory, MemoryStoreBuilder::clock).build()?;
+            let memory = clock
+                .into_iter()
+                .fold(memory, MemoryStoreBuilder::clock)
+                .build()?;
             return Ok(Self::Memory(
                 memory.clone(),
-                Arc::new(Connection { engine: Engine::for_inline_limits(&memory.into()), redis: None }),
+                Arc::new(Connection {
+                    engine: Engine::for_inline_limits(&memory.into()),
+                    redis: None,
+                }),
             ));
         };
         if clock.is_some() {
-            return Err(Error::invalid("a manual clock is for the memory store; Redis has its own time"));
+            return Err(Error::invalid(
+                "a manual clock is for the memory store; Redis has its own time",
+            ));
         }
-        let redis = Self::Redis { builder: options.redis(&url)?.into(), local: memory, connection: PerProcess::new() };
+        let redis = Self::Redis {
+            builder: options.redis(&url)?.into(),
+            local: memory,
+            connection: PerProcess::new(),
+        };
         // This finds bad options now, and has the connection ready for the first call.
         redis.connection()?;
         Ok(redis)
@@ -99,9 +120,13 @@ impl Connector {
     pub(crate) fn connection(&self) -> Result<Arc<Connection>, Error> {
         match self {
             Self::Memory(_, connection) => Ok(connection.clone()),
-            Self::Redis { builder, local, connection } => {
-                connection.get_or_make(|| Connection::open(builder.clone().local_store(local.clone().build()?)))
-            }
+            Self::Redis {
+                builder,
+                local,
+                connection,
+            } => connection.get_or_make(|| {
+                Connection::open(builder.clone().local_store(local.clone().build()?))
+            }),
         }
     }
 }
@@ -132,8 +157,16 @@ impl Connection {
             let _each_call_reports_a_failure = first_attempt.await;
             signal.set(())
         });
-        let redis = ToRedis { process: std::process::id(), runtime, has_tried, _listed: Listed::new(&store) };
-        Ok(Self { engine: Engine::for_inline_limits(&store), redis: Some(redis) })
+        let redis = ToRedis {
+            process: std::process::id(),
+            runtime,
+            has_tried,
+            _listed: Listed::new(&store),
+        };
+        Ok(Self {
+            engine: Engine::for_inline_limits(&store),
+            redis: Some(redis),
+        })
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -145,17 +178,25 @@ impl Connection {
         self.redis.as_ref().map(|redis| redis.process)
     }
 
-    /// The work waits for the first attempt to connect, which may take longer than a call's deadline.
-    pub(crate) fn run<T, F>(self: Arc<Self>, work: impl FnOnce(Arc<Self>) -> F + Send + 'static) -> Call<T>
+    /// The work waits for the first attempt to connect, which may take longer than a call's
+    /// deadline.
+    pub(crate) fn run<T, F>(
+        self: Arc<Self>,
+        work: impl FnOnce(Arc<Self>) -> F + Send + 'static,
+    ) -> Call<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, Error>> + Send,
     {
-        Call::new(self.owner(), self.redis.as_ref().map(|redis| redis.runtime.clone()), async move {
-            if let Some(redis) = &self.redis {
-                redis.has_tried.wait().await;
-            }
-            work(self).await
-        })
+        Call::new(
+            self.owner(),
+            self.redis.as_ref().map(|redis| redis.runtime.clone()),
+            async move {
+                if let Some(redis) = &self.redis {
+                    redis.has_tried.wait().await;
+                }
+                work(self).await
+            },
+        )
     }
 }

@@ -20,7 +20,10 @@ impl Error {
     }
 
     pub(crate) fn unknown_action(action: &str) -> Self {
-        Self::invalid(format_args!("operation {} is unknown", ratewell::text::quoted(action)))
+        Self::invalid(format_args!(
+            "operation {} is unknown",
+            ratewell::text::quoted(action)
+        ))
     }
 }
 
@@ -46,7 +49,13 @@ impl From<ratewell_rules::Error> for Error {
 #[inline]
 pub fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error::Panic(format!("Ratewell has a bug: {}", message.unwrap_or("a panic"))))
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(Error::Panic(format!(
+            "Ratewell has a bug: {}",
+            message.unwrap_or("a panic")
+        )))
     })
 }

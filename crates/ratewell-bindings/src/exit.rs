@@ -14,8 +14,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 static STORES: PerProcess<Mutex<Vec<Arc<Store>>>> = PerProcess::new();
 
-/// Keeps a store on the list for the exit. A store that is dropped with leases stays there, since an interpreter may
-/// drop it just before.
+/// Keeps a store on the list for the exit. A store that is dropped with leases stays there, since
+/// an interpreter may drop it just before.
 pub(crate) struct Listed(Arc<Store>);
 
 fn change_list<T>(change: impl FnOnce(&mut Vec<Arc<Store>>) -> T) -> T {
@@ -37,14 +37,21 @@ impl Listed {
 
 impl Drop for Listed {
     fn drop(&mut self) {
-        let is_owned = |store: &Arc<Store>| Arc::strong_count(store) > 1 && !Arc::ptr_eq(store, &self.0);
+        let is_owned =
+            |store: &Arc<Store>| Arc::strong_count(store) > 1 && !Arc::ptr_eq(store, &self.0);
         change_list(|stores| stores.retain(|store| is_owned(store) || has_leases(store)));
     }
 }
 
 /// Gives back the units that this process has prefetched.
 pub fn before_exit() {
-    let stores: Vec<_> = change_list(|stores| stores.iter().filter(|store| has_leases(store)).cloned().collect());
+    let stores: Vec<_> = change_list(|stores| {
+        stores
+            .iter()
+            .filter(|store| has_leases(store))
+            .cloned()
+            .collect()
+    });
     if !stores.is_empty()
         && let Ok(runtime) = runtime()
     {

@@ -1,4 +1,5 @@
-//! Carries a middleware's request to the gate that the tower layers use: that of limits in code, or a rules file.
+//! Carries a middleware's request to the gate that the tower layers use: that of limits in code, or
+//! a rules file.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
@@ -45,11 +46,14 @@ enum ChosenKey {
 }
 
 fn bytes_of(text: &str) -> Vec<u8> {
-    text.chars().map(|character| u8::try_from(character).unwrap_or(b'?')).collect()
+    text.chars()
+        .map(|character| u8::try_from(character).unwrap_or(b'?'))
+        .collect()
 }
 
 impl Head {
-    /// A Unix socket has no address, and counts as loopback. One that cannot be read must not be trusted as that.
+    /// A Unix socket has no address, and counts as loopback. One that cannot be read must not be
+    /// trusted as that.
     fn peer(&self) -> IpAddr {
         match self.peer.as_deref() {
             None | Some("") => Ipv4Addr::LOCALHOST.into(),
@@ -62,24 +66,42 @@ impl Head {
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
             let name = if name == ":authority" { "host" } else { name };
-            if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(bytes_of(value))) {
-                headers.try_append(name, value).map_err(|_| Error::invalid("the request has too many headers"))?;
+            if let (Ok(name), Ok(value)) = (
+                HeaderName::try_from(name),
+                HeaderValue::try_from(bytes_of(value)),
+            ) {
+                headers
+                    .try_append(name, value)
+                    .map_err(|_| Error::invalid("the request has too many headers"))?;
             }
         }
         Ok(headers)
     }
 }
 
-/// It has no verdict if the client is told nothing. The value is a denial's body, and the handle holds the slots.
+/// It has no verdict if the client is told nothing. The value is a denial's body, and the handle
+/// holds the slots.
 fn admission(connection: &Arc<Connection>, answer: Option<Answer>) -> Returned {
-    let mut admission = answer.map(|answer| returned(connection, answer)).unwrap_or_default();
+    let mut admission = answer
+        .map(|answer| returned(connection, answer))
+        .unwrap_or_default();
     admission.verdict.take_if(|verdict| !verdict.is_enforced());
-    let denial = admission.verdict.as_ref().filter(|verdict| !verdict.is_allowed());
-    admission.value = denial.map(|verdict| verdict.denial_body()).unwrap_or_default().into();
+    let denial = admission
+        .verdict
+        .as_ref()
+        .filter(|verdict| !verdict.is_allowed());
+    admission.value = denial
+        .map(|verdict| verdict.denial_body())
+        .unwrap_or_default()
+        .into();
     admission
 }
 
-pub(crate) async fn admit_by_rules(connection: &Arc<Connection>, rules: &Rules, head: Head) -> Result<Returned, Error> {
+pub(crate) async fn admit_by_rules(
+    connection: &Arc<Connection>,
+    rules: &Rules,
+    head: Head,
+) -> Result<Returned, Error> {
     let (target, headers) = (bytes_of(&head.target), head.headers()?);
     let answer = rules.admit(|set| RequestView {
         client: Client::Address(set.addresses.client(head.peer(), &headers)),
@@ -108,31 +130,57 @@ pub(crate) struct GateHandle {
 impl GateHandle {
     pub(crate) fn new(connector: Arc<Connector>, options: Options) -> Result<Self, Error> {
         let header = |name: String| {
-            HeaderName::try_from(&name).map_err(|_| Error::invalid(format_args!("{} is no header name", quoted(&name))))
+            HeaderName::try_from(&name)
+                .map_err(|_| Error::invalid(format_args!("{} is no header name", quoted(&name))))
         };
-        let mut addresses = ClientAddresses::new().trusted_proxies(IpSet::parse(options.trusted_proxies)?);
+        let mut addresses =
+            ClientAddresses::new().trusted_proxies(IpSet::parse(options.trusted_proxies)?);
         if let Some(name) = options.client_ip_header {
             addresses = addresses.client_ip_header(header(name)?);
         }
         let key_header = options.key_header.map(header).transpose()?;
-        Ok(Self { connector, gate: LimitGate { key_header, addresses, ..LimitGate::default() } })
+        Ok(Self {
+            connector,
+            gate: LimitGate {
+                key_header,
+                addresses,
+                ..LimitGate::default()
+            },
+        })
     }
 
     async fn admit(&self, connection: &Arc<Connection>, head: Head) -> Result<Returned, Error> {
-        let limits = head.limits.iter().map(|text| inline_limit(text)).collect::<Result<Vec<_>, _>>()?;
+        let limits = head
+            .limits
+            .iter()
+            .map(|text| inline_limit(text))
+            .collect::<Result<Vec<_>, _>>()?;
         let key = head.key.as_ref().map(|key| match key {
             ChosenKey::Text(text) => text.as_bytes(),
             ChosenKey::Bytes { hex } => hex,
         });
         let (method, headers, peer) = (&*head.method, &head.headers()?, Some(head.peer()));
-        let visit = Visit { method, headers, peer, limits: &limits, key, cost: head.cost.map_or(1, |cost| cost.0) };
-        Ok(admission(connection, self.gate.admit(connection.store(), visit).await?))
+        let visit = Visit {
+            method,
+            headers,
+            peer,
+            limits: &limits,
+            key,
+            cost: head.cost.map_or(1, |cost| cost.0),
+        };
+        Ok(admission(
+            connection,
+            self.gate.admit(connection.store(), visit).await?,
+        ))
     }
 }
 
 impl Handle for GateHandle {
     fn call(self: Arc<Self>, _admit_request: &str, json: &str) -> Result<Pending, Error> {
         let head = json::object(json)?;
-        Ok(self.connector.connection()?.run(|connection| async move { self.admit(&connection, head).await }))
+        Ok(self
+            .connector
+            .connection()?
+            .run(|connection| async move { self.admit(&connection, head).await }))
     }
 }

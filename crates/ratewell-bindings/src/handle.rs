@@ -24,10 +24,16 @@ pub struct Returned {
 
 impl Returned {
     pub(crate) fn of_value(value: impl Into<Value>) -> Self {
-        Self { value: value.into(), ..Self::default() }
+        Self {
+            value: value.into(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn of_handle(handle: impl Handle + 'static) -> Self {
-        Self { handle: Some(Arc::new(handle)), ..Self::default() }
+        Self {
+            handle: Some(Arc::new(handle)),
+            ..Self::default()
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! What the Python and Node packages share.
 //!
-//! A package holds [`Handle`]s: a store, a rules file, a middleware's gate or a reservation. It names an action and gives
-//! its arguments as JSON, in the form of the HTTP API, and gets a [`Pending`] call, which it polls on its own thread. So a call on memory ends at once,
-//! to cancel a call is to drop it, and no thread of ours ever enters the interpreter.
+//! A package holds [`Handle`]s: a store, a rules file, a middleware's gate or a reservation. It
+//! names an action and gives its arguments as JSON, in the form of the HTTP API, and gets a
+//! [`Pending`] call, which it polls on its own thread. So a call on memory ends at once, to cancel
+//! a call is to drop it, and no thread of ours ever enters the interpreter.
 
 mod connection;
 mod error;

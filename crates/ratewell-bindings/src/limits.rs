@@ -1,4 +1,5 @@
-//! The packages keep a limit as text: a rate, or a JSON object with the fields of a rules file's limit.
+//! The packages keep a limit as text: a rate, or a JSON object with the fields of a rules file's
+//! limit.
 
 use ratewell::http::{HeaderStyle, Verdict};
 use ratewell::spec::{FromText, LimitSpec};
@@ -9,18 +10,26 @@ use serde_json::{Map, Value};
 
 use crate::error::Error;
 
-/// Gives the limit's text as requests must carry it, how it is shown to people, and whether it is concurrent.
+/// Gives the limit's text as requests must carry it, how it is shown to people, and whether it is
+/// concurrent.
 pub fn read_limit(text: &str) -> Result<(String, String, bool), Error> {
-    let text = if text.starts_with('{') { with_concurrent_field(text)? } else { text.into() };
+    let text = if text.starts_with('{') {
+        with_concurrent_field(text)?
+    } else {
+        text.into()
+    };
     let limit = inline_limit(&text)?;
     Ok((text, limit.to_string(), limit.is_concurrent()))
 }
 
-/// The packages' `Limit` takes "3 concurrent" in the place of a rate, where JSON has a field of its own.
+/// The packages' `Limit` takes "3 concurrent" in the place of a rate, where JSON has a field of its
+/// own.
 fn with_concurrent_field(text: &str) -> Result<String, Error> {
     let mut fields: Map<String, Value> = json::object(text)?;
     if let Some(Value::String(rate)) = fields.get("rate")
-        && let Some(count) = LimitSpec::from_text(rate).map_err(Error::Invalid)?.concurrent
+        && let Some(count) = LimitSpec::from_text(rate)
+            .map_err(Error::Invalid)?
+            .concurrent
     {
         fields.remove("rate");
         fields.insert("concurrent".into(), count.0.into());

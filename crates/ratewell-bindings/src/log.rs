@@ -19,8 +19,13 @@ static LINES: Mutex<Vec<LogLine>> = Mutex::new(Vec::new());
 static HAS_LINES: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn collect_log() {
-    let subscriber = tracing_subscriber::fmt().without_time().with_target(false).with_level(false);
-    let _only_the_first_counts = subscriber.with_writer(Collector { is_warning: false }).try_init();
+    let subscriber = tracing_subscriber::fmt()
+        .without_time()
+        .with_target(false)
+        .with_level(false);
+    let _only_the_first_counts = subscriber
+        .with_writer(Collector { is_warning: false })
+        .try_init();
 }
 
 #[inline]
@@ -47,7 +52,9 @@ impl MakeWriter<'_> for Collector {
     }
 
     fn make_writer_for(&self, event: &Metadata) -> Self {
-        Self { is_warning: *event.level() <= Level::WARN }
+        Self {
+            is_warning: *event.level() <= Level::WARN,
+        }
     }
 }
 
@@ -56,7 +63,10 @@ impl Write for Collector {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let mut lines = LINES.lock().unwrap_or_else(PoisonError::into_inner);
         if lines.len() < MAX_LINES {
-            lines.push(LogLine { is_warning: self.is_warning, text: String::from_utf8_lossy(line).trim().into() });
+            lines.push(LogLine {
+                is_warning: self.is_warning,
+                text: String::from_utf8_lossy(line).trim().into(),
+            });
             HAS_LINES.store(true, Relaxed);
         }
         Ok(line.len())

@@ -27,7 +27,10 @@ impl<T: Send + 'static> Call<T> {
         runtime: Option<Arc<Handle>>,
         future: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Self {
-        Self { future: Owned::by(owner, Box::pin(future)), runtime }
+        Self {
+            future: Owned::by(owner, Box::pin(future)),
+            runtime,
+        }
     }
 
     /// None until the waker has been woken. After a result, it must not be polled again.
@@ -49,7 +52,10 @@ mod tests {
     #[test]
     fn a_panic_is_an_error_of_that_call() {
         let mut call = Call::<()>::new(None, None, async { panic!("no {}", "luck") });
-        assert_eq!(call.poll(Waker::noop()), Err(Error::Panic("Ratewell has a bug: no luck".into())));
+        assert_eq!(
+            call.poll(Waker::noop()),
+            Err(Error::Panic("Ratewell has a bug: no luck".into()))
+        );
         assert_eq!(Call::ready(7).poll(Waker::noop()), Ok(Some(7)));
     }
 }

@@ -1,4 +1,5 @@
-//! Values that belong to one process. A forked child has their memory, but not the threads that serve them.
+//! Values that belong to one process. A forked child has their memory, but not the threads that
+//! serve them.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -14,7 +15,8 @@ fn current() -> u32 {
     ONLY_PROCESS.get().copied().unwrap_or_else(std::process::id)
 }
 
-/// A child leaks it. To drop it there could settle the parent's work, or wait for a thread that is gone.
+/// A child leaks it. To drop it there could settle the parent's work, or wait for a thread that is
+/// gone.
 pub(crate) struct Owned<T> {
     /// Empty only while it is dropped.
     value: Option<T>,
@@ -24,7 +26,10 @@ pub(crate) struct Owned<T> {
 
 impl<T> Owned<T> {
     pub(crate) fn by(owner: Option<u32>, value: T) -> Self {
-        Self { value: Some(value), owner }
+        Self {
+            value: Some(value),
+            owner,
+        }
     }
 
     pub(crate) fn is_inherited(&self) -> bool {
@@ -66,7 +71,9 @@ impl<T> PerProcess<T> {
         let mut slot = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         match &*slot {
             Some(own) if !own.is_inherited() => Ok(Arc::clone(own)),
-            _ => Ok(Arc::clone(slot.insert(Owned::by(Some(current()), Arc::new(make()?))))),
+            _ => Ok(Arc::clone(
+                slot.insert(Owned::by(Some(current()), Arc::new(make()?))),
+            )),
         }
     }
 

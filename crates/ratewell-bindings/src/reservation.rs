@@ -23,14 +23,21 @@ struct Costs {
 
 impl ReservationHandle {
     pub(crate) fn new(connection: &Arc<Connection>, reservation: Reservation) -> Self {
-        Self(Owned::by(connection.owner(), (connection.clone(), reservation)))
+        Self(Owned::by(
+            connection.owner(),
+            (connection.clone(), reservation),
+        ))
     }
 
     /// Under a failure policy, a Redis that is down is no error: the value is then null.
     fn unanswered(&self, error: ratewell::Error) -> Result<Returned, Error> {
         let (connection, _) = &*self.0;
         let is_excused = error.is_unavailable() && connection.store().failure_policy().is_some();
-        if is_excused { Ok(Returned::default()) } else { Err(error.into()) }
+        if is_excused {
+            Ok(Returned::default())
+        } else {
+            Err(error.into())
+        }
     }
 
     async fn settle(self: Arc<Self>) -> Result<Returned, Error> {
@@ -52,7 +59,11 @@ impl ReservationHandle {
         if !reservation.is_open() {
             return Ok(Returned::of_value(false));
         }
-        reservation.renew(ttl).await.map(Returned::of_value).or_else(|error| self.unanswered(error))
+        reservation
+            .renew(ttl)
+            .await
+            .map(Returned::of_value)
+            .or_else(|error| self.unanswered(error))
     }
 }
 
@@ -65,7 +76,9 @@ impl Handle for ReservationHandle {
         // After a fork, only the parent settles it.
         if self.0.is_inherited() {
             return match action {
-                "into_token" => Err(Error::invalid("this reservation is the parent process's; take its token there")),
+                "into_token" => Err(Error::invalid(
+                    "this reservation is the parent process's; take its token there",
+                )),
                 _ => Ok(Pending::ready(Returned::of_value(false))),
             };
         }
@@ -84,7 +97,12 @@ impl Handle for ReservationHandle {
             "keep_alive" => reservation.keep_alive(micros(json)?)?,
             "set_cost" => {
                 let Costs { cost } = json::object(json)?;
-                reservation.set_costs(&cost.iter().map(|cost| cost.map(|it| it.0)).collect::<Vec<_>>())?;
+                reservation.set_costs(
+                    &cost
+                        .iter()
+                        .map(|cost| cost.map(|it| it.0))
+                        .collect::<Vec<_>>(),
+                )?;
             }
             _ => return Err(Error::unknown_action(action)),
         }

@@ -33,7 +33,13 @@ impl RulesFile {
         let path = std::path::absolute(&path).unwrap_or(path);
         let watch = Mutex::new((Watch::new(&[&path]), Instant::now()));
         let loaded = Rules::load(&path, Store::memory())?;
-        Ok(Self { connector, path, loaded, on_store: PerProcess::new(), watch })
+        Ok(Self {
+            connector,
+            path,
+            loaded,
+            on_store: PerProcess::new(),
+            watch,
+        })
     }
 
     /// A call looks at the file, and no thread does, so that it goes on after a fork.
@@ -56,18 +62,26 @@ impl Handle for RulesFile {
     fn call(self: Arc<Self>, action: &str, json: &str) -> Result<Pending, Error> {
         self.reload_if_changed();
         let connection = self.connector.connection()?;
-        let rules = self.on_store.get_or_make(|| Ok::<_, Error>(self.loaded.on_store(connection.store())))?;
+        let rules = self
+            .on_store
+            .get_or_make(|| Ok::<_, Error>(self.loaded.on_store(connection.store())))?;
         Ok(match action {
             "warnings" => Pending::ready(Returned::of_value(rules.warnings())),
             "reload" => Pending::ready(rules.reload().map(|()| Returned::default())?),
             "admit_request" => {
                 let request = json::object(json)?;
-                connection.run(|connection| async move { admit_by_rules(&connection, &rules, request).await })
+                connection.run(|connection| async move {
+                    admit_by_rules(&connection, &rules, request).await
+                })
             }
             _ => {
-                let (verb, body) = (Verb::from_text(action).map_err(Error::Invalid)?, json.to_owned());
-                connection
-                    .run(move |connection| async move { run(&connection, rules.engine().await, verb, &body).await })
+                let (verb, body) = (
+                    Verb::from_text(action).map_err(Error::Invalid)?,
+                    json.to_owned(),
+                );
+                connection.run(move |connection| async move {
+                    run(&connection, rules.engine().await, verb, &body).await
+                })
             }
         })
     }

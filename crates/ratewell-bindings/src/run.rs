@@ -22,11 +22,23 @@ pub(crate) async fn run(
     let body: RequestBody = json::object(body)?;
     let (action, rules) = (body.action(verb)?, engine.rules());
     let checks = body.checks(action, engine, &rules, &|_| None)?;
-    Ok(returned(connection, engine.run(Request { action, checks: &checks }).await?))
+    Ok(returned(
+        connection,
+        engine
+            .run(Request {
+                action,
+                checks: &checks,
+            })
+            .await?,
+    ))
 }
 
 pub(crate) fn returned(connection: &Arc<Connection>, answer: Answer) -> Returned {
-    let held =
-        answer.reservation.map(|reservation| Returned::of_handle(ReservationHandle::new(connection, reservation)));
-    Returned { verdict: Some(answer.verdict), ..held.unwrap_or_default() }
+    let held = answer
+        .reservation
+        .map(|reservation| Returned::of_handle(ReservationHandle::new(connection, reservation)));
+    Returned {
+        verdict: Some(answer.verdict),
+        ..held.unwrap_or_default()
+    }
 }

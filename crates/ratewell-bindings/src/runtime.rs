@@ -17,9 +17,14 @@ pub(crate) fn runtime() -> Result<Arc<Handle>, Error> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
         let serve = move || runtime.block_on(std::future::pending::<()>());
-        std::thread::Builder::new().name("ratewell-io".into()).spawn(serve).map(|_| handle)
+        std::thread::Builder::new()
+            .name("ratewell-io".into())
+            .spawn(serve)
+            .map(|_| handle)
     };
-    RUNTIME.get_or_make(start).map_err(|error| Error::Unavailable(format!("cannot start a thread: {error}")))
+    RUNTIME
+        .get_or_make(start)
+        .map_err(|error| Error::Unavailable(format!("cannot start a thread: {error}")))
 }
 
 /// For waiters, since the library's own timer has a thread that a child could not start again.
@@ -52,7 +57,10 @@ pub fn before_fork() {
         });
         let _ = stopped.recv();
     }
-    AT_REST.set(Some(AtRest { janitor, resume_runtime }));
+    AT_REST.set(Some(AtRest {
+        janitor,
+        resume_runtime,
+    }));
 }
 
 pub fn after_fork_in_parent() {
@@ -60,7 +68,11 @@ pub fn after_fork_in_parent() {
 }
 
 pub fn after_fork_in_child() {
-    if let Some(AtRest { janitor, resume_runtime }) = AT_REST.take() {
+    if let Some(AtRest {
+        janitor,
+        resume_runtime,
+    }) = AT_REST.take()
+    {
         std::mem::forget(resume_runtime);
         janitor.resume_in_child();
     }

@@ -29,16 +29,31 @@ impl StoreHandle {
         Ok(Self(Arc::new(Connector::new(json::read(options)?, clock)?)))
     }
 
-    /// The commonest call, with no JSON. It gives None on Redis, where [`Self::start_check`] is needed.
+    /// The commonest call, with no JSON. It gives None on Redis, where [`Self::start_check`] is
+    /// needed.
     #[inline]
     pub fn check(&self, limit: &str, key: &[u8], cost: u64) -> Result<Option<Decision>, Error> {
-        let Connector::Memory(memory, _) = &*self.0 else { return Ok(None) };
-        Ok(Some(memory.check_all([inline_limit(limit)?.on(key).cost(cost)])?.summary()))
+        let Connector::Memory(memory, _) = &*self.0 else {
+            return Ok(None);
+        };
+        Ok(Some(
+            memory
+                .check_all([inline_limit(limit)?.on(key).cost(cost)])?
+                .summary(),
+        ))
     }
 
-    pub fn start_check(&self, limit: &str, key: Vec<u8>, cost: u64) -> Result<Call<Decision>, Error> {
+    pub fn start_check(
+        &self,
+        limit: &str,
+        key: Vec<u8>,
+        cost: u64,
+    ) -> Result<Call<Decision>, Error> {
         let limit = inline_limit(limit)?;
-        Ok(self.0.connection()?.run(move |it| async move { Ok(it.store().check_n(&limit, key, cost).await?) }))
+        Ok(self
+            .0
+            .connection()?
+            .run(move |it| async move { Ok(it.store().check_n(&limit, key, cost).await?) }))
     }
 }
 
@@ -50,7 +65,9 @@ impl Handle for StoreHandle {
             "describe" => Returned::of_value(store.to_string()),
             "health" => {
                 return Ok(connection.run(|it| async move {
-                    Ok(Returned::of_value(it.store().health().err().map(|error| error.to_string())))
+                    Ok(Returned::of_value(
+                        it.store().health().err().map(|error| error.to_string()),
+                    ))
                 }));
             }
             "return_prefetched" => {
@@ -75,11 +92,18 @@ impl Handle for StoreHandle {
                 &connection,
                 store.reservation(&json::read::<String>(json)?)?,
             )),
-            "rules" => Returned::of_handle(RulesFile::load(self.0.clone(), json::read::<String>(json)?.into())?),
+            "rules" => Returned::of_handle(RulesFile::load(
+                self.0.clone(),
+                json::read::<String>(json)?.into(),
+            )?),
             "gate" => Returned::of_handle(GateHandle::new(self.0.clone(), json::read(json)?)?),
             _ => {
-                let (verb, body) = (Verb::from_text(action).map_err(Error::Invalid)?, json.to_owned());
-                return Ok(connection.run(move |it| async move { run(&it, &it.engine, verb, &body).await }));
+                let (verb, body) = (
+                    Verb::from_text(action).map_err(Error::Invalid)?,
+                    json.to_owned(),
+                );
+                return Ok(connection
+                    .run(move |it| async move { run(&it, &it.engine, verb, &body).await }));
             }
         }))
     }

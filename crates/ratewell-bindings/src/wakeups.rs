@@ -12,13 +12,21 @@ struct Queue {
 }
 
 impl Wakeups {
-    /// `rouse_loop` is called from any thread, and only once for all the calls that wake before the loop takes them.
+    /// `rouse_loop` is called from any thread, and only once for all the calls that wake before the
+    /// loop takes them.
     pub fn new(rouse_loop: impl Fn() + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Queue { woken: Mutex::default(), rouse_loop: Box::new(rouse_loop) }))
+        Self(Arc::new(Queue {
+            woken: Mutex::default(),
+            rouse_loop: Box::new(rouse_loop),
+        }))
     }
 
     pub fn waker(&self, id: u32) -> Waker {
-        Arc::new(Numbered { queue: self.0.clone(), id }).into()
+        Arc::new(Numbered {
+            queue: self.0.clone(),
+            id,
+        })
+        .into()
     }
 
     /// An id may come twice, or after its call has ended.
@@ -34,7 +42,11 @@ struct Numbered {
 
 impl Wake for Numbered {
     fn wake(self: Arc<Self>) {
-        let mut woken = self.queue.woken.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut woken = self
+            .queue
+            .woken
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         woken.push(self.id);
         let is_first = woken.len() == 1;
         drop(woken);

@@ -1,4 +1,5 @@
-//! Every (rule, key) of a replay, stored once. A request that waits its turn holds only their numbers.
+//! Every (rule, key) of a replay, stored once. A request that waits its turn holds only their
+//! numbers.
 
 use std::hash::BuildHasher;
 use std::hint::black_box;
@@ -15,12 +16,14 @@ use smallvec::SmallVec;
 use crate::span::Span;
 use ratewell::text::grouped;
 
-/// Past this many for one rule, a caller with yet other limits gets a tier to itself, so that searches stay short.
+/// Past this many for one rule, a caller with yet other limits gets a tier to itself, so that
+/// searches stay short.
 const MAX_SHARED_TIERS: usize = 64;
 
 pub(crate) type CallerIds = SmallVec<[u32; 4]>;
 
-/// The limits that some of a rule's keys are under: its usual ones, a plan, an override, or those for preflights.
+/// The limits that some of a rule's keys are under: its usual ones, a plan, an override, or those
+/// for preflights.
 pub(crate) struct Tier<'a> {
     pub(crate) rule: usize,
     pub(crate) is_usual: bool,
@@ -41,7 +44,10 @@ impl KeyBytes {
             Some(start) => start.copy_from_slice(key),
             None => return Self::Long(key.into()),
         }
-        Self::Short { length: key.len() as u8, bytes }
+        Self::Short {
+            length: key.len() as u8,
+            bytes,
+        }
     }
 }
 
@@ -78,8 +84,8 @@ impl Caller {
 pub(crate) struct Callers<'a> {
     pub(crate) all: Vec<Caller>,
     pub(crate) tiers: Vec<Tier<'a>>,
-    /// For each caller under its rule's usual limits, and each of those: the cost asked for in one period, whether or
-    /// not it was allowed.
+    /// For each caller under its rule's usual limits, and each of those: the cost asked for in one
+    /// period, whether or not it was allowed.
     pub(crate) demand: Vec<Span>,
     rules: &'a RuleSet,
     most: usize,
@@ -114,18 +120,22 @@ impl<'a> Callers<'a> {
     /// One for each usual limit, or none.
     pub(crate) fn demand_of(&self, id: u32) -> &[Span] {
         let tier = self.tier_of(id);
-        &self.demand[self.all[id as usize].first_span()..][..if tier.is_usual { tier.checks.len() } else { 0 }]
+        &self.demand[self.all[id as usize].first_span()..]
+            [..if tier.is_usual { tier.checks.len() } else { 0 }]
     }
 
-    /// The callers with this one's rule and key, itself among them. A key's plans, preflights and refusals are under
-    /// other limits, and so are other callers.
+    /// The callers with this one's rule and key, itself among them. A key's plans, preflights and
+    /// refusals are under other limits, and so are other callers.
     pub(crate) fn of_same_key(&self, id: u32) -> impl Iterator<Item = u32> {
         self.with_key(self.tier_of(id).rule, self.all[id as usize].key())
     }
 
     #[inline]
     fn with_key(&self, rule: usize, key: &[u8]) -> impl Iterator<Item = u32> {
-        let ids = self.ids.iter_hash(self.hasher.hash_one((rule, key))).copied();
+        let ids = self
+            .ids
+            .iter_hash(self.hasher.hash_one((rule, key)))
+            .copied();
         ids.filter(move |id| self.all[*id as usize].key() == key && self.tier_of(*id).rule == rule)
     }
 
@@ -134,8 +144,8 @@ impl<'a> Callers<'a> {
     pub(crate) fn check_count(&self) -> Result<()> {
         ensure!(
             self.all.len().max(self.demand.len()) <= self.most,
-            "the logs have over {} keys, counting each once for each of its limits; replay a shorter stretch, or raise \
-             --max-keys if there is memory for more",
+            "the logs have over {} keys, counting each once for each of its limits; replay a \
+             shorter stretch, or raise --max-keys if there is memory for more",
             grouped(self.most as u64)
         );
         Ok(())
@@ -143,7 +153,9 @@ impl<'a> Callers<'a> {
 
     pub(crate) fn identify(&mut self, checks: &[Check<'a>]) -> CallerIds {
         let mut ids = CallerIds::new();
-        for own in checks.chunk_by(|one, next| one.source.position == next.source.position && one.key == next.key) {
+        for own in checks.chunk_by(|one, next| {
+            one.source.position == next.source.position && one.key == next.key
+        }) {
             ids.push(self.identify_one(own));
         }
         ids
@@ -151,41 +163,73 @@ impl<'a> Callers<'a> {
 
     /// `checks` are those of one rule on one key.
     fn identify_one(&mut self, checks: &[Check<'a>]) -> u32 {
-        let (rule, key) = (checks[0].source.position.unwrap_or_default(), checks[0].key.as_bytes());
-        if let Some(id) = self.with_key(rule, key).find(|id| limits(&self.tier_of(*id).checks).eq(limits(checks))) {
+        let (rule, key) = (
+            checks[0].source.position.unwrap_or_default(),
+            checks[0].key.as_bytes(),
+        );
+        if let Some(id) = self
+            .with_key(rule, key)
+            .find(|id| limits(&self.tier_of(*id).checks).eq(limits(checks)))
+        {
             return id;
         }
-        let (id, tier, first_span) = (self.all.len() as u32, self.tier_for(rule, checks), self.demand.len() as u32);
+        let (id, tier, first_span) = (
+            self.all.len() as u32,
+            self.tier_for(rule, checks),
+            self.demand.len() as u32,
+        );
         if self.tiers[tier].is_usual {
             self.demand.extend(checks.iter().map(|_| Span::default()));
         }
-        self.all.push(Caller { key: KeyBytes::new(key), tier: tier as u32, first_span, requests: 0 });
-        self.ids.insert_unique(self.hasher.hash_one((rule, key)), id, |id| {
-            let caller = &self.all[*id as usize];
-            self.hasher.hash_one((self.tiers[caller.tier()].rule, caller.key()))
+        self.all.push(Caller {
+            key: KeyBytes::new(key),
+            tier: tier as u32,
+            first_span,
+            requests: 0,
         });
+        self.ids
+            .insert_unique(self.hasher.hash_one((rule, key)), id, |id| {
+                let caller = &self.all[*id as usize];
+                self.hasher
+                    .hash_one((self.tiers[caller.tier()].rule, caller.key()))
+            });
         id
     }
 
     fn tier_for(&mut self, rule: usize, checks: &[Check<'a>]) -> usize {
-        let has_these_limits = |tier: &&usize| limits(&self.tiers[**tier].checks).eq(limits(checks));
+        let has_these_limits =
+            |tier: &&usize| limits(&self.tiers[**tier].checks).eq(limits(checks));
         if let Some(tier) = self.shared_tiers[rule].iter().find(has_these_limits) {
             return *tier;
         }
-        let is_usual = self.rules.rules[rule].limits.usual.rates().map(|usual| &usual.limit).eq(limits(checks));
+        let is_usual = self.rules.rules[rule]
+            .limits
+            .usual
+            .rates()
+            .map(|usual| &usual.limit)
+            .eq(limits(checks));
         let tier = self.tiers.len();
-        self.tiers.push(Tier { rule, is_usual, checks: checks.to_vec() });
+        self.tiers.push(Tier {
+            rule,
+            is_usual,
+            checks: checks.to_vec(),
+        });
         if is_usual || self.shared_tiers[rule].len() < MAX_SHARED_TIERS {
             self.shared_tiers[rule].push(tier);
         }
         tier
     }
 
-    /// Reads what deciding for these callers will read. In one tight loop the waits for memory overlap, where a
-    /// decision at a time would sit through each. With 10,000 clients, replay takes a seventh longer without it.
+    /// Reads what deciding for these callers will read. In one tight loop the waits for memory
+    /// overlap, where a decision at a time would sit through each. With 10,000 clients, replay
+    /// takes a seventh longer without it.
     pub(crate) fn warm(&self, ids: impl Iterator<Item = u32> + Clone) {
         let callers = ids.map(|id| &self.all[id as usize]);
-        black_box(callers.clone().fold(0, |sum, it| sum + it.key().len() + it.first_span()));
+        black_box(
+            callers
+                .clone()
+                .fold(0, |sum, it| sum + it.key().len() + it.first_span()),
+        );
         let spans = callers.filter_map(|it| self.demand.get(it.first_span()));
         black_box(spans.clone().fold(0, |sum, span| sum ^ span.worst));
         black_box(spans.fold(0, |sum, span| sum ^ span.ends()));

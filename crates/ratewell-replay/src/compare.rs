@@ -25,15 +25,18 @@ pub(crate) struct Comparison {
     pub(crate) scores: Vec<Score>,
     limits: Vec<Limit>,
     period: u64,
-    /// What a caller was allowed under each algorithm. Until one denies it, that is what it asked for, and it is not
-    /// here.
+    /// What a caller was allowed under each algorithm. Until one denies it, that is what it asked
+    /// for, and it is not here.
     spans: HashMap<u32, [Span; Algorithm::ALL.len()]>,
 }
 
 impl Comparison {
     pub(crate) fn new(label: &str, own: &RuleLimit) -> Result<Self> {
         let limit = &own.limit;
-        let limits = Algorithm::ALL.iter().map(|algorithm| under(own, *algorithm, label)).collect::<Result<_, _>>();
+        let limits = Algorithm::ALL
+            .iter()
+            .map(|algorithm| under(own, *algorithm, label))
+            .collect::<Result<_, _>>();
         let score = |algorithm: &Algorithm| Score {
             algorithm: algorithm.name(),
             allowed: 0,
@@ -41,7 +44,8 @@ impl Comparison {
             worst_span: 0,
             differs_from_log: 0,
         };
-        let limits = limits.with_context(|| format!("--compare cannot put {limit} under every algorithm"))?;
+        let limits = limits
+            .with_context(|| format!("--compare cannot put {limit} under every algorithm"))?;
         Ok(Self {
             scores: Algorithm::ALL.iter().map(score).collect(),
             limits,
@@ -51,22 +55,39 @@ impl Comparison {
     }
 
     /// `asked` is the caller's demand, before this charge.
-    pub(crate) fn add(&mut self, store: &MemoryStore, caller: u32, asked: &Span, cost: u64, time: u64) -> Result<()> {
+    pub(crate) fn add(
+        &mut self,
+        store: &MemoryStore,
+        caller: u32,
+        asked: &Span,
+        cost: u64,
+        time: u64,
+    ) -> Result<()> {
         // Shadow items are charged each on its own.
         let key = caller.to_le_bytes();
-        let decisions = store.check_all(self.limits.iter().map(|limit| limit.on(&key).cost(cost).shadow()))?;
+        let decisions = store.check_all(
+            self.limits
+                .iter()
+                .map(|limit| limit.on(&key).cost(cost).shadow()),
+        )?;
         let results = decisions.results();
-        let exact =
-            Algorithm::ALL.iter().zip(results).any(|(it, result)| *it == Algorithm::SlidingLog && result.is_allowed());
+        let exact = Algorithm::ALL
+            .iter()
+            .zip(results)
+            .any(|(it, result)| *it == Algorithm::SlidingLog && result.is_allowed());
         for (score, result) in self.scores.iter_mut().zip(results) {
             score.differs_from_log += u64::from(result.is_allowed() != exact);
             score.allowed += u64::from(result.is_allowed());
             score.denied += u64::from(!result.is_allowed());
         }
         if asked.is_full() || results.iter().any(|result| !result.is_allowed()) {
-            self.spans.entry(caller).or_insert_with(|| std::array::from_fn(|_| asked.clone()));
+            self.spans
+                .entry(caller)
+                .or_insert_with(|| std::array::from_fn(|_| asked.clone()));
         }
-        let Some(spans) = self.spans.get_mut(&caller) else { return Ok(()) };
+        let Some(spans) = self.spans.get_mut(&caller) else {
+            return Ok(());
+        };
         for ((score, span), result) in self.scores.iter_mut().zip(spans).zip(results) {
             if result.is_allowed() {
                 span.add(time, cost, self.period);
@@ -79,28 +100,48 @@ impl Comparison {
     /// Takes in the caller's demand after a charge, if all of that was allowed.
     pub(crate) fn note_demand(&mut self, caller: u32, asked: &Span) {
         if !self.spans.contains_key(&caller) {
-            self.scores.iter_mut().for_each(|score| score.worst_span = score.worst_span.max(asked.worst));
+            self.scores
+                .iter_mut()
+                .for_each(|score| score.worst_span = score.worst_span.max(asked.worst));
         }
     }
 
     pub(crate) fn forget(&mut self, time: u64) {
-        self.spans.values_mut().flatten().for_each(|span| span.forget(time, self.period));
+        self.spans
+            .values_mut()
+            .flatten()
+            .for_each(|span| span.forget(time, self.period));
     }
 }
 
-/// The same rate and lock-out. A bucket keeps its burst, a window gets the least whole multiple of a fractional rate,
-/// and a month is 30 days.
+/// The same rate and lock-out. A bucket keeps its burst, a window gets the least whole multiple of
+/// a fractional rate, and a month is 30 days.
 fn under(own: &RuleLimit, algorithm: Algorithm, label: &str) -> Result<Limit, ratewell::Error> {
     let limit = &own.limit;
-    let Some(mut rate) = limit.rate().filter(|_| algorithm != limit.algorithm()) else { return Ok(limit.clone()) };
+    let Some(mut rate) = limit.rate().filter(|_| algorithm != limit.algorithm()) else {
+        return Ok(limit.clone());
+    };
     let keeps_burst = algorithm.is_bucket() && limit.algorithm().is_bucket();
     if !keeps_burst {
         let thousandths = (rate.count() * 1e3).round() as u64;
-        let times = (1..1_000).find(|times| (thousandths * times).is_multiple_of(1_000)).unwrap_or(1_000);
-        rate = Rate::new(thousandths * times / 1_000, rate.period().typical_length() * times as u32)?;
+        let times = (1..1_000)
+            .find(|times| (thousandths * times).is_multiple_of(1_000))
+            .unwrap_or(1_000);
+        rate = Rate::new(
+            thousandths * times / 1_000,
+            rate.period().typical_length() * times as u32,
+        )?;
     }
-    let spec =
-        LimitSpec { algorithm: Some(Parsed(algorithm)), lockout: own.spec.lockout.clone(), ..LimitSpec::of(rate) };
+    let spec = LimitSpec {
+        algorithm: Some(Parsed(algorithm)),
+        lockout: own.spec.lockout.clone(),
+        ..LimitSpec::of(rate)
+    };
     let builder = spec.builder().named(label);
-    if keeps_burst { builder.burst(limit.capacity()) } else { builder }.build()
+    if keeps_burst {
+        builder.burst(limit.capacity())
+    } else {
+        builder
+    }
+    .build()
 }

@@ -17,8 +17,10 @@ use crate::span::period_micros;
 use ratewell::text::counted;
 
 /// The headers in which a proxy or a CDN names the client.
-pub(super) const FORWARDING_HEADERS: [HeaderName; 2] =
-    [HeaderName::from_static("x-forwarded-for"), HeaderName::from_static("cf-connecting-ip")];
+pub(super) const FORWARDING_HEADERS: [HeaderName; 2] = [
+    HeaderName::from_static("x-forwarded-for"),
+    HeaderName::from_static("cf-connecting-ip"),
+];
 
 /// Fewer show no pattern.
 const ENOUGH_REQUESTS: u64 = 100;
@@ -52,7 +54,8 @@ pub(super) struct Doubts {
     /// The greatest common divisor of the times.
     time_step: u64,
     from_trusted_proxies: Cases,
-    /// Counted under an address that forwarded for another. Anyone can send the header, so that alone proves little.
+    /// Counted under an address that forwarded for another. Anyone can send the header, so that
+    /// alone proves little.
     forwarded: Cases,
     /// Those of them with a further sign of a proxy.
     from_other_proxies: Cases,
@@ -65,7 +68,13 @@ pub(super) struct Doubts {
 impl Doubts {
     /// `client` is the address that the request counts under.
     #[inline]
-    pub(super) fn note(&mut self, record: &Record, headers: &HeaderMap, client: Option<IpAddr>, rules: &RuleSet) {
+    pub(super) fn note(
+        &mut self,
+        record: &Record,
+        headers: &HeaderMap,
+        client: Option<IpAddr>,
+        rules: &RuleSet,
+    ) {
         self.has_method |= !record.method.is_empty();
         self.has_host |= !record.host.is_empty();
         self.has_target |= !record.target.is_empty();
@@ -74,10 +83,17 @@ impl Doubts {
         }
         let peer = &record.client;
         if !self.has_other_clients {
-            self.note_private(client.filter(|client| is_private(*client) && !record.format.is_of_events()));
+            self.note_private(
+                client.filter(|client| is_private(*client) && !record.format.is_of_events()),
+            );
         }
         match client {
-            Some(client) if rules.proxies.as_ref().is_some_and(|proxies| proxies.contains(client)) => {
+            Some(client)
+                if rules
+                    .proxies
+                    .as_ref()
+                    .is_some_and(|proxies| proxies.contains(client)) =>
+            {
                 self.from_trusted_proxies.add(&peer.text);
             }
             Some(client) if forwards_another(client, headers) && Some(client) == peer.address => {
@@ -94,51 +110,84 @@ impl Doubts {
     }
 
     fn note_private(&mut self, client: Option<IpAddr>) {
-        self.private_clients.extend(client.filter(|client| !self.private_clients.contains(client)));
+        self.private_clients
+            .extend(client.filter(|client| !self.private_clients.contains(client)));
         self.has_other_clients = client.is_none() || self.private_clients.len() > FEW_CLIENTS;
     }
 
-    pub(super) fn warnings(&self, reader: &Reader, order: &Order, rules: &RuleSet, plans: &EventPlans) -> Vec<String> {
+    pub(super) fn warnings(
+        &self,
+        reader: &Reader,
+        order: &Order,
+        rules: &RuleSet,
+        plans: &EventPlans,
+    ) -> Vec<String> {
         let Account { name, requests, .. } = &reader.account;
-        let of_log = about_lines(reader, order).into_iter().chain(self.about_clients(*requests));
-        let of_log = of_log.chain(self.about_times(*requests, rules)).chain(plans.warnings());
-        of_log.map(|warning| format!("{name}: {warning}")).chain(self.about_rules(reader, rules, plans)).collect()
+        let of_log = about_lines(reader, order)
+            .into_iter()
+            .chain(self.about_clients(*requests));
+        let of_log = of_log
+            .chain(self.about_times(*requests, rules))
+            .chain(plans.warnings());
+        of_log
+            .map(|warning| format!("{name}: {warning}"))
+            .chain(self.about_rules(reader, rules, plans))
+            .collect()
     }
 
     /// A spreadsheet drops the seconds unless it is told not to.
     fn about_times(&self, requests: u64, rules: &RuleSet) -> Option<String> {
-        let limits = rules.rules.iter().flat_map(|rule| rule.limits.usual.rates());
+        let limits = rules
+            .rules
+            .iter()
+            .flat_map(|rule| rule.limits.usual.rates());
         let shortest = limits.map(|it| period_micros(&it.limit)).min()?;
         (requests >= ENOUGH_REQUESTS && self.time_step >= shortest.max(60 * SECOND)).then(|| {
             let seconds = self.time_step / SECOND;
             format!(
-                "every time is a multiple of {seconds} s, which is too coarse for these limits and overstates bursts"
+                "every time is a multiple of {seconds} s, which is too coarse for these limits \
+                 and overstates bursts"
             )
         })
     }
 
     fn about_clients(&self, requests: u64) -> impl Iterator<Item = String> {
         let trusted = self.from_trusted_proxies.describe(|requests, _| {
-            format!("for {requests} the log names only a trusted proxy, which stands in for the client")
+            format!(
+                "for {requests} the log names only a trusted proxy, which stands in for the client"
+            )
         });
-        let is_mostly_forwarded = requests >= ENOUGH_REQUESTS && 2 * self.forwarded.count > requests;
-        let others = if is_mostly_forwarded { &self.forwarded } else { &self.from_other_proxies };
+        let is_mostly_forwarded =
+            requests >= ENOUGH_REQUESTS && 2 * self.forwarded.count > requests;
+        let others = if is_mostly_forwarded {
+            &self.forwarded
+        } else {
+            &self.from_other_proxies
+        };
         let others = others.describe(|requests, first| {
             format!(
-                "{requests} counted under an address that forwarded for another, such as {first}; if that is your \
-                 proxy, add it to trusted_proxies, or to --trusted-proxies with --limit"
+                "{requests} counted under an address that forwarded for another, such as {first}; \
+                 if that is your proxy, add it to trusted_proxies, or to --trusted-proxies with \
+                 --limit"
             )
         });
         let odd = self.odd_clients.describe(|requests, first| {
             format!(
-                "{requests} counted under a client that is no address or host name, such as \"{first}\"; check that \
-                 the log was read rightly"
+                "{requests} counted under a client that is no address or host name, such as \
+                 \"{first}\"; check that the log was read rightly"
             )
         });
         let is_unexplained = requests >= ENOUGH_REQUESTS && trusted.is_none() && others.is_none();
-        let private = self.private_clients.first().filter(|_| is_unexplained && !self.has_other_clients).map(|first| {
-            format!("every request is from a few private addresses, such as {first}, which may be your own proxies")
-        });
+        let private = self
+            .private_clients
+            .first()
+            .filter(|_| is_unexplained && !self.has_other_clients)
+            .map(|first| {
+                format!(
+                    "every request is from a few private addresses, such as {first}, which may be \
+                     your own proxies"
+                )
+            });
         [trusted, others, private, odd].into_iter().flatten()
     }
 
@@ -155,25 +204,34 @@ impl Doubts {
         for rule in rules.rules.iter().filter(|_| reader.account.requests > 0) {
             for need in rule.excepted_fields().iter().filter(|need| !has(need)) {
                 let rule = &rule.source.name;
-                warnings
-                    .push(format!("rule \"{rule}\" has an exception that needs {need}, which no line of {name} has"));
+                warnings.push(format!(
+                    "rule \"{rule}\" has an exception that needs {need}, which no line of {name} \
+                     has"
+                ));
             }
             if let Some(header) = &rule.limits.plan_header
                 && !reader.has_had(header)
                 && !plans.any_named
             {
                 let rule = &rule.source.name;
-                warnings.push(format!("rule \"{rule}\" takes its plan from {header}, which no line of {name} has"));
+                warnings.push(format!(
+                    "rule \"{rule}\" takes its plan from {header}, which no line of {name} has"
+                ));
             }
             for need in rule.needed_fields().iter().filter(|need| !has(need)) {
-                let effect = match (rule.conditions.fields().contains(need), rule.keying.on_missing) {
+                let effect = match (
+                    rule.conditions.fields().contains(need),
+                    rule.keying.on_missing,
+                ) {
                     (true, _) => "it matched none of them",
                     (false, OnMissing::Ip) => "the client stood in for it",
                     (false, OnMissing::Skip) => "it skipped them",
                     (false, OnMissing::Deny) => "it denied them",
                 };
-                warnings
-                    .push(format!("rule \"{}\" needs {need}, which no line of {name} has; {effect}", rule.source.name));
+                warnings.push(format!(
+                    "rule \"{}\" needs {need}, which no line of {name} has; {effect}",
+                    rule.source.name
+                ));
             }
         }
         warnings
@@ -182,19 +240,29 @@ impl Doubts {
 
 fn about_lines(reader: &Reader, order: &Order) -> Vec<String> {
     let account = &reader.account;
-    let mut warnings: Vec<_> =
-        account.skipped_lines.iter().map(|it| format!("line {} is skipped: {}", it.line, it.reason)).collect();
+    let mut warnings: Vec<_> = account
+        .skipped_lines
+        .iter()
+        .map(|it| format!("line {} is skipped: {}", it.line, it.reason))
+        .collect();
     if let unlisted @ 1.. = account.skipped - account.skipped_lines.len() as u64 {
         warnings.push(format!("{} skipped too", counted(unlisted, "more line")));
     }
     if order.late > 0 {
-        let (lines, seconds) = (counted(order.late, "late line"), order.furthest_behind.div_ceil(SECOND));
+        let (lines, seconds) = (
+            counted(order.late, "late line"),
+            order.furthest_behind.div_ceil(SECOND),
+        );
         warnings.push(format!(
-            "{lines} came after the reorder window, and could not be put in order; raise --reorder-window to {seconds}s"
+            "{lines} came after the reorder window, and could not be put in order; raise \
+             --reorder-window to {seconds}s"
         ));
     }
     warnings.extend(
-        reader.missing_fields().iter().map(|field| format!("no line has the field \"{field}\" that --field names")),
+        reader
+            .missing_fields()
+            .iter()
+            .map(|field| format!("no line has the field \"{field}\" that --field names")),
     );
     warnings
 }
@@ -218,5 +286,7 @@ fn forwards_another(peer: IpAddr, headers: &HeaderMap) -> bool {
         .iter()
         .find_map(|name| headers.get(name))
         .and_then(|list| list.as_bytes().split(|byte| *byte == b',').next());
-    first.and_then(ClientAddresses::parse).is_some_and(|first| first != peer)
+    first
+        .and_then(ClientAddresses::parse)
+        .is_some_and(|first| first != peer)
 }

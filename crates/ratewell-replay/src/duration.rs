@@ -8,5 +8,7 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
         return Ok(Duration::ZERO);
     }
     let signed = text.parse::<jiff::SignedDuration>().ok();
-    signed.and_then(|signed| signed.try_into().ok()).ok_or("write an amount and a unit, such as 100ms, 30s or 2min")
+    signed
+        .and_then(|signed| signed.try_into().ok())
+        .ok_or("write an amount and a unit, such as 100ms, 30s or 2min")
 }

@@ -94,16 +94,22 @@ pub struct ReplayArgs {
     #[arg(long, env = "RATEWELL_DATE_ORDER", value_name = "ORDER")]
     date_order: Option<DateOrder>,
 
-    /// Which field of JSON, CSV or W3C to read, as in client=src. WHAT is time, date, client, key, method, host, path,
-    /// query, request, cost, plan, line or header:NAME
+    /// Which field of JSON, CSV or W3C to read, as in client=src. WHAT is time, date, client, key,
+    /// method, host, path, query, request, cost, plan, line or header:NAME
     #[arg(long, value_name = "WHAT=NAME")]
     field: Vec<FieldChoice>,
 
     /// With --limit, the addresses and networks of your own proxies, with commas between them
-    #[arg(long, value_name = "NETWORKS", value_delimiter = ',', requires = "limit")]
+    #[arg(
+        long,
+        value_name = "NETWORKS",
+        value_delimiter = ',',
+        requires = "limit"
+    )]
     trusted_proxies: Vec<String>,
 
-    /// Stop past this many keys, each counted once for each of its limits [default: 5000000, or 2000000 with --compare]
+    /// Stop past this many keys, each counted once for each of its limits [default: 5000000, or
+    /// 2000000 with --compare]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..=1_000_000_000))]
     max_keys: Option<u32>,
 }
@@ -122,7 +128,8 @@ impl ReplayArgs {
             (Some(limit), _) => {
                 let mut rules = RuleSet::of_limit(limit).context("--limit")?;
                 if !self.trusted_proxies.is_empty() {
-                    let proxies = IpSet::parse(&self.trusted_proxies).context("--trusted-proxies")?;
+                    let proxies =
+                        IpSet::parse(&self.trusted_proxies).context("--trusted-proxies")?;
                     rules.addresses = ClientAddresses::new().trusted_proxies(proxies.clone());
                     rules.proxies = Some(proxies);
                 }
@@ -130,32 +137,54 @@ impl ReplayArgs {
             }
             (None, path) => {
                 // Read here, so that a variable set for the server does not conflict with --limit.
-                let path = path.clone().or_else(|| std::env::var_os("RATEWELL_RULES").map(PathBuf::from));
+                let path = path
+                    .clone()
+                    .or_else(|| std::env::var_os("RATEWELL_RULES").map(PathBuf::from));
                 let path = path.context("give --rules FILE or --limit LIMIT")?;
-                let bytes =
-                    read_limited(&path, MAX_FILE_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
+                let bytes = read_limited(&path, MAX_FILE_BYTES)
+                    .with_context(|| format!("cannot read {}", path.display()))?;
                 Ok(load(&path, &bytes)?)
             }
         }
     }
 
     fn check(&self) -> Result<()> {
-        ensure!(self.logs.len() <= MAX_LOGS, "too many logs; the most is {MAX_LOGS}");
         ensure!(
-            self.logs.iter().filter(|log| *log == Path::new("-")).count() <= 1,
+            self.logs.len() <= MAX_LOGS,
+            "too many logs; the most is {MAX_LOGS}"
+        );
+        ensure!(
+            self.logs
+                .iter()
+                .filter(|log| *log == Path::new("-"))
+                .count()
+                <= 1,
             "standard input can be read only once"
         );
-        ensure!(self.reorder_window <= MAX_WINDOW, "--reorder-window must be at most 366 days");
+        ensure!(
+            self.reorder_window <= MAX_WINDOW,
+            "--reorder-window must be at most 366 days"
+        );
         if let Some(page) = self.html.as_ref().and_then(|page| page.canonicalize().ok()) {
-            let mut inputs = self.logs.iter().chain(&self.rules).filter_map(|input| input.canonicalize().ok());
-            ensure!(!inputs.any(|input| input == page), "--html names one of the inputs, and would overwrite it");
+            let mut inputs = self
+                .logs
+                .iter()
+                .chain(&self.rules)
+                .filter_map(|input| input.canonicalize().ok());
+            ensure!(
+                !inputs.any(|input| input == page),
+                "--html names one of the inputs, and would overwrite it"
+            );
         }
         Ok(())
     }
 
     fn log_given_twice(&self) -> Option<String> {
         let mut seen = HashSet::new();
-        let log = self.logs.iter().find(|log| log.canonicalize().is_ok_and(|path| !seen.insert(path)))?;
+        let log = self
+            .logs
+            .iter()
+            .find(|log| log.canonicalize().is_ok_and(|path| !seen.insert(path)))?;
         Some(printable(log.as_os_str().as_encoded_bytes(), 4_096))
     }
 
@@ -174,19 +203,40 @@ impl ReplayArgs {
             progress.inc_length(file.metadata().map_or(0, |it| it.len()));
             (name, Box::new(file))
         };
-        let options = Options { headers, choices: &self.field, date_order: self.date_order };
+        let options = Options {
+            headers,
+            choices: &self.field,
+            date_order: self.date_order,
+        };
         let reader = Reader::new(name, Box::new(progress.wrap_read(bytes)), options)?;
-        Ok(Source::new(reader, rules, self.limit.is_none(), self.reorder_window.as_micros() as u64))
+        Ok(Source::new(
+            reader,
+            rules,
+            self.limit.is_none(),
+            self.reorder_window.as_micros() as u64,
+        ))
     }
 }
 
 fn headers_needed(rules: &RuleSet) -> Vec<HeaderName> {
     let mut names = vec![ORIGIN, ACCESS_CONTROL_REQUEST_METHOD];
     names.extend(doubts::FORWARDING_HEADERS);
-    names.extend(rules.client_ip_header.clone().filter(|name| !names.contains(name)));
+    names.extend(
+        rules
+            .client_ip_header
+            .clone()
+            .filter(|name| !names.contains(name)),
+    );
     names.extend(METHOD_OVERRIDES.clone());
-    let plan_headers = rules.rules.iter().filter_map(|rule| rule.limits.plan_header.clone().map(RequestField::Header));
-    let fields = rules.rules.iter().flat_map(|rule| rule.needed_fields().into_iter().chain(rule.excepted_fields()));
+    let plan_headers = rules
+        .rules
+        .iter()
+        .filter_map(|rule| rule.limits.plan_header.clone().map(RequestField::Header));
+    let fields = rules.rules.iter().flat_map(|rule| {
+        rule.needed_fields()
+            .into_iter()
+            .chain(rule.excepted_fields())
+    });
     for need in fields.chain(plan_headers) {
         match need {
             RequestField::Header(name) if !names.contains(&name) => names.push(name),
@@ -196,13 +246,17 @@ fn headers_needed(rules: &RuleSet) -> Vec<HeaderName> {
     names
 }
 
-/// Replays the logs, and prints the report. `style` is the style sheet that an HTML report builds on.
+/// Replays the logs, and prints the report. `style` is the style sheet that an HTML report builds
+/// on.
 pub fn run(args: ReplayArgs, style: &str) -> Result<()> {
     args.check()?;
     let rules = args.rule_set()?;
     let progress = ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden());
     let headers = headers_needed(&rules);
-    let sources = args.logs.iter().map(|log| args.open(log, &rules, &headers, &progress));
+    let sources = args
+        .logs
+        .iter()
+        .map(|log| args.open(log, &rules, &headers, &progress));
     let mut sources = sources.collect::<Result<Vec<_>>>()?;
     let look = if progress.length() == Some(0) {
         "{spinner} {bytes} read"
@@ -211,16 +265,26 @@ pub fn run(args: ReplayArgs, style: &str) -> Result<()> {
     };
     progress.set_style(ProgressStyle::with_template(look)?);
 
-    let max_keys = args.max_keys.unwrap_or(if args.compare { MAX_COMPARED_KEYS } else { MAX_KEYS });
+    let max_keys = args.max_keys.unwrap_or(if args.compare {
+        MAX_COMPARED_KEYS
+    } else {
+        MAX_KEYS
+    });
     let mut simulation = Simulation::new(&rules, args.compare, max_keys as usize)?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let played = play(&mut sources, &mut simulation, &progress, args.decisions.then_some(&mut out));
+    let played = play(
+        &mut sources,
+        &mut simulation,
+        &progress,
+        args.decisions.then_some(&mut out),
+    );
     progress.finish_and_clear();
     played?;
     let report = Report::new(&rules, simulation, sources)
         .ok_or_else(|| anyhow!("there is no request to replay: the input is empty"))?;
     if let Some(path) = &args.html {
-        std::fs::write(path, report.html(style)).with_context(|| format!("cannot write {}", path.display()))?;
+        std::fs::write(path, report.html(style))
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     match (args.decisions, args.json) {
         (false, false) => out.write_all(report.text().as_bytes())?,
@@ -229,9 +293,15 @@ pub fn run(args: ReplayArgs, style: &str) -> Result<()> {
     }
     out.flush()?;
     if let Some(log) = args.log_given_twice() {
-        writeln!(io::stderr(), "warning: {log} is given twice, so its requests count twice")?;
+        writeln!(
+            io::stderr(),
+            "warning: {log} is given twice, so its requests count twice"
+        )?;
     }
-    report.warnings.iter().try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))?;
+    report
+        .warnings
+        .iter()
+        .try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))?;
     Ok(())
 }
 
@@ -253,13 +323,21 @@ fn play<'a>(
         if batch.is_empty() {
             return Ok(());
         }
-        simulation.callers.warm(batch.iter().flat_map(|(_, request)| request.callers.iter().copied()));
+        simulation.callers.warm(
+            batch
+                .iter()
+                .flat_map(|(_, request)| request.callers.iter().copied()),
+        );
         for (source, request) in batch.drain(..) {
             let decided = simulation.decide(&request)?;
             if let Some(out) = &mut decisions {
-                let line = DecisionLine::new(simulation, &sources[source].name, request.line, decided);
+                let line =
+                    DecisionLine::new(simulation, &sources[source].name, request.line, decided);
                 writeln!(out, "{}", serde_json::to_string(&line)?)?;
-            } else if request.line.is_multiple_of(1 << 16) && progress.is_hidden() && started.elapsed() > QUIET_TIME {
+            } else if request.line.is_multiple_of(1 << 16)
+                && progress.is_hidden()
+                && started.elapsed() > QUIET_TIME
+            {
                 progress.set_draw_target(ProgressDrawTarget::stderr());
             }
         }

@@ -18,7 +18,11 @@ impl Merge {
     pub(super) fn new<'a>(sources: &mut [Source<'a>], callers: &mut Callers<'a>) -> Result<Self> {
         let mut heads = BinaryHeap::new();
         for (place, source) in sources.iter_mut().enumerate() {
-            heads.extend(source.next(callers)?.map(|head| Reverse((head.time, place, head))));
+            heads.extend(
+                source
+                    .next(callers)?
+                    .map(|head| Reverse((head.time, place, head))),
+            );
         }
         Ok(Self { heads })
     }
@@ -29,11 +33,14 @@ impl Merge {
         sources: &mut [Source<'a>],
         callers: &mut Callers<'a>,
     ) -> Result<Option<(usize, Request)>> {
-        let Some(place) = self.heads.peek().map(|Reverse((_, place, _))| *place) else { return Ok(None) };
+        let Some(place) = self.heads.peek().map(|Reverse((_, place, _))| *place) else {
+            return Ok(None);
+        };
         let oldest = match sources[place].next(callers)? {
-            Some(next) => {
-                self.heads.peek_mut().map(|mut head| std::mem::replace(&mut *head, Reverse((next.time, place, next))))
-            }
+            Some(next) => self
+                .heads
+                .peek_mut()
+                .map(|mut head| std::mem::replace(&mut *head, Reverse((next.time, place, next)))),
             None => self.heads.pop(),
         };
         Ok(oldest.map(|Reverse((_, _, request))| (place, request)))

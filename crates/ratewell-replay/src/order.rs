@@ -14,7 +14,8 @@ const MAX_WAITING: usize = 1_000_000;
 /// The most requests of a log that runs newest first, which must be held whole.
 const MAX_NEWEST_FIRST: usize = 5_000_000;
 
-/// A time this far ahead moves the window only once the next line agrees, so that one bad stamp spoils no other.
+/// A time this far ahead moves the window only once the next line agrees, so that one bad stamp
+/// spoils no other.
 const LEAP: u64 = 86_400_000_000;
 
 /// Ordered by time, and then as in the file.
@@ -46,7 +47,11 @@ pub(super) struct Order {
 
 impl Order {
     pub(super) fn new(window: u64) -> Self {
-        Self { window, previous: u64::MAX, ..Self::default() }
+        Self {
+            window,
+            previous: u64::MAX,
+            ..Self::default()
+        }
     }
 
     /// `read` gives the log's requests as they come. `name` is for an error.
@@ -61,16 +66,22 @@ impl Order {
         loop {
             let queued = self.in_order.front();
             let straggler = self.stragglers.peek().map(|Reverse(request)| request);
-            let straggler_first = straggler.is_some_and(|straggler| queued.is_none_or(|queued| straggler < queued));
+            let straggler_first =
+                straggler.is_some_and(|straggler| queued.is_none_or(|queued| straggler < queued));
             let is_due = if straggler_first { straggler } else { queued }
                 .is_some_and(|oldest| oldest.time + self.window <= self.newest);
-            if is_due || self.has_ended || self.in_order.len() + self.stragglers.len() >= MAX_WAITING {
+            if is_due
+                || self.has_ended
+                || self.in_order.len() + self.stragglers.len() >= MAX_WAITING
+            {
                 let oldest = if straggler_first {
                     self.stragglers.pop().map(|Reverse(it)| it)
                 } else {
                     self.in_order.pop_front()
                 };
-                self.released = self.released.max(oldest.as_ref().map_or(0, |oldest| oldest.time));
+                self.released = self
+                    .released
+                    .max(oldest.as_ref().map_or(0, |oldest| oldest.time));
                 return Ok(oldest);
             }
             match read()? {
@@ -80,22 +91,28 @@ impl Order {
         }
     }
 
-    /// Reads until the log has left the window round its first line. One that leaves it backwards is read whole.
+    /// Reads until the log has left the window round its first line. One that leaves it backwards
+    /// is read whole.
     #[cold]
-    fn start(&mut self, name: &str, read: &mut dyn FnMut() -> Result<Option<Request>>) -> Result<()> {
+    fn start(
+        &mut self,
+        name: &str,
+        read: &mut dyn FnMut() -> Result<Option<Request>>,
+    ) -> Result<()> {
         let mut held = Vec::<Request>::new();
         let mut has_gone_back = false;
         while let Some(request) = read()? {
             let (first, time) = (held.first().unwrap_or(&request).time, request.time);
             held.push(request);
             has_gone_back |= time + self.window < first;
-            let is_forward =
-                !has_gone_back && (time > first + self.window || time >= first && held.len() >= MAX_WAITING);
+            let is_forward = !has_gone_back
+                && (time > first + self.window || time >= first && held.len() >= MAX_WAITING);
             if is_forward || held.len() > MAX_NEWEST_FIRST {
                 if !is_forward && runs_backwards(&held) {
                     let most = grouped(MAX_NEWEST_FIRST as u64);
                     bail!(
-                        "{name} runs newest first, and has over {most} requests; turn it round with `tac`, keeping any header on top"
+                        "{name} runs newest first, and has over {most} requests; turn it round \
+                         with `tac`, keeping any header on top"
                     );
                 }
                 held.into_iter().for_each(|request| self.enqueue(request));
@@ -114,12 +131,23 @@ impl Order {
     }
 
     fn enqueue(&mut self, request: Request) {
-        self.late += u64::from(request.time + self.window < self.newest || request.time < self.released);
-        self.furthest_behind = self.furthest_behind.max(self.newest.saturating_sub(request.time));
+        self.late +=
+            u64::from(request.time + self.window < self.newest || request.time < self.released);
+        self.furthest_behind = self
+            .furthest_behind
+            .max(self.newest.saturating_sub(request.time));
         let previous = std::mem::replace(&mut self.previous, request.time);
         let is_leap = request.time > self.newest + self.window + LEAP;
-        self.newest = self.newest.max(if is_leap { request.time.min(previous) } else { request.time });
-        if self.in_order.back().is_none_or(|last| last.time <= request.time) {
+        self.newest = self.newest.max(if is_leap {
+            request.time.min(previous)
+        } else {
+            request.time
+        });
+        if self
+            .in_order
+            .back()
+            .is_none_or(|last| last.time <= request.time)
+        {
             self.in_order.push_back(request);
         } else {
             self.stragglers.push(Reverse(request));
@@ -129,6 +157,9 @@ impl Order {
 
 /// It ends before it starts, and its time falls more often than it rises.
 fn runs_backwards(requests: &[Request]) -> bool {
-    let trend: i64 = requests.windows(2).map(|pair| pair[1].time.cmp(&pair[0].time) as i64).sum();
+    let trend: i64 = requests
+        .windows(2)
+        .map(|pair| pair[1].time.cmp(&pair[0].time) as i64)
+        .sum();
     trend < 0 && requests.first().map(|it| it.time) > requests.last().map(|it| it.time)
 }

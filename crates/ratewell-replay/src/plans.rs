@@ -20,9 +20,19 @@ pub(super) struct EventPlans<'a> {
 impl<'a> EventPlans<'a> {
     pub(super) fn new(rules: &'a RuleSet) -> Self {
         let names = || rules.rules.iter().flat_map(|rule| rule.limits.plans.keys());
-        let in_lower_case = names().map(|name| (name.to_ascii_lowercase().into_bytes(), name.as_str()));
-        let known = in_lower_case.chain(names().map(|name| (name.clone().into_bytes(), name.as_str()))).collect();
-        Self { known, any_named: false, any_event: false, any_calendar: false, unknown: 0, first_unknown: None }
+        let in_lower_case =
+            names().map(|name| (name.to_ascii_lowercase().into_bytes(), name.as_str()));
+        let known = in_lower_case
+            .chain(names().map(|name| (name.clone().into_bytes(), name.as_str())))
+            .collect();
+        Self {
+            known,
+            any_named: false,
+            any_event: false,
+            any_calendar: false,
+            unknown: 0,
+            first_unknown: None,
+        }
     }
 
     /// An export may have a plan's name in another case.
@@ -34,10 +44,14 @@ impl<'a> EventPlans<'a> {
             return None;
         }
         self.any_named = true;
-        let found = self.known.get(written).or_else(|| self.known.get(&written.trim_ascii().to_ascii_lowercase()));
+        let found = self
+            .known
+            .get(written)
+            .or_else(|| self.known.get(&written.trim_ascii().to_ascii_lowercase()));
         if found.is_none() {
             self.unknown += 1;
-            self.first_unknown.get_or_insert_with(|| printable(written, 60));
+            self.first_unknown
+                .get_or_insert_with(|| printable(written, 60));
         }
         found.copied()
     }
@@ -47,14 +61,21 @@ impl<'a> EventPlans<'a> {
         if let Some(first) = &self.first_unknown {
             let events = counted(self.unknown, "event");
             warnings.push(format!(
-                "{events} named a plan that no rule has, such as \"{first}\"; the usual limits held for those"
+                "{events} named a plan that no rule has, such as \"{first}\"; the usual limits \
+                 held for those"
             ));
         }
         if self.any_event && !self.any_named && !self.known.is_empty() {
-            warnings.push("no event names a plan, so the usual limits held; put it in a field called plan".into());
+            warnings.push(
+                "no event names a plan, so the usual limits held; put it in a field called plan"
+                    .into(),
+            );
         }
         if self.any_calendar {
-            warnings.push("replay does not read an event's timezone or anchor; the rules' own calendars held".into());
+            warnings.push(
+                "replay does not read an event's timezone or anchor; the rules' own calendars held"
+                    .into(),
+            );
         }
         warnings
     }

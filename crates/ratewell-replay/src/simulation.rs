@@ -1,4 +1,5 @@
-//! Decides requests on the log's clock, with the server's own checks and store, and keeps the counts.
+//! Decides requests on the log's clock, with the server's own checks and store, and keeps the
+//! counts.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -18,7 +19,8 @@ use ratewell_rules::check::{Check, Role, outcomes};
 use ratewell_rules::rule_set::RuleSet;
 use ratewell_rules::tally::Outcome;
 
-/// Idle callers' spans are dropped after this many requests, or four for each caller if that is more.
+/// Idle callers' spans are dropped after this many requests, or four for each caller if that is
+/// more.
 const LEAST_REQUESTS_PER_SWEEP: usize = 100_000;
 
 /// Times are Unix seconds.
@@ -31,7 +33,11 @@ pub(crate) struct Denials {
 
 impl Denials {
     pub(crate) fn and(self, other: Self) -> Self {
-        Self { count: self.count + other.count, first: self.first.min(other.first), last: self.last.max(other.last) }
+        Self {
+            count: self.count + other.count,
+            first: self.first.min(other.first),
+            last: self.last.max(other.last),
+        }
     }
 }
 
@@ -59,10 +65,17 @@ impl<'a> Simulation<'a> {
     pub(crate) fn new(rules: &'a RuleSet, compare: bool, max_keys: usize) -> Result<Self> {
         let clock = ManualClock::new();
         // An eviction would change the answer.
-        let store = || MemoryStore::builder().clock(clock.clone()).max_keys(u32::MAX as usize).build();
+        let store = || {
+            MemoryStore::builder()
+                .clock(clock.clone())
+                .max_keys(u32::MAX as usize)
+                .build()
+        };
         let comparisons = rules.rules.iter().enumerate().map(|(rule, it)| {
             let limits = it.limits.usual.rates().enumerate().filter(|_| compare);
-            limits.map(|(nth, it)| Comparison::new(&format!("{rule}.{nth}"), it)).collect()
+            limits
+                .map(|(nth, it)| Comparison::new(&format!("{rule}.{nth}"), it))
+                .collect()
         });
         Ok(Self {
             callers: Callers::new(rules, max_keys),
@@ -91,7 +104,10 @@ impl<'a> Simulation<'a> {
         }
         let decisions = self.check(request)?;
         self.overall.add(self.now / SECOND, !decisions.is_allowed());
-        let checks = request.callers.iter().flat_map(|id| &self.callers.tier_of(*id).checks);
+        let checks = request
+            .callers
+            .iter()
+            .flat_map(|id| &self.callers.tier_of(*id).checks);
         for (check, _, outcome) in outcomes(checks.zip(decisions.results())) {
             let rule = check.source.position.unwrap_or_default();
             self.by_rule[rule].add(self.now / SECOND, outcome != Outcome::Allowed);
@@ -108,7 +124,10 @@ impl<'a> Simulation<'a> {
             }
         }
         self.sweep();
-        Ok(Some((summary, deciding_caller.unwrap_or(request.callers[0]))))
+        Ok(Some((
+            summary,
+            deciding_caller.unwrap_or(request.callers[0]),
+        )))
     }
 
     /// Frees the stores, which makes room for the report.
@@ -136,14 +155,27 @@ impl<'a> Simulation<'a> {
         caller.requests += 1;
         if results.iter().any(|result| !result.is_allowed()) {
             let second = (self.now / SECOND) as u32;
-            let denial = Denials { count: 1, first: second, last: second };
-            self.denials.entry(id).and_modify(|earlier| *earlier = earlier.and(denial)).or_insert(denial);
+            let denial = Denials {
+                count: 1,
+                first: second,
+                last: second,
+            };
+            self.denials
+                .entry(id)
+                .and_modify(|earlier| *earlier = earlier.and(denial))
+                .or_insert(denial);
         }
         for (nth, check) in tier.checks.iter().enumerate().filter(|_| tier.is_usual) {
             let demand = &mut self.callers.demand[caller.first_span() + nth];
             let mut comparison = self.comparisons[tier.rule].get_mut(nth);
             if let Some(comparison) = &mut comparison {
-                comparison.add(&self.comparing_store, id, demand, cost(request, check), self.now)?;
+                comparison.add(
+                    &self.comparing_store,
+                    id,
+                    demand,
+                    cost(request, check),
+                    self.now,
+                )?;
             }
             demand.add_bounded(self.now, cost(request, check), period_micros(&check.limit));
             if let Some(comparison) = comparison {
@@ -160,15 +192,22 @@ impl<'a> Simulation<'a> {
             for caller in &self.callers.all {
                 let tier = &self.callers.tiers[caller.tier()];
                 for (nth, check) in tier.checks.iter().enumerate().filter(|_| tier.is_usual) {
-                    self.callers.demand[caller.first_span() + nth].forget(self.now, period_micros(&check.limit));
+                    self.callers.demand[caller.first_span() + nth]
+                        .forget(self.now, period_micros(&check.limit));
                 }
             }
-            self.comparisons.iter_mut().flatten().for_each(|comparison| comparison.forget(self.now));
+            self.comparisons
+                .iter_mut()
+                .flatten()
+                .for_each(|comparison| comparison.forget(self.now));
         }
     }
 }
 
 /// An event's own cost replaces the rule's.
 fn cost(request: &Request, check: &Check) -> u64 {
-    request.cost.filter(|_| check.role == Role::Limit).unwrap_or(check.cost)
+    request
+        .cost
+        .filter(|_| check.role == Role::Limit)
+        .unwrap_or(check.cost)
 }

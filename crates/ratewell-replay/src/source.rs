@@ -21,7 +21,8 @@ pub(crate) struct Source<'a> {
 struct Matcher<'a> {
     reader: Reader,
     rules: &'a RuleSet,
-    /// Whether an event's key that looks like an address is one, for the rules' exemptions and overrides.
+    /// Whether an event's key that looks like an address is one, for the rules' exemptions and
+    /// overrides.
     keys_may_be_addresses: bool,
     doubts: Doubts,
     plans: EventPlans<'a>,
@@ -38,13 +39,25 @@ pub(crate) struct Finished {
 }
 
 impl<'a> Source<'a> {
-    pub(crate) fn new(reader: Reader, rules: &'a RuleSet, keys_may_be_addresses: bool, window: u64) -> Self {
+    pub(crate) fn new(
+        reader: Reader,
+        rules: &'a RuleSet,
+        keys_may_be_addresses: bool,
+        window: u64,
+    ) -> Self {
         let name = reader.account.name.clone();
         let (doubts, plans) = (Doubts::default(), EventPlans::new(rules));
         Self {
             name,
             order: Order::new(window),
-            matcher: Matcher { reader, rules, keys_may_be_addresses, doubts, plans, repeated: None },
+            matcher: Matcher {
+                reader,
+                rules,
+                keys_may_be_addresses,
+                doubts,
+                plans,
+                repeated: None,
+            },
         }
     }
 
@@ -53,10 +66,23 @@ impl<'a> Source<'a> {
     }
 
     pub(crate) fn finish(self) -> Finished {
-        let Matcher { reader, rules, doubts, plans, .. } = self.matcher;
+        let Matcher {
+            reader,
+            rules,
+            doubts,
+            plans,
+            ..
+        } = self.matcher;
         let warnings = doubts.warnings(&reader, &self.order, rules, &plans);
-        let account = Account { newest_first: self.order.is_newest_first, ..reader.account };
-        Finished { account, late: self.order.late, warnings }
+        let account = Account {
+            newest_first: self.order.is_newest_first,
+            ..reader.account
+        };
+        Finished {
+            account,
+            late: self.order.late,
+            warnings,
+        }
     }
 }
 
@@ -67,30 +93,50 @@ impl<'a> Matcher<'a> {
             return Ok(Some(request.clone()));
         }
         let rules = self.rules;
-        let request = self.reader.next(|Entry { record, headers, line, repeats, reading }| {
-            let is_event = record.format.is_of_events();
-            let peer = record.client.address.filter(|_| self.keys_may_be_addresses || !is_event);
-            let address = peer.map(|peer| rules.addresses.client(peer, headers));
-            if let Some((reading, address)) = reading.zip(address) {
-                reading.client = address.to_string();
-            }
-            self.doubts.note(record, headers, address, rules);
-            let has_plan = is_event || !record.customer.plan.is_empty();
-            let view = RequestView {
-                client: address.map_or(Client::Name(&record.client.text), Client::Address),
-                method: &record.method,
-                host: &record.host,
-                target: &record.target,
-                headers,
-                plan: if has_plan { self.plans.find(&record.customer) } else { None },
-            };
-            let callers = callers.identify(&rules.rate_checks(&view, Overrides::none()));
-            let request = Request { time: record.time, line, cost: record.cost, callers };
-            if repeats > 1 {
-                self.repeated = Some((request.clone(), repeats - 1));
-            }
-            request
-        })?;
+        let request = self.reader.next(
+            |Entry {
+                 record,
+                 headers,
+                 line,
+                 repeats,
+                 reading,
+             }| {
+                let is_event = record.format.is_of_events();
+                let peer = record
+                    .client
+                    .address
+                    .filter(|_| self.keys_may_be_addresses || !is_event);
+                let address = peer.map(|peer| rules.addresses.client(peer, headers));
+                if let Some((reading, address)) = reading.zip(address) {
+                    reading.client = address.to_string();
+                }
+                self.doubts.note(record, headers, address, rules);
+                let has_plan = is_event || !record.customer.plan.is_empty();
+                let view = RequestView {
+                    client: address.map_or(Client::Name(&record.client.text), Client::Address),
+                    method: &record.method,
+                    host: &record.host,
+                    target: &record.target,
+                    headers,
+                    plan: if has_plan {
+                        self.plans.find(&record.customer)
+                    } else {
+                        None
+                    },
+                };
+                let callers = callers.identify(&rules.rate_checks(&view, Overrides::none()));
+                let request = Request {
+                    time: record.time,
+                    line,
+                    cost: record.cost,
+                    callers,
+                };
+                if repeats > 1 {
+                    self.repeated = Some((request.clone(), repeats - 1));
+                }
+                request
+            },
+        )?;
         callers.check_count()?;
         Ok(request)
     }

@@ -6,9 +6,12 @@ use ratewell::Limit;
 
 const EXACT_ENTRIES: usize = 1_024;
 
-/// A limit's period, as the length of a span. A month counts as 30 days, and a concurrent limit has no period.
+/// A limit's period, as the length of a span. A month counts as 30 days, and a concurrent limit has
+/// no period.
 pub fn period_micros(limit: &Limit) -> u64 {
-    limit.rate().map_or(0, |rate| rate.period().typical_length().as_micros() as u64)
+    limit
+        .rate()
+        .map_or(0, |rate| rate.period().typical_length().as_micros() as u64)
 }
 
 /// Follows a stream of charges, and finds the most units in any span of one length.
@@ -19,7 +22,8 @@ pub struct Span {
     pub worst: u64,
 }
 
-/// The charges within the latest span. Most of a log's clients have one at most, and that needs no allocation.
+/// The charges within the latest span. Most of a log's clients have one at most, and that needs no
+/// allocation.
 #[derive(Clone, Default)]
 enum Recent {
     #[default]
@@ -48,7 +52,10 @@ impl Charges {
     }
 
     fn expire(&mut self, time: u64, length: u64) {
-        while let Some((_, cost)) = self.list.pop_front_if(|(oldest, _)| *oldest + length <= time) {
+        while let Some((_, cost)) = self
+            .list
+            .pop_front_if(|(oldest, _)| *oldest + length <= time)
+        {
             self.total = self.total.saturating_sub(cost);
         }
     }
@@ -64,16 +71,27 @@ impl Span {
             return;
         }
         let earlier = match self.recent {
-            Recent::One { time: earlier, cost } if time < earlier + length => Some((earlier, u64::from(cost))),
+            Recent::One {
+                time: earlier,
+                cost,
+            } if time < earlier + length => Some((earlier, u64::from(cost))),
             _ => None,
         };
         let total = cost.saturating_add(earlier.map_or(0, |(_, cost)| cost));
         self.worst = self.worst.max(total);
         self.recent = match u32::try_from(total) {
-            Ok(cost) if earlier.is_none_or(|(earlier, _)| earlier == time) => Recent::One { time, cost },
+            Ok(cost) if earlier.is_none_or(|(earlier, _)| earlier == time) => {
+                Recent::One { time, cost }
+            }
             _ => {
-                let mut charges = Charges { list: VecDeque::with_capacity(2), total: 0 };
-                earlier.into_iter().chain([(time, cost)]).for_each(|(time, cost)| charges.add(time, cost));
+                let mut charges = Charges {
+                    list: VecDeque::with_capacity(2),
+                    total: 0,
+                };
+                earlier
+                    .into_iter()
+                    .chain([(time, cost)])
+                    .for_each(|(time, cost)| charges.add(time, cost));
                 Recent::Many(Box::new(charges))
             }
         };
@@ -90,8 +108,14 @@ impl Span {
 
     /// Depends on the two entries that the next `add` reads, and means nothing else.
     pub(crate) fn ends(&self) -> u64 {
-        let Recent::Many(charges) = &self.recent else { return 0 };
-        charges.list.front().zip(charges.list.back()).map_or(0, |(oldest, latest)| oldest.0 ^ latest.0)
+        let Recent::Many(charges) = &self.recent else {
+            return 0;
+        };
+        charges
+            .list
+            .front()
+            .zip(charges.list.back())
+            .map_or(0, |(oldest, latest)| oldest.0 ^ latest.0)
     }
 
     /// Whether `add_bounded` would no longer be exact.
@@ -99,15 +123,19 @@ impl Span {
         matches!(&self.recent, Recent::Many(charges) if charges.list.len() >= EXACT_ENTRIES)
     }
 
-    /// Like `add`, in bounded memory. Past `EXACT_ENTRIES` instants in one span, it counts a charge as made up to
-    /// that fraction of the span later, and so can only overstate.
+    /// Like `add`, in bounded memory. Past `EXACT_ENTRIES` instants in one span, it counts a charge
+    /// as made up to that fraction of the span later, and so can only overstate.
     pub(crate) fn add_bounded(&mut self, time: u64, cost: u64, length: u64) {
         if self.is_full()
             && let Recent::Many(charges) = &mut self.recent
             && let Some((latest, _)) = charges.list.back_mut()
         {
             let cell = length.div_ceil(EXACT_ENTRIES as u64);
-            *latest = if *latest / cell == time / cell { time } else { *latest };
+            *latest = if *latest / cell == time / cell {
+                time
+            } else {
+                *latest
+            };
         }
         self.add(time, cost, length);
     }

@@ -6,7 +6,9 @@ const MAX_BINS: usize = 150;
 const BUSIEST_KEPT: usize = 3;
 
 /// Round widths in seconds, each a multiple of the one before. After the last they double.
-const WIDTHS: [u64; 12] = [1, 5, 10, 30, 60, 300, 600, 1_800, 3_600, 10_800, 21_600, 86_400];
+const WIDTHS: [u64; 12] = [
+    1, 5, 10, 30, 60, 300, 600, 1_800, 3_600, 10_800, 21_600, 86_400,
+];
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Counts {
@@ -42,7 +44,10 @@ impl Timeline {
             self.flush();
             self.current.0 = second;
         }
-        self.current.1.add(Counts { requests: 1, denied: denied.into() });
+        self.current.1.add(Counts {
+            requests: 1,
+            denied: denied.into(),
+        });
     }
 
     /// Takes in the second that is still being counted.
@@ -52,16 +57,28 @@ impl Timeline {
             return;
         }
         self.total.add(counts);
-        keep_highest(&mut self.busiest, (second, counts), |counts| counts.requests);
+        keep_highest(&mut self.busiest, (second, counts), |counts| {
+            counts.requests
+        });
         if counts.denied > 0 {
-            keep_highest(&mut self.most_denied, (second, counts), |counts| counts.denied);
+            keep_highest(&mut self.most_denied, (second, counts), |counts| {
+                counts.denied
+            });
         }
 
         self.bin_seconds = self.bin_seconds.max(1);
-        while self.bins.first().is_some_and(|(start, _)| (second - start) / self.bin_seconds >= MAX_BINS as u64) {
-            self.bin_seconds =
-                WIDTHS.into_iter().find(|width| *width > self.bin_seconds).unwrap_or(2 * self.bin_seconds);
-            std::mem::take(&mut self.bins).into_iter().for_each(|(start, counts)| self.bin(start, counts));
+        while self
+            .bins
+            .first()
+            .is_some_and(|(start, _)| (second - start) / self.bin_seconds >= MAX_BINS as u64)
+        {
+            self.bin_seconds = WIDTHS
+                .into_iter()
+                .find(|width| *width > self.bin_seconds)
+                .unwrap_or(2 * self.bin_seconds);
+            std::mem::take(&mut self.bins)
+                .into_iter()
+                .for_each(|(start, counts)| self.bin(start, counts));
         }
         self.bin(second, counts);
     }

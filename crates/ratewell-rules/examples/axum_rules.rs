@@ -15,10 +15,17 @@ use ratewell_rules::Rules;
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let store = match std::env::var("REDIS_URL") {
-        Ok(url) => Store::redis(&url).on_failure(FailurePolicy::Local).connect().await?,
+        Ok(url) => {
+            Store::redis(&url)
+                .on_failure(FailurePolicy::Local)
+                .connect()
+                .await?
+        }
         Err(_) => Store::memory(),
     };
-    let path = std::env::args().nth(1).ok_or("give the path of a rules file")?;
+    let path = std::env::args()
+        .nth(1)
+        .ok_or("give the path of a rules file")?;
     let rules = Rules::load(path, store).map_err(|error| error.to_string())?;
     for warning in rules.warnings() {
         eprintln!("warning: {warning}");
@@ -28,9 +35,17 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .route("/", get(|| async { "Hello.\n" }))
         .route("/login", post(|| async { "Welcome.\n" }))
         .layer(rules.layer());
-    let listener =
-        tokio::net::TcpListener::bind(std::env::var("LISTEN").as_deref().unwrap_or("127.0.0.1:3000")).await?;
+    let listener = tokio::net::TcpListener::bind(
+        std::env::var("LISTEN")
+            .as_deref()
+            .unwrap_or("127.0.0.1:3000"),
+    )
+    .await?;
     println!("listening on http://{}", listener.local_addr()?);
-    axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await?;
+    axum::serve(
+        listener,
+        app.into_make_service_with_connect_info::<SocketAddr>(),
+    )
+    .await?;
     Ok(())
 }

@@ -28,12 +28,22 @@ impl CheckSource {
     /// A source at this place in a config.
     pub fn new(name: String, position: usize, policy: Option<FailurePolicy>) -> Self {
         let tally = Tally::new(&name).into();
-        Self { name, position: Some(position), policy, tally, limits_of_plans: Vec::new() }
+        Self {
+            name,
+            position: Some(position),
+            policy,
+            tally,
+            limits_of_plans: Vec::new(),
+        }
     }
 
     /// After a reload, gives each new source the counts of the old one with its name.
-    pub fn carry_counts<'a>(old: impl Iterator<Item = &'a Self>, new: impl Iterator<Item = &'a mut Self>) {
-        let tallies: foldhash::HashMap<_, _> = old.map(|source| (&source.name, &source.tally)).collect();
+    pub fn carry_counts<'a>(
+        old: impl Iterator<Item = &'a Self>,
+        new: impl Iterator<Item = &'a mut Self>,
+    ) {
+        let tallies: foldhash::HashMap<_, _> =
+            old.map(|source| (&source.name, &source.tally)).collect();
         for source in new {
             if let Some(&tally) = tallies.get(&source.name) {
                 source.tally = tally.clone();
@@ -49,7 +59,8 @@ pub enum Role {
     Limit,
     /// It only looks at the usage of an address that is never limited.
     Exempt,
-    /// It stands for an allowance with no limits, so that the caller and the metrics still get an answer.
+    /// It stands for an allowance with no limits, so that the caller and the metrics still get an
+    /// answer.
     Unlimited,
 }
 
@@ -83,8 +94,8 @@ pub struct Check<'a> {
     pub block: Option<Block>,
     /// The plan that the limit is from.
     pub plan: Option<&'a str>,
-    /// Which of the caller's checks it is from, and so which cost settles it. A rule's limits share one. With `None`
-    /// the cost is final, and a reservation holds only its slot.
+    /// Which of the caller's checks it is from, and so which cost settles it. A rule's limits share
+    /// one. With `None` the cost is final, and a reservation holds only its slot.
     pub number: Option<u8>,
 }
 
@@ -93,9 +104,27 @@ pub type Checks<'a> = SmallVec<[Check<'a>; 2]>;
 
 impl<'a> Check<'a> {
     /// An enforced check of no plan.
-    pub fn new(source: &'a CheckSource, limit: Cow<'a, Limit>, label: Cow<'a, str>, key: Key, cost: u64) -> Self {
+    pub fn new(
+        source: &'a CheckSource,
+        limit: Cow<'a, Limit>,
+        label: Cow<'a, str>,
+        key: Key,
+        cost: u64,
+    ) -> Self {
         let (mode, role) = (Mode::Enforced, Role::Limit);
-        Self { source, limit, label, key, cost, mode, role, charged_at: None, block: None, plan: None, number: None }
+        Self {
+            source,
+            limit,
+            label,
+            key,
+            cost,
+            mode,
+            role,
+            charged_at: None,
+            block: None,
+            plan: None,
+            number: None,
+        }
     }
 
     /// Whether it is a shadow rule's.
@@ -110,7 +139,11 @@ impl<'a> Check<'a> {
 
     /// The same, on another key at another cost.
     pub fn item_for<'k>(&'k self, key: &'k Key, cost: u64) -> Item<'k> {
-        let mut item = key.under(&self.limit).cost(cost).mode(self.mode).label(&self.label);
+        let mut item = key
+            .under(&self.limit)
+            .cost(cost)
+            .mode(self.mode)
+            .label(&self.label);
         item = match self.number {
             Some(number) => item.settled_by_cost(number),
             None => item.unheld(),

@@ -1,10 +1,11 @@
 //! The one path from checks to the store, under the server, the tower layer and the packages.
 //!
-//! To what a store does, the engine adds what only rules know: blocks, a failure policy for each rule, a key's usage
-//! under its other plans, and counts by rule.
+//! To what a store does, the engine adds what only rules know: blocks, a failure policy for each
+//! rule, a key's usage under its other plans, and counts by rule.
 //!
 //! ```
-//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! use ratewell::{Action, Store, http::Key};
 //! use ratewell_rules::engine::{Engine, Request};
 //!
@@ -68,7 +69,8 @@ struct ForRules {
 impl Engine {
     /// An engine with no rules yet, which starts to follow the overrides in the store.
     ///
-    /// When the store fails, a policy answers the actions that [admit](Action::admits), and any other is an error.
+    /// When the store fails, a policy answers the actions that [admit](Action::admits), and any
+    /// other is an error.
     pub fn new(store: &Store) -> Self {
         let for_rules = ForRules {
             allowing: store.with_failure_policy(FailurePolicy::Allow),
@@ -76,13 +78,22 @@ impl Engine {
             denying: store.with_failure_policy(FailurePolicy::Deny),
             overrides: Overrides::follow(store),
         };
-        Self { for_rules: Some(for_rules), ..Self::for_inline_limits(store) }
+        Self {
+            for_rules: Some(for_rules),
+            ..Self::for_inline_limits(store)
+        }
     }
 
-    /// An engine that will have no rules. It reads no overrides, and fails exactly as the store does.
+    /// An engine that will have no rules. It reads no overrides, and fails exactly as the store
+    /// does.
     pub fn for_inline_limits(store: &Store) -> Self {
         let tally = Arc::new(Tally::without_keys(INLINE));
-        let policies = [None, Some(FailurePolicy::Allow), Some(FailurePolicy::Local), Some(FailurePolicy::Deny)];
+        let policies = [
+            None,
+            Some(FailurePolicy::Allow),
+            Some(FailurePolicy::Local),
+            Some(FailurePolicy::Deny),
+        ];
         let inline = policies.map(|policy| CheckSource {
             name: INLINE.into(),
             position: None,
@@ -90,12 +101,21 @@ impl Engine {
             tally: tally.clone(),
             limits_of_plans: Vec::new(),
         });
-        Self { store: store.clone(), for_rules: None, rules: Arc::default(), inline, handles: Handles::default() }
+        Self {
+            store: store.clone(),
+            for_rules: None,
+            rules: Arc::default(),
+            inline,
+            handles: Handles::default(),
+        }
     }
 
     /// An engine on another store, which shares this one's rules and sees their reloads.
     pub(crate) fn on_store(&self, store: &Store) -> Self {
-        Self { rules: self.rules.clone(), ..Self::new(store) }
+        Self {
+            rules: self.rules.clone(),
+            ..Self::new(store)
+        }
     }
 
     /// The store that it was made with.
@@ -134,49 +154,75 @@ impl Engine {
         self.rules.store(rules.into());
     }
 
-    /// The source of the limits that callers spell out, under a policy of their own or the default one.
+    /// The source of the limits that callers spell out, under a policy of their own or the default
+    /// one.
     pub fn inline_source(&self, policy: Option<FailurePolicy>) -> &CheckSource {
-        self.inline.iter().find(|source| source.policy == policy).unwrap_or(&self.inline[0])
+        self.inline
+            .iter()
+            .find(|source| source.policy == policy)
+            .unwrap_or(&self.inline[0])
     }
 
     /// A check of a limit that is no rule's.
     pub fn inline_check(&self, limit: Limit, key: Key, cost: u64) -> Check<'_> {
-        Check::new(self.inline_source(None), Cow::Owned(limit), "".into(), key, cost)
+        Check::new(
+            self.inline_source(None),
+            Cow::Owned(limit),
+            "".into(),
+            key,
+            cost,
+        )
     }
 
     /// Carries out a request, and counts it under its rules.
     pub async fn run(&self, request: Request<'_>) -> Result<Answer, Error> {
         let Request { action, checks } = request;
         // The rarer paths are boxed, so that the future of a plain check stays small.
-        if (action.admits() || action == Action::Peek) && checks.iter().any(|check| check.block.is_some()) {
+        if (action.admits() || action == Action::Peek)
+            && checks.iter().any(|check| check.block.is_some())
+        {
             let decisions = Box::pin(self.deny_blocked(request)).await?;
-            return Ok(Answer { verdict: self.conclude(request, &decisions), reservation: None });
+            return Ok(Answer {
+                verdict: self.conclude(request, &decisions),
+                reservation: None,
+            });
         }
-        let (decisions, reservation) = self.store_for(request).run(action, checks.iter().map(Check::item)).await?;
+        let (decisions, reservation) = self
+            .store_for(request)
+            .run(action, checks.iter().map(Check::item))
+            .await?;
         if !action.admits() && self.for_rules.is_some() {
             self.ensure_applied(&decisions)?;
             if matches!(action, Action::Reset | Action::Pause(_)) {
                 Box::pin(self.repeat_under_other_limits(request)).await?;
             }
         }
-        Ok(Answer { verdict: self.conclude(request, &decisions), reservation })
+        Ok(Answer {
+            verdict: self.conclude(request, &decisions),
+            reservation,
+        })
     }
 
-    /// The store under the request's failure policy. With [`conclude`](Self::conclude), it serves a front whose one
-    /// request needs several calls to the store.
+    /// The store under the request's failure policy. With [`conclude`](Self::conclude), it serves a
+    /// front whose one request needs several calls to the store.
     pub fn store_for(&self, Request { action, checks }: Request) -> &Store {
-        let Some(stores) = &self.for_rules else { return &self.store };
+        let Some(stores) = &self.for_rules else {
+            return &self.store;
+        };
         if checks.iter().all(|check| check.role == Role::Unlimited) {
             return &UNLIMITED;
         }
         let policy = match action {
             _ if action.admits() => {
                 let enforced = checks.iter().filter(|check| check.mode != Mode::Shadow);
-                enforced.map(|check| check.source.policy.unwrap_or(self.default_policy())).max()
+                enforced
+                    .map(|check| check.source.policy.unwrap_or(self.default_policy()))
+                    .max()
             }
             // If Redis fails, this process's waiters are still paused.
             Action::Pause(_) => Some(FailurePolicy::Local),
-            // The caller will be told that it failed, so it must change nothing in this process either.
+            // The caller will be told that it failed, so it must change nothing in this process
+            // either.
             _ => None,
         };
         match policy {
@@ -191,30 +237,65 @@ impl Engine {
         if action.admits() {
             let results = || checks.iter().zip(decisions.results());
             for (check, result, outcome) in outcomes(results()) {
-                check.source.tally.add(&check.key, check.plan, result, outcome);
+                check
+                    .source
+                    .tally
+                    .add(&check.key, check.plan, result, outcome);
             }
             for (check, _) in results().filter(|(_, result)| result.began_lockout()) {
                 check.source.tally.add_lockout();
             }
         }
-        Verdict::new(checks.iter().map(Check::item), decisions, self.rules.load().header_style)
+        Verdict::new(
+            checks.iter().map(Check::item),
+            decisions,
+            self.rules.load().header_style,
+        )
     }
 
-    /// Nothing is charged, and no failure policy can allow it. Only a peek asks the store about a blocked key, so that
-    /// a flood of them costs Redis nothing.
-    async fn deny_blocked(&self, Request { action, checks }: Request<'_>) -> Result<Decisions, Error> {
-        let is_asked =
-            |check: &Check| check.role != Role::Unlimited && (action == Action::Peek || check.block.is_none());
-        let items: Vec<_> = checks.iter().filter(|check| is_asked(check)).map(Check::item).collect();
+    /// Nothing is charged, and no failure policy can allow it. Only a peek asks the store about a
+    /// blocked key, so that a flood of them costs Redis nothing.
+    async fn deny_blocked(
+        &self,
+        Request { action, checks }: Request<'_>,
+    ) -> Result<Decisions, Error> {
+        let is_asked = |check: &Check| {
+            check.role != Role::Unlimited && (action == Action::Peek || check.block.is_none())
+        };
+        let items: Vec<_> = checks
+            .iter()
+            .filter(|check| is_asked(check))
+            .map(Check::item)
+            .collect();
         let mut answers = Vec::new();
         if !items.is_empty() {
-            let store = self.store_for(Request { action: Action::Peek, checks });
-            answers.extend(store.run(Action::Peek, items).await?.0.results().iter().rev());
+            let store = self.store_for(Request {
+                action: Action::Peek,
+                checks,
+            });
+            answers.extend(
+                store
+                    .run(Action::Peek, items)
+                    .await?
+                    .0
+                    .results()
+                    .iter()
+                    .rev(),
+            );
         }
-        let unasked = Decision::of_no_allowance(UNIX_EPOCH + Duration::from_micros(self.overrides().now()));
+        let unasked =
+            Decision::of_no_allowance(UNIX_EPOCH + Duration::from_micros(self.overrides().now()));
         let decided = checks.iter().map(|check| {
-            let answer = is_asked(check).then(|| answers.pop()).flatten().unwrap_or(unasked);
-            (check.item(), check.block.map_or(answer, |block| answer.blocked(block.lasts)))
+            let answer = is_asked(check)
+                .then(|| answers.pop())
+                .flatten()
+                .unwrap_or(unasked);
+            (
+                check.item(),
+                check
+                    .block
+                    .map_or(answer, |block| answer.blocked(block.lasts)),
+            )
         });
         Decisions::combine(decided).ok_or_else(|| Error::invalid("a request must have a check"))
     }
@@ -223,10 +304,13 @@ impl Engine {
     async fn repeat_under_other_limits(&self, request: Request<'_>) -> Result<(), Error> {
         for others in self.other_limits(request.checks).chunks(MAX_ITEMS) {
             let items: Vec<_> = others.iter().map(|(limit, key)| key.under(limit)).collect();
-            let store = self.for_rules.as_ref().map_or(&self.store, |stores| match request.action {
-                Action::Pause(_) => &stores.counting_locally,
-                _ => &stores.allowing,
-            });
+            let store =
+                self.for_rules
+                    .as_ref()
+                    .map_or(&self.store, |stores| match request.action {
+                        Action::Pause(_) => &stores.counting_locally,
+                        _ => &stores.allowing,
+                    });
             self.ensure_applied(&store.run(request.action, items).await?.0)?;
         }
         Ok(())
@@ -235,14 +319,22 @@ impl Engine {
     /// The limits that the keys of these checks could also have usage under, each with its key.
     fn other_limits<'c>(&self, checks: &'c [Check]) -> Vec<(Limit, &'c Key)> {
         let (rules, mut others) = (self.rules.load(), Vec::new());
-        for own in checks.chunk_by(|one, next| one.source.position == next.source.position && one.key == next.key) {
+        for own in checks.chunk_by(|one, next| {
+            one.source.position == next.source.position && one.key == next.key
+        }) {
             let Check { source, key, .. } = &own[0];
-            let of_overrides =
-                rules.named(&source.name).and_then(|rule| rule.limits_of_overrides(key, self.overrides()));
-            for limit in source.limits_of_plans.iter().chain(of_overrides.iter().flatten()) {
+            let of_overrides = rules
+                .named(&source.name)
+                .and_then(|rule| rule.limits_of_overrides(key, self.overrides()));
+            for limit in source
+                .limits_of_plans
+                .iter()
+                .chain(of_overrides.iter().flatten())
+            {
                 // Only a limit that has lock-outs resets them.
                 let covers_it = |check: &Check| {
-                    check.limit.shares_usage_with(limit) && (check.limit.has_lockout() || !limit.has_lockout())
+                    check.limit.shares_usage_with(limit)
+                        && (check.limit.has_lockout() || !limit.has_lockout())
                 };
                 if !own.iter().any(covers_it) {
                     others.push((limit.clone(), key));
@@ -252,12 +344,23 @@ impl Engine {
         others
     }
 
-    /// A failure policy can answer a check. Any other action that Redis did not carry out is an error.
+    /// A failure policy can answer a check. Any other action that Redis did not carry out is an
+    /// error.
     fn ensure_applied(&self, decisions: &Decisions) -> Result<(), Error> {
-        if !decisions.results().iter().any(|result| result.is_degraded()) {
+        if !decisions
+            .results()
+            .iter()
+            .any(|result| result.is_degraded())
+        {
             return Ok(());
         }
-        let cause = self.store.health().map_or_else(|error| error.to_string(), |()| "it did not answer in time".into());
-        Err(Error::new(ErrorCode::Unavailable, format_args!("the store could not do it: {cause}")))
+        let cause = self.store.health().map_or_else(
+            |error| error.to_string(),
+            |()| "it did not answer in time".into(),
+        );
+        Err(Error::new(
+            ErrorCode::Unavailable,
+            format_args!("the store could not do it: {cause}"),
+        ))
     }
 }

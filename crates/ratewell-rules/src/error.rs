@@ -2,12 +2,17 @@
 
 use std::fmt;
 
-/// A bad rules file, a bad call, or a store that could not answer. A denial is a [`Verdict`](crate::Verdict), never
-/// an error.
+/// A bad rules file, a bad call, or a store that could not answer. A denial is a
+/// [`Verdict`](crate::Verdict), never an error.
 ///
 /// ```
-/// let error = ratewell_rules::Rules::parse("rules: [{name: a, limt: 1/s}]", ratewell::Store::memory()).unwrap_err();
-/// assert_eq!(error.to_string(), r#"rules:1:19: unknown field "limt"; did you mean "limit"?"#);
+/// let error =
+///     ratewell_rules::Rules::parse("rules: [{name: a, limt: 1/s}]", ratewell::Store::memory())
+///         .unwrap_err();
+/// assert_eq!(
+///     error.to_string(),
+///     r#"rules:1:19: unknown field "limt"; did you mean "limit"?"#
+/// );
 /// ```
 #[derive(Clone)]
 pub struct Error {
@@ -15,7 +20,8 @@ pub struct Error {
     message: String,
 }
 
-/// The kind of an [`Error`], for a program to act on. The message is for people, and its words may change.
+/// The kind of an [`Error`], for a program to act on. The message is for people, and its words may
+/// change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -36,7 +42,10 @@ pub enum ErrorCode {
 
 impl Error {
     pub(crate) fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
-        Self { code, message: message.to_string() }
+        Self {
+            code,
+            message: message.to_string(),
+        }
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
@@ -81,6 +90,13 @@ impl std::error::Error for Error {}
 
 impl From<ratewell::Error> for Error {
     fn from(error: ratewell::Error) -> Self {
-        Self::new(if error.is_invalid() { ErrorCode::Invalid } else { ErrorCode::Unavailable }, error)
+        Self::new(
+            if error.is_invalid() {
+                ErrorCode::Invalid
+            } else {
+                ErrorCode::Unavailable
+            },
+            error,
+        )
     }
 }

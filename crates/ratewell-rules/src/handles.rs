@@ -1,5 +1,5 @@
-//! The secret keys whose handles this process has given out. A handle alone finds a key's usage in Redis, but usage in
-//! this process's memory goes by the key itself.
+//! The secret keys whose handles this process has given out. A handle alone finds a key's usage in
+//! Redis, but usage in this process's memory goes by the key itself.
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -34,12 +34,20 @@ impl Handles {
         if known.newer.len() == GENERATION {
             known.older = std::mem::take(&mut known.newer);
         }
-        known.newer.entry(key.digest()).or_insert_with(|| key.clone());
+        known
+            .newer
+            .entry(key.digest())
+            .or_insert_with(|| key.clone());
     }
 
     /// The key itself in place of a hashed one, if it is known.
     pub(crate) fn resolve(&self, key: Key) -> Key {
         let (known, digest) = (self.0.lock(), key.digest());
-        known.newer.get(&digest).or(known.older.get(&digest)).cloned().unwrap_or(key)
+        known
+            .newer
+            .get(&digest)
+            .or(known.older.get(&digest))
+            .cloned()
+            .unwrap_or(key)
     }
 }

@@ -15,7 +15,10 @@ use crate::rule_limit::OwnCalendar;
 /// let by_api_key = RuleItem::new("api", &["key-7"]).cost(250);
 /// let by_address_and_project = RuleItem::new("export", &["203.0.113.7", "42"]);
 /// let global = RuleItem::new("site", &[]);
-/// let paying = RuleItem::new("api", &["key-8"]).plan("pro").timezone("Asia/Tokyo").anchor("2026-01-31");
+/// let paying = RuleItem::new("api", &["key-8"])
+///     .plan("pro")
+///     .timezone("Asia/Tokyo")
+///     .anchor("2026-01-31");
 /// ```
 #[derive(Clone, Copy)]
 #[must_use]
@@ -30,43 +33,77 @@ pub struct RuleItem<'a> {
 }
 
 impl<'a> RuleItem<'a> {
-    /// `key` has one value for each part of the rule's key, in order. It reaches the same usage as a request with
-    /// those values. The rule's `match` plays no part.
+    /// `key` has one value for each part of the rule's key, in order. It reaches the same usage as
+    /// a request with those values. The rule's `match` plays no part.
     pub fn new(rule: &'a str, key: &'a [&'a str]) -> Self {
-        Self { rule, key, cost: None, charged_at: None, plan: None, timezone: None, anchor: None }
+        Self {
+            rule,
+            key,
+            cost: None,
+            charged_at: None,
+            plan: None,
+            timezone: None,
+            anchor: None,
+        }
     }
 
     /// The units to charge, in place of the rule's `cost`.
     pub fn cost(self, cost: u64) -> Self {
-        Self { cost: Some(cost), ..self }
+        Self {
+            cost: Some(cost),
+            ..self
+        }
     }
 
     /// For a refund: the [time](ratewell::Decision::at) of the decision that charged.
     pub fn charged_at(self, at: SystemTime) -> Self {
-        Self { charged_at: Some(at), ..self }
+        Self {
+            charged_at: Some(at),
+            ..self
+        }
     }
 
     /// One of the rule's `plans`, in place of its `limit`. An override for the key still wins.
     pub fn plan(self, plan: &'a str) -> Self {
-        Self { plan: Some(plan), ..self }
+        Self {
+            plan: Some(plan),
+            ..self
+        }
     }
 
-    /// The customer's [time zone](ratewell::LimitBuilder::timezone), for those of the limits that are calendar quotas.
+    /// The customer's [time zone](ratewell::LimitBuilder::timezone), for those of the limits that
+    /// are calendar quotas.
     pub fn timezone(self, timezone: &'a str) -> Self {
-        Self { timezone: Some(timezone), ..self }
+        Self {
+            timezone: Some(timezone),
+            ..self
+        }
     }
 
-    /// The customer's [anchor](ratewell::LimitBuilder::anchor), for those of the limits that are calendar quotas.
+    /// The customer's [anchor](ratewell::LimitBuilder::anchor), for those of the limits that are
+    /// calendar quotas.
     pub fn anchor(self, anchor: &'a str) -> Self {
-        Self { anchor: Some(anchor), ..self }
+        Self {
+            anchor: Some(anchor),
+            ..self
+        }
     }
 
     pub(crate) fn call(&self) -> Result<Call<'a>, String> {
         fn parse<T: FromText>(text: Option<&str>) -> Result<Option<Parsed<T>>, String> {
             text.map(|text| T::from_text(text).map(Parsed)).transpose()
         }
-        let calendar = OwnCalendar { timezone: parse(self.timezone)?, anchor: parse(self.anchor)? };
-        Ok(Call { cost: self.cost, charged_at: self.charged_at, plan: self.plan, calendar, preflight: false })
+        let calendar = OwnCalendar {
+            timezone: parse(self.timezone)?,
+            anchor: parse(self.anchor)?,
+        };
+        Ok(Call {
+            cost: self.cost,
+            charged_at: self.charged_at,
+            plan: self.plan,
+            calendar,
+            preflight: false,
+        })
     }
 }
 
@@ -74,6 +111,9 @@ impl std::fmt::Debug for RuleItem<'_> {
     /// The key may be a secret, and stays out.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut item = f.debug_struct("RuleItem");
-        item.field("rule", &self.rule).field("cost", &self.cost).field("plan", &self.plan).finish_non_exhaustive()
+        item.field("rule", &self.rule)
+            .field("cost", &self.cost)
+            .field("plan", &self.plan)
+            .finish_non_exhaustive()
     }
 }

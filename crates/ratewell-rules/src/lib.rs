@@ -1,12 +1,14 @@
-//! Ratewell's rules files, in your own program. The same file means the same here, in the server and in replay, and
-//! on one Redis they all share their usage.
+//! Ratewell's rules files, in your own program. The same file means the same here, in the server
+//! and in replay, and on one Redis they all share their usage.
 //!
 //! ```
-//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), ratewell_rules::Error> {
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), ratewell_rules::Error> {
 //! use ratewell::Store;
 //! use ratewell_rules::Rules;
 //!
-//! let rules = Rules::parse("rules: [{name: api, key: 'header:x-api-key', limit: 100/min}]", Store::memory())?;
+//! let text = "rules: [{name: api, key: 'header:x-api-key', limit: 100/min}]";
+//! let rules = Rules::parse(text, Store::memory())?;
 //! let verdict = rules.check("api", &["key-7"]).await?;
 //! assert_eq!(verdict.summary().remaining(), 99);
 //! # Ok(()) }
@@ -20,8 +22,9 @@
 //! | A plan, a cost of your own, several rules at once, or a refund | [`Rules::apply`] |
 //! | Work whose cost or length is known only at its end | [`Rules::reserve`] |
 //!
-//! The modules are for those who build a front of their own, as Ratewell's server does. Start at [`engine`], which runs
-//! every request, and at [`wire`], which has the JSON form of requests and answers.
+//! The modules are for those who build a front of their own, as Ratewell's server does. Start at
+//! [`engine`], which runs every request, and at [`wire`], which has the JSON form of requests and
+//! answers.
 
 #![warn(missing_docs)]
 

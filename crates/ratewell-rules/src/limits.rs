@@ -51,7 +51,10 @@ pub struct Limits {
 
 impl Limits {
     pub(crate) fn new(usual: Vec<RuleLimit>) -> Self {
-        let usual = Allowance { plan: None, limits: usual };
+        let usual = Allowance {
+            plan: None,
+            limits: usual,
+        };
         Self {
             usual,
             plans: BTreeMap::new(),
@@ -68,7 +71,11 @@ impl Limits {
 
     pub(crate) fn override_in_file(&self, key: &Key) -> Option<&Allowance> {
         if key.is_hashed() {
-            return self.overrides.iter().find(|(own, _)| own.digest() == key.digest()).map(|(_, found)| &**found);
+            return self
+                .overrides
+                .iter()
+                .find(|(own, _)| own.digest() == key.digest())
+                .map(|(_, found)| &**found);
         }
         self.overrides.get(key).map(Arc::as_ref)
     }
@@ -92,28 +99,55 @@ impl Limits {
         let limits = match (&terms.plan, &terms.limit) {
             (Some(plan), _) => &self.plan_named(plan)?.limits,
             (None, Some(written)) => {
-                own = self.read_limits(rule, written).map_err(|why| format!("limit: {why}"))?;
+                own = self
+                    .read_limits(rule, written)
+                    .map_err(|why| format!("limit: {why}"))?;
                 &own
             }
             (None, None) => return Err("it has neither a limit nor a plan".into()),
         };
-        let calendar = OwnCalendar { timezone: parsed(&terms.timezone)?, anchor: parsed(&terms.anchor)? };
+        let calendar = OwnCalendar {
+            timezone: parsed(&terms.timezone)?,
+            anchor: parsed(&terms.anchor)?,
+        };
         if terms.has_calendar() && !limits.iter().any(|it| it.spec.is_calendar_quota()) {
-            return Err("timezone and anchor are for a calendar quota, and these limits have none".into());
+            return Err(
+                "timezone and anchor are for a calendar quota, and these limits have none".into(),
+            );
         }
-        let moved = limits.iter().map(|limit| limit.moved_to(rule, &calendar).map_err(|error| error.to_string()));
-        Ok(Allowance { plan: terms.plan.clone(), limits: moved.collect::<Result<_, _>>()? })
+        let moved = limits.iter().map(|limit| {
+            limit
+                .moved_to(rule, &calendar)
+                .map_err(|error| error.to_string())
+        });
+        Ok(Allowance {
+            plan: terms.plan.clone(),
+            limits: moved.collect::<Result<_, _>>()?,
+        })
     }
 
     fn read_limits(&self, rule: &str, written: &Value) -> Result<Vec<RuleLimit>, String> {
-        if written.as_str().is_some_and(|word| word.trim().eq_ignore_ascii_case("unlimited")) {
+        if written
+            .as_str()
+            .is_some_and(|word| word.trim().eq_ignore_ascii_case("unlimited"))
+        {
             return Ok(Vec::new());
         }
-        let list = if written.is_array() { written.clone() } else { json!([written]) };
-        let specs = LimitList::deserialize(list).map_err(|error| printable(error.to_string().as_bytes(), 300))?;
-        let limits = build_list(rule, &specs, written.is_array(), &self.usual.limits).map_err(|(_, why)| why)?;
+        let list = if written.is_array() {
+            written.clone()
+        } else {
+            json!([written])
+        };
+        let specs = LimitList::deserialize(list)
+            .map_err(|error| printable(error.to_string().as_bytes(), 300))?;
+        let limits = build_list(rule, &specs, written.is_array(), &self.usual.limits)
+            .map_err(|(_, why)| why)?;
         if limits.iter().any(|it| it.spec.concurrent.is_some()) && !self.has_concurrent() {
-            return Err("the rule has no concurrent limit, so its callers do not reserve; add one to the file".into());
+            return Err(
+                "the rule has no concurrent limit, so its callers do not reserve; add one to the \
+                 file"
+                    .into(),
+            );
         }
         Ok(limits)
     }
@@ -138,25 +172,40 @@ impl Limits {
         self.plans.get(name).map(Arc::as_ref)
     }
 
-    /// A second line, or one whose name is spelled otherwise, may be the client's own. Then no plan is believed.
+    /// A second line, or one whose name is spelled otherwise, may be the client's own. Then no plan
+    /// is believed.
     fn plan_in<'h>(&self, headers: &'h HeaderMap) -> Option<&'h str> {
         let name = self.plan_header.as_ref()?;
-        let value = headers.get(name).filter(|_| header_values(headers, name).count() == 1)?;
+        let value = headers
+            .get(name)
+            .filter(|_| header_values(headers, name).count() == 1)?;
         value.to_str().ok().map(str::trim_ascii)
     }
 
     /// Whether any key of the rule can have a concurrent limit.
     pub fn has_concurrent(&self) -> bool {
-        let others = self.plans.values().chain(self.overrides.values()).map(Arc::as_ref);
-        [&self.usual].into_iter().chain(others).any(|it| it.rates().count() < it.limits.len())
+        let others = self
+            .plans
+            .values()
+            .chain(self.overrides.values())
+            .map(Arc::as_ref);
+        [&self.usual]
+            .into_iter()
+            .chain(others)
+            .any(|it| it.rates().count() < it.limits.len())
     }
 
     /// One limit for each usage that a key can have under the usual limits and the plans.
     pub(crate) fn one_of_each_usage(&self) -> Vec<Limit> {
         let mut found = Vec::<Limit>::new();
-        let allowances = [&self.usual].into_iter().chain(self.plans.values().map(Arc::as_ref));
+        let allowances = [&self.usual]
+            .into_iter()
+            .chain(self.plans.values().map(Arc::as_ref));
         for RuleLimit { limit, .. } in allowances.flat_map(|allowance| &allowance.limits) {
-            match found.iter_mut().find(|known| known.shares_usage_with(limit)) {
+            match found
+                .iter_mut()
+                .find(|known| known.shares_usage_with(limit))
+            {
                 // Only a limit that has lock-outs resets them.
                 Some(known) if limit.has_lockout() => *known = limit.clone(),
                 Some(_) => {}
@@ -168,5 +217,7 @@ impl Limits {
 }
 
 fn parsed<T: FromText>(text: &Option<String>) -> Result<Option<Parsed<T>>, String> {
-    text.as_deref().map(|text| T::from_text(text).map(Parsed)).transpose()
+    text.as_deref()
+        .map(|text| T::from_text(text).map(Parsed))
+        .transpose()
 }

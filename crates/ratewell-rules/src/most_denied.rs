@@ -1,11 +1,13 @@
-//! The keys that are denied most, in bounded memory. This is the Space-Saving algorithm, with its evictions in batches.
+//! The keys that are denied most, in bounded memory. This is the Space-Saving algorithm, with its
+//! evictions in batches.
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use ratewell::http::Key;
 
-/// So many keys stay when twice as many are counted. Any key with more than this share of the denials is among them.
+/// So many keys stay when twice as many are counted. Any key with more than this share of the
+/// denials is among them.
 const KEPT: usize = 1_024;
 
 #[derive(Default)]
@@ -31,19 +33,33 @@ impl MostDenied {
             return;
         }
         if self.keys.len() == 2 * KEPT {
-            let mut bounds: Vec<_> = self.keys.values().map(|count| count.seen + count.maybe_before).collect();
+            let mut bounds: Vec<_> = self
+                .keys
+                .values()
+                .map(|count| count.seen + count.maybe_before)
+                .collect();
             let median = *bounds.select_nth_unstable(KEPT).1;
-            self.keys.retain(|_, count| count.seen + count.maybe_before > median);
+            self.keys
+                .retain(|_, count| count.seen + count.maybe_before > median);
             self.most_forgotten = median;
         }
-        self.keys.insert(key.clone(), Count { seen: 1, maybe_before: self.most_forgotten });
+        self.keys.insert(
+            key.clone(),
+            Count {
+                seen: 1,
+                maybe_before: self.most_forgotten,
+            },
+        );
     }
 
     /// Most first, and whether other keys were denied too.
     pub(crate) fn top(&self, most: usize) -> (Vec<(Key, Count)>, bool) {
         let mut all: Vec<_> = self.keys.iter().collect();
         all.sort_unstable_by_key(|(key, count)| (Reverse(count.seen), *key));
-        let top = all.iter().take(most).map(|(key, count)| ((*key).clone(), **count));
+        let top = all
+            .iter()
+            .take(most)
+            .map(|(key, count)| ((*key).clone(), **count));
         (top.collect(), all.len() > most || self.most_forgotten > 0)
     }
 }
@@ -54,12 +70,16 @@ mod tests {
 
     #[test]
     fn the_top_ten_of_100_000_skewed_keys_are_right() {
-        // Key n has 20,000 / n denials, and at least one. A multiplier that is prime to their number mixes them.
+        // Key n has 20,000 / n denials, and at least one. A multiplier that is prime to their
+        // number mixes them.
         let denials_of = |n: usize| (20_000 / n).max(1);
-        let denials: Vec<_> = (1..=100_000).flat_map(|n| std::iter::repeat_n(n, denials_of(n))).collect();
+        let denials: Vec<_> = (1..=100_000)
+            .flat_map(|n| std::iter::repeat_n(n, denials_of(n)))
+            .collect();
         let key = |n: usize| Key::verbatim(n.to_string().as_bytes());
         let mut counted = MostDenied::default();
-        (0..denials.len()).for_each(|nth| counted.add(&key(denials[nth * 1_000_003 % denials.len()])));
+        (0..denials.len())
+            .for_each(|nth| counted.add(&key(denials[nth * 1_000_003 % denials.len()])));
 
         assert!(counted.keys.len() <= 2 * KEPT);
         for (n, (found, count)) in (1..).zip(counted.top(10).0) {

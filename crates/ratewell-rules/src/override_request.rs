@@ -26,7 +26,12 @@ pub fn draft_override(
     ttl: Option<Duration>,
     note: String,
 ) -> Result<Draft, String> {
-    if [terms.limit.is_some(), terms.plan.is_some(), terms.blocked].into_iter().filter(|given| *given).count() != 1 {
+    if [terms.limit.is_some(), terms.plan.is_some(), terms.blocked]
+        .into_iter()
+        .filter(|given| *given)
+        .count()
+        != 1
+    {
         return Err("give one of limit, plan and \"blocked\": true".into());
     }
     if terms.blocked && terms.has_calendar() {
@@ -49,24 +54,41 @@ pub fn draft_override(
         NamedKey::Values(values) => target_of(rule, values)?,
         NamedKey::Whole(key) => target_with(key),
     };
-    let entry =
-        Override { rule: rule.source.name.clone(), target, terms, note, id: 0, written_at: 0, expires_at: None };
+    let entry = Override {
+        rule: rule.source.name.clone(),
+        target,
+        terms,
+        note,
+        id: 0,
+        written_at: 0,
+        expires_at: None,
+    };
     Ok(Draft::new(&entry, ttl))
 }
 
-/// What `status` shows of a key is easily pasted in the key's place, where it would name some other key.
+/// What `status` shows of a key is easily pasted in the key's place, where it would name some other
+/// key.
 fn refuse_lookalike(rule: &Rule, key: &NamedKey) -> Result<(), String> {
     let is_masked = |text: &str| text.contains("***#");
     match key {
-        NamedKey::Whole(key) if is_masked(&key.shown()) && matches!(rule.keying.parts[..], [KeyPart::Ip]) => {
+        NamedKey::Whole(key)
+            if is_masked(&key.shown()) && matches!(rule.keying.parts[..], [KeyPart::Ip]) =>
+        {
             Err("this handle is of another rule's key; this rule is keyed by address".into())
         }
         NamedKey::Whole(_) => Ok(()),
         NamedKey::Values(values) => values.iter().try_for_each(|value| {
-            let KeyValue::Value(text) = value else { return Ok(()) };
-            let is_handle = Key::from_handle(text).is_some_and(|key| is_masked(&key.shown()) || key.client().is_some());
+            let KeyValue::Value(text) = value else {
+                return Ok(());
+            };
+            let is_handle = Key::from_handle(text)
+                .is_some_and(|key| is_masked(&key.shown()) || key.client().is_some());
             if is_masked(text) || is_handle {
-                return Err("that is a masked key or a handle; give the handle as --id, or as {\"id\": HANDLE}".into());
+                return Err(
+                    "that is a masked key or a handle; give the handle as --id, or as {\"id\": \
+                     HANDLE}"
+                        .into(),
+                );
             }
             Ok(())
         }),
@@ -91,12 +113,16 @@ fn target_of(rule: &Rule, values: &[KeyValue]) -> Result<Target, String> {
     let keying = &rule.keying;
     values.iter().try_for_each(KeyValue::validate)?;
     if keying.parts.is_empty() && !values.is_empty() {
-        return Err("this rule is global, so an override would be for everyone; if you mean that, give no key".into());
+        return Err(
+            "this rule is global, so an override would be for everyone; if you mean that, give no \
+             key"
+            .into(),
+        );
     }
     let key = keying.key_of(values)?;
     for (part, value) in keying.parts.iter().zip(values) {
-        let ((KeyPart::Ip, KeyValue::Value(text)) | (_, KeyValue::Address(text) | KeyValue::Missing(text))) =
-            (part, value)
+        let ((KeyPart::Ip, KeyValue::Value(text))
+        | (_, KeyValue::Address(text) | KeyValue::Missing(text))) = (part, value)
         else {
             continue;
         };
@@ -110,9 +136,16 @@ fn target_of(rule: &Rule, values: &[KeyValue]) -> Result<Target, String> {
 }
 
 fn network(keying: &Keying, text: &str) -> Result<Target, String> {
-    let network = text.trim().parse::<IpNet>().ok().filter(|it| it.addr() == it.addr().to_canonical());
+    let network = text
+        .trim()
+        .parse::<IpNet>()
+        .ok()
+        .filter(|it| it.addr() == it.addr().to_canonical());
     let network = network.ok_or_else(|| {
-        format!("{} is no address or network; write one such as 192.0.2.7 or 10.0.0.0/8", quoted(text))
+        format!(
+            "{} is no address or network; write one such as 192.0.2.7 or 10.0.0.0/8",
+            quoted(text)
+        )
     })?;
     if keying.parts.len() > 1 {
         return Err("a network needs a rule that is keyed by address alone".into());
@@ -121,26 +154,43 @@ fn network(keying: &Keying, text: &str) -> Result<Target, String> {
     let one_client = network_of(&key).map_or(0, |own| own.prefix_len());
     match network.prefix_len() {
         length if length < one_client => Ok(Target::Network(network.trunc())),
-        length if length == one_client || length == network.max_prefix_len() => Ok(target_with(&key)),
-        _ => Err(format!("a whole /{one_client} counts as one client; give that, or a wider network")),
+        length if length == one_client || length == network.max_prefix_len() => {
+            Ok(target_with(&key))
+        }
+        _ => Err(format!(
+            "a whole /{one_client} counts as one client; give that, or a wider network"
+        )),
     }
 }
 
-/// Why an override has no effect under these rules, if it has none. It is kept all the same, since the file may change back.
+/// Why an override has no effect under these rules, if it has none. It is kept all the same, since
+/// the file may change back.
 pub fn why_ignored(set: &RuleSet, entry: &Override) -> Option<String> {
-    let Some(rule) = set.named(&entry.rule) else { return Some("its rule is not in the file".into()) };
+    let Some(rule) = set.named(&entry.rule) else {
+        return Some("its rule is not in the file".into());
+    };
     let ends = |network: IpNet| -> [IpAddr; 2] { [network.network(), network.broadcast()] };
     let addresses = match &entry.target {
         Target::Network(network) => Some(*network),
         keys => keys.keys().next().as_ref().and_then(network_of),
     };
-    if addresses.is_some_and(|network| ends(network).into_iter().all(|end| set.exempt.contains(end))) {
+    if addresses.is_some_and(|network| {
+        ends(network)
+            .into_iter()
+            .all(|end| set.exempt.contains(end))
+    }) {
         return Some("the file exempts this address".into());
     }
     if entry.terms.blocked {
-        return (rule.mode == Mode::Shadow).then(|| "its rule is a shadow, and denies nothing".into());
+        return (rule.mode == Mode::Shadow)
+            .then(|| "its rule is a shadow, and denies nothing".into());
     }
-    if entry.terms.plan.as_ref().is_some_and(|plan| !rule.limits.plans.contains_key(plan)) {
+    if entry
+        .terms
+        .plan
+        .as_ref()
+        .is_some_and(|plan| !rule.limits.plans.contains_key(plan))
+    {
         return Some("its plan is not in the file".into());
     }
     rule.limits.under(&entry.rule, &entry.terms).err()

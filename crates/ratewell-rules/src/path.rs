@@ -1,4 +1,5 @@
-//! Normalises a request's path. Backends differ on `..`, `%2F`, `\` and `;`, so a path can have several readings.
+//! Normalises a request's path. Backends differ on `..`, `%2F`, `\` and `;`, so a path can have
+//! several readings.
 
 use std::borrow::Cow;
 
@@ -17,17 +18,25 @@ pub(crate) fn split_target(target: &[u8]) -> (&[u8], &[u8]) {
     if path.starts_with(b"/") {
         return (path, query);
     }
-    let after_scheme = [&b"http://"[..], b"https://"].into_iter().find_map(|scheme| {
-        path.split_at_checked(scheme.len())
-            .filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
-            .map(|(_, rest)| rest)
+    let after_scheme = [&b"http://"[..], b"https://"]
+        .into_iter()
+        .find_map(|scheme| {
+            path.split_at_checked(scheme.len())
+                .filter(|(start, _)| start.eq_ignore_ascii_case(scheme))
+                .map(|(_, rest)| rest)
+        });
+    let after_host = after_scheme.map(|rest| {
+        &rest[rest
+            .iter()
+            .position(|byte| *byte == b'/')
+            .unwrap_or(rest.len())..]
     });
-    let after_host = after_scheme.map(|rest| &rest[rest.iter().position(|byte| *byte == b'/').unwrap_or(rest.len())..]);
     (after_host.unwrap_or(path), query)
 }
 
 pub(crate) fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
-    path.split(|byte| *byte == b'/').filter(|segment| !segment.is_empty())
+    path.split(|byte| *byte == b'/')
+        .filter(|segment| !segment.is_empty())
 }
 
 /// The distinct readings of a path. There are up to 72, and the first is the normal form.
@@ -35,9 +44,17 @@ pub(crate) fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 pub(crate) fn readings(path: &[u8]) -> SmallVec<[Reading<'_>; 1]> {
     // With no early exit, the compiler does many bytes at a time.
     let is_odd = |(&byte, &next): (&u8, &u8)| {
-        (next == b'%') | (next == b'\\') | (next == b';') | (byte == b'/') & ((next == b'/') | (next == b'.'))
+        (next == b'%')
+            | (next == b'\\')
+            | (next == b';')
+            | (byte == b'/') & ((next == b'/') | (next == b'.'))
     };
-    if path.starts_with(b"/") && !path.iter().zip(&path[1..]).fold(false, |odd, pair| odd | is_odd(pair)) {
+    if path.starts_with(b"/")
+        && !path
+            .iter()
+            .zip(&path[1..])
+            .fold(false, |odd, pair| odd | is_odd(pair))
+    {
         return smallvec![path.strip_suffix(b"/").unwrap_or(path).into()];
     }
     odd_readings(path)
@@ -49,17 +66,26 @@ fn odd_readings(path: &[u8]) -> SmallVec<[Reading<'_>; 1]> {
     if path.contains(&b';') {
         spellings.extend([without_parameters(path), before_semicolon(path).to_vec()]);
     }
-    let mut spellings: Vec<_> = spellings.iter().flat_map(|it| [decode(it, false), decode(it, true)]).collect();
+    let mut spellings: Vec<_> = spellings
+        .iter()
+        .flat_map(|it| [decode(it, false), decode(it, true)])
+        .collect();
     spellings.dedup();
     add_rewritten(&mut spellings, b'\\', |path| {
-        path.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte }).collect()
+        path.iter()
+            .map(|&byte| if byte == b'\\' { b'/' } else { byte })
+            .collect()
     });
     // A gateway may decode `%3B` before the backend drops it.
     add_rewritten(&mut spellings, b';', without_parameters);
 
     let mut readings = SmallVec::new();
     for spelling in spellings {
-        for dots in [Dots::AfterMergingSlashes, Dots::BeforeMergingSlashes, Dots::Kept] {
+        for dots in [
+            Dots::AfterMergingSlashes,
+            Dots::BeforeMergingSlashes,
+            Dots::Kept,
+        ] {
             let reading = Reading::from(rejoin(&spelling, dots));
             if !readings.contains(&reading) {
                 readings.push(reading);
@@ -70,13 +96,20 @@ fn odd_readings(path: &[u8]) -> SmallVec<[Reading<'_>; 1]> {
 }
 
 fn add_rewritten(spellings: &mut Vec<Vec<u8>>, if_it_has: u8, rewrite: impl Fn(&[u8]) -> Vec<u8>) {
-    let rewritten: Vec<_> = spellings.iter().filter(|it| it.contains(&if_it_has)).map(|it| rewrite(it)).collect();
+    let rewritten: Vec<_> = spellings
+        .iter()
+        .filter(|it| it.contains(&if_it_has))
+        .map(|it| rewrite(it))
+        .collect();
     spellings.extend(rewritten);
 }
 
 /// As Java's servers do: `/a;x/b;y` is `/a/b`.
 fn without_parameters(path: &[u8]) -> Vec<u8> {
-    path.split(|byte| *byte == b'/').map(before_semicolon).collect::<Vec<_>>().join(&b'/')
+    path.split(|byte| *byte == b'/')
+        .map(before_semicolon)
+        .collect::<Vec<_>>()
+        .join(&b'/')
 }
 
 /// Some routers take `;` for the start of the query.
@@ -89,12 +122,16 @@ pub(crate) fn has_too_many_readings(path: &[u8]) -> bool {
     path.len() > MAX_BYTES_WITH_SEMICOLON && decode(path, false).contains(&b';')
 }
 
-/// Whether no backend has cause to read a path otherwise than as it stands. Some normalise nothing, some decode twice,
-/// and some drop a control byte or stop at one.
+/// Whether no backend has cause to read a path otherwise than as it stands. Some normalise nothing,
+/// some decode twice, and some drop a control byte or stop at one.
 pub(crate) fn is_plainly_spelled(path: &[u8]) -> bool {
     let is_doubtful = |rest: &[u8]| match escaped_byte(rest) {
-        Some(b'%') => rest.get(3..5).is_some_and(|next| next.iter().all(u8::is_ascii_hexdigit)),
-        Some(byte) => byte.is_ascii_control() || byte.is_ascii_alphanumeric() || b"-._".contains(&byte),
+        Some(b'%') => rest
+            .get(3..5)
+            .is_some_and(|next| next.iter().all(u8::is_ascii_hexdigit)),
+        Some(byte) => {
+            byte.is_ascii_control() || byte.is_ascii_alphanumeric() || b"-._".contains(&byte)
+        }
         None => rest[0].is_ascii_control() || rest.starts_with(b"//"),
     };
     !(0..path.len()).any(|at| is_doubtful(&path[at..]))
@@ -103,11 +140,14 @@ pub(crate) fn is_plainly_spelled(path: &[u8]) -> bool {
 /// The byte that an escape at the start of `text` stands for.
 fn escaped_byte(text: &[u8]) -> Option<u8> {
     let digit = |byte: &u8| char::from(*byte).to_digit(16).map(|digit| digit as u8);
-    let [b'%', high, low, ..] = text else { return None };
+    let [b'%', high, low, ..] = text else {
+        return None;
+    };
     Some(digit(high)? << 4 | digit(low)?)
 }
 
-/// Gives each byte one spelling: itself, or an upper-case escape where it would change how the path splits.
+/// Gives each byte one spelling: itself, or an upper-case escape where it would change how the path
+/// splits.
 pub(crate) fn decode(path: &[u8], slashes_too: bool) -> Vec<u8> {
     let mut decoded = Vec::with_capacity(path.len());
     let mut rest = path;
@@ -136,7 +176,10 @@ enum Dots {
 
 fn rejoin(path: &[u8], dots: Dots) -> Vec<u8> {
     let mut kept = Vec::new();
-    for segment in path.split(|byte| *byte == b'/').filter(|it| !it.is_empty() || dots == Dots::BeforeMergingSlashes) {
+    for segment in path
+        .split(|byte| *byte == b'/')
+        .filter(|it| !it.is_empty() || dots == Dots::BeforeMergingSlashes)
+    {
         match segment {
             b"." if dots != Dots::Kept => {}
             b".." if dots != Dots::Kept => _ = kept.pop(),
@@ -163,8 +206,10 @@ mod tests {
 
     #[test]
     fn backends_readings_are_all_offered() {
-        let offered: Vec<_> =
-            readings(b"/a/../b%2fc/").iter().map(|it| String::from_utf8_lossy(it).into_owned()).collect();
+        let offered: Vec<_> = readings(b"/a/../b%2fc/")
+            .iter()
+            .map(|it| String::from_utf8_lossy(it).into_owned())
+            .collect();
         assert_eq!(offered, ["/b%2Fc", "/a/../b%2Fc", "/b/c", "/a/../b/c"]);
         assert!(readings(b"/p/..%3Bx/..;y/login;z").contains(&b"/p/login"[..].into()));
         assert!(readings(b"/login%3Bz").contains(&b"/login"[..].into()));

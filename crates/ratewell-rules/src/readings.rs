@@ -1,5 +1,5 @@
-//! The ways in which backends may read one request. A rule applies if any of them matches, and an exception only if
-//! all of them do.
+//! The ways in which backends may read one request. A rule applies if any of them matches, and an
+//! exception only if all of them do.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -28,35 +28,58 @@ impl<'a> Readings<'a> {
     #[inline]
     pub(crate) fn of(request: &'a RequestView<'a>) -> Self {
         let (path, query) = split_target(request.target);
-        let paths = if path::has_too_many_readings(path) { SmallVec::new() } else { path::readings(path) };
-        Self { request, path, query, paths, overrides: OnceCell::new(), is_plainly_spelled: OnceCell::new() }
+        let paths = if path::has_too_many_readings(path) {
+            SmallVec::new()
+        } else {
+            path::readings(path)
+        };
+        Self {
+            request,
+            path,
+            query,
+            paths,
+            overrides: OnceCell::new(),
+            is_plainly_spelled: OnceCell::new(),
+        }
     }
 
-    /// The methods that the request asks to be read as. Nothing if there are too many, so that it may be any.
+    /// The methods that the request asks to be read as. Nothing if there are too many, so that it
+    /// may be any.
     pub(crate) fn method_overrides(&self) -> Option<&[Cow<'a, [u8]>]> {
         let find = || {
-            let lines = METHOD_OVERRIDES.iter().flat_map(|name| header_values(self.request.headers, name));
+            let lines = METHOD_OVERRIDES
+                .iter()
+                .flat_map(|name| header_values(self.request.headers, name));
             let in_headers = lines.flat_map(|(line, _)| line.split(|byte| *byte == b','));
             let in_headers = in_headers.map(|method| (method.trim_ascii().into(), true));
             Offered::of(in_headers.chain(query_values(self.query, "_method")))
         };
-        self.overrides.get_or_init(find).as_ref().map(|offered| &offered.values[..])
+        self.overrides
+            .get_or_init(find)
+            .as_ref()
+            .map(|offered| &offered.values[..])
     }
 
     /// The method as it was sent, and then its overrides.
     pub(crate) fn methods(&self) -> Option<impl Iterator<Item = &[u8]>> {
-        Some([self.request.method].into_iter().chain(self.method_overrides()?.iter().map(|it| &**it)))
+        Some(
+            [self.request.method]
+                .into_iter()
+                .chain(self.method_overrides()?.iter().map(|it| &**it)),
+        )
     }
 
     /// No client sends a fragment, and some backends keep it in the path.
     pub(crate) fn is_plainly_spelled(&self) -> bool {
-        *self
-            .is_plainly_spelled
-            .get_or_init(|| !self.request.target.contains(&b'#') && path::is_plainly_spelled(self.path))
+        *self.is_plainly_spelled.get_or_init(|| {
+            !self.request.target.contains(&b'#') && path::is_plainly_spelled(self.path)
+        })
     }
 
-    /// One with an override may reach the backend as a real request, and so must not get a preflight's allowance.
+    /// One with an override may reach the backend as a real request, and so must not get a
+    /// preflight's allowance.
     pub(crate) fn is_preflight(&self) -> bool {
-        is_preflight(self.request.method, self.request.headers) && self.method_overrides().is_some_and(<[_]>::is_empty)
+        is_preflight(self.request.method, self.request.headers)
+            && self.method_overrides().is_some_and(<[_]>::is_empty)
     }
 }

@@ -41,17 +41,27 @@ pub struct RequestView<'a> {
 
 impl<'a> RequestView<'a> {
     pub(crate) fn of(request: &'a Parts, client: IpAddr) -> Self {
-        // A nested axum router strips its prefix from the path, and rules are written for the whole path.
-        let uri = request.extensions.get::<OriginalUri>().map_or(&request.uri, |original| &original.0);
+        // A nested axum router strips its prefix from the path, and rules are written for the whole
+        // path.
+        let uri = request
+            .extensions
+            .get::<OriginalUri>()
+            .map_or(&request.uri, |original| &original.0);
         let host = match uri.host() {
             Some(host) => host.as_bytes(),
-            None => request.headers.get(HOST).map_or(&[][..], |host| host.as_bytes()),
+            None => request
+                .headers
+                .get(HOST)
+                .map_or(&[][..], |host| host.as_bytes()),
         };
         Self {
             client: Client::Address(client),
             method: request.method.as_str().as_bytes(),
             host,
-            target: uri.path_and_query().map_or("/", |target| target.as_str()).as_bytes(),
+            target: uri
+                .path_and_query()
+                .map_or("/", |target| target.as_str())
+                .as_bytes(),
             headers: &request.headers,
             plan: None,
         }
@@ -62,7 +72,10 @@ impl<'a> RequestView<'a> {
 pub(crate) fn bare_host(host: &[u8]) -> &[u8] {
     let host = host.trim_ascii();
     let end = match host.first() {
-        Some(b'[') => host.iter().position(|byte| *byte == b']').map(|bracket| bracket + 1),
+        Some(b'[') => host
+            .iter()
+            .position(|byte| *byte == b']')
+            .map(|bracket| bracket + 1),
         _ => host.iter().position(|byte| *byte == b':'),
     };
     let name = &host[..end.unwrap_or(host.len())];

@@ -46,7 +46,11 @@ impl Conditions {
         if !self.paths.is_empty() {
             fields.push(RequestField::Path);
         }
-        fields.extend(self.headers.iter().map(|(name, _)| RequestField::Header(name.clone())));
+        fields.extend(
+            self.headers
+                .iter()
+                .map(|(name, _)| RequestField::Header(name.clone())),
+        );
         fields
     }
 }

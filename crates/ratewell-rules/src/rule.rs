@@ -66,16 +66,36 @@ pub struct Rule {
 
 impl Rule {
     fn check<'a>(&'a self, limit: &'a Limit, label: &'a str, key: Key) -> Check<'a> {
-        Check { mode: self.mode, ..Check::new(&self.source, Cow::Borrowed(limit), label.into(), key, self.cost) }
+        Check {
+            mode: self.mode,
+            ..Check::new(
+                &self.source,
+                Cow::Borrowed(limit),
+                label.into(),
+                key,
+                self.cost,
+            )
+        }
     }
 
     pub(crate) fn refusal(&self, key: Key) -> Check<'_> {
-        Check { cost: 1, ..self.check(&NOTHING, &self.source.name, key) }
+        Check {
+            cost: 1,
+            ..self.check(&NOTHING, &self.source.name, key)
+        }
     }
 
     fn unlimited<'a>(&'a self, allowance: &'a Allowance, key: Key) -> Check<'a> {
-        let check = Check { cost: 0, ..self.check(&EVERYTHING, &self.source.name, key) };
-        Check { mode: Mode::Shadow, role: Role::Unlimited, plan: allowance.plan.as_deref(), ..check }
+        let check = Check {
+            cost: 0,
+            ..self.check(&EVERYTHING, &self.source.name, key)
+        };
+        Check {
+            mode: Mode::Shadow,
+            role: Role::Unlimited,
+            plan: allowance.plan.as_deref(),
+            ..check
+        }
     }
 
     /// What a request that this rule does not limit is told.
@@ -85,7 +105,11 @@ impl Rule {
 
     /// The backend may read the path in any of the ways that match, so the key of each is charged.
     pub(crate) fn add_checks<'a>(&'a self, asked: &Asked, checks: &mut Checks<'a>) {
-        let Asked { readings, preflight, .. } = *asked;
+        let Asked {
+            readings,
+            preflight,
+            ..
+        } = *asked;
         if !self.conditions.admit(readings) || is_excepted(&self.exceptions, readings) {
             return;
         }
@@ -95,29 +119,51 @@ impl Rule {
         }
         // The commonest rule needs none of what follows.
         if matches!(self.keying.parts[..], [KeyPart::Ip]) {
-            if readings.paths.iter().any(|path| self.conditions.params(path).is_some()) {
-                self.add_checks_on(&self.keying.key_of_client(readings.request.client), None, asked, checks);
+            if readings
+                .paths
+                .iter()
+                .any(|path| self.conditions.params(path).is_some())
+            {
+                self.add_checks_on(
+                    &self.keying.key_of_client(readings.request.client),
+                    None,
+                    asked,
+                    checks,
+                );
             }
             return;
         }
         let start = checks.len();
         let mut sent = None;
         for path in &readings.paths {
-            let Some(params) = self.conditions.params(path) else { continue };
-            let sent = sent.get_or_insert_with(|| self.keying.sent(readings));
-            let keys = match self.keying.keys(readings.request.client, sent, path, &params, preflight) {
-                Ok(keys) => keys,
-                Err(Refused) => {
-                    checks.truncate(start);
-                    return checks.push(refusal());
-                }
+            let Some(params) = self.conditions.params(path) else {
+                continue;
             };
-            let keys_as_sent = self
-                .keying_as_sent(asked.overrides)
-                .and_then(|keying| keying.keys(readings.request.client, sent, path, &params, preflight).ok());
+            let sent = sent.get_or_insert_with(|| self.keying.sent(readings));
+            let keys =
+                match self
+                    .keying
+                    .keys(readings.request.client, sent, path, &params, preflight)
+                {
+                    Ok(keys) => keys,
+                    Err(Refused) => {
+                        checks.truncate(start);
+                        return checks.push(refusal());
+                    }
+                };
+            let keys_as_sent = self.keying_as_sent(asked.overrides).and_then(|keying| {
+                keying
+                    .keys(readings.request.client, sent, path, &params, preflight)
+                    .ok()
+            });
             for (index, key) in keys.iter().enumerate() {
                 if !checks[start..].iter().any(|earlier| earlier.key == *key) {
-                    self.add_checks_on(key, keys_as_sent.as_ref().map(|keys| &keys[index]), asked, checks);
+                    self.add_checks_on(
+                        key,
+                        keys_as_sent.as_ref().map(|keys| &keys[index]),
+                        asked,
+                        checks,
+                    );
                 }
             }
             if !self.keying.depends_on_path() {
@@ -128,7 +174,11 @@ impl Rule {
 
     /// See [`Keying::as_sent`]. Without overrides, nobody needs it.
     pub(crate) fn keying_as_sent(&self, overrides: &Overrides) -> Option<Keying> {
-        if overrides.is_empty() { None } else { self.keying.as_sent() }
+        if overrides.is_empty() {
+            None
+        } else {
+            self.keying.as_sent()
+        }
     }
 
     fn overrides_of(&self, key: &Key, as_sent: Option<&Key>, overrides: &Overrides) -> Found {
@@ -140,13 +190,27 @@ impl Rule {
     }
 
     /// Adds one check for each of the limits that hold for a request's key.
-    fn add_checks_on<'a>(&'a self, key: &Key, as_sent: Option<&Key>, asked: &Asked, checks: &mut Checks<'a>) {
-        let Asked { readings, preflight, overrides } = *asked;
+    fn add_checks_on<'a>(
+        &'a self,
+        key: &Key,
+        as_sent: Option<&Key>,
+        asked: &Asked,
+        checks: &mut Checks<'a>,
+    ) {
+        let Asked {
+            readings,
+            preflight,
+            overrides,
+        } = *asked;
         let allowance = self.limits.of(key, self.limits.plan_of(readings.request));
         let found = self.overrides_of(key, as_sent, overrides);
         if !found.is_empty() {
-            let call = Call { preflight, ..Call::default() };
-            let _only_a_calendar_can_be_wrong = self.add_overridden(allowance, key, &call, (&found, overrides), checks);
+            let call = Call {
+                preflight,
+                ..Call::default()
+            };
+            let _only_a_calendar_can_be_wrong =
+                self.add_overridden(allowance, key, &call, (&found, overrides), checks);
             return;
         }
         if allowance.limits.is_empty() {
@@ -154,7 +218,10 @@ impl Rule {
         }
         for limit in &allowance.limits {
             let check = self.check(limit.for_request(preflight), &limit.label, key.clone());
-            checks.push(Check { plan: allowance.plan.as_deref(), ..check });
+            checks.push(Check {
+                plan: allowance.plan.as_deref(),
+                ..check
+            });
         }
     }
 
@@ -168,7 +235,10 @@ impl Rule {
         overrides: &Overrides,
         checks: &mut Checks<'a>,
     ) -> Result<(), String> {
-        let plan = call.plan.map(|name| self.limits.plan_named(name)).transpose()?;
+        let plan = call
+            .plan
+            .map(|name| self.limits.plan_named(name))
+            .transpose()?;
         let allowance = self.limits.of(key, plan.map(Arc::as_ref));
         let found = self.overrides_of(key, as_sent, overrides);
         if is_exempt || found.is_empty() {
@@ -189,11 +259,20 @@ impl Rule {
             checks.push(self.unlimited(allowance, key.clone()));
         }
         for limit in &allowance.limits {
-            let own =
-                limit.for_call(&self.source.name, &call.calendar, is_exempt).map_err(|error| error.to_string())?;
+            let own = limit
+                .for_call(&self.source.name, &call.calendar, is_exempt)
+                .map_err(|error| error.to_string())?;
             checks.push(Check {
-                limit: if call.preflight { Cow::Owned(preflight_limit(&own)) } else { own },
-                cost: if is_exempt { 0 } else { call.cost.unwrap_or(self.cost) },
+                limit: if call.preflight {
+                    Cow::Owned(preflight_limit(&own))
+                } else {
+                    own
+                },
+                cost: if is_exempt {
+                    0
+                } else {
+                    call.cost.unwrap_or(self.cost)
+                },
                 charged_at: call.charged_at,
                 role: if is_exempt { Role::Exempt } else { Role::Limit },
                 plan: allowance.plan.as_deref(),
@@ -218,34 +297,59 @@ impl Rule {
             calendar.timezone.take_if(|_| terms.timezone.is_some());
             calendar.anchor.take_if(|_| terms.anchor.is_some());
         }
-        let allowance = chosen.as_ref().map_or(otherwise, |(_, allowance)| allowance);
+        let allowance = chosen
+            .as_ref()
+            .map_or(otherwise, |(_, allowance)| allowance);
         let mut own = Checks::new();
         self.add_allowance(allowance, key, &Call { calendar, ..*call }, false, &mut own)?;
 
-        let ends = found.iter().filter(|entry| entry.terms.blocked).map(|entry| entry.expires_at);
-        let last_end = ends.max_by_key(|end| end.unwrap_or(u64::MAX)).filter(|_| self.mode != Mode::Shadow);
-        let time_until = |end: u64| Duration::from_micros(end.saturating_sub(overrides.now()).max(1));
-        let block = last_end.map(|end| Block { lasts: end.map(time_until) });
-        // The allowance may be forgotten while the checks are in use, so they borrow nothing from it.
-        checks.extend(own.into_iter().map(|check| Check {
-            source: &self.source,
-            limit: Cow::Owned(check.limit.into_owned()),
-            label: Cow::Owned(check.label.into_owned()),
-            plan: check.plan.and_then(|name| self.limits.plans.get(name)?.plan.as_deref()),
-            key: check.key,
-            cost: check.cost,
-            mode: if block.is_some() { self.mode } else { check.mode },
-            charged_at: check.charged_at,
-            role: check.role,
-            block,
-            number: None,
+        let ends = found
+            .iter()
+            .filter(|entry| entry.terms.blocked)
+            .map(|entry| entry.expires_at);
+        let last_end = ends
+            .max_by_key(|end| end.unwrap_or(u64::MAX))
+            .filter(|_| self.mode != Mode::Shadow);
+        let time_until =
+            |end: u64| Duration::from_micros(end.saturating_sub(overrides.now()).max(1));
+        let block = last_end.map(|end| Block {
+            lasts: end.map(time_until),
+        });
+        // The allowance may be forgotten while the checks are in use, so they borrow nothing from
+        // it.
+        checks.extend(own.into_iter().map(|check| {
+            Check {
+                source: &self.source,
+                limit: Cow::Owned(check.limit.into_owned()),
+                label: Cow::Owned(check.label.into_owned()),
+                plan: check
+                    .plan
+                    .and_then(|name| self.limits.plans.get(name)?.plan.as_deref()),
+                key: check.key,
+                cost: check.cost,
+                mode: if block.is_some() {
+                    self.mode
+                } else {
+                    check.mode
+                },
+                charged_at: check.charged_at,
+                role: check.role,
+                block,
+                number: None,
+            }
         }));
         Ok(())
     }
 
     /// The limits of each override that this rule can use. The first holds.
-    fn allowances_in<'f>(&self, found: &'f Found) -> impl Iterator<Item = (&'f Terms, Arc<Allowance>)> {
-        let terms = found.iter().map(|entry| &entry.terms).filter(|terms| !terms.blocked);
+    fn allowances_in<'f>(
+        &self,
+        found: &'f Found,
+    ) -> impl Iterator<Item = (&'f Terms, Arc<Allowance>)> {
+        let terms = found
+            .iter()
+            .map(|entry| &entry.terms)
+            .filter(|terms| !terms.blocked);
         terms.filter_map(|terms| Some((terms, self.limits.under(&self.source.name, terms).ok()?)))
     }
 
@@ -254,11 +358,28 @@ impl Rule {
         self.limits_of_overrides(key, overrides).is_some()
     }
 
-    /// The limits of all of the key's overrides, those that another hides too. None if it has no override.
-    pub(crate) fn limits_of_overrides(&self, key: &Key, overrides: &Overrides) -> Option<Vec<Limit>> {
+    /// The limits of all of the key's overrides, those that another hides too. None if it has no
+    /// override.
+    pub(crate) fn limits_of_overrides(
+        &self,
+        key: &Key,
+        overrides: &Overrides,
+    ) -> Option<Vec<Limit>> {
         let found = overrides.of(&self.source.name, key);
-        let at_run_time: Vec<_> = self.allowances_in(&found).map(|(_, allowance)| allowance).collect();
-        let all: Vec<_> = at_run_time.iter().map(Arc::as_ref).chain(self.limits.override_in_file(key)).collect();
-        (!all.is_empty()).then(|| all.iter().flat_map(|it| &it.limits).map(|it| it.limit.clone()).collect())
+        let at_run_time: Vec<_> = self
+            .allowances_in(&found)
+            .map(|(_, allowance)| allowance)
+            .collect();
+        let all: Vec<_> = at_run_time
+            .iter()
+            .map(Arc::as_ref)
+            .chain(self.limits.override_in_file(key))
+            .collect();
+        (!all.is_empty()).then(|| {
+            all.iter()
+                .flat_map(|it| &it.limits)
+                .map(|it| it.limit.clone())
+                .collect()
+        })
     }
 }

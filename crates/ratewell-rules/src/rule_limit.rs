@@ -35,27 +35,38 @@ pub struct OwnCalendar {
 }
 
 impl RuleLimit {
-    /// Usage goes by the rule's name, so it outlasts a change of count. A limit's own name is only its label.
+    /// Usage goes by the rule's name, so it outlasts a change of count. A limit's own name is only
+    /// its label.
     pub(crate) fn new(rule: &str, spec: LimitSpec) -> Result<Self, ratewell::Error> {
         // Built once as written, to check the name that the next line replaces.
         spec.builder().build()?;
         let limit = build_for(rule, &spec)?;
-        Ok(Self { limit, label: spec.name.as_deref().unwrap_or(rule).into(), spec, preflight: OnceLock::new() })
+        Ok(Self {
+            limit,
+            label: spec.name.as_deref().unwrap_or(rule).into(),
+            spec,
+            preflight: OnceLock::new(),
+        })
     }
 
     pub(crate) fn for_request(&self, preflight: bool) -> &Limit {
-        if preflight { self.preflight.get_or_init(|| preflight_limit(&self.limit)) } else { &self.limit }
+        if preflight {
+            self.preflight.get_or_init(|| preflight_limit(&self.limit))
+        } else {
+            &self.limit
+        }
     }
 
-    /// The limit on a customer's own calendar, if it is a calendar quota, and with no lock-out for an exempt address.
-    /// It has the same usage either way.
+    /// The limit on a customer's own calendar, if it is a calendar quota, and with no lock-out for
+    /// an exempt address. It has the same usage either way.
     pub(crate) fn for_call(
         &self,
         rule: &str,
         own: &OwnCalendar,
         is_exempt: bool,
     ) -> Result<Cow<'_, Limit>, ratewell::Error> {
-        let moves = self.spec.is_calendar_quota() && (own.timezone.is_some() || own.anchor.is_some());
+        let moves =
+            self.spec.is_calendar_quota() && (own.timezone.is_some() || own.anchor.is_some());
         let is_spared = is_exempt && self.spec.lockout.is_some();
         if !moves && !is_spared {
             return Ok(Cow::Borrowed(&self.limit));
@@ -69,7 +80,10 @@ impl RuleLimit {
 
     /// The same limit for good, on a customer's own calendar.
     pub(crate) fn moved_to(&self, rule: &str, own: &OwnCalendar) -> Result<Self, ratewell::Error> {
-        Ok(Self { label: self.label.clone(), ..Self::new(rule, self.spec_on(own))? })
+        Ok(Self {
+            label: self.label.clone(),
+            ..Self::new(rule, self.spec_on(own))?
+        })
     }
 
     fn spec_on(&self, own: &OwnCalendar) -> LimitSpec {
@@ -86,8 +100,8 @@ fn build_for(rule: &str, spec: &LimitSpec) -> Result<Limit, ratewell::Error> {
     spec.builder().named(rule).namespace(NAMESPACE).build()
 }
 
-/// The limits take their options and labels from `models`, which are the rule's own. An error comes with the place of its
-/// limit in the list.
+/// The limits take their options and labels from `models`, which are the rule's own. An error comes
+/// with the place of its limit in the list.
 pub(crate) fn build_list(
     rule: &str,
     specs: &LimitList,
@@ -97,16 +111,28 @@ pub(crate) fn build_list(
     let mut limits = Vec::<RuleLimit>::new();
     for (place, LimitValue(spec)) in specs.0.iter().enumerate() {
         let mut new = build_like(rule, spec, models).map_err(|error| (place, error.to_string()))?;
-        if limits.iter().any(|earlier| earlier.limit.shares_usage_with(&new.limit)) {
-            let alike =
-                if spec.concurrent.is_some() { "is concurrent too" } else { "has the same algorithm and period" };
+        if limits
+            .iter()
+            .any(|earlier| earlier.limit.shares_usage_with(&new.limit))
+        {
+            let alike = if spec.concurrent.is_some() {
+                "is concurrent too"
+            } else {
+                "has the same algorithm and period"
+            };
             return Err((
                 place,
-                format!("an earlier limit in this list {alike}; keep one of the two, or write two rules"),
+                format!(
+                    "an earlier limit in this list {alike}; keep one of the two, or write two \
+                     rules"
+                ),
             ));
         }
         if spec.name.is_none() {
-            match models.iter().find(|model| model.limit.shares_usage_with(&new.limit)) {
+            match models
+                .iter()
+                .find(|model| model.limit.shares_usage_with(&new.limit))
+            {
                 Some(model) => new.label.clone_from(&model.label),
                 None if is_list => new.label += &format!("-{}", spec.period_text()),
                 None => {}
@@ -120,15 +146,25 @@ pub(crate) fn build_list(
     Ok(limits)
 }
 
-pub(crate) fn first_with_period_of<'a>(spec: &LimitSpec, limits: &'a [RuleLimit]) -> Option<&'a RuleLimit> {
-    limits.iter().find(|it| it.spec.period_text() == spec.period_text())
+pub(crate) fn first_with_period_of<'a>(
+    spec: &LimitSpec,
+    limits: &'a [RuleLimit],
+) -> Option<&'a RuleLimit> {
+    limits
+        .iter()
+        .find(|it| it.spec.period_text() == spec.period_text())
 }
 
-/// A limit that names no algorithm takes the options that it lacks from the first model with its period, and so has
-/// that model's usage. Only a count and a burst are never taken.
-fn build_like(rule: &str, spec: &LimitSpec, models: &[RuleLimit]) -> Result<RuleLimit, ratewell::Error> {
+/// A limit that names no algorithm takes the options that it lacks from the first model with its
+/// period, and so has that model's usage. Only a count and a burst are never taken.
+fn build_like(
+    rule: &str,
+    spec: &LimitSpec,
+    models: &[RuleLimit],
+) -> Result<RuleLimit, ratewell::Error> {
     let as_written = || RuleLimit::new(rule, spec.clone());
-    let Some(model) = first_with_period_of(spec, models).filter(|_| spec.algorithm.is_none()) else {
+    let Some(model) = first_with_period_of(spec, models).filter(|_| spec.algorithm.is_none())
+    else {
         return as_written();
     };
     let (own, model) = (spec.clone(), model.spec.clone());
@@ -138,7 +174,9 @@ fn build_like(rule: &str, spec: &LimitSpec, models: &[RuleLimit]) -> Result<Rule
         slices: model.slices,
         timezone: own.timezone.or(model.timezone),
         anchor: own.anchor.or(model.anchor),
-        prefetch: own.prefetch.or(model.prefetch.filter(|_| own.lockout.is_none())),
+        prefetch: own
+            .prefetch
+            .or(model.prefetch.filter(|_| own.lockout.is_none())),
         lockout: own.lockout.or(model.lockout),
         ..own
     };
@@ -147,6 +185,9 @@ fn build_like(rule: &str, spec: &LimitSpec, models: &[RuleLimit]) -> Result<Rule
     }
     // Its own options may not suit the model's algorithm, as a burst does not suit a window.
     as_written()?;
-    let with_lockout_alone = LimitSpec { lockout: inherited.lockout.clone(), ..spec.clone() };
+    let with_lockout_alone = LimitSpec {
+        lockout: inherited.lockout.clone(),
+        ..spec.clone()
+    };
     RuleLimit::new(rule, inherited).or_else(|_| RuleLimit::new(rule, with_lockout_alone))
 }

@@ -91,8 +91,12 @@ impl RuleSet {
 
     /// The same, with an error if there is none.
     pub fn require(&self, name: &str) -> Result<&Rule, Error> {
-        self.named(name)
-            .ok_or_else(|| Error::new(ErrorCode::UnknownRule, format_args!("no rule is named {}", quoted(name))))
+        self.named(name).ok_or_else(|| {
+            Error::new(
+                ErrorCode::UnknownRule,
+                format_args!("no rule is named {}", quoted(name)),
+            )
+        })
     }
 
     /// The checks of every matching rule, in the file's order: 0 to 64 of them.
@@ -102,7 +106,11 @@ impl RuleSet {
             return checks;
         }
         let readings = Readings::of(request);
-        let asked = Asked { readings: &readings, preflight: readings.is_preflight(), overrides };
+        let asked = Asked {
+            readings: &readings,
+            preflight: readings.is_preflight(),
+            overrides,
+        };
         for &index in &self.candidates(&readings.paths) {
             let rule = &self.rules[index];
             rule.add_checks(&asked, &mut checks);
@@ -117,8 +125,8 @@ impl RuleSet {
         checks
     }
 
-    /// The same, for a caller that never learns when the request ends. It cannot hold a slot, so concurrent limits
-    /// are left out.
+    /// The same, for a caller that never learns when the request ends. It cannot hold a slot, so
+    /// concurrent limits are left out.
     #[inline]
     pub fn rate_checks(&self, request: &RequestView, overrides: &Overrides) -> Checks<'_> {
         // Returning at once spares most requests a copy of their checks.
@@ -139,9 +147,13 @@ impl RuleSet {
         call: &Call,
         overrides: &Overrides,
     ) -> Result<Checks<'a>, Error> {
-        let mut checks = self.checks_of_all_limits(rule, key, call, overrides).map_err(Error::invalid)?;
-        // Units cannot be added to slots or taken from them, so these two actions are for the rule's rates.
-        if matches!(action, Action::Record | Action::Refund) && checks.iter().any(|check| !check.limit.is_concurrent())
+        let mut checks = self
+            .checks_of_all_limits(rule, key, call, overrides)
+            .map_err(Error::invalid)?;
+        // Units cannot be added to slots or taken from them, so these two actions are for the
+        // rule's rates.
+        if matches!(action, Action::Record | Action::Refund)
+            && checks.iter().any(|check| !check.limit.is_concurrent())
         {
             checks.retain(|check| !check.limit.is_concurrent());
         }
@@ -159,23 +171,42 @@ impl RuleSet {
         let values = match key {
             NamedKey::Values(values) => values,
             NamedKey::Whole(key) => {
-                let is_exempt = network_of(key).is_some_and(|client| self.exempt.contains(client.addr()));
-                return rule.add_named_checks(key, None, call, is_exempt, overrides, &mut checks).map(|()| checks);
+                let is_exempt =
+                    network_of(key).is_some_and(|client| self.exempt.contains(client.addr()));
+                return rule
+                    .add_named_checks(key, None, call, is_exempt, overrides, &mut checks)
+                    .map(|()| checks);
             }
         };
         values.iter().try_for_each(KeyValue::validate)?;
-        let is_exempt = rule.keying.addresses_in(values).any(|address| self.exempt.contains(address));
+        let is_exempt = rule
+            .keying
+            .addresses_in(values)
+            .any(|address| self.exempt.contains(address));
         let key = rule.keying.key_of(values)?;
         if rule.keying.lacks_a_value(values) {
-            let client_stands_in = if is_exempt { Ok(false) } else { rule.keying.client_may_stand_in(call.preflight) };
+            let client_stands_in = if is_exempt {
+                Ok(false)
+            } else {
+                rule.keying.client_may_stand_in(call.preflight)
+            };
             match client_stands_in {
                 Ok(true) => {}
                 Ok(false) => return Ok(smallvec![rule.free_pass(key)]),
                 Err(Refused) => return Ok(smallvec![rule.refusal(key)]),
             }
         }
-        let as_sent = rule.keying_as_sent(overrides).and_then(|keying| keying.key_of(values).ok());
-        rule.add_named_checks(&key, as_sent.as_ref(), call, is_exempt, overrides, &mut checks)?;
+        let as_sent = rule
+            .keying_as_sent(overrides)
+            .and_then(|keying| keying.key_of(values).ok());
+        rule.add_named_checks(
+            &key,
+            as_sent.as_ref(),
+            call,
+            is_exempt,
+            overrides,
+            &mut checks,
+        )?;
         Ok(checks)
     }
 

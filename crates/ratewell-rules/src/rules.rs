@@ -19,13 +19,14 @@ use crate::keying::KeyValue;
 use crate::request::RequestView;
 use crate::rule_set::{NamedKey, RuleSet};
 
-/// The rules of one file, and the store that keeps their usage. Clones share both, and see each other's reloads.
+/// The rules of one file, and the store that keeps their usage. Clones share both, and see each
+/// other's reloads.
 ///
 /// When Redis cannot answer a check, the rule's `on_store_failure` does, or else the store's
 /// [policy](ratewell::FailurePolicy), or else `local`.
 ///
-/// On Redis they obey the overrides and blocks that an operator sets through a server. The first call waits up to three
-/// seconds for those to be read.
+/// On Redis they obey the overrides and blocks that an operator sets through a server. The first
+/// call waits up to three seconds for those to be read.
 #[derive(Clone)]
 pub struct Rules {
     engine: Arc<Engine>,
@@ -48,73 +49,100 @@ impl Rules {
 
     /// Reads the text of a rules file, such as one that `include_str!` gives.
     pub fn parse(text: &str, store: Store) -> Result<Self, Error> {
-        Ok(Self::new(file::load(Path::new("rules"), text.as_bytes())?, None, &store))
+        Ok(Self::new(
+            file::load(Path::new("rules"), text.as_bytes())?,
+            None,
+            &store,
+        ))
     }
 
     fn new(set: RuleSet, path: Option<Arc<Path>>, store: &Store) -> Self {
         let engine = Engine::new(store);
         engine.set_rules(set);
-        Self { engine: engine.into(), path }
+        Self {
+            engine: engine.into(),
+            path,
+        }
     }
 
     /// The same rules on another store. A reload of either reaches both.
     #[must_use]
     pub fn on_store(&self, store: &Store) -> Self {
-        Self { engine: self.engine.on_store(store).into(), path: self.path.clone() }
+        Self {
+            engine: self.engine.on_store(store).into(),
+            path: self.path.clone(),
+        }
     }
 
-    /// The engine under these rules, once it has had its chance to read the overrides. A program that has only just
-    /// started must not let a blocked key through.
+    /// The engine under these rules, once it has had its chance to read the overrides. A program
+    /// that has only just started must not let a blocked key through.
     pub async fn engine(&self) -> &Engine {
         self.engine.overrides().first_read().await;
         &self.engine
     }
 
-    /// Reads the file again, and blocks while it does. On an error the old rules stay. Usage survives while a limit
-    /// keeps its rule's name, its algorithm and its period.
+    /// Reads the file again, and blocks while it does. On an error the old rules stay. Usage
+    /// survives while a limit keeps its rule's name, its algorithm and its period.
     pub fn reload(&self) -> Result<(), Error> {
-        let path = self.path.as_ref().ok_or_else(|| Error::invalid("these rules were given as text, not as a file"))?;
+        let path = self
+            .path
+            .as_ref()
+            .ok_or_else(|| Error::invalid("these rules were given as text, not as a file"))?;
         self.engine.set_rules(read(path)?);
         Ok(())
     }
 
-    /// What is valid in the file and yet probably not what was meant, as `ratewell validate` reports it.
+    /// What is valid in the file and yet probably not what was meant, as `ratewell validate`
+    /// reports it.
     pub fn warnings(&self) -> Vec<String> {
         self.engine.rules().warnings.clone()
     }
 
     /// Charges a rule's cost to a key, if it fits. [`RuleItem::new`] says what a key is.
     pub async fn check(&self, rule: &str, key: &[&str]) -> Result<Verdict, Error> {
-        Ok(self.run(Action::CHECK, &[RuleItem::new(rule, key)]).await?.verdict)
+        Ok(self
+            .run(Action::CHECK, &[RuleItem::new(rule, key)])
+            .await?
+            .verdict)
     }
 
-    /// Applies any operation to one or more rules, with up to 64 limits among them. A check charges all or none.
+    /// Applies any operation to one or more rules, with up to 64 limits among them. A check charges
+    /// all or none.
     ///
     /// ```
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), ratewell_rules::Error> {
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), ratewell_rules::Error> {
     /// use ratewell::{Operation, Store};
     /// use ratewell_rules::{RuleItem, Rules};
     ///
-    /// let rules = Rules::parse("rules: [{name: tokens, key: 'header:x-api-key', limit: 1000/d}]", Store::memory())?;
+    /// let text = "rules: [{name: tokens, key: 'header:x-api-key', limit: 1000/d}]";
+    /// let rules = Rules::parse(text, Store::memory())?;
     /// let tokens = RuleItem::new("tokens", &["key-7"]);
     /// let estimate = rules.apply(Operation::Check, &[tokens.cost(300)]).await?;
     /// // The work turned out to cost only 100.
-    /// let after = rules.apply(Operation::Refund, &[tokens.cost(200).charged_at(estimate.summary().at())]).await?;
+    /// let unused = tokens.cost(200).charged_at(estimate.summary().at());
+    /// let after = rules.apply(Operation::Refund, &[unused]).await?;
     /// assert_eq!(after.summary().remaining(), 900);
     /// # Ok(()) }
     /// ```
-    pub async fn apply(&self, operation: Operation, items: &[RuleItem<'_>]) -> Result<Verdict, Error> {
+    pub async fn apply(
+        &self,
+        operation: Operation,
+        items: &[RuleItem<'_>],
+    ) -> Result<Verdict, Error> {
         Ok(self.run(operation.into(), items).await?.verdict)
     }
 
-    /// [`Store::reserve`], on rules. Each item is one check, whose cost holds for all of its rule's limits.
+    /// [`Store::reserve`], on rules. Each item is one check, whose cost holds for all of its rule's
+    /// limits.
     ///
     /// ```
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// use std::time::Duration;
     /// use ratewell_rules::{RuleItem, Rules};
     ///
-    /// let text = "rules: [{name: model, key: 'header:x-api-key', limit: [9000/month, 3 concurrent]}]";
+    /// let text = "rules: [{name: model, key: 'query:key', limit: [9000/month, 3 concurrent]}]";
     /// let rules = Rules::parse(text, ratewell::Store::memory())?;
     /// let estimate = RuleItem::new("model", &["key-7"]).cost(4000);
     /// let (_verdict, reservation) = rules.reserve(&[estimate], Duration::from_secs(60)).await?;
@@ -138,13 +166,33 @@ impl Rules {
         ttl: Duration,
         timeout: Duration,
     ) -> Result<(Verdict, Option<Reservation>), Error> {
-        let answer = self.run(Action::Reserve { ttl, wait: Some(timeout) }, items).await?;
+        let answer = self
+            .run(
+                Action::Reserve {
+                    ttl,
+                    wait: Some(timeout),
+                },
+                items,
+            )
+            .await?;
         Ok((answer.verdict, answer.reservation))
     }
 
     /// [`Store::wait_all`], on rules.
-    pub async fn wait_all(&self, items: &[RuleItem<'_>], timeout: Duration) -> Result<Verdict, Error> {
-        Ok(self.run(Action::Check { wait: Some(timeout) }, items).await?.verdict)
+    pub async fn wait_all(
+        &self,
+        items: &[RuleItem<'_>],
+        timeout: Duration,
+    ) -> Result<Verdict, Error> {
+        Ok(self
+            .run(
+                Action::Check {
+                    wait: Some(timeout),
+                },
+                items,
+            )
+            .await?
+            .verdict)
     }
 
     /// [`Store::pause`], on rules.
@@ -152,12 +200,14 @@ impl Rules {
         Ok(self.run(Action::Pause(length), items).await?.verdict)
     }
 
-    /// Checks a request against every rule that matches it. `None` means that none does, so it may go ahead.
-    /// `peer` is the other end of the connection; `X-Forwarded-For` counts if that is in `trusted_proxies`.
-    /// Concurrent limits are skipped, since it cannot tell when the request ends.
+    /// Checks a request against every rule that matches it. `None` means that none does, so it may
+    /// go ahead. `peer` is the other end of the connection; `X-Forwarded-For` counts if that is in
+    /// `trusted_proxies`. Concurrent limits are skipped, since it cannot tell when the request
+    /// ends.
     ///
     /// ```
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let text = "rules: [{name: login, match: {path: /login}, limit: 5/min}]";
     /// let rules = ratewell_rules::Rules::parse(text, ratewell::Store::memory())?;
     /// let (request, _body) = http::Request::post("/login").body(())?.into_parts();
@@ -165,48 +215,92 @@ impl Rules {
     /// assert!(verdict.is_some_and(|verdict| verdict.summary().remaining() == 4));
     /// # Ok(()) }
     /// ```
-    pub async fn check_request(&self, request: &Parts, peer: IpAddr) -> Result<Option<Verdict>, Error> {
+    pub async fn check_request(
+        &self,
+        request: &Parts,
+        peer: IpAddr,
+    ) -> Result<Option<Verdict>, Error> {
         let engine = self.engine().await;
         let set = engine.rules();
         let request = RequestView::of(request, set.addresses.client(peer, &request.headers));
         let checks = set.rate_checks(&request, engine.overrides());
-        Ok(self.admit_checks(&checks).await?.map(|answer| answer.verdict))
+        Ok(self
+            .admit_checks(&checks)
+            .await?
+            .map(|answer| answer.verdict))
     }
 
-    /// For middleware: checks a request against every rule that matches it, and holds its slots until the answer is
-    /// dropped. `describe` gets the rules that are in force, which say whose proxies to trust.
-    pub async fn admit<'r>(&self, describe: impl FnOnce(&RuleSet) -> RequestView<'r>) -> Result<Option<Answer>, Error> {
+    /// For middleware: checks a request against every rule that matches it, and holds its slots
+    /// until the answer is dropped. `describe` gets the rules that are in force, which say whose
+    /// proxies to trust.
+    pub async fn admit<'r>(
+        &self,
+        describe: impl FnOnce(&RuleSet) -> RequestView<'r>,
+    ) -> Result<Option<Answer>, Error> {
         let engine = self.engine().await;
         let set = engine.rules();
-        self.admit_checks(&set.checks(&describe(&set), engine.overrides())).await
+        self.admit_checks(&set.checks(&describe(&set), engine.overrides()))
+            .await
     }
 
     async fn admit_checks(&self, checks: &[Check<'_>]) -> Result<Option<Answer>, Error> {
         if checks.is_empty() {
             return Ok(None);
         }
-        let answer = self.engine.run(Request { action: Action::Admit { ttl: REQUEST_TTL }, checks }).await?;
-        answer.reservation.iter().try_for_each(|held| held.keep_alive(REQUEST_TTL))?;
+        let answer = self
+            .engine
+            .run(Request {
+                action: Action::Admit { ttl: REQUEST_TTL },
+                checks,
+            })
+            .await?;
+        answer
+            .reservation
+            .iter()
+            .try_for_each(|held| held.keep_alive(REQUEST_TTL))?;
         Ok(Some(answer))
     }
 
-    /// Carries out any action on one or more rules. The calls above each name one action, and come here.
+    /// Carries out any action on one or more rules. The calls above each name one action, and come
+    /// here.
     pub async fn run(&self, action: Action, items: &[RuleItem<'_>]) -> Result<Answer, Error> {
         let engine = self.engine().await;
         let (set, mut checks) = (engine.rules(), Checks::new());
         for (number, item) in items.iter().enumerate() {
-            let key = NamedKey::Values(item.key.iter().map(|&value| KeyValue::Value(value.into())).collect());
+            let key = NamedKey::Values(
+                item.key
+                    .iter()
+                    .map(|&value| KeyValue::Value(value.into()))
+                    .collect(),
+            );
             let call = item.call().map_err(Error::invalid)?;
-            let own = set.checks_for_key(action, set.require(item.rule)?, &key, &call, engine.overrides())?;
-            checks.extend(own.into_iter().map(|check| Check { number: number.try_into().ok(), ..check }));
+            let own = set.checks_for_key(
+                action,
+                set.require(item.rule)?,
+                &key,
+                &call,
+                engine.overrides(),
+            )?;
+            checks.extend(own.into_iter().map(|check| Check {
+                number: number.try_into().ok(),
+                ..check
+            }));
         }
-        engine.run(Request { action, checks: &checks }).await
+        engine
+            .run(Request {
+                action,
+                checks: &checks,
+            })
+            .await
     }
 }
 
 impl fmt::Debug for Rules {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rules = f.debug_struct("Rules");
-        rules.field("path", &self.path).field("store", self.engine.store()).finish_non_exhaustive()
+        rules
+            .field("path", &self.path)
+            .field("store", self.engine.store())
+            .finish_non_exhaustive()
     }
 }

@@ -51,12 +51,18 @@ impl OutcomeCounts {
 
 impl Tally {
     pub(crate) fn new(name: &str) -> Self {
-        Self { denied_keys: Some(Mutex::default()), ..Self::without_keys(name) }
+        Self {
+            denied_keys: Some(Mutex::default()),
+            ..Self::without_keys(name)
+        }
     }
 
     /// For keys that callers choose whole. Nothing says which are secrets, so none is remembered.
     pub(crate) fn without_keys(name: &str) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// Counts carry over for the plans that stay.
@@ -89,12 +95,18 @@ impl Tally {
 
     /// Calls `visit` with each plan's name and counts.
     pub fn for_each_plan(&self, mut visit: impl FnMut(&str, &OutcomeCounts)) {
-        self.by_plan.read().iter().for_each(|(plan, counts)| visit(plan, counts));
+        self.by_plan
+            .read()
+            .iter()
+            .for_each(|(plan, counts)| visit(plan, counts));
     }
 
     /// The denials, by their reason.
     pub fn denials(&self) -> impl Iterator<Item = (Reason, u64)> {
-        Reason::ALL.iter().copied().zip(self.by_reason.iter().map(|count| count.load(Relaxed)))
+        Reason::ALL
+            .iter()
+            .copied()
+            .zip(self.by_reason.iter().map(|count| count.load(Relaxed)))
     }
 
     /// How many lock-outs began in this process.
@@ -104,6 +116,9 @@ impl Tally {
 
     /// Up to `most` keys with the most denials, and whether other keys were denied too.
     pub fn most_denied(&self, most: usize) -> (Vec<(Key, Count)>, bool) {
-        self.denied_keys.as_ref().map(|keys| keys.lock().top(most)).unwrap_or_default()
+        self.denied_keys
+            .as_ref()
+            .map(|keys| keys.lock().top(most))
+            .unwrap_or_default()
     }
 }

@@ -13,7 +13,11 @@ const MAX_FOLDER_FILES: usize = 1_000;
 pub(crate) type Source = (PathBuf, Vec<u8>);
 
 pub(crate) fn read(path: &Path) -> Result<Source> {
-    Ok((path.into(), read_limited(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {}", path.display()))?))
+    Ok((
+        path.into(),
+        read_limited(path, MAX_FILE_BYTES)
+            .with_context(|| format!("cannot read {}", path.display()))?,
+    ))
 }
 
 pub(crate) fn read_all(files: &[PathBuf]) -> Result<Vec<Source>> {
@@ -32,16 +36,25 @@ pub(crate) fn read_all(files: &[PathBuf]) -> Result<Vec<Source>> {
     Ok(sources)
 }
 
-/// The file itself, or a folder's YAML files by name. Hidden ones are left out: a ConfigMap keeps its copies there.
+/// The file itself, or a folder's YAML files by name. Hidden ones are left out: a ConfigMap keeps
+/// its copies there.
 pub(crate) fn envoy_files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let entries = path.read_dir().with_context(|| format!("cannot read {}", path.display()))?.flatten();
-    let visible =
-        entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path());
+    let entries = path
+        .read_dir()
+        .with_context(|| format!("cannot read {}", path.display()))?
+        .flatten();
+    let visible = entries
+        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        .map(|entry| entry.path());
     let is_yaml = |file: &PathBuf| {
-        file.extension().is_some_and(|it| ["yaml", "yml"].iter().any(|known| it.eq_ignore_ascii_case(known)))
+        file.extension().is_some_and(|it| {
+            ["yaml", "yml"]
+                .iter()
+                .any(|known| it.eq_ignore_ascii_case(known))
+        })
     };
     let mut files: Vec<_> = visible.filter(is_yaml).take(MAX_FOLDER_FILES + 1).collect();
     ensure!(

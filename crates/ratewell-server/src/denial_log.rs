@@ -36,12 +36,25 @@ impl Trace {
 
 impl DenialLog {
     pub(crate) fn new() -> Self {
-        Self(Mutex::new(Second { start: Instant::now(), denials: 0 }))
+        Self(Mutex::new(Second {
+            start: Instant::now(),
+            denials: 0,
+        }))
     }
 
     /// One line for each rule that denied the request.
-    pub(crate) fn write(&self, checks: &[Check], verdict: &Verdict, trace: &Trace, handles: &Handles) {
-        for (check, result, outcome) in outcomes(checks.iter().zip(verdict.limits().iter().map(|it| &it.decision))) {
+    pub(crate) fn write(
+        &self,
+        checks: &[Check],
+        verdict: &Verdict,
+        trace: &Trace,
+        handles: &Handles,
+    ) {
+        for (check, result, outcome) in outcomes(
+            checks
+                .iter()
+                .zip(verdict.limits().iter().map(|it| &it.decision)),
+        ) {
             if outcome != Outcome::Denied || !self.has_room() {
                 continue;
             }
@@ -49,9 +62,15 @@ impl DenialLog {
             tracing::info!(
                 rule = check.source.name,
                 reason = result.reason().map(|reason| reason.name()),
-                key = if is_inline { masked(&check.key) } else { check.key.shown() },
+                key = if is_inline {
+                    masked(&check.key)
+                } else {
+                    check.key.shown()
+                },
                 handle = (!is_inline).then(|| handles.of(&check.key)),
-                retry_after_ms = result.retry_after().map(|wait| wait.as_micros().div_ceil(1_000) as u64),
+                retry_after_ms = result
+                    .retry_after()
+                    .map(|wait| wait.as_micros().div_ceil(1_000) as u64),
                 trace_id = trace.id(),
                 "denied"
             );
@@ -62,9 +81,15 @@ impl DenialLog {
         let mut second = self.0.lock();
         if second.start.elapsed() >= Duration::from_secs(1) {
             if second.denials > LINES_A_SECOND {
-                tracing::info!(count = second.denials - LINES_A_SECOND, "denials were left out of the log");
+                tracing::info!(
+                    count = second.denials - LINES_A_SECOND,
+                    "denials were left out of the log"
+                );
             }
-            *second = Second { start: Instant::now(), denials: 0 };
+            *second = Second {
+                start: Instant::now(),
+                denials: 0,
+            };
         }
         second.denials += 1;
         second.denials <= LINES_A_SECOND

@@ -32,12 +32,16 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         // The reader of our output, such as `head`, has seen enough.
         Err(error)
-            if error.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == std::io::ErrorKind::BrokenPipe) =>
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_some_and(|it| it.kind() == std::io::ErrorKind::BrokenPipe) =>
         {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            format!("{error:#}").lines().for_each(|line| eprintln!("error: {line}"));
+            format!("{error:#}")
+                .lines()
+                .for_each(|line| eprintln!("error: {line}"));
             ExitCode::FAILURE
         }
     }

@@ -1,4 +1,5 @@
-//! What the fronts share: the engine, Envoy's config, and what the server measures and logs around each request.
+//! What the fronts share: the engine, Envoy's config, and what the server measures and logs around
+//! each request.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -38,7 +39,12 @@ pub(crate) struct FileState {
 }
 
 impl ServerState {
-    pub(crate) fn new(store: &Store, memory: MemoryStore, metrics: Metrics, logs_denials: bool) -> Self {
+    pub(crate) fn new(
+        store: &Store,
+        memory: MemoryStore,
+        metrics: Metrics,
+        logs_denials: bool,
+    ) -> Self {
         let denial_log = logs_denials.then(DenialLog::new);
         Self {
             engine: Engine::new(store),
@@ -51,25 +57,45 @@ impl ServerState {
     }
 
     pub(crate) fn set_envoy(&self, mut domains: Domains) {
-        CheckSource::carry_counts(self.envoy.load().sources().into_iter(), domains.sources_mut());
+        CheckSource::carry_counts(
+            self.envoy.load().sources().into_iter(),
+            domains.sources_mut(),
+        );
         self.envoy.store(domains.into());
     }
 
     /// The limit of this name in Envoy's config.
     pub(crate) fn envoy_limit(&self, name: &str) -> Option<Limit> {
-        self.envoy.load().limits.iter().find(|it| it.source.name == name)?.limit.clone()
+        self.envoy
+            .load()
+            .limits
+            .iter()
+            .find(|it| it.source.name == name)?
+            .limit
+            .clone()
     }
 
     /// Those of the rules, of Envoy's limits, and of the inline limits.
     pub(crate) fn tallies(&self) -> Vec<Arc<Tally>> {
         let (rules, envoy) = (self.engine.rules(), self.envoy.load());
-        let sources = rules.rules.iter().map(|rule| &rule.source).chain(envoy.sources());
-        sources.chain([self.engine.inline_source(None)]).map(|source| source.tally.clone()).collect()
+        let sources = rules
+            .rules
+            .iter()
+            .map(|rule| &rule.source)
+            .chain(envoy.sources());
+        sources
+            .chain([self.engine.inline_source(None)])
+            .map(|source| source.tally.clone())
+            .collect()
     }
 
     /// It is empty unless denials are logged.
     pub(crate) fn trace_of(&self, headers: &HeaderMap) -> Trace {
-        if self.denial_log.is_some() { Trace::of(headers) } else { Trace::default() }
+        if self.denial_log.is_some() {
+            Trace::of(headers)
+        } else {
+            Trace::default()
+        }
     }
 
     /// [`Engine::run`], measured and logged.
@@ -77,7 +103,10 @@ impl ServerState {
         let started = Instant::now();
         let answer = self.engine.run(request).await;
         match &answer {
-            Ok(Answer { verdict, reservation }) => {
+            Ok(Answer {
+                verdict,
+                reservation,
+            }) => {
                 self.observe(request, verdict, started, trace);
                 if reservation.is_some() {
                     self.metrics.reservations.inc();
@@ -89,9 +118,19 @@ impl ServerState {
     }
 
     /// Puts a request that has been answered in the metrics, and in the log if it was denied.
-    pub(crate) fn observe(&self, request: Request, verdict: &Verdict, started: Instant, trace: &Trace) {
+    pub(crate) fn observe(
+        &self,
+        request: Request,
+        verdict: &Verdict,
+        started: Instant,
+        trace: &Trace,
+    ) {
         // The time of a request that may wait says nothing about the store, and so is kept apart.
-        let histogram = if request.action.wait().is_some() { &self.metrics.waits } else { &self.metrics.latency };
+        let histogram = if request.action.wait().is_some() {
+            &self.metrics.waits
+        } else {
+            &self.metrics.latency
+        };
         histogram.observe(started.elapsed().as_secs_f64());
         if verdict.results().any(|(_, result)| result.is_degraded()) {
             self.metrics.degraded.inc();
@@ -99,7 +138,11 @@ impl ServerState {
         if let Action::Pause(_) = request.action {
             self.metrics.pauses.inc();
         }
-        if let Some(log) = self.denial_log.as_ref().filter(|_| request.action.admits() && !verdict.is_allowed()) {
+        if let Some(log) = self
+            .denial_log
+            .as_ref()
+            .filter(|_| request.action.admits() && !verdict.is_allowed())
+        {
             log.write(request.checks, verdict, trace, &self.engine.handles);
         }
     }

@@ -21,20 +21,38 @@ async fn hello(Extension(decision): Extension<Decision>) -> String {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let store = match std::env::var("REDIS_URL") {
-        Ok(url) => Store::redis(&url).on_failure(FailurePolicy::Local).connect().await?,
+        Ok(url) => {
+            Store::redis(&url)
+                .on_failure(FailurePolicy::Local)
+                .connect()
+                .await?
+        }
         Err(_) => Store::memory(),
     };
-    let logins = Limit::sliding_log(3, Duration::from_secs(60)).named("login").build()?;
+    let logins = Limit::sliding_log(3, Duration::from_secs(60))
+        .named("login")
+        .build()?;
     let app = Router::new()
         .route("/", get(hello))
-        .route("/login", post(|| async { "Welcome.\n" }).layer(RateLimitLayer::new(store.clone(), logins)))
+        .route(
+            "/login",
+            post(|| async { "Welcome.\n" }).layer(RateLimitLayer::new(store.clone(), logins)),
+        )
         .layer(RateLimitLayer::new(store, "10/min".parse()?))
         // Added last, so it is outermost and a browser can read the 429 too.
         .layer(CorsLayer::permissive());
 
-    let listener =
-        tokio::net::TcpListener::bind(std::env::var("LISTEN").as_deref().unwrap_or("127.0.0.1:3000")).await?;
+    let listener = tokio::net::TcpListener::bind(
+        std::env::var("LISTEN")
+            .as_deref()
+            .unwrap_or("127.0.0.1:3000"),
+    )
+    .await?;
     println!("listening on http://{}", listener.local_addr()?);
-    axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await?;
+    axum::serve(
+        listener,
+        app.into_make_service_with_connect_info::<SocketAddr>(),
+    )
+    .await?;
     Ok(())
 }

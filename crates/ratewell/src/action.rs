@@ -13,7 +13,8 @@ pub enum Action {
         /// How long to wait for room. With `None` it answers at once.
         wait: Option<Duration>,
     },
-    /// A check whose costs are estimates, and that takes a slot of each concurrent limit, until it is settled.
+    /// A check whose costs are estimates, and that takes a slot of each concurrent limit, until it
+    /// is settled.
     Reserve {
         /// When the slots are freed if it is not settled: 100 ms to 24 h.
         ttl: Duration,

@@ -41,11 +41,14 @@ impl Calendar {
             start = end;
             end = self.edge(number + 1);
         }
-        Edges { start: start.max(0) as u64, end: end as u64 }
+        Edges {
+            start: start.max(0) as u64,
+            end: end as u64,
+        }
     }
 
-    /// The three edges of a time's window and of its nearer neighbour. They still serve if the time is off by half a
-    /// period.
+    /// The three edges of a time's window and of its nearer neighbour. They still serve if the time
+    /// is off by half a period.
     #[cfg(feature = "redis")]
     pub(crate) fn edges_near(&self, time: u64) -> [u64; 3] {
         let Edges { start, end } = self.window_at(time);
@@ -62,7 +65,9 @@ impl Calendar {
         let today = self.zone.to_datetime(instant).date();
         let anchor = self.anchor.date();
         match self.period {
-            Recurrence::Days(days) => (today.duration_since(anchor).as_hours() / 24).div_euclid(days),
+            Recurrence::Days(days) => {
+                (today.duration_since(anchor).as_hours() / 24).div_euclid(days)
+            }
             Recurrence::Months(months) => {
                 let years_passed = i64::from(today.year() - anchor.year());
                 (12 * years_passed + i64::from(today.month() - anchor.month())).div_euclid(months)
@@ -70,8 +75,8 @@ impl Calendar {
         }
     }
 
-    /// Each edge is worked out from the anchor, so that a short month does not move the later ones. A time that the
-    /// zone skips moves forward by the gap, and one that it repeats is the first.
+    /// Each edge is worked out from the anchor, so that a short month does not move the later ones.
+    /// A time that the zone skips moves forward by the gap, and one that it repeats is the first.
     fn edge(&self, number: i64) -> i64 {
         let from_anchor = match self.period {
             Recurrence::Days(days) => Span::new().try_days(number * days),

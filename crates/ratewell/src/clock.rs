@@ -11,7 +11,8 @@ pub(crate) const DAY: u64 = 86_400 * SECOND;
 pub(crate) const MAX_TIME: u64 = 5_000_000_000_000_000;
 
 pub(crate) fn unix_micros(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros().min(MAX_TIME.into()) as u64)
+    time.duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_micros().min(MAX_TIME.into()) as u64)
 }
 
 pub(crate) fn system_time(micros: u64) -> SystemTime {
@@ -20,15 +21,18 @@ pub(crate) fn system_time(micros: u64) -> SystemTime {
 
 /// A clock that moves only when told to, for tests and simulations. Clones share their time.
 ///
-/// It holds whole microseconds from 1970 to 2128, and stops at either end. `wait` on a store with this clock moves
-/// the clock forward in place of sleeping.
+/// It holds whole microseconds from 1970 to 2128, and stops at either end. `wait` on a store with
+/// this clock moves the clock forward in place of sleeping.
 ///
 /// ```
-/// use std::time::Duration;
 /// use ratewell::{Limiter, ManualClock, MemoryStore};
+/// use std::time::Duration;
 ///
 /// let clock = ManualClock::new();
-/// let limiter = Limiter::with_store(MemoryStore::builder().clock(clock.clone()).build()?, "1/h".parse()?);
+/// let limiter = Limiter::with_store(
+///     MemoryStore::builder().clock(clock.clone()).build()?,
+///     "1/h".parse()?,
+/// );
 /// assert!(limiter.check("alice").is_allowed());
 /// assert!(!limiter.check("alice").is_allowed());
 /// clock.advance(Duration::from_secs(3600));
@@ -90,7 +94,10 @@ impl Clock {
             Self::System(clock) => clock.now(),
             Self::Manual(clock) => {
                 let micros = clock.micros();
-                Time { unix: micros, steady: micros }
+                Time {
+                    unix: micros,
+                    steady: micros,
+                }
             }
         }
     }
@@ -105,21 +112,30 @@ impl Clock {
 
 static SYSTEM_CLOCK: LazyLock<SystemClock> = LazyLock::new(|| {
     let counter = quanta::Clock::new();
-    let clock = SystemClock { origin: counter.raw(), counter, offset: AtomicU64::new(0), steps: AtomicU64::new(0) };
+    let clock = SystemClock {
+        origin: counter.raw(),
+        counter,
+        offset: AtomicU64::new(0),
+        steps: AtomicU64::new(0),
+    };
     while !clock.keep_in_step() {}
     // Finding the time at first is no step.
-    clock.offset.fetch_add(clock.steps.swap(0, Relaxed), Relaxed);
+    clock
+        .offset
+        .fetch_add(clock.steps.swap(0, Relaxed), Relaxed);
     clock
 });
 
-/// The processor's counter, which is cheaper to read than the system's clock, with offsets to Unix time.
+/// The processor's counter, which is cheaper to read than the system's clock, with offsets to Unix
+/// time.
 #[derive(Debug)]
 pub(crate) struct SystemClock {
     counter: quanta::Clock,
     origin: u64,
     /// From the counter to the steady time. It follows drift.
     offset: AtomicU64,
-    /// From the steady time to Unix time: the sum of the steps so far. Both wrap, and so can be negative.
+    /// From the steady time to Unix time: the sum of the steps so far. Both wrap, and so can be
+    /// negative.
     steps: AtomicU64,
 }
 
@@ -134,11 +150,17 @@ impl SystemClock {
     fn now(&self) -> Time {
         let counted = self.counter.delta_as_nanos(self.origin, self.counter.raw()) / 1_000;
         let steady = counted.wrapping_add(self.offset.load(Relaxed));
-        Time { unix: steady.wrapping_add(self.steps.load(Relaxed)), steady }
+        Time {
+            unix: steady.wrapping_add(self.steps.load(Relaxed)),
+            steady,
+        }
     }
 
     /// False if the thread was held up between the readings, which makes them useless.
-    #[allow(clippy::disallowed_methods, reason = "the one place that reads the system's time")]
+    #[allow(
+        clippy::disallowed_methods,
+        reason = "the one place that reads the system's time"
+    )]
     fn keep_in_step(&self) -> bool {
         let before = self.now().unix;
         let unix = unix_micros(SystemTime::now());

@@ -28,7 +28,13 @@ pub enum Reason {
 
 impl Reason {
     /// Every reason.
-    pub const ALL: &[Self] = &[Self::Limit, Self::Concurrent, Self::Lockout, Self::Store, Self::Blocked];
+    pub const ALL: &[Self] = &[
+        Self::Limit,
+        Self::Concurrent,
+        Self::Lockout,
+        Self::Store,
+        Self::Blocked,
+    ];
 
     /// The name used in the HTTP API and in metrics, such as `lockout`.
     pub fn name(self) -> &'static str {
@@ -61,8 +67,8 @@ pub(crate) enum Effect {
 /// Whether a request may go ahead, and what is left.
 ///
 /// ```
-/// use std::time::Duration;
 /// use ratewell::{Limiter, ManualClock, MemoryStore};
+/// use std::time::Duration;
 ///
 /// let store = MemoryStore::builder().clock(ManualClock::new()).build()?;
 /// let limiter = Limiter::with_store(store, "1/min".parse()?);
@@ -80,7 +86,8 @@ pub struct Decision {
     /// While `allowed` is true, it says only whether the limit is a concurrent one.
     pub(crate) reason: Reason,
     pub(crate) effect: Effect,
-    /// For a booked turn: the microseconds that were added to the bucket, so that it is not empty before the turn.
+    /// For a booked turn: the microseconds that were added to the bucket, so that it is not empty
+    /// before the turn.
     pub(crate) padding: u32,
     pub(crate) limit: u64,
     pub(crate) used: u64,
@@ -114,7 +121,11 @@ impl Decision {
 
     /// The denial of a cost that can never fit.
     pub(crate) fn never(limit: u64, at: u64) -> Self {
-        Self { allowed: false, retry_after: NEVER, ..Self::unused(limit, at) }
+        Self {
+            allowed: false,
+            retry_after: NEVER,
+            ..Self::unused(limit, at)
+        }
     }
 
     /// Whether the request may go ahead. Always true for `record`, `refund` and `reset`.
@@ -138,8 +149,8 @@ impl Decision {
         self.limit
     }
 
-    /// The units in use after this operation, rounded up. After a `record`, or a move to a lower limit, it can be
-    /// above the [limit](Self::limit).
+    /// The units in use after this operation, rounded up. After a `record`, or a move to a lower
+    /// limit, it can be above the [limit](Self::limit).
     pub fn used(&self) -> u64 {
         self.used
     }
@@ -149,8 +160,8 @@ impl Decision {
         self.remaining
     }
 
-    /// The shortest wait after which the same request is allowed, if nothing else is charged meanwhile.
-    /// Zero when allowed. `None` means never: the cost is above the limit.
+    /// The shortest wait after which the same request is allowed, if nothing else is charged
+    /// meanwhile. Zero when allowed. `None` means never: the cost is above the limit.
     ///
     /// For a concurrent limit it is only a hint: one second, or less if a slot expires sooner.
     pub fn retry_after(&self) -> Option<Duration> {
@@ -183,12 +194,20 @@ impl Decision {
         let lasts = lasts.map(|lasts| lasts.as_micros().min(MAX_TIME.into()) as u64);
         let retry_after = self.retry_after.max(lasts.unwrap_or(NEVER));
         let reset_after = self.reset_after.max(lasts.unwrap_or(0));
-        Self { allowed: false, reason: Reason::Blocked, remaining: 0, retry_after, reset_after, ..self }
+        Self {
+            allowed: false,
+            reason: Reason::Blocked,
+            remaining: 0,
+            retry_after,
+            reset_after,
+            ..self
+        }
     }
 
-    /// The decision as plain numbers, to carry it into another language. In order, they are the place of its reason in
-    /// [`Reason::ALL`] or -1, 1 if it is degraded, the limit, used, remaining, the retry wait or -1 for never, the
-    /// reset wait, and the Unix time. Times are microseconds.
+    /// The decision as plain numbers, to carry it into another language. In order, they are the
+    /// place of its reason in [`Reason::ALL`] or -1, 1 if it is degraded, the limit, used,
+    /// remaining, the retry wait or -1 for never, the reset wait, and the Unix time. Times are
+    /// microseconds.
     #[inline]
     pub fn to_numbers(&self) -> [i64; 8] {
         [
@@ -197,7 +216,11 @@ impl Decision {
             self.limit as i64,
             self.used as i64,
             self.remaining as i64,
-            if self.retry_after == NEVER { -1 } else { self.retry_after as i64 },
+            if self.retry_after == NEVER {
+                -1
+            } else {
+                self.retry_after as i64
+            },
             self.reset_after as i64,
             self.at as i64,
         ]
@@ -205,8 +228,16 @@ impl Decision {
 
     /// Reads what [`to_numbers`](Self::to_numbers) gave.
     pub fn from_numbers(numbers: [i64; 8]) -> Self {
-        let [reason, degraded, limit, used, remaining, retry_after, reset_after, at] =
-            numbers.map(|number| u64::try_from(number).ok());
+        let [
+            reason,
+            degraded,
+            limit,
+            used,
+            remaining,
+            retry_after,
+            reset_after,
+            at,
+        ] = numbers.map(|number| u64::try_from(number).ok());
         let reason = reason.and_then(|place| Reason::ALL.get(place as usize).copied());
         Self {
             allowed: reason.is_none(),
@@ -237,15 +268,15 @@ impl Decisions {
         self.summary.allowed
     }
 
-    /// The decision to show the caller: the denying limit with the longest wait or, if the request is allowed, the
-    /// limit with the least remaining. Concurrent limits that allow it, and shadow items, lend their figures only when
-    /// there is no other item.
+    /// The decision to show the caller: the denying limit with the longest wait or, if the request
+    /// is allowed, the limit with the least remaining. Concurrent limits that allow it, and shadow
+    /// items, lend their figures only when there is no other item.
     pub fn summary(&self) -> Decision {
         self.summary
     }
 
-    /// Each item's own result, in the order given. An item that fits shows as allowed even when another denied the
-    /// request; it was not charged then.
+    /// Each item's own result, in the order given. An item that fits shows as allowed even when
+    /// another denied the request; it was not charged then.
     pub fn results(&self) -> &[Decision] {
         &self.results
     }

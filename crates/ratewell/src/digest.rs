@@ -1,4 +1,5 @@
-//! The hash that stands in for a long or secret text. It is part of stored key names, so it must never change.
+//! The hash that stands in for a long or secret text. It is part of stored key names, so it must
+//! never change.
 
 use sha2::{Digest, Sha256};
 

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-/// Bad input, or a store that could not answer. A denial is a [`Decision`](crate::Decision), never an error.
+/// Bad input, or a store that could not answer. A denial is a [`Decision`](crate::Decision), never
+/// an error.
 ///
 /// ```
 /// let error = "10/M".parse::<ratewell::Limit>().unwrap_err();
@@ -27,7 +28,10 @@ pub(crate) enum Kind {
 
 impl Error {
     pub(crate) fn new(kind: Kind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string().into() }
+        Self {
+            kind,
+            message: message.to_string().into(),
+        }
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
@@ -39,7 +43,8 @@ impl Error {
         self.kind == Kind::Invalid
     }
 
-    /// The store could not answer, for any reason. Time-outs and refused credentials are among them.
+    /// The store could not answer, for any reason. Time-outs and refused credentials are among
+    /// them.
     pub fn is_unavailable(&self) -> bool {
         matches!(self.kind, Kind::Timeout | Kind::Auth | Kind::Unavailable)
     }

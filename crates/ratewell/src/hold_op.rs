@@ -1,6 +1,7 @@
 //! What a reservation or a waiter does to a key, on top of the plain operation.
 
-/// The name of a hold, which is the mark that a reservation leaves on one limit. Nobody can guess it.
+/// The name of a hold, which is the mark that a reservation leaves on one limit. Nobody can guess
+/// it.
 pub(crate) type HoldId = [u8; 16];
 
 /// `store/holds.rs` carries these out. Times are microseconds.
@@ -21,8 +22,8 @@ pub(crate) enum HoldOp {
         hold: HoldId,
         ttl: u64,
     },
-    /// Gives back a waiter's booked turn. That is safe only while the bucket still runs empty at `until`, since any
-    /// other time means that a later charge rests on the booking.
+    /// Gives back a waiter's booked turn. That is safe only while the bucket still runs empty at
+    /// `until`, since any other time means that a later charge rests on the booking.
     Unbook {
         until: u64,
         padding: u32,
@@ -32,7 +33,9 @@ pub(crate) enum HoldOp {
 impl HoldOp {
     pub(crate) fn hold(&self) -> Option<&HoldId> {
         match self {
-            Self::Reserve { hold, .. } | Self::Settle { hold, .. } | Self::Renew { hold, .. } => Some(hold),
+            Self::Reserve { hold, .. } | Self::Settle { hold, .. } | Self::Renew { hold, .. } => {
+                Some(hold)
+            }
             Self::None | Self::Unbook { .. } => None,
         }
     }

@@ -44,7 +44,8 @@ pub(crate) enum KeyForm {
     Plain,
     /// Only its hash.
     Secret,
-    /// A secret that we lack. The bytes start with its CRC and its hash, which are enough to find it in Redis.
+    /// A secret that we lack. The bytes start with its CRC and its hash, which are enough to find
+    /// it in Redis.
     #[cfg(any(feature = "redis", feature = "tower"))]
     #[cfg_attr(not(feature = "tower"), allow(dead_code))]
     Hashed,
@@ -54,7 +55,8 @@ pub(crate) enum KeyForm {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Params {
     pub(crate) cost: u64,
-    /// The room that it needs: its cost, and that of the items with an equal or prior claim on the same usage.
+    /// The room that it needs: its cost, and that of the items with an equal or prior claim on the
+    /// same usage.
     pub(crate) need: u64,
     pub(crate) mode: Mode,
     pub(crate) charged_at: Option<u64>,
@@ -62,7 +64,8 @@ pub(crate) struct Params {
     pub(crate) max_rewrites: u32,
     pub(crate) offends: Offends,
     pub(crate) hold_op: HoldOp,
-    /// For a waiter on a leaky bucket: the longest wait, in microseconds, for which it books a turn.
+    /// For a waiter on a leaky bucket: the longest wait, in microseconds, for which it books a
+    /// turn.
     pub(crate) books_within: u32,
 }
 
@@ -80,27 +83,43 @@ impl Params {
         }
     }
 
-    /// Whether it refunds a particular entry of a charge log, which is far more work than any other step.
+    /// Whether it refunds a particular entry of a charge log, which is far more work than any other
+    /// step.
     pub(crate) fn rewrites_log(&self, limit: &Limit) -> bool {
-        let is_settled_lower = matches!(self.hold_op, HoldOp::Settle { actual, .. } if actual < self.cost);
-        (self.charged_at.is_some() || is_settled_lower) && matches!(limit.0.meter, AnyMeter::ChargeLog(_))
+        let is_settled_lower =
+            matches!(self.hold_op, HoldOp::Settle { actual, .. } if actual < self.cost);
+        (self.charged_at.is_some() || is_settled_lower)
+            && matches!(limit.0.meter, AnyMeter::ChargeLog(_))
     }
 
     /// The step that applies `operation` to the item's key.
     pub(crate) fn step(&self, operation: Operation) -> Step {
-        let cost = if operation == Operation::Peek { self.need } else { self.cost };
+        let cost = if operation == Operation::Peek {
+            self.need
+        } else {
+            self.cost
+        };
         let offends = match self.offends {
             Offends::OnCheck => operation == Operation::Check,
             #[cfg(feature = "redis")]
             Offends::Always => operation.can_be_denied(),
             Offends::Never => false,
         };
-        Step { operation, cost, charged_at: self.charged_at, max_rewrites: self.max_rewrites, offends }
+        Step {
+            operation,
+            cost,
+            charged_at: self.charged_at,
+            max_rewrites: self.max_rewrites,
+            offends,
+        }
     }
 
     /// The step that sees whether the item fits, in a check of several.
     pub(crate) fn trial(&self) -> Step {
-        Step { offends: self.offends != Offends::Never, ..self.step(Operation::Peek) }
+        Step {
+            offends: self.offends != Offends::Never,
+            ..self.step(Operation::Peek)
+        }
     }
 }
 
@@ -126,7 +145,8 @@ impl AnyItem for Item<'_> {
 /// ```
 /// use ratewell::{Limit, MemoryStore};
 ///
-/// let (per_user, per_org, trial): (Limit, Limit, Limit) = ("10/s".parse()?, "1000/h".parse()?, "1/s".parse()?);
+/// let (per_user, per_org, trial): (Limit, Limit, Limit) =
+///     ("10/s".parse()?, "1000/h".parse()?, "1/s".parse()?);
 /// let decisions = MemoryStore::new().check_all([
 ///     per_user.on("alice").cost(5),
 ///     per_org.on("acme").cost(5),
@@ -167,31 +187,49 @@ impl Limit {
 }
 
 impl<'a> Item<'a> {
-    /// The units to charge, 0 to 10^12. A cost of 0 changes nothing, and only a lock-out denies it. A concurrent
-    /// limit gives one slot, whatever the cost.
+    /// The units to charge, 0 to 10^12. A cost of 0 changes nothing, and only a lock-out denies it.
+    /// A concurrent limit gives one slot, whatever the cost.
     pub fn cost(self, cost: u64) -> Self {
-        self.exact_cost(if self.limit.is_concurrent() && cost <= MAX_COUNT { 1 } else { cost })
+        self.exact_cost(if self.limit.is_concurrent() && cost <= MAX_COUNT {
+            1
+        } else {
+            cost
+        })
     }
 
     /// At 0 it only looks, even at a concurrent limit.
     pub(crate) fn exact_cost(self, cost: u64) -> Self {
-        Self { params: Params { cost, need: cost, ..self.params }, ..self }
+        Self {
+            params: Params {
+                cost,
+                need: cost,
+                ..self.params
+            },
+            ..self
+        }
     }
 
-    /// Never denies the request, and stays out of the summary. Charged if it fits and the request is allowed.
+    /// Never denies the request, and stays out of the summary. Charged if it fits and the request
+    /// is allowed.
     pub fn shadow(self) -> Self {
         self.mode(Mode::Shadow)
     }
 
-    /// The request's any-of items deny it only when none of them fits. Each is charged if it fits and the request
-    /// is allowed.
+    /// The request's any-of items deny it only when none of them fits. Each is charged if it fits
+    /// and the request is allowed.
     pub fn any_of(self) -> Self {
         self.mode(Mode::AnyOf)
     }
 
     /// Says how the item bears on the request's verdict.
     pub fn mode(self, mode: Mode) -> Self {
-        Self { params: Params { mode, ..self.params }, ..self }
+        Self {
+            params: Params {
+                mode,
+                ..self.params
+            },
+            ..self
+        }
     }
 
     /// Only reads the key's figures. It charges nothing and takes no slot, whatever the action.
@@ -199,43 +237,70 @@ impl<'a> Item<'a> {
         self.exact_cost(0).unheld()
     }
 
-    /// In a reservation it is only checked: its cost is final, and no settlement touches it. That spares the store a
-    /// hold. A concurrent limit needs one, and so stays held.
+    /// In a reservation it is only checked: its cost is final, and no settlement touches it. That
+    /// spares the store a hold. A concurrent limit needs one, and so stays held.
     pub fn unheld(self) -> Self {
-        Self { is_held: self.limit.is_concurrent() && self.params.cost > 0, ..self }
+        Self {
+            is_held: self.limit.is_concurrent() && self.params.cost > 0,
+            ..self
+        }
     }
 
-    /// What results and headers call the item, in printable ASCII. By default they use the limit's name.
+    /// What results and headers call the item, in printable ASCII. By default they use the limit's
+    /// name.
     pub fn label(self, label: &'a str) -> Self {
         Self { label, ..self }
     }
 
-    /// Says which of a settlement's costs is this item's, counting from 0. So the limits of one rule can share a cost.
-    /// By default each item has its own.
+    /// Says which of a settlement's costs is this item's, counting from 0. So the limits of one
+    /// rule can share a cost. By default each item has its own.
     pub fn settled_by_cost(self, number: u8) -> Self {
-        Self { cost_number: Some(number), ..self }
+        Self {
+            cost_number: Some(number),
+            ..self
+        }
     }
 
-    /// The key is a credential: only its hash goes to Redis. Mark every use of the key alike, since the hashed key
-    /// and the plain one are two keys there.
+    /// The key is a credential: only its hash goes to Redis. Mark every use of the key alike, since
+    /// the hashed key and the plain one are two keys there.
     pub fn secret(self) -> Self {
-        Self { form: KeyForm::Secret, ..self }
+        Self {
+            form: KeyForm::Secret,
+            ..self
+        }
     }
 
-    /// For a refund: the [time](crate::Decision::at) of the decision that charged. A window algorithm then takes the
-    /// refund only from that charge's window, so that a late refund cannot credit a newer one.
+    /// For a refund: the [time](crate::Decision::at) of the decision that charged. A window
+    /// algorithm then takes the refund only from that charge's window, so that a late refund cannot
+    /// credit a newer one.
     pub fn charged_at(self, at: SystemTime) -> Self {
-        Self { params: Params { charged_at: Some(unix_micros(at)), ..self.params }, ..self }
+        Self {
+            params: Params {
+                charged_at: Some(unix_micros(at)),
+                ..self.params
+            },
+            ..self
+        }
     }
 
     /// For a caller that will wait its turn, and so commits no offence.
     pub(crate) fn waiting(self) -> Self {
-        Self { params: Params { offends: Offends::Never, ..self.params }, ..self }
+        Self {
+            params: Params {
+                offends: Offends::Never,
+                ..self.params
+            },
+            ..self
+        }
     }
 
     /// The item that has room unless this one's waiters are paused.
     pub(crate) fn pause(self) -> Self {
-        Self { limit: self.limit.pauses(), params: Params::of_cost(1), ..self }
+        Self {
+            limit: self.limit.pauses(),
+            params: Params::of_cost(1),
+            ..self
+        }
     }
 
     /// A limit of 0 neither reads nor writes usage, though it can forget some.
@@ -259,7 +324,9 @@ impl<'a> Item<'a> {
     #[inline]
     pub(crate) fn validate_for(&self, operation: Operation) -> Result<(), Error> {
         if self.limit.is_concurrent() && !matches!(operation, Operation::Peek | Operation::Reset) {
-            return Err(Error::invalid("a concurrent limit counts work in flight; use reserve, and then settle"));
+            return Err(Error::invalid(
+                "a concurrent limit counts work in flight; use reserve, and then settle",
+            ));
         }
         Ok(())
     }
@@ -268,23 +335,33 @@ impl<'a> Item<'a> {
 #[inline]
 pub(crate) fn validate_cost(cost: u64) -> Result<(), Error> {
     if cost > MAX_COUNT {
-        return Err(Error::invalid(format_args!("cost must be 0 to {MAX_COUNT}")));
+        return Err(Error::invalid(format_args!(
+            "cost must be 0 to {MAX_COUNT}"
+        )));
     }
     Ok(())
 }
 
-/// Refuses a key that no store would take. The message does not repeat the key, which may be a secret.
+/// Refuses a key that no store would take. The message does not repeat the key, which may be a
+/// secret.
 #[inline]
 pub fn validate_key(key: &[u8]) -> Result<(), Error> {
     if !(1..=MAX_KEY_BYTES).contains(&key.len()) {
-        return Err(Error::invalid(format_args!("key must be 1 to {MAX_KEY_BYTES} bytes, not {}", key.len())));
+        return Err(Error::invalid(format_args!(
+            "key must be 1 to {MAX_KEY_BYTES} bytes, not {}",
+            key.len()
+        )));
     }
     Ok(())
 }
 
 impl fmt::Debug for Item<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = if self.form != KeyForm::Plain { "<secret>".into() } else { String::from_utf8_lossy(self.key) };
+        let key = if self.form != KeyForm::Plain {
+            "<secret>".into()
+        } else {
+            String::from_utf8_lossy(self.key)
+        };
         let mut item = f.debug_struct("Item");
         item.field("limit", self.limit)
             .field("key", &key)

@@ -29,15 +29,18 @@
 //! # What it promises
 //!
 //! 1. While the store answers, a limit is never exceeded, however many threads or hosts share it.
-//! 2. With no other traffic, a retry after [`Decision::retry_after`] is allowed, and one a microsecond earlier is not.
+//! 2. With no other traffic, a retry after [`Decision::retry_after`] is allowed, and one a
+//!    microsecond earlier is not.
 //! 3. A denial costs nothing. A request under several limits is charged to all of them or to none.
 //! 4. Memory and Redis give the same answers to the same timeline.
-//! 5. A slow or dead Redis costs one deadline at most. A [`FailurePolicy`] then answers, and says that it did.
+//! 5. A slow or dead Redis costs one deadline at most. A [`FailurePolicy`] then answers, and says
+//!    that it did.
 //!
-//! There are four exceptions. A key that is evicted from a full store starts afresh. A Redis failover can forget the
-//! last charges. A request whose keys fall in different Cluster slots is charged slot by slot, with a refund if it
-//! loses a race. And while requests queue for Redis, a denial is repeated in this process for up to a second, so a
-//! reset that another process made can take that long to show.
+//! There are four exceptions. A key that is evicted from a full store starts afresh. A Redis
+//! failover can forget the last charges. A request whose keys fall in different Cluster slots is
+//! charged slot by slot, with a refund if it loses a race. And while requests queue for Redis, a
+//! denial is repeated in this process for up to a second, so a reset that another process made can
+//! take that long to show.
 //!
 //! # Choosing an algorithm
 //!
@@ -52,8 +55,9 @@
 //! | Sliding counter | 2`N` | constant | A smooth estimate of a window |
 //! | Sliding slices | `N` | up to slices + 1 counts | Large limits that must never be passed |
 //!
-//! A rate such as `10000/month` is a calendar quota, which takes a [time zone](LimitBuilder::timezone) and an
-//! [anchor](LimitBuilder::anchor). Any limit can also [lock out](LimitBuilder::lockout) a key that passes it.
+//! A rate such as `10000/month` is a calendar quota, which takes a
+//! [time zone](LimitBuilder::timezone) and an [anchor](LimitBuilder::anchor). Any limit can also
+//! [lock out](LimitBuilder::lockout) a key that passes it.
 
 #![warn(missing_docs)]
 
@@ -85,7 +89,8 @@ pub mod fork {
     pub use crate::store::timer::{Sleep, set_timer};
 }
 
-/// Data other than usage that the processes on one Redis share: a replicated map, and short-lived reports.
+/// Data other than usage that the processes on one Redis share: a replicated map, and short-lived
+/// reports.
 pub mod shared {
     pub use crate::store::replicated::{Change, Freshness, Index, Record, Replicated};
     #[cfg(feature = "redis")]

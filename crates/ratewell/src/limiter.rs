@@ -13,8 +13,9 @@ use crate::store::memory::MemoryStore;
 
 /// One limit on many keys, kept in this process. Clones share their state.
 ///
-/// Its calls cannot fail. Any bytes are a key, even none. A cost above 10^12 is above every limit, and `record` and
-/// `refund` count it as 10^12. It cannot reserve, so a concurrent limit denies every check.
+/// Its calls cannot fail. Any bytes are a key, even none. A cost above 10^12 is above every limit,
+/// and `record` and `refund` count it as 10^12. It cannot reserve, so a concurrent limit denies
+/// every check.
 ///
 /// ```
 /// use ratewell::Limiter;
@@ -66,14 +67,26 @@ impl Limiter {
         self.apply(Operation::Peek, key.as_ref(), cost, None)
     }
 
-    /// Charges even past the limit, for a cost known only afterwards. The debt delays later requests.
+    /// Charges even past the limit, for a cost known only afterwards. The debt delays later
+    /// requests.
     pub fn record(&self, key: impl AsRef<[u8]>, cost: u64) -> Decision {
         self.apply(Operation::Record, key.as_ref(), cost.min(MAX_COUNT), None)
     }
 
-    /// Gives usage back: that of the decision made [at](Decision::at) `charged_at`, or else the newest.
-    pub fn refund(&self, key: impl AsRef<[u8]>, cost: u64, charged_at: Option<SystemTime>) -> Decision {
-        self.apply(Operation::Refund, key.as_ref(), cost.min(MAX_COUNT), charged_at.map(unix_micros))
+    /// Gives usage back: that of the decision made [at](Decision::at) `charged_at`, or else the
+    /// newest.
+    pub fn refund(
+        &self,
+        key: impl AsRef<[u8]>,
+        cost: u64,
+        charged_at: Option<SystemTime>,
+    ) -> Decision {
+        self.apply(
+            Operation::Refund,
+            key.as_ref(),
+            cost.min(MAX_COUNT),
+            charged_at.map(unix_micros),
+        )
     }
 
     /// Forgets the key, with any lock-out.
@@ -81,16 +94,33 @@ impl Limiter {
         self.apply(Operation::Reset, key.as_ref(), 0, None)
     }
 
-    /// Blocks the thread until `cost` is charged. Returns the denial as soon as the wait would pass the timeout.
-    /// Waiters go in order of arrival. In async code, use [`Store::wait`](crate::Store::wait).
+    /// Blocks the thread until `cost` is charged. Returns the denial as soon as the wait would pass
+    /// the timeout. Waiters go in order of arrival. In async code, use
+    /// [`Store::wait`](crate::Store::wait).
     #[must_use = "the request may have been denied"]
     pub fn wait(&self, key: impl AsRef<[u8]>, cost: u64, timeout: Duration) -> Decision {
-        let (store, item) = (Store::from(self.store.clone()), self.limit.on(key.as_ref()).cost(cost));
+        let (store, item) = (
+            Store::from(self.store.clone()),
+            self.limit.on(key.as_ref()).cost(cost),
+        );
         let waited = pollster::block_on(store.check_in_turn(&[item], timeout));
         waited.map_or_else(|_| self.check_n(&key, cost), |results| results[0])
     }
 
-    fn apply(&self, operation: Operation, key: &[u8], cost: u64, charged_at: Option<u64>) -> Decision {
-        self.store.0.apply_one(&self.limit, key, Step { charged_at, ..Step::new(operation, cost) })
+    fn apply(
+        &self,
+        operation: Operation,
+        key: &[u8],
+        cost: u64,
+        charged_at: Option<u64>,
+    ) -> Decision {
+        self.store.0.apply_one(
+            &self.limit,
+            key,
+            Step {
+                charged_at,
+                ..Step::new(operation, cost)
+            },
+        )
     }
 }

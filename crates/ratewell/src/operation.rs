@@ -8,7 +8,8 @@ pub enum Operation {
     Check,
     /// Say whether a check would be allowed, and change nothing.
     Peek,
-    /// Charge even past the limit, for a cost known only afterwards. The debt delays later requests.
+    /// Charge even past the limit, for a cost known only afterwards. The debt delays later
+    /// requests.
     Record,
     /// Give usage back, never below zero.
     Refund,

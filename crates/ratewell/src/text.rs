@@ -1,6 +1,7 @@
 //! Text for messages, logs and terminals, in which whatever a user wrote stays harmless.
 
-/// Text that is safe in a terminal or a log, and of a readable length. Control and invisible characters are escaped.
+/// Text that is safe in a terminal or a log, and of a readable length. Control and invisible
+/// characters are escaped.
 pub fn printable(bytes: &[u8], most_chars: usize) -> String {
     let mut shown = bytes.utf8_chunks().flat_map(|chunk| {
         let valid = chunk.valid().chars().map(printable_char);
@@ -14,7 +15,11 @@ pub fn printable(bytes: &[u8], most_chars: usize) -> String {
 }
 
 fn printable_char(c: char) -> String {
-    if matches!(c, '"' | '\'' | '\\') { c.to_string() } else { c.escape_debug().to_string() }
+    if matches!(c, '"' | '\'' | '\\') {
+        c.to_string()
+    } else {
+        c.escape_debug().to_string()
+    }
 }
 
 /// The start of a text, printable and in quotes.
@@ -24,7 +29,11 @@ pub fn quoted(text: &str) -> String {
 
 /// Says that a word is not one of those known, and what to write.
 pub fn unknown(what: &str, word: &str, known: &[&str]) -> String {
-    format!("unknown {what} {}; {}", quoted(word), suggestion(word, known))
+    format!(
+        "unknown {what} {}; {}",
+        quoted(word),
+        suggestion(word, known)
+    )
 }
 
 /// The known word that this one misspells, or else all of them.
@@ -37,9 +46,19 @@ pub(crate) fn suggestion(word: &str, known: &[&str]) -> String {
 
 /// The known word that this one probably misspells.
 pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
-    let word = printable(word.as_bytes(), 60).to_lowercase().replace('-', "_");
-    let scored = known.iter().map(|known| (strsim::damerau_levenshtein(&word, &known.replace('-', "_")), *known));
-    scored.min().filter(|(distance, nearest)| *distance <= (nearest.len() / 3).max(1)).map(|(_, nearest)| nearest)
+    let word = printable(word.as_bytes(), 60)
+        .to_lowercase()
+        .replace('-', "_");
+    let scored = known.iter().map(|known| {
+        (
+            strsim::damerau_levenshtein(&word, &known.replace('-', "_")),
+            *known,
+        )
+    });
+    scored
+        .min()
+        .filter(|(distance, nearest)| *distance <= (nearest.len() / 3).max(1))
+        .map(|(_, nearest)| nearest)
 }
 
 /// Drops the byte order mark that editors on Windows start a file with.
@@ -57,5 +76,9 @@ pub fn grouped(number: u64) -> String {
 
 /// A count with its noun, such as `1 rule` or `2 rules`.
 pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        grouped(count),
+        if count == 1 { "" } else { "s" }
+    )
 }

@@ -27,19 +27,29 @@ impl Cluster {
             replica.run(&format!("CLUSTER REPLICATE {}", id(master)));
         }
         eventually("every node knows the replicas", || {
-            cluster.nodes.iter().all(|node| node.query::<String>("CLUSTER NODES").matches("slave").count() == MASTERS)
+            cluster.nodes.iter().all(|node| {
+                node.query::<String>("CLUSTER NODES")
+                    .matches("slave")
+                    .count()
+                    == MASTERS
+            })
         });
-        cluster.nodes[MASTERS..].iter().for_each(Redis::until_replicating);
+        cluster.nodes[MASTERS..]
+            .iter()
+            .for_each(Redis::until_replicating);
         cluster
     }
 
     fn of(size: usize, mut more_config: impl FnMut() -> String) -> Self {
         let buses: Vec<_> = (0..size).map(|_| free_port()).collect();
-        let config = "cluster-enabled yes\ncluster-node-timeout 1500\ncluster-require-full-coverage no\n\
-            cluster-replica-validity-factor 0\ncluster-allow-replica-migration no\nrepl-ping-replica-period 1";
+        let config = "cluster-enabled yes\ncluster-node-timeout \
+                      1500\ncluster-require-full-coverage no\ncluster-replica-validity-factor \
+                      0\ncluster-allow-replica-migration no\nrepl-ping-replica-period 1";
         let nodes: Vec<_> = buses
             .iter()
-            .map(|bus| Redis::with_config(&format!("{config}\ncluster-port {bus}\n{}", more_config())))
+            .map(|bus| {
+                Redis::with_config(&format!("{config}\ncluster-port {bus}\n{}", more_config()))
+            })
             .collect();
         for (nth, node) in nodes.iter().enumerate() {
             node.run(&format!("CLUSTER SET-CONFIG-EPOCH {}", nth + 1));
@@ -57,7 +67,8 @@ impl Cluster {
             }
         }
         let formed = |node: &Redis| {
-            let (info, known): (String, String) = (node.query("CLUSTER INFO"), node.query("CLUSTER NODES"));
+            let (info, known): (String, String) =
+                (node.query("CLUSTER INFO"), node.query("CLUSTER NODES"));
             info.contains("cluster_state:ok")
                 && info.contains("slots_ok:16384")
                 && known.matches("master").count() == size
@@ -80,15 +91,20 @@ impl Cluster {
             .map(|key| key[..=key.find('}').unwrap()].to_owned())
             .collect();
         tags.dedup();
-        tags.iter().map(|tag| node.query(&format!("CLUSTER KEYSLOT {tag}"))).collect()
+        tags.iter()
+            .map(|tag| node.query(&format!("CLUSTER KEYSLOT {tag}")))
+            .collect()
     }
 
-    /// Moves a slot as `redis-cli --cluster reshard` does, but a key at a time, and calls `meanwhile` between keys.
+    /// Moves a slot as `redis-cli --cluster reshard` does, but a key at a time, and calls
+    /// `meanwhile` between keys.
     pub fn move_slot(&self, slot: u16, from: usize, to: usize, mut meanwhile: impl FnMut()) {
         let (source, target) = (&self.nodes[from], &self.nodes[to]);
         target.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(source)));
         source.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(target)));
-        while let [key] = &source.query::<Vec<String>>(&format!("CLUSTER GETKEYSINSLOT {slot} 1"))[..] {
+        while let [key] =
+            &source.query::<Vec<String>>(&format!("CLUSTER GETKEYSINSLOT {slot} 1"))[..]
+        {
             source.run(&format!("MIGRATE 127.0.0.1 {} {key} 0 10000", target.port));
             meanwhile();
         }
@@ -103,7 +119,11 @@ fn id(node: &Redis) -> String {
 }
 
 fn addresses(nodes: &[Redis]) -> String {
-    nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect::<Vec<_>>().join(",")
+    nodes
+        .iter()
+        .map(|node| format!("127.0.0.1:{}", node.port))
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 pub struct Sentinels {
@@ -111,13 +131,16 @@ pub struct Sentinels {
 }
 
 impl Sentinels {
-    /// Three Sentinels of the service "limits", whose master is at `port`. `config` is more lines for each.
+    /// Three Sentinels of the service "limits", whose master is at `port`. `config` is more lines
+    /// for each.
     pub fn watching(port: u16, config: &str) -> Self {
         let config = format!(
-            "sentinel monitor limits 127.0.0.1 {port} 2\nsentinel down-after-milliseconds limits 1000\n\
-             sentinel failover-timeout limits 3000\n{config}"
+            "sentinel monitor limits 127.0.0.1 {port} 2\nsentinel down-after-milliseconds limits \
+             1000\nsentinel failover-timeout limits 3000\n{config}"
         );
-        Self { nodes: (0..3).map(|_| Redis::with_config(&config)).collect() }
+        Self {
+            nodes: (0..3).map(|_| Redis::with_config(&config)).collect(),
+        }
     }
 
     /// Waits until they know each other and a replica, and so can fail over.

@@ -25,7 +25,11 @@ impl Flood {
         request: impl Fn(&mut Client, usize) -> Reply + Send + Sync + 'static,
     ) -> Self {
         allow_many_files();
-        let (stop, request, started) = (Arc::new(AtomicBool::new(false)), Arc::new(request), Instant::now());
+        let (stop, request, started) = (
+            Arc::new(AtomicBool::new(false)),
+            Arc::new(request),
+            Instant::now(),
+        );
         let connect = |number| {
             let (stop, request) = (stop.clone(), request.clone());
             thread::spawn(move || {
@@ -36,14 +40,21 @@ impl Flood {
                 statuses
             })
         };
-        Self { connections: (0..connections).map(connect).collect(), stop }
+        Self {
+            connections: (0..connections).map(connect).collect(),
+            stop,
+        }
     }
 
     /// How many responses had each status.
     pub fn finish(self) -> BTreeMap<u16, u64> {
         self.stop.store(true, Relaxed);
         let mut counts = BTreeMap::new();
-        for status in self.connections.into_iter().flat_map(|connection| connection.join().unwrap()) {
+        for status in self
+            .connections
+            .into_iter()
+            .flat_map(|connection| connection.join().unwrap())
+        {
             *counts.entry(status).or_default() += 1;
         }
         counts

@@ -1,4 +1,5 @@
-//! Real gateways on the configs in deploy/, changed only in their ports and paths, in front of a stand-in application.
+//! Real gateways on the configs in deploy/, changed only in their ports and paths, in front of a
+//! stand-in application.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -11,7 +12,9 @@ use crate::http::Client;
 use crate::process::{Process, free_port, program, repository};
 
 /// Keeps nginx's files under its prefix, so that it runs without root.
-pub const NGINX_TEMP_PATHS: &str = "client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;";
+pub const NGINX_TEMP_PATHS: &str = "client_body_temp_path body; proxy_temp_path proxy; \
+                                    fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; \
+                                    scgi_temp_path scgi;";
 
 pub struct Gateway {
     pub process: Process,
@@ -28,11 +31,20 @@ struct Site {
 
 impl Site {
     fn new(ratewell: u16) -> Self {
-        let (port, ports) = (free_port(), [ratewell, application(), free_port(), free_port()]);
-        let mut changes: Vec<_> =
-            ["8081", "3000", "8082", "8083"].into_iter().zip(ports.map(|it| it.to_string())).collect();
+        let (port, ports) = (
+            free_port(),
+            [ratewell, application(), free_port(), free_port()],
+        );
+        let mut changes: Vec<_> = ["8081", "3000", "8082", "8083"]
+            .into_iter()
+            .zip(ports.map(|it| it.to_string()))
+            .collect();
         changes.push(("8000", port.to_string()));
-        Self { folder: TempDir::new().unwrap(), port, changes }
+        Self {
+            folder: TempDir::new().unwrap(),
+            port,
+            changes,
+        }
     }
 
     fn copy(&self, config: &str, edits: &[(&str, &str)]) {
@@ -42,19 +54,39 @@ impl Site {
             text = text.replacen(old, new, 1);
         }
         // Whole numbers only, so that no new port is changed again.
-        let words = text.split_inclusive(|c: char| !c.is_ascii_digit()).map(|word| {
-            let (number, rest) = word.split_at(word.find(|c: char| !c.is_ascii_digit()).unwrap_or(word.len()));
-            self.changes.iter().find(|(old, _)| *old == number).map_or(word.into(), |(_, new)| format!("{new}{rest}"))
-        });
-        fs::write(self.folder.path().join(config.rsplit('/').next().unwrap()), words.collect::<String>()).unwrap();
+        let words = text
+            .split_inclusive(|c: char| !c.is_ascii_digit())
+            .map(|word| {
+                let (number, rest) = word.split_at(
+                    word.find(|c: char| !c.is_ascii_digit())
+                        .unwrap_or(word.len()),
+                );
+                self.changes
+                    .iter()
+                    .find(|(old, _)| *old == number)
+                    .map_or(word.into(), |(_, new)| format!("{new}{rest}"))
+            });
+        fs::write(
+            self.folder.path().join(config.rsplit('/').next().unwrap()),
+            words.collect::<String>(),
+        )
+        .unwrap();
     }
 
     fn start(self, name: &str, args: &[&str]) -> Gateway {
         let mut command = Command::new(program(name));
-        command.args(args).current_dir(&self.folder).env_clear().env("HOME", self.folder.path());
+        command
+            .args(args)
+            .current_dir(&self.folder)
+            .env_clear()
+            .env("HOME", self.folder.path());
         let mut process = Process::start(&mut command).stopping_gently();
         process.until_listening(self.port);
-        Gateway { process, port: self.port, _folder: self.folder }
+        Gateway {
+            process,
+            port: self.port,
+            _folder: self.folder,
+        }
     }
 }
 
@@ -62,15 +94,33 @@ impl Gateway {
     /// `ratewell` is the gateway listener's port. `locations` go into the server block.
     pub fn nginx(ratewell: u16, locations: &str) -> Self {
         let site = Site::new(ratewell);
-        let (http, listen) =
-            (format!("http {{ access_log off; {NGINX_TEMP_PATHS}"), format!("listen 127.0.0.1:8000; {locations}"));
+        let (http, listen) = (
+            format!("http {{ access_log off; {NGINX_TEMP_PATHS}"),
+            format!("listen 127.0.0.1:8000; {locations}"),
+        );
         site.copy(
             "nginx.conf",
-            &[("http {", &http), ("listen 8000;", &listen), ("# \"~^a-paying-key", "\"~^a-paying-key")],
+            &[
+                ("http {", &http),
+                ("listen 8000;", &listen),
+                ("# \"~^a-paying-key", "\"~^a-paying-key"),
+            ],
         );
         let prefix = site.folder.path().to_str().unwrap().to_owned();
         let globals = "daemon off; master_process off; pid pid;";
-        site.start("nginx", &["-p", &prefix, "-c", "nginx.conf", "-e", "stderr", "-g", globals])
+        site.start(
+            "nginx",
+            &[
+                "-p",
+                &prefix,
+                "-c",
+                "nginx.conf",
+                "-e",
+                "stderr",
+                "-g",
+                globals,
+            ],
+        )
     }
 
     pub fn caddy(ratewell: u16) -> Self {
@@ -95,11 +145,16 @@ impl Gateway {
 
     pub fn traefik(ratewell: u16) -> Self {
         let site = Site::new(ratewell);
-        site.copy("traefik/traefik.yml", &[("\":8000\"", "\"127.0.0.1:8000\"")]);
+        site.copy(
+            "traefik/traefik.yml",
+            &[("\":8000\"", "\"127.0.0.1:8000\"")],
+        );
         site.copy("traefik/dynamic.yml", &[]);
         let mut gateway = site.start("traefik", &["--configfile", "traefik.yml"]);
         let port = gateway.port;
-        gateway.process.until("it has its routes", |_| Client::new(port).get("/").status == 200);
+        gateway.process.until("it has its routes", |_| {
+            Client::new(port).get("/").status == 200
+        });
         gateway
     }
 
@@ -107,7 +162,18 @@ impl Gateway {
     pub fn envoy(ratewell: u16, folder: &str) -> Self {
         let site = Site::new(ratewell);
         site.copy(&format!("{folder}/envoy.yaml"), &[("0.0.0.0", "127.0.0.1")]);
-        site.start("envoy", &["-c", "envoy.yaml", "--disable-hot-restart", "--concurrency", "1", "-l", "warn"])
+        site.start(
+            "envoy",
+            &[
+                "-c",
+                "envoy.yaml",
+                "--disable-hot-restart",
+                "--concurrency",
+                "1",
+                "-l",
+                "warn",
+            ],
+        )
     }
 
     pub fn client(&self) -> Client {
@@ -122,29 +188,54 @@ fn application() -> u16 {
         while let Some(first) = lines.next() {
             let headers = lines.by_ref().take_while(|line| line != b"\r");
             let keys: Vec<_> = headers
-                .filter_map(|line| Some(str::from_utf8(&line).ok()?.strip_prefix("x-api-key:")?.trim().to_owned()))
+                .filter_map(|line| {
+                    Some(
+                        str::from_utf8(&line)
+                            .ok()?
+                            .strip_prefix("x-api-key:")?
+                            .trim()
+                            .to_owned(),
+                    )
+                })
                 .collect();
             let echo;
-            let (status, header, body) = match first.split(|byte| *byte == b' ').nth(1).unwrap_or_default() {
-                b"/forbidden" => ("403 Forbidden", "", "app"),
-                b"/v1/chat" => ("200 OK", "Content-Type: application/json\r\n", r#"{"usage": {"total_tokens": 300}}"#),
-                b"/v1/echo-key" => {
-                    echo = serde_json::json!({"keys": keys, "padding": "x".repeat(2 << 20)}).to_string();
-                    ("200 OK", "Content-Type: application/json\r\nX-RateLimit-Limit: 777\r\n", echo.as_str())
-                }
-                path if path.ends_with(b"/own-headers") => ("200 OK", "X-RateLimit-Limit: 777\r\n", "app"),
-                _ => ("200 OK", "", "app"),
-            };
+            let (status, header, body) =
+                match first.split(|byte| *byte == b' ').nth(1).unwrap_or_default() {
+                    b"/forbidden" => ("403 Forbidden", "", "app"),
+                    b"/v1/chat" => (
+                        "200 OK",
+                        "Content-Type: application/json\r\n",
+                        r#"{"usage": {"total_tokens": 300}}"#,
+                    ),
+                    b"/v1/echo-key" => {
+                        echo = serde_json::json!({"keys": keys, "padding": "x".repeat(2 << 20)})
+                            .to_string();
+                        (
+                            "200 OK",
+                            "Content-Type: application/json\r\nX-RateLimit-Limit: 777\r\n",
+                            echo.as_str(),
+                        )
+                    }
+                    path if path.ends_with(b"/own-headers") => {
+                        ("200 OK", "X-RateLimit-Limit: 777\r\n", "app")
+                    }
+                    _ => ("200 OK", "", "app"),
+                };
             let length = body.len();
-            { stream }
-                .write_all(format!("HTTP/1.1 {status}\r\n{header}Content-Length: {length}\r\n\r\n{body}").as_bytes())?;
+            { stream }.write_all(
+                format!("HTTP/1.1 {status}\r\n{header}Content-Length: {length}\r\n\r\n{body}")
+                    .as_bytes(),
+            )?;
         }
         Ok(())
     }
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
-        listener.incoming().flatten().for_each(|stream| _ = std::thread::spawn(move || answer(&stream)))
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|stream| _ = std::thread::spawn(move || answer(&stream)))
     });
     port
 }

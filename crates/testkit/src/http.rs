@@ -1,4 +1,5 @@
-//! An HTTP/1.1 client that sends exactly the bytes it is given, which a well-behaved client would refuse to.
+//! An HTTP/1.1 client that sends exactly the bytes it is given, which a well-behaved client would
+//! refuse to.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -24,7 +25,11 @@ impl Reply {
     /// A header that may appear once at most.
     #[track_caller]
     pub fn header(&self, name: &str) -> Option<&str> {
-        let mut values = self.headers.iter().filter(|(key, _)| key == name).map(|(_, value)| value.as_str());
+        let mut values = self
+            .headers
+            .iter()
+            .filter(|(key, _)| key == name)
+            .map(|(_, value)| value.as_str());
         let value = values.next();
         assert_eq!(values.next(), None, "{name} is repeated");
         value
@@ -48,23 +53,34 @@ impl Client {
 
     #[track_caller]
     pub fn post(&mut self, target: &str, body: Value) -> Reply {
-        self.send("POST", target, &["Content-Type: application/json"], &body.to_string())
+        self.send(
+            "POST",
+            target,
+            &["Content-Type: application/json"],
+            &body.to_string(),
+        )
     }
 
     /// `headers` are whole lines. A `Host` is added if they have none.
     #[track_caller]
     pub fn send(&mut self, method: &str, target: &str, headers: &[&str], body: &str) -> Reply {
-        let mut request = format!("{method} {target} HTTP/1.1\r\nContent-Length: {}\r\n", body.len());
+        let mut request = format!(
+            "{method} {target} HTTP/1.1\r\nContent-Length: {}\r\n",
+            body.len()
+        );
         if !headers.iter().any(|line| line.starts_with("Host:")) {
             request += &format!("Host: 127.0.0.1:{}\r\n", self.port);
         }
-        headers.iter().for_each(|line| request += &format!("{line}\r\n"));
+        headers
+            .iter()
+            .for_each(|line| request += &format!("{line}\r\n"));
         self.send_raw(format!("{request}\r\n{body}").as_bytes())
     }
 
     #[track_caller]
     pub fn send_raw(&mut self, request: &[u8]) -> Reply {
-        self.exchange(request).unwrap_or_else(|error| panic!("request to port {}: {error}", self.port))
+        self.exchange(request)
+            .unwrap_or_else(|error| panic!("request to port {}: {error}", self.port))
     }
 
     fn exchange(&mut self, request: &[u8]) -> io::Result<Reply> {
@@ -84,7 +100,9 @@ impl Client {
         if reply.header("transfer-encoding").is_some() {
             read_chunks(&mut stream, &mut body)?;
         } else if reply.status != 204 && !request.starts_with(b"HEAD ") {
-            let length = reply.header("content-length").map_or(u64::MAX, |length| length.parse().unwrap());
+            let length = reply
+                .header("content-length")
+                .map_or(u64::MAX, |length| length.parse().unwrap());
             stream.by_ref().take(length).read_to_end(&mut body)?;
         }
         reply.body = String::from_utf8_lossy(&body).into_owned();
@@ -105,8 +123,17 @@ fn read_head(stream: &mut impl BufRead) -> io::Result<Reply> {
     let mut slots = [httparse::EMPTY_HEADER; 64];
     let mut parsed = httparse::Response::new(&mut slots);
     parsed.parse(&head).map_err(io::Error::other)?;
-    let text = |header: &httparse::Header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into());
-    Ok(Reply { status: parsed.code.unwrap(), headers: parsed.headers.iter().map(text).collect(), body: String::new() })
+    let text = |header: &httparse::Header| {
+        (
+            header.name.to_lowercase(),
+            String::from_utf8_lossy(header.value).into(),
+        )
+    };
+    Ok(Reply {
+        status: parsed.code.unwrap(),
+        headers: parsed.headers.iter().map(text).collect(),
+        body: String::new(),
+    })
 }
 
 fn read_chunks(stream: &mut impl BufRead, body: &mut Vec<u8>) -> io::Result<()> {

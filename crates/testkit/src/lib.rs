@@ -1,5 +1,5 @@
-//! Real programs for tests and benchmarks, each on a free loopback port and ended when its handle is dropped.
-//! A missing program is a panic that names it.
+//! Real programs for tests and benchmarks, each on a free loopback port and ended when its handle
+//! is dropped. A missing program is a panic that names it.
 
 mod cluster;
 mod flood;
@@ -17,7 +17,9 @@ pub use crate::cluster::{Cluster, Sentinels};
 pub use crate::flood::Flood;
 pub use crate::gateway::{Gateway, NGINX_TEMP_PATHS};
 pub use crate::http::{Client, Reply};
-pub use crate::process::{Process, allow_many_files, eventually, free_port, program, repository, resident_bytes};
+pub use crate::process::{
+    Process, allow_many_files, eventually, free_port, program, repository, resident_bytes,
+};
 pub use crate::proxy::FaultProxy;
 pub use crate::redis::Redis;
 #[cfg(feature = "schema")]
@@ -28,5 +30,8 @@ pub use crate::sharding_proxy::ShardingProxy;
 /// Returns the `ACL SETUSER` command that the manual gives as the least ACL.
 pub fn documented_acl() -> String {
     let docs = std::fs::read_to_string(repository().join("docs/operations.md")).unwrap();
-    docs.lines().find(|line| line.starts_with("ACL SETUSER ratewell")).unwrap().into()
+    docs.lines()
+        .find(|line| line.starts_with("ACL SETUSER ratewell"))
+        .unwrap()
+        .into()
 }

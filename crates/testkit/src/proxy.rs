@@ -22,9 +22,21 @@ struct State {
 impl FaultProxy {
     pub fn to(target: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let state = Arc::new(State { target: target.into(), losing: false.into(), delay: Mutex::default() });
-        let proxy = Self { port: listener.local_addr().unwrap().port(), state: state.clone() };
-        thread::spawn(move || listener.incoming().flatten().for_each(|client| relay(client, state.clone())));
+        let state = Arc::new(State {
+            target: target.into(),
+            losing: false.into(),
+            delay: Mutex::default(),
+        });
+        let proxy = Self {
+            port: listener.local_addr().unwrap().port(),
+            state: state.clone(),
+        };
+        thread::spawn(move || {
+            listener
+                .incoming()
+                .flatten()
+                .for_each(|client| relay(client, state.clone()))
+        });
         proxy
     }
 
@@ -42,17 +54,26 @@ impl FaultProxy {
         self.state.losing.store(true, SeqCst);
     }
 
-    /// Holds each reply for this long, as distance would: one reply's delay does not add to the next one's.
+    /// Holds each reply for this long, as distance would: one reply's delay does not add to the
+    /// next one's.
     pub fn delay_replies(&self, delay: Duration) {
         *self.state.delay.lock().unwrap() = delay;
     }
 }
 
 fn relay(client: TcpStream, state: Arc<State>) {
-    let Ok(server) = TcpStream::connect(("127.0.0.1", state.target.load(SeqCst))) else { return };
-    let (client, server, doomed) = (Arc::new(client), Arc::new(server), Arc::new(AtomicBool::new(false)));
+    let Ok(server) = TcpStream::connect(("127.0.0.1", state.target.load(SeqCst))) else {
+        return;
+    };
+    let (client, server, doomed) = (
+        Arc::new(client),
+        Arc::new(server),
+        Arc::new(AtomicBool::new(false)),
+    );
     let (is_doomed, shared) = (doomed.clone(), state.clone());
-    pump(server.clone(), client.clone(), move |_| (!is_doomed.load(SeqCst)).then(|| *shared.delay.lock().unwrap()));
+    pump(server.clone(), client.clone(), move |_| {
+        (!is_doomed.load(SeqCst)).then(|| *shared.delay.lock().unwrap())
+    });
     pump(client, server, move |bytes| {
         if bytes.windows(7).any(|word| word == b"EVALSHA") && state.losing.swap(false, SeqCst) {
             doomed.store(true, SeqCst);
@@ -62,14 +83,20 @@ fn relay(client: TcpStream, state: Arc<State>) {
 }
 
 /// `delay_of` says how long to hold some bytes, or `None` to cut the connection in their place.
-fn pump(from: Arc<TcpStream>, to: Arc<TcpStream>, delay_of: impl Fn(&[u8]) -> Option<Duration> + Send + 'static) {
+fn pump(
+    from: Arc<TcpStream>,
+    to: Arc<TcpStream>,
+    delay_of: impl Fn(&[u8]) -> Option<Duration> + Send + 'static,
+) {
     let (sender, held) = mpsc::sync_channel::<(Instant, Vec<u8>)>(4_096);
     let source = from.clone();
     thread::spawn(move || {
         let mut buffer = [0; 65_536];
         while let Ok(count @ 1..) = (&*source).read(&mut buffer)
             && let Some(delay) = delay_of(&buffer[..count])
-            && sender.send((Instant::now() + delay, buffer[..count].to_vec())).is_ok()
+            && sender
+                .send((Instant::now() + delay, buffer[..count].to_vec()))
+                .is_ok()
         {}
     });
     thread::spawn(move || {

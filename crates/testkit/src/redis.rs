@@ -27,7 +27,8 @@ impl Redis {
     }
 
     pub fn on_port(port: u16, config: &str) -> Self {
-        let binary = std::env::var_os("TEST_REDIS_SERVER").map_or_else(|| program("redis-server"), PathBuf::from);
+        let binary = std::env::var_os("TEST_REDIS_SERVER")
+            .map_or_else(|| program("redis-server"), PathBuf::from);
         Self::new(binary, port, config)
     }
 
@@ -41,28 +42,46 @@ impl Redis {
         let mut redis = Self::start();
         let library = redis.folder.path().join("frozen_clock.so");
         let source = repository().join("crates/testkit/src/frozen_clock.c");
-        let compiled = Command::new(program("cc")).args(["-shared", "-fPIC", "-o"]).args([&library, &source]).status();
+        let compiled = Command::new(program("cc"))
+            .args(["-shared", "-fPIC", "-o"])
+            .args([&library, &source])
+            .status();
         assert!(compiled.unwrap().success());
         redis.process.stop();
         let mut command = Command::new(&redis.binary);
         command.current_dir(&redis.folder).arg("./redis.conf");
-        redis.process = Process::start(command.env("LD_PRELOAD", library).env("FROZEN_AT", second.to_string()));
+        redis.process = Process::start(
+            command
+                .env("LD_PRELOAD", library)
+                .env("FROZEN_AT", second.to_string()),
+        );
         redis.process.until_listening(redis.port);
         redis
     }
 
     fn new(binary: PathBuf, port: u16, config: &str) -> Self {
         let folder = TempDir::new().unwrap();
-        let config = format!("bind 127.0.0.1\nport {port}\nsave \"\"\nrepl-diskless-sync-delay 0\n{config}\n");
+        let config = format!(
+            "bind 127.0.0.1\nport {port}\nsave \"\"\nrepl-diskless-sync-delay 0\n{config}\n"
+        );
         std::fs::write(folder.path().join("redis.conf"), config).unwrap();
-        Self { process: Self::launch(&binary, &folder, port), port, folder, binary }
+        Self {
+            process: Self::launch(&binary, &folder, port),
+            port,
+            folder,
+            binary,
+        }
     }
 
     fn launch(binary: &Path, folder: &TempDir, port: u16) -> Process {
-        let is_sentinel =
-            std::fs::read_to_string(folder.path().join("redis.conf")).unwrap().contains("sentinel monitor");
+        let is_sentinel = std::fs::read_to_string(folder.path().join("redis.conf"))
+            .unwrap()
+            .contains("sentinel monitor");
         let mut command = Command::new(binary);
-        command.current_dir(folder).arg("./redis.conf").args(is_sentinel.then_some("--sentinel"));
+        command
+            .current_dir(folder)
+            .arg("./redis.conf")
+            .args(is_sentinel.then_some("--sentinel"));
         let mut process = Process::start(&mut command);
         process.until_listening(port);
         process
@@ -82,7 +101,8 @@ impl Redis {
 
     pub(crate) fn until_replicating(&self) {
         eventually("the replica has synced", || {
-            self.try_query("INFO").is_ok_and(|it: String| it.contains("master_link_status:up"))
+            self.try_query("INFO")
+                .is_ok_and(|it: String| it.contains("master_link_status:up"))
         });
     }
 
@@ -91,7 +111,8 @@ impl Redis {
     }
 
     pub fn connection(&self) -> RedisResult<redis::Connection> {
-        let connection = redis::Client::open(self.url())?.get_connection_with_timeout(Duration::from_secs(10))?;
+        let connection = redis::Client::open(self.url())?
+            .get_connection_with_timeout(Duration::from_secs(10))?;
         connection.set_read_timeout(Some(Duration::from_secs(10)))?;
         Ok(connection)
     }
@@ -99,12 +120,15 @@ impl Redis {
     /// Runs a command whose words are separated by single spaces.
     pub fn try_query<T: FromRedisValue>(&self, command: &str) -> RedisResult<T> {
         let words: Vec<_> = command.split(' ').collect();
-        redis::cmd(words[0]).arg(&words[1..]).query(&mut self.connection()?)
+        redis::cmd(words[0])
+            .arg(&words[1..])
+            .query(&mut self.connection()?)
     }
 
     #[track_caller]
     pub fn query<T: FromRedisValue>(&self, command: &str) -> T {
-        self.try_query(command).unwrap_or_else(|error| panic!("{command}: {error}"))
+        self.try_query(command)
+            .unwrap_or_else(|error| panic!("{command}: {error}"))
     }
 
     #[track_caller]
@@ -123,13 +147,21 @@ impl Redis {
     /// One field of `INFO everything`, or nothing if it is absent.
     pub fn info(&self, field: &str) -> String {
         // A Sentinel cuts off every client of the node that it promotes.
-        let info: String = self.try_query("INFO everything").unwrap_or_else(|_| self.query("INFO everything"));
-        info.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap_or_default().into()
+        let info: String = self
+            .try_query("INFO everything")
+            .unwrap_or_else(|_| self.query("INFO everything"));
+        info.lines()
+            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
+            .unwrap_or_default()
+            .into()
     }
 
     /// How many times a command has been called.
     pub fn calls(&self, command: &str) -> u64 {
         let stats = self.info(&format!("cmdstat_{command}"));
-        stats.split([',', '=']).nth(1).map_or(0, |calls| calls.parse().unwrap())
+        stats
+            .split([',', '='])
+            .nth(1)
+            .map_or(0, |calls| calls.parse().unwrap())
     }
 }

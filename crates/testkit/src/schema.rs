@@ -1,4 +1,5 @@
-//! The verdict that an editor gives a rules file, by the committed JSON Schema and a YAML parser that is not ours.
+//! The verdict that an editor gives a rules file, by the committed JSON Schema and a YAML parser
+//! that is not ours.
 
 use std::sync::LazyLock;
 
@@ -6,8 +7,8 @@ use serde_json::Value;
 
 use crate::process::repository;
 
-/// From the messages for mistakes that a schema cannot find. They take a comparison of values, arithmetic, or
-/// zone data.
+/// From the messages for mistakes that a schema cannot find. They take a comparison of values,
+/// arithmetic, or zone data.
 const BEYOND_A_SCHEMA: [&str; 11] = [
     "duplicate name",
     "same algorithm and period",
@@ -23,9 +24,12 @@ const BEYOND_A_SCHEMA: [&str; 11] = [
 ];
 
 static SCHEMA: LazyLock<(boon::Schemas, boon::SchemaIndex)> = LazyLock::new(|| {
-    let text = std::fs::read(repository().join("crates/ratewell-server/assets/rules.schema.json")).unwrap();
+    let text = std::fs::read(repository().join("crates/ratewell-server/assets/rules.schema.json"))
+        .unwrap();
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
-    compiler.add_resource("urn:rules", serde_json::from_slice(&text).unwrap()).unwrap();
+    compiler
+        .add_resource("urn:rules", serde_json::from_slice(&text).unwrap())
+        .unwrap();
     let index = compiler.compile("urn:rules", &mut schemas).unwrap();
     (schemas, index)
 });
@@ -37,11 +41,19 @@ pub fn assert_schema_agrees(content: &[u8], refusal: Option<&str>) {
         return;
     }
     // A file that is no YAML never reaches the schema, and one with a domain is Envoy's.
-    let Some(file) = as_json(content).filter(|file| file.get("domain").or(file.get("descriptors")).is_none()) else {
+    let Some(file) =
+        as_json(content).filter(|file| file.get("domain").or(file.get("descriptors")).is_none())
+    else {
         return;
     };
-    let verdict = SCHEMA.0.validate(&file, SCHEMA.1).map_err(|error| format!("{error:#}"));
-    assert!(verdict.is_ok() == refusal.is_none(), "{file}\nthe loader: {refusal:?}\nthe schema: {verdict:?}");
+    let verdict = SCHEMA
+        .0
+        .validate(&file, SCHEMA.1)
+        .map_err(|error| format!("{error:#}"));
+    assert!(
+        verdict.is_ok() == refusal.is_none(),
+        "{file}\nthe loader: {refusal:?}\nthe schema: {verdict:?}"
+    );
 }
 
 fn as_json(content: &[u8]) -> Option<Value> {

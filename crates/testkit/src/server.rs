@@ -25,7 +25,13 @@ impl Server {
         process.until("it has started", |process| {
             process.output().contains("listening") && process.output().ends_with('\n')
         });
-        Self { port: port_after(&process.output().replace("https://", "http://"), "listening on http://"), process }
+        Self {
+            port: port_after(
+                &process.output().replace("https://", "http://"),
+                "listening on http://",
+            ),
+            process,
+        }
     }
 
     pub fn client(&self) -> Client {
@@ -43,11 +49,22 @@ impl Server {
     /// The value of one series in /metrics, such as `ratewell_keys`; 0 if it is absent.
     pub fn metric(&self, series: &str) -> f64 {
         let page = self.client().get("/metrics").body;
-        page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok()).unwrap_or(0.0)
+        page.lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+            .unwrap_or(0.0)
     }
 }
 
 fn port_after(output: &str, words: &str) -> u16 {
-    let after_host = output.split_once(words).and_then(|(_, rest)| rest.split_once(':')).unwrap().1;
-    after_host.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap()
+    let after_host = output
+        .split_once(words)
+        .and_then(|(_, rest)| rest.split_once(':'))
+        .unwrap()
+        .1;
+    after_host
+        .split(|c: char| !c.is_ascii_digit())
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }

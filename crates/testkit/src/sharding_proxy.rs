@@ -19,7 +19,8 @@ pub struct ShardingProxy {
 impl ShardingProxy {
     pub fn twemproxy(uses_hash_tags: bool) -> Self {
         let (nodes, port) = ([(); 3].map(|()| Redis::start()), free_port());
-        let mut config = format!("limits:\n  listen: 127.0.0.1:{port}\n  redis: true\n  hash: murmur\n");
+        let mut config =
+            format!("limits:\n  listen: 127.0.0.1:{port}\n  redis: true\n  hash: murmur\n");
         if uses_hash_tags {
             config += "  hash_tag: '{}'\n";
         }
@@ -28,15 +29,24 @@ impl ShardingProxy {
             config += &format!("    - 127.0.0.1:{}:1 node{nth}\n", node.port);
         }
         let stats_port = free_port().to_string();
-        Self::start("nutcracker", &["-a", "127.0.0.1", "-s", &stats_port], &config, port, nodes)
+        Self::start(
+            "nutcracker",
+            &["-a", "127.0.0.1", "-s", &stats_port],
+            &config,
+            port,
+            nodes,
+        )
     }
 
     /// Envoy's `redis_proxy` filter.
     pub fn envoy(uses_hash_tags: bool) -> Self {
         let (nodes, port) = ([(); 3].map(|()| Redis::start()), free_port());
-        let address = |port: u16| json!({"socket_address": {"address": "127.0.0.1", "port_value": port}});
-        let endpoints: Vec<Value> =
-            nodes.iter().map(|node| json!({"endpoint": {"address": address(node.port)}})).collect();
+        let address =
+            |port: u16| json!({"socket_address": {"address": "127.0.0.1", "port_value": port}});
+        let endpoints: Vec<Value> = nodes
+            .iter()
+            .map(|node| json!({"endpoint": {"address": address(node.port)}}))
+            .collect();
         let filter = json!({"name": "envoy.filters.network.redis_proxy", "typed_config": {
             "@type": "type.googleapis.com/envoy.extensions.filters.network.redis_proxy.v3.RedisProxy",
             "stat_prefix": "redis",
@@ -59,9 +69,15 @@ impl ShardingProxy {
         let folder = TempDir::new().unwrap();
         let file = folder.path().join("proxy.yaml");
         fs::write(&file, config).unwrap();
-        let mut process = Process::start(Command::new(program(name)).args(args).arg("-c").arg(file));
+        let mut process =
+            Process::start(Command::new(program(name)).args(args).arg("-c").arg(file));
         process.until_listening(port);
-        Self { nodes, port, _process: process, _folder: folder }
+        Self {
+            nodes,
+            port,
+            _process: process,
+            _folder: folder,
+        }
     }
 
     pub fn url(&self) -> String {

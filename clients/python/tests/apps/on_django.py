@@ -42,7 +42,12 @@ async def endless_async():
 urlpatterns = [
     path("api/items", lambda request: HttpResponse("ok")),
     path("free", lambda request: HttpResponse("ok")),
-    path("stream", lambda request: StreamingHttpResponse(endless_async() if hasattr(request, "scope") else endless())),
+    path(
+        "stream",
+        lambda request: StreamingHttpResponse(
+            endless_async() if hasattr(request, "scope") else endless()
+        ),
+    ),
     path("drf", Throttled.as_view()),
     path("drf/uploads", Throttled.as_view(throttle_scope="uploads")),
 ]

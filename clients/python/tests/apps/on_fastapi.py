@@ -12,13 +12,18 @@ router = APIRouter()
 
 @router.get("/api/items")
 @router.get("/free")
-@router.get("/own", dependencies=[Depends(RateLimit("20/366d", key="header:x-api-key", store=store))])
+@router.get(
+    "/own",
+    dependencies=[Depends(RateLimit("20/366d", key="header:x-api-key", store=store))],
+)
 async def page():
     return "ok"
 
 
 @router.get("/stream")
-@router.get("/own-stream", dependencies=[Depends(RateLimit("1 concurrent", store=store))])
+@router.get(
+    "/own-stream", dependencies=[Depends(RateLimit("1 concurrent", store=store))]
+)
 async def stream():
     return StreamingResponse(endless())
 

@@ -11,9 +11,10 @@ use super::names::{Field, ROLES};
 use super::record::{Format, Record};
 use crate::instant::rfc_3339;
 
-const KNOWN_FORMATS: &str = "the common and combined formats of nginx and Apache, Envoy's and Istio's text, \
-    HAProxy, AWS load balancers, W3C (CloudFront, IIS), and JSON Lines (Caddy, Traefik and others) or CSV \
-    with a time and a client or key";
+const KNOWN_FORMATS: &str = "the common and combined formats of nginx and Apache, Envoy's and \
+                             Istio's text, HAProxy, AWS load balancers, W3C (CloudFront, IIS), \
+                             and JSON Lines (Caddy, Traefik and others) or CSV with a time and a \
+                             client or key";
 
 const MAX_SKIPS_LISTED: usize = 10;
 
@@ -58,7 +59,9 @@ pub(crate) struct Reading {
 impl Reading {
     fn new(record: &Record, line: u64, used: &[Rc<Field>]) -> Self {
         let shown = |text: &[u8]| (!text.is_empty()).then(|| printable(text, 80));
-        let named = |field: &Rc<Field>| Some((ROLES[field.role? as usize].1, shown(field.name.as_bytes())?));
+        let named = |field: &Rc<Field>| {
+            Some((ROLES[field.role? as usize].1, shown(field.name.as_bytes())?))
+        };
         Self {
             format: record.format,
             fields: used.iter().filter_map(named).collect(),
@@ -67,7 +70,11 @@ impl Reading {
             client: printable(&record.client.text, 80),
             method: shown(&record.method),
             host: shown(&record.host),
-            path: record.target.split(|byte| *byte == b'?').next().and_then(shown),
+            path: record
+                .target
+                .split(|byte| *byte == b'?')
+                .next()
+                .and_then(shown),
             cost: record.cost,
             plan: shown(&record.customer.plan),
         }
@@ -77,8 +84,17 @@ impl Reading {
 impl Account {
     /// Gives the reading, if this is the first line in its format.
     #[inline]
-    pub(super) fn note_format(&mut self, record: &Record, line: u64, used: &[Rc<Field>]) -> Option<&mut Reading> {
-        if self.readings.iter().any(|reading| reading.format == record.format) {
+    pub(super) fn note_format(
+        &mut self,
+        record: &Record,
+        line: u64,
+        used: &[Rc<Field>],
+    ) -> Option<&mut Reading> {
+        if self
+            .readings
+            .iter()
+            .any(|reading| reading.format == record.format)
+        {
             return None;
         }
         self.format.get_or_insert(record.format);
@@ -94,7 +110,11 @@ impl Account {
     }
 
     pub(super) fn skip_unclosed(&mut self, last_line: u64, count: u64) {
-        self.skip(last_line + 1 - count, count, "it has a quote that is never closed, or too many cells".into());
+        self.skip(
+            last_line + 1 - count,
+            count,
+            "it has a quote that is never closed, or too many cells".into(),
+        );
     }
 
     /// What is above a header is a title.
@@ -108,26 +128,43 @@ impl Account {
         let name = &self.name;
         let opening: String = start.chars().filter(|c| *c != ' ').take(2).collect();
         let cause = match self.skipped_lines.first() {
-            Some(SkippedLine { line, reason }) => format!("{name} has no readable line (line {line}: {reason})"),
+            Some(SkippedLine { line, reason }) => {
+                format!("{name} has no readable line (line {line}: {reason})")
+            }
             None => format!("{name} has no readable line"),
         };
         match (&*opening, found) {
-            ("[" | "[{", []) => format!("{name} is a JSON array; use `jq -c '.[]' FILE | ratewell replay - ...`"),
-            ("{", _) => format!("{name} is JSON over several lines; use `jq -c . FILE | ratewell replay - ...`"),
-            (_, []) => format!("{cause}. Its first line is \"{start}\". The formats known are {KNOWN_FORMATS}"),
+            ("[" | "[{", []) => {
+                format!("{name} is a JSON array; use `jq -c '.[]' FILE | ratewell replay - ...`")
+            }
+            ("{", _) => format!(
+                "{name} is JSON over several lines; use `jq -c . FILE | ratewell replay - ...`"
+            ),
+            (_, []) => format!(
+                "{cause}. Its first line is \"{start}\". The formats known are {KNOWN_FORMATS}"
+            ),
             _ => {
-                let found: Vec<_> = found.iter().map(|name| printable(name.as_bytes(), 80)).collect();
+                let found: Vec<_> = found
+                    .iter()
+                    .map(|name| printable(name.as_bytes(), 80))
+                    .collect();
                 // A header that was not taken for one is in no format at all.
                 let cause = if start.contains('{') {
                     cause
                 } else {
-                    cause.replace("it is in no known format", "no column has a usual name for the time and the client")
+                    cause.replace(
+                        "it is in no known format",
+                        "no column has a usual name for the time and the client",
+                    )
                 };
-                let missing: String = missing.iter().map(|name| format!(" It has no field \"{name}\".")).collect();
+                let missing: String = missing
+                    .iter()
+                    .map(|name| format!(" It has no field \"{name}\"."))
+                    .collect();
                 format!(
-                    "{cause}.{missing} Its fields are {}. Say which to read with --field time=NAME and \
-                     --field client=NAME, or --field key=NAME for a key that is no address. With no NAME, as in \
-                     --field cost=, a field is left unread",
+                    "{cause}.{missing} Its fields are {}. Say which to read with --field \
+                     time=NAME and --field client=NAME, or --field key=NAME for a key that is no \
+                     address. With no NAME, as in --field cost=, a field is left unread",
                     found.join(", ")
                 )
             }

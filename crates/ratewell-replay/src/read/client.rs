@@ -17,7 +17,11 @@ pub(crate) struct Client<'a> {
 impl<'a> Client<'a> {
     #[inline]
     pub(super) fn new(text: Cow<'a, [u8]>) -> Self {
-        Self { address: ClientAddresses::parse(&text), text, ends_a_list: false }
+        Self {
+            address: ClientAddresses::parse(&text),
+            text,
+            ends_a_list: false,
+        }
     }
 
     pub(crate) fn is_address_or_host_name(&self) -> bool {
@@ -25,11 +29,15 @@ impl<'a> Client<'a> {
     }
 
     pub(super) fn refusal(&self) -> String {
-        format!("its client \"{}\" is no address or host name", printable(&self.text, 40))
+        format!(
+            "its client \"{}\" is no address or host name",
+            printable(&self.text, 40)
+        )
     }
 }
 
-/// Letters, digits and dashes with a letter among them, as a machine's short name or a hashed address is.
+/// Letters, digits and dashes with a letter among them, as a machine's short name or a hashed
+/// address is.
 pub(super) fn is_label(text: &[u8]) -> bool {
     text.iter().all(is_of_a_label) && text.iter().any(u8::is_ascii_alphabetic)
 }
@@ -41,7 +49,12 @@ fn is_of_a_label(byte: &u8) -> bool {
 /// A name with a dot, or `localhost`. Any word would pass for a name without one.
 pub(super) fn is_host_name(text: &[u8]) -> bool {
     match memchr::memrchr(b'.', text) {
-        Some(dot) => is_label(&text[dot + 1..]) && text[..dot].iter().all(|byte| *byte == b'.' || is_of_a_label(byte)),
+        Some(dot) => {
+            is_label(&text[dot + 1..])
+                && text[..dot]
+                    .iter()
+                    .all(|byte| *byte == b'.' || is_of_a_label(byte))
+        }
         None => text == b"localhost",
     }
 }

@@ -51,7 +51,11 @@ impl Context {
             times: Times::new(options.date_order),
             names: FieldNames::new(options.choices, options.headers),
             parts: Parts::default(),
-            wanted: options.headers.iter().map(|name| (name.clone(), false)).collect(),
+            wanted: options
+                .headers
+                .iter()
+                .map(|name| (name.clone(), false))
+                .collect(),
             headers: HeaderMap::new(),
             used: Vec::new(),
             found: Vec::new(),
@@ -76,7 +80,11 @@ impl Context {
 
     /// A dash is how logs write that the request did not have the header.
     pub(super) fn add_header(&mut self, name: &HeaderName, value: &[u8]) {
-        let Some(at) = self.wanted.iter().position(|(wanted, _)| is_same_header(wanted.as_str(), name.as_str())) else {
+        let Some(at) = self
+            .wanted
+            .iter()
+            .position(|(wanted, _)| is_same_header(wanted.as_str(), name.as_str()))
+        else {
             return;
         };
         if value == b"REDACTED" {
@@ -91,13 +99,18 @@ impl Context {
         }
     }
 
-    /// Of a forwarded list, only the last entry is surely no client's own claim. The rest becomes the header, and is
-    /// believed as far as the rules trust the proxies.
+    /// Of a forwarded list, only the last entry is surely no client's own claim. The rest becomes
+    /// the header, and is believed as far as the rules trust the proxies.
     pub(super) fn client<'a>(&mut self, text: Cow<'a, [u8]>) -> Client<'a> {
-        let Some(comma) = memchr::memrchr(b',', &text) else { return Client::new(text) };
+        let Some(comma) = memchr::memrchr(b',', &text) else {
+            return Client::new(text);
+        };
         self.headers.remove(FORWARDED_FOR);
         self.add_header(&FORWARDED_FOR, &text[..comma]);
-        Client { ends_a_list: true, ..Client::new(text[comma + 1..].trim_ascii().to_vec().into()) }
+        Client {
+            ends_a_list: true,
+            ..Client::new(text[comma + 1..].trim_ascii().to_vec().into())
+        }
     }
 
     /// Keeps the longest list, since a title or a start-up message has fewer names than a request.

@@ -21,17 +21,34 @@ const MAX_LISTED: usize = 60;
 
 /// Bytes that are not UTF-8 are read as Latin-1, which keeps different keys different.
 pub(super) fn decode(line: &[u8]) -> Cow<'_, str> {
-    std::str::from_utf8(line).map(Cow::Borrowed).unwrap_or_else(|_| {
-        line.utf8_chunks()
-            .flat_map(|chunk| chunk.valid().chars().chain(chunk.invalid().iter().map(|byte| char::from(*byte))))
-            .collect()
-    })
+    std::str::from_utf8(line)
+        .map(Cow::Borrowed)
+        .unwrap_or_else(|_| {
+            line.utf8_chunks()
+                .flat_map(|chunk| {
+                    chunk
+                        .valid()
+                        .chars()
+                        .chain(chunk.invalid().iter().map(|byte| char::from(*byte)))
+                })
+                .collect()
+        })
 }
 
 /// Nothing if the text is not one whole object.
 pub(super) fn values<'a>(object: &'a str, context: &mut Context) -> Option<Values<'a>> {
-    let (mut values, mut parser) = (Values::default(), serde_json::Deserializer::from_str(object));
-    parser.deserialize_map(Member { field: None, depth: 0, values: &mut values, context }).ok()?;
+    let (mut values, mut parser) = (
+        Values::default(),
+        serde_json::Deserializer::from_str(object),
+    );
+    parser
+        .deserialize_map(Member {
+            field: None,
+            depth: 0,
+            values: &mut values,
+            context,
+        })
+        .ok()?;
     parser.end().ok().map(|()| values)
 }
 
@@ -65,7 +82,9 @@ impl<'a> DeserializeSeed<'a> for Member<'_, 'a> {
                 let raw = <&RawValue>::deserialize(parser)?;
                 match raw.get().as_bytes() {
                     b"null" => {}
-                    [b'{' | b'[', ..] => return raw.deserialize_any(self).map_err(D::Error::custom),
+                    [b'{' | b'[', ..] => {
+                        return raw.deserialize_any(self).map_err(D::Error::custom);
+                    }
                     _ => self.add(text_of(raw)),
                 }
                 Ok(())
@@ -145,9 +164,8 @@ impl<'a> Visitor<'a> for Member<'_, 'a> {
 fn text_of(value: &RawValue) -> Cow<'_, [u8]> {
     match value.get().as_bytes() {
         [b'"', text @ .., b'"'] if !text.contains(&b'\\') => text.into(),
-        raw @ [b'"', ..] => {
-            serde_json::from_str(value.get()).map_or(raw.into(), |Text(it)| it.into_owned().into_bytes().into())
-        }
+        raw @ [b'"', ..] => serde_json::from_str(value.get())
+            .map_or(raw.into(), |Text(it)| it.into_owned().into_bytes().into()),
         raw => raw.into(),
     }
 }

@@ -34,8 +34,19 @@ pub(super) struct Lines {
 impl Lines {
     pub(super) fn new(source: Box<dyn Read>) -> io::Result<Self> {
         let source = unpack(source)?;
-        let source = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source));
-        Ok(Self { source, buffer: vec![0; READ_BYTES], unread: 0..0, after_return: false, start: Vec::new() })
+        let source = Box::new(
+            DecodeReaderBytesBuilder::new()
+                .utf8_passthru(true)
+                .strip_bom(true)
+                .build(source),
+        );
+        Ok(Self {
+            source,
+            buffer: vec![0; READ_BYTES],
+            unread: 0..0,
+            after_return: false,
+            start: Vec::new(),
+        })
     }
 
     pub(super) fn next(&mut self) -> io::Result<Option<Line<'_>>> {
@@ -57,7 +68,9 @@ impl Lines {
                 dropped += std::mem::take(&mut self.unread).len();
             }
             if dropped > MAX_SKIPPED_BYTES {
-                return Err(io::Error::other("a line is too long: it has no end after 256 MiB"));
+                return Err(io::Error::other(
+                    "a line is too long: it has no end after 256 MiB",
+                ));
             }
             searched = self.unread.len();
             match self.fill()? {
@@ -71,7 +84,9 @@ impl Lines {
         let text = &self.buffer[start..][..length];
         Ok(Some(match (dropped, length) {
             (0, ..=MAX_LINE_BYTES) => Line::Text(text),
-            (0, _) => Line::TooLong { start: &text[..START_BYTES] },
+            (0, _) => Line::TooLong {
+                start: &text[..START_BYTES],
+            },
             _ => Line::TooLong { start: &self.start },
         }))
     }

@@ -1,7 +1,8 @@
 //! Reads requests from a log. Each line's format is told from its content.
 //!
-//! `unpack` and `lines` make lines of the bytes, and `parser` gives each line to the reader of its format. Formats
-//! whose fields have names (`json_line`, `table`, `w3c`) share the table in `names`.
+//! `unpack` and `lines` make lines of the bytes, and `parser` gives each line to the reader of its
+//! format. Formats whose fields have names (`json_line`, `table`, `w3c`) share the table in
+//! `names`.
 
 mod account;
 mod client;

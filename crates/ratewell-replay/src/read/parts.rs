@@ -16,7 +16,8 @@ impl Parts {
         self.0.iter().any(|held| !held.is_empty())
     }
 
-    /// Takes off CRI's `TIME STREAM TAG `, if the line has it. Nothing until the line's last part has come.
+    /// Takes off CRI's `TIME STREAM TAG `, if the line has it. Nothing until the line's last part
+    /// has come.
     #[inline]
     pub(super) fn join_cri<'a>(&mut self, line: &'a [u8]) -> Option<Cow<'a, [u8]>> {
         if line.get(10) != Some(&b'T') {
@@ -33,7 +34,11 @@ impl Parts {
 
     /// The same, for the text of a field.
     pub(super) fn join_docker<'a>(&mut self, part: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-        self.join(0, part, part.len() != DOCKER_PART_BYTES || part.ends_with(b"\n"))
+        self.join(
+            0,
+            part,
+            part.len() != DOCKER_PART_BYTES || part.ends_with(b"\n"),
+        )
     }
 
     fn join<'a>(&mut self, stream: usize, part: &'a [u8], is_last: bool) -> Option<Cow<'a, [u8]>> {

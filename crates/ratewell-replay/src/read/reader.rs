@@ -41,7 +41,10 @@ impl Reader {
     pub(crate) fn new(name: String, source: Box<dyn Read>, options: Options) -> Result<Self> {
         Ok(Self {
             lines: Lines::new(source).with_context(|| format!("cannot read {name}"))?,
-            account: Account { name, ..Account::default() },
+            account: Account {
+                name,
+                ..Account::default()
+            },
             line_number: 0,
             start: None,
             context: Context::new(options),
@@ -50,7 +53,10 @@ impl Reader {
     }
 
     pub(crate) fn has_had(&self, header: &HeaderName) -> bool {
-        self.context.wanted.iter().any(|(name, seen)| name == header && *seen)
+        self.context
+            .wanted
+            .iter()
+            .any(|(name, seen)| name == header && *seen)
     }
 
     /// The names from `--field` that no line has had.
@@ -58,14 +64,23 @@ impl Reader {
         self.context.names.missing().collect()
     }
 
-    /// Gives the next request to `take`. Nothing at the end of the file, after which it must not be called again.
+    /// Gives the next request to `take`. Nothing at the end of the file, after which it must not be
+    /// called again.
     pub(crate) fn next<T>(&mut self, take: impl FnOnce(Entry) -> T) -> Result<Option<T>> {
-        let Self { account, context, parser, .. } = self;
+        let Self {
+            account,
+            context,
+            parser,
+            ..
+        } = self;
         while account.requests > 0 || account.skipped < MAX_LEADING_SKIPS {
-            let line = self
-                .lines
-                .next()
-                .with_context(|| format!("cannot read {} at line {}", account.name, self.line_number + 1))?;
+            let line = self.lines.next().with_context(|| {
+                format!(
+                    "cannot read {} at line {}",
+                    account.name,
+                    self.line_number + 1
+                )
+            })?;
             let Some(line) = line else { break };
             self.line_number += 1;
             let line = match line {
@@ -73,11 +88,16 @@ impl Reader {
                 Line::Text(line) => without_bom(line),
                 Line::TooLong { start } => {
                     self.start.get_or_insert_with(|| printable(start, 120));
-                    account.skip(self.line_number, 1, "it is too long; the most is 1 MiB".into());
+                    account.skip(
+                        self.line_number,
+                        1,
+                        "it is too long; the most is 1 MiB".into(),
+                    );
                     continue;
                 }
             };
-            self.start.get_or_insert_with(|| printable(line.trim_ascii(), 120));
+            self.start
+                .get_or_insert_with(|| printable(line.trim_ascii(), 120));
             context.start_line();
             let unread = match parser.parse(line, context) {
                 Ok(ref record) => {
@@ -115,12 +135,14 @@ impl Reader {
             self.account.skip_unclosed(self.line_number, count);
         }
         if self.context.parts.has_unfinished() {
-            self.account.skip(self.line_number, 1, "it is cut short".into());
+            self.account
+                .skip(self.line_number, 1, "it is cut short".into());
         }
         match &self.start {
-            Some(start) if self.account.requests == 0 && self.account.skipped > 0 => {
-                Err(anyhow!(self.account.unreadable(start, &self.context.found, &self.missing_fields())))
-            }
+            Some(start) if self.account.requests == 0 && self.account.skipped > 0 => Err(anyhow!(
+                self.account
+                    .unreadable(start, &self.context.found, &self.missing_fields())
+            )),
             _ => Ok(()),
         }
     }
@@ -145,12 +167,17 @@ mod tests {
         r#"[2026-12-25T09:00:01Z] "GET / HTTP/2" 200 - a - "-" 0 5 6 5 "::1, ::2" "c" "d" "e" "f" g - - 1.1.1.1:5 - h"#,
         "#Fields: date time c-ip cs(User-Agent)\n2026-12-25\t09:00:01\t::1\ta%20b",
         r#"{"_source":{"log":"{\"time\":1798210805,\"ip\":[\"::1\"],\"url\":\"http://a.test\"}\n"}}"#,
-        "2026-12-25T09:00:01Z stdout P a:\"1.1.1.1, ::1\" - - [25/Dec\n2026-12-25T09:00:01Z stdout F /2026:09:00:01] \"GET /\" 1 2",
+        "2026-12-25T09:00:01Z stdout P a:\"1.1.1.1, ::1\" - - [25/Dec\n2026-12-25T09:00:01Z \
+         stdout F /2026:09:00:01] \"GET /\" 1 2",
         "message\n\"::1 - - [25/Dec/2026:09:00:01] \"\"GET /\"\" 1 2\"",
     ];
 
     fn count_requests(bytes: Vec<u8>) -> Result<u64> {
-        let options = Options { headers: &[http::header::USER_AGENT], choices: &[], date_order: None };
+        let options = Options {
+            headers: &[http::header::USER_AGENT],
+            choices: &[],
+            date_order: None,
+        };
         let mut reader = Reader::new("log".into(), Box::new(std::io::Cursor::new(bytes)), options)?;
         while reader.next(|_| ())?.is_some() {}
         assert!(reader.account.requests + reader.account.skipped <= reader.line_number);
@@ -159,7 +186,10 @@ mod tests {
 
     #[test]
     fn the_samples_are_read() {
-        assert_eq!(SAMPLES.map(|sample| count_requests(sample.into()).unwrap()), [1, 1, 1, 1, 2, 1, 1, 1, 1, 1, 1, 1]);
+        assert_eq!(
+            SAMPLES.map(|sample| count_requests(sample.into()).unwrap()),
+            [1, 1, 1, 1, 2, 1, 1, 1, 1, 1, 1, 1]
+        );
     }
 
     proptest! {

@@ -61,18 +61,34 @@ pub(crate) struct Record<'a> {
 impl<'a> Record<'a> {
     pub(super) fn new(format: Format, time: u64, client: Client<'a>) -> Self {
         let [method, host, target] = Default::default();
-        Self { format, time, client, method, host, target, cost: None, customer: Customer::default() }
+        Self {
+            format,
+            time,
+            client,
+            method,
+            host,
+            target,
+            cost: None,
+            customer: Customer::default(),
+        }
     }
 
-    /// For a record from text that was decoded or joined, and so does not outlive the call that read it.
+    /// For a record from text that was decoded or joined, and so does not outlive the call that
+    /// read it.
     pub(super) fn into_owned(self) -> Record<'static> {
         let owned = |text: Cow<[u8]>| Cow::Owned(text.into_owned());
         Record {
-            client: Client { text: owned(self.client.text), ..self.client },
+            client: Client {
+                text: owned(self.client.text),
+                ..self.client
+            },
             method: owned(self.method),
             host: owned(self.host),
             target: owned(self.target),
-            customer: Customer { plan: owned(self.customer.plan), ..self.customer },
+            customer: Customer {
+                plan: owned(self.customer.plan),
+                ..self.customer
+            },
             ..self
         }
     }
@@ -99,4 +115,5 @@ pub(super) enum Unread {
 
 pub(super) const CUT_SHORT: Unread = Unread::Skip(Cow::Borrowed("it is cut short"));
 pub(super) const UNKNOWN: Unread = Unread::Skip(Cow::Borrowed("it is in no known format"));
-pub(super) const SEVERAL_LINES: Unread = Unread::Skip(Cow::Borrowed("it holds several lines; give each its own"));
+pub(super) const SEVERAL_LINES: Unread =
+    Unread::Skip(Cow::Borrowed("it holds several lines; give each its own"));

@@ -32,7 +32,14 @@ struct Row {
 impl Row {
     fn new(delimiter: u8) -> Self {
         let reader = ReaderBuilder::new().delimiter(delimiter).build();
-        Self { reader, bytes: Vec::new(), ends: vec![0; MAX_CELLS], filled: 0, cells: 0, open_lines: 0 }
+        Self {
+            reader,
+            bytes: Vec::new(),
+            ends: vec![0; MAX_CELLS],
+            filled: 0,
+            cells: 0,
+            open_lines: 0,
+        }
     }
 
     /// Whether the row is whole now, or else how many lines were given up.
@@ -40,15 +47,20 @@ impl Row {
         if self.open_lines == 0 {
             (self.filled, self.cells) = (0, 0);
         }
-        self.bytes.resize(self.bytes.len().max(self.filled + line.len() + 2), 0);
+        self.bytes
+            .resize(self.bytes.len().max(self.filled + line.len() + 2), 0);
         self.open_lines += 1;
         for input in [line, b"\n"].into_iter().filter(|input| !input.is_empty()) {
-            let (result, _, bytes, cells) =
-                self.reader.read_record(input, &mut self.bytes[self.filled..], &mut self.ends[self.cells..]);
+            let (result, _, bytes, cells) = self.reader.read_record(
+                input,
+                &mut self.bytes[self.filled..],
+                &mut self.ends[self.cells..],
+            );
             (self.filled, self.cells) = (self.filled + bytes, self.cells + cells);
             match result {
                 ReadRecordResult::Record => self.open_lines = 0,
-                ReadRecordResult::InputEmpty if self.open_lines < MAX_ROW_LINES && self.filled < MAX_LINE_BYTES => {}
+                ReadRecordResult::InputEmpty
+                    if self.open_lines < MAX_ROW_LINES && self.filled < MAX_LINE_BYTES => {}
                 _ => {
                     self.reader.reset();
                     return Err(std::mem::take(&mut self.open_lines));
@@ -59,10 +71,16 @@ impl Row {
     }
 
     fn cell(&self, column: usize) -> &[u8] {
-        let Some(&end) = self.ends[..self.cells].get(column) else { return &[] };
-        let cell = self.bytes[column.checked_sub(1).map_or(0, |before| self.ends[before])..end].trim_ascii();
+        let Some(&end) = self.ends[..self.cells].get(column) else {
+            return &[];
+        };
+        let cell = self.bytes[column.checked_sub(1).map_or(0, |before| self.ends[before])..end]
+            .trim_ascii();
         // A space before the opening quote hides it from the parser.
-        cell.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\"")).filter(|_| column > 0).unwrap_or(cell)
+        cell.strip_prefix(b"\"")
+            .and_then(|rest| rest.strip_suffix(b"\""))
+            .filter(|_| column > 0)
+            .unwrap_or(cell)
     }
 
     fn texts(&self) -> impl Iterator<Item = Cow<'_, str>> {
@@ -83,19 +101,29 @@ pub(super) struct Table {
 impl Table {
     /// The table that this line is the header of, if it is one.
     pub(super) fn under_header(line: &[u8], context: &mut Context) -> Option<Self> {
-        let is_one_word = line.trim_ascii().iter().all(|byte| !byte.is_ascii_whitespace());
-        let mut delimiters =
-            b",;\t|".iter().filter(|delimiter| line.contains(delimiter) || is_one_word && **delimiter == b'|');
+        let is_one_word = line
+            .trim_ascii()
+            .iter()
+            .all(|byte| !byte.is_ascii_whitespace());
+        let mut delimiters = b",;\t|"
+            .iter()
+            .filter(|delimiter| line.contains(delimiter) || is_one_word && **delimiter == b'|');
         delimiters.find_map(|delimiter| {
             let mut row = Row::new(*delimiter);
             row.feed(line).ok().filter(|whole| *whole)?;
             let columns: Vec<_> = row.texts().map(|name| context.names.field(&name)).collect();
-            let has = |roles: &[Role]| columns.iter().any(|field| field.role.is_some_and(|role| roles.contains(&role)));
-            let is_header =
-                has(&[Role::Line]) || has(&[Role::Time, Role::Start, Role::Date]) && has(&[Role::Key, Role::Client]);
+            let has = |roles: &[Role]| {
+                columns
+                    .iter()
+                    .any(|field| field.role.is_some_and(|role| roles.contains(&role)))
+            };
+            let is_header = has(&[Role::Line])
+                || has(&[Role::Time, Role::Start, Role::Date]) && has(&[Role::Key, Role::Client]);
             if row.cells > 1
                 && row.may_be_header()
-                && row.texts().all(|name| name.len() <= MAX_LISTED_NAME_BYTES && !name.contains(": "))
+                && row
+                    .texts()
+                    .all(|name| name.len() <= MAX_LISTED_NAME_BYTES && !name.contains(": "))
             {
                 context.note_found(|| row.texts().map(Cow::into_owned).collect());
             }
@@ -113,17 +141,26 @@ impl Table {
         self.row.may_be_header()
     }
 
-    pub(super) fn values(&mut self, line: &[u8], context: &mut Context) -> Result<Values<'_>, Unread> {
+    pub(super) fn values(
+        &mut self,
+        line: &[u8],
+        context: &mut Context,
+    ) -> Result<Values<'_>, Unread> {
         if !self.row.feed(line).map_err(Unread::Unclosed)? {
             return Err(Unread::Nothing);
         }
-        let last = (0..self.row.cells).rfind(|column| !self.row.cell(*column).is_empty()).ok_or(Unread::Nothing)?;
+        let last = (0..self.row.cells)
+            .rfind(|column| !self.row.cell(*column).is_empty())
+            .ok_or(Unread::Nothing)?;
         if last >= self.columns.len() {
             return Err(Unread::Skip("it has more cells than the header".into()));
         }
         let mut values = Values::default();
-        for (column, field) in
-            self.columns.iter().enumerate().filter(|(_, it)| it.role.is_some() || it.header.is_some())
+        for (column, field) in self
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.role.is_some() || it.header.is_some())
         {
             values.add(field, self.row.cell(column).into(), context);
         }

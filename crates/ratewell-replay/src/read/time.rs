@@ -1,4 +1,5 @@
-//! Times as logs and spreadsheets write them, in Unix microseconds. One with no offset is taken as UTC.
+//! Times as logs and spreadsheets write them, in Unix microseconds. One with no offset is taken as
+//! UTC.
 
 use std::hash::BuildHasher;
 
@@ -28,7 +29,15 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+const WEEKDAYS: [&str; 7] = [
+    "monday",
+    "tuesday",
+    "wednesday",
+    "thursday",
+    "friday",
+    "saturday",
+    "sunday",
+];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(crate) enum DateOrder {
@@ -39,39 +48,61 @@ pub(crate) enum DateOrder {
 pub(super) struct Times {
     /// Given, or learnt from an earlier date that has only one reading.
     order: Option<DateOrder>,
-    /// Neighbouring lines have the same few times. Each text has one place here, chosen by its hash.
+    /// Neighbouring lines have the same few times. Each text has one place here, chosen by its
+    /// hash.
     recent: [(Vec<u8>, u64); 64],
     hasher: RandomState,
 }
 
 impl Times {
     pub(super) fn new(order: Option<DateOrder>) -> Self {
-        Self { order, recent: std::array::from_fn(|_| (b"0".into(), 0)), hasher: RandomState::default() }
+        Self {
+            order,
+            recent: std::array::from_fn(|_| (b"0".into(), 0)),
+            hasher: RandomState::default(),
+        }
     }
 
     pub(super) fn parse(&mut self, bytes: &[u8]) -> Result<u64, Unread> {
         let place = self.hasher.hash_one(bytes) as usize % self.recent.len();
         if self.recent[place].0 != bytes {
-            let text = std::str::from_utf8(bytes).unwrap_or_default().trim().trim_matches(['[', ']']);
+            let text = std::str::from_utf8(bytes)
+                .unwrap_or_default()
+                .trim()
+                .trim_matches(['[', ']']);
             let micros = match rfc_3339(text).or_else(|| unix(text)) {
                 Some(micros) => Some(micros),
                 None => self.calendar(text)?,
             };
-            self.recent[place].1 = micros.filter(|micros| *micros < MAX_MICROS).ok_or_else(|| {
-                Unread::Skip(format!("\"{}\" is no time from 1970 to 2099 with a full date, a time of day and, for a zone, its offset", printable(bytes, 40)).into())
-            })?;
+            self.recent[place].1 =
+                micros
+                    .filter(|micros| *micros < MAX_MICROS)
+                    .ok_or_else(|| {
+                        Unread::Skip(
+                            format!(
+                                "\"{}\" is no time from 1970 to 2099 with a full date, a time of \
+                                 day and, for a zone, its offset",
+                                printable(bytes, 40)
+                            )
+                            .into(),
+                        )
+                    })?;
             bytes.clone_into(&mut self.recent[place].0);
         }
         Ok(self.recent[place].1)
     }
 
     fn calendar(&mut self, text: &str) -> Result<Option<u64>, Unread> {
-        let Some(written) = Written::read(text) else { return Ok(None) };
+        let Some(written) = Written::read(text) else {
+            return Ok(None);
+        };
         let (year, month, day) = match (written.month, &written.date[..]) {
             (Some(month), &[year @ 1_000..=9_999, day] | &[day, year]) => (year, month, day),
             (None, &[year @ 1_000..=9_999, month, day]) => (year, month, day),
             (None, &[first, second, year]) => {
-                let is_dotted = text.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('.');
+                let is_dotted = text
+                    .trim_start_matches(|c: char| c.is_ascii_digit())
+                    .starts_with('.');
                 let evident = if first > 12 || is_dotted {
                     Some(DateOrder::DayFirst)
                 } else {
@@ -82,7 +113,8 @@ impl Times {
                     Some(DateOrder::MonthFirst) => (year, first, second),
                     None if first != second => {
                         return Err(Unread::Stop(format!(
-                            "the date in \"{}\" is ambiguous: the day or the month may be first; add --date-order day-first or month-first",
+                            "the date in \"{}\" is ambiguous: the day or the month may be first; \
+                             add --date-order day-first or month-first",
                             printable(text.as_bytes(), 40)
                         )));
                     }
@@ -97,25 +129,41 @@ impl Times {
 
 /// The usual spelling, which the library reads far quicker than `Written` does.
 fn rfc_3339(text: &str) -> Option<u64> {
-    let time: Timestamp = text.get(10..11).filter(|mark| *mark == "T").and_then(|_| text.parse().ok())?;
+    let time: Timestamp = text
+        .get(10..11)
+        .filter(|mark| *mark == "T")
+        .and_then(|_| text.parse().ok())?;
     time.as_microsecond().try_into().ok()
 }
 
-/// Seconds, milliseconds, microseconds or nanoseconds, told apart by size. No float is involved, so it is exact.
+/// Seconds, milliseconds, microseconds or nanoseconds, told apart by size. No float is involved, so
+/// it is exact.
 fn unix(text: &str) -> Option<u64> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
     let exponent: usize = exponent.parse().ok().filter(|exponent| *exponent < 20)?;
     // A spreadsheet's 1.79876E+09 has lost its seconds.
     let is_rounded = text.contains("E+") && fraction.len() < exponent.min(9);
-    if whole.is_empty() || is_rounded || !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
+    if whole.is_empty()
+        || is_rounded
+        || !whole
+            .bytes()
+            .chain(fraction.bytes())
+            .all(|byte| byte.is_ascii_digit())
+    {
         return None;
     }
-    let mut digits =
-        whole.bytes().chain(fraction.bytes()).chain(std::iter::repeat(b'0')).take(whole.len() + exponent + 6);
-    let millionths = digits.try_fold(0u128, |sum, digit| sum.checked_mul(10)?.checked_add((digit - b'0').into()))?;
-    let per_second =
-        [1, 1_000, 1_000_000, 1_000_000_000].into_iter().find(|unit| millionths / unit < 10u128.pow(17))?;
+    let mut digits = whole
+        .bytes()
+        .chain(fraction.bytes())
+        .chain(std::iter::repeat(b'0'))
+        .take(whole.len() + exponent + 6);
+    let millionths = digits.try_fold(0u128, |sum, digit| {
+        sum.checked_mul(10)?.checked_add((digit - b'0').into())
+    })?;
+    let per_second = [1, 1_000, 1_000_000, 1_000_000_000]
+        .into_iter()
+        .find(|unit| millionths / unit < 10u128.pow(17))?;
     (millionths / per_second).try_into().ok()
 }
 
@@ -134,7 +182,13 @@ impl Written {
     fn read(text: &str) -> Option<Self> {
         let (mut written, mut rest, mut before) = (Self::default(), text, ' ');
         while let Some(first) = rest.chars().next().filter(|_| text.len() <= 64) {
-            let same_kind = |c: char| if first.is_ascii_digit() { c.is_ascii_digit() } else { c.is_ascii_alphabetic() };
+            let same_kind = |c: char| {
+                if first.is_ascii_digit() {
+                    c.is_ascii_digit()
+                } else {
+                    c.is_ascii_alphabetic()
+                }
+            };
             let length = if first.is_ascii_alphanumeric() {
                 rest.find(|c| !same_kind(c)).unwrap_or(rest.len())
             } else {
@@ -144,12 +198,17 @@ impl Written {
             (token, rest) = rest.split_at(length);
             let has_date = written.date.len() + usize::from(written.month.is_some()) == 3;
             match first {
-                '+' | '-' if written.clock.len() >= 2 && has_date => return written.with_offset(first, rest),
+                '+' | '-' if written.clock.len() >= 2 && has_date => {
+                    return written.with_offset(first, rest);
+                }
                 '0'..='9' if matches!(before, '.' | ',') && written.clock.len() == 3 => {
                     let digits = &token[..token.len().min(9)];
-                    written.nanos = digits.parse::<i32>().ok()? * 10_i32.pow(9 - digits.len() as u32);
+                    written.nanos =
+                        digits.parse::<i32>().ok()? * 10_i32.pow(9 - digits.len() as u32);
                 }
-                '0'..='9' if has_date || before == ':' || rest.starts_with(':') && token.len() <= 2 => {
+                '0'..='9'
+                    if has_date || before == ':' || rest.starts_with(':') && token.len() <= 2 =>
+                {
                     written.clock.push(token.parse().ok()?)
                 }
                 '0'..='9' => written.date.push(token.parse().ok()?),
@@ -169,7 +228,9 @@ impl Written {
             self.month = Some(month as i16 + 1);
         } else if is("am") || is("pm") {
             self.afternoon = Some(is("pm"));
-        } else if !["t", "z", "utc", "gmt", "at", "st", "nd", "rd", "th"].into_iter().any(is)
+        } else if !["t", "z", "utc", "gmt", "at", "st", "nd", "rd", "th"]
+            .into_iter()
+            .any(is)
             && !WEEKDAYS.iter().any(abbreviates)
         {
             return None;
@@ -180,10 +241,19 @@ impl Written {
     /// Go and JavaScript name the zone after its offset.
     fn with_offset(self, sign: char, rest: &str) -> Option<Self> {
         let offset = rest.split([' ', '[']).next()?;
-        let (hours, minutes) = offset.split_once(':').or_else(|| offset.split_at_checked(2))?;
-        let minutes: u8 = if minutes.is_empty() { 0 } else { minutes.parse().ok().filter(|minutes| *minutes < 60)? };
+        let (hours, minutes) = offset
+            .split_once(':')
+            .or_else(|| offset.split_at_checked(2))?;
+        let minutes: u8 = if minutes.is_empty() {
+            0
+        } else {
+            minutes.parse().ok().filter(|minutes| *minutes < 60)?
+        };
         let seconds = i32::from(hours.parse::<u8>().ok()?) * 3_600 + i32::from(minutes) * 60;
-        Some(Self { offset_seconds: if sign == '-' { -seconds } else { seconds }, ..self })
+        Some(Self {
+            offset_seconds: if sign == '-' { -seconds } else { seconds },
+            ..self
+        })
     }
 
     fn on(&self, year: i16, month: i16, day: i16) -> Option<u64> {
@@ -192,10 +262,26 @@ impl Written {
             [hour, minute, second] => (hour, minute, if second == 60 { 59 } else { second }),
             _ => return None,
         };
-        let hour = self.afternoon.map_or(hour, |afternoon| hour % 12 + 12 * i8::from(afternoon));
-        let civil =
-            DateTime::new(year, month.try_into().ok()?, day.try_into().ok()?, hour, minute, second, self.nanos).ok()?;
-        Offset::from_seconds(self.offset_seconds).ok()?.to_timestamp(civil).ok()?.as_microsecond().try_into().ok()
+        let hour = self
+            .afternoon
+            .map_or(hour, |afternoon| hour % 12 + 12 * i8::from(afternoon));
+        let civil = DateTime::new(
+            year,
+            month.try_into().ok()?,
+            day.try_into().ok()?,
+            hour,
+            minute,
+            second,
+            self.nanos,
+        )
+        .ok()?;
+        Offset::from_seconds(self.offset_seconds)
+            .ok()?
+            .to_timestamp(civil)
+            .ok()?
+            .as_microsecond()
+            .try_into()
+            .ok()
     }
 }
 
@@ -226,11 +312,23 @@ mod tests {
             "[25/Dec/2026:15:00:05 +0000]",
         ];
         for text in seconds {
-            assert_eq!(Times::new(None).parse(text.as_bytes()).ok(), Some(1_798_210_805_000_000), "{text}");
+            assert_eq!(
+                Times::new(None).parse(text.as_bytes()).ok(),
+                Some(1_798_210_805_000_000),
+                "{text}"
+            );
         }
-        for text in ["1798210805.000001", "1798210805,0000019", "1798210805000.001", "2026-12-25T15:00:05.0000019999Z"]
-        {
-            assert_eq!(Times::new(None).parse(text.as_bytes()).ok(), Some(1_798_210_805_000_001), "{text}");
+        for text in [
+            "1798210805.000001",
+            "1798210805,0000019",
+            "1798210805000.001",
+            "2026-12-25T15:00:05.0000019999Z",
+        ] {
+            assert_eq!(
+                Times::new(None).parse(text.as_bytes()).ok(),
+                Some(1_798_210_805_000_001),
+                "{text}"
+            );
         }
         for text in [
             "",

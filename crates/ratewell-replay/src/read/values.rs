@@ -37,7 +37,11 @@ impl<'a> Values<'a> {
         let Some(role) = field.role else { return };
         let is_absent = text.is_empty() || *text == *b"-" && role != Role::Key;
         let best = &mut self.0[role as usize];
-        if !is_absent && best.as_ref().is_none_or(|(earlier, _)| field.rank < earlier.rank) {
+        if !is_absent
+            && best
+                .as_ref()
+                .is_none_or(|(earlier, _)| field.rank < earlier.rank)
+        {
             *best = Some((field.clone(), text));
         }
     }
@@ -47,7 +51,9 @@ impl<'a> Values<'a> {
     }
 
     fn get(&self, role: Role) -> Option<(&str, &[u8])> {
-        self.0[role as usize].as_ref().map(|(field, text)| (&*field.name, &**text))
+        self.0[role as usize]
+            .as_ref()
+            .map(|(field, text)| (&*field.name, &**text))
     }
 
     /// Notes the field as one that the report names.
@@ -57,10 +63,15 @@ impl<'a> Values<'a> {
         Some(text)
     }
 
-    pub(super) fn record(&mut self, container: Container, context: &mut Context) -> Result<Record<'a>, Unread> {
+    pub(super) fn record(
+        &mut self,
+        container: Container,
+        context: &mut Context,
+    ) -> Result<Record<'a>, Unread> {
         let format = self.format(container, context);
         // A request that failed is logged twice, once as an error and once in the access log.
-        let is_other_log = |(_, logger): (&str, &[u8])| !logger.windows(10).any(|part| part == b"log.access");
+        let is_other_log =
+            |(_, logger): (&str, &[u8])| !logger.windows(10).any(|part| part == b"log.access");
         if format == Format::Caddy && self.get(Role::Logger).is_some_and(is_other_log) {
             return Err(Unread::Skip("it is not from Caddy's access log".into()));
         }
@@ -68,7 +79,10 @@ impl<'a> Values<'a> {
         let time = self.time(format, context)?;
         let mut record = Record::new(format, time, client);
         self.add_request(&mut record, context);
-        record.cost = self.take(Role::Cost, context).map(|text| cost(&text)).transpose()?;
+        record.cost = self
+            .take(Role::Cost, context)
+            .map(|text| cost(&text))
+            .transpose()?;
         record.customer = Customer {
             plan: self.take(Role::Plan, context).unwrap_or_default(),
             has_calendar: format.is_of_events() && self.has(Role::Calendar),
@@ -82,7 +96,9 @@ impl<'a> Values<'a> {
         match container {
             Container::Json if is_event => Format::JsonEvents,
             Container::Json if name_of(Role::Client).starts_with("request.") => Format::Caddy,
-            Container::Json if matches!(name_of(Role::Client), "ClientHost" | "ClientAddr") => Format::Traefik,
+            Container::Json if matches!(name_of(Role::Client), "ClientHost" | "ClientAddr") => {
+                Format::Traefik
+            }
             Container::Json => Format::JsonLog,
             Container::Csv | Container::W3c if is_event => Format::CsvEvents,
             Container::Csv => Format::CsvLog,
@@ -91,69 +107,106 @@ impl<'a> Values<'a> {
     }
 
     fn client(&mut self, format: Format, context: &mut Context) -> Result<Client<'a>, Unread> {
-        let role = if format.is_of_events() { Role::Key } else { Role::Client };
-        let text = self.take(role, context).ok_or(Unread::Skip(Cow::Borrowed("it has no client or key")))?;
+        let role = if format.is_of_events() {
+            Role::Key
+        } else {
+            Role::Client
+        };
+        let text = self
+            .take(role, context)
+            .ok_or(Unread::Skip(Cow::Borrowed("it has no client or key")))?;
         if role == Role::Key {
             return Ok(Client::new(text));
         }
         let client = context.client(text);
         // Caddy and Traefik can be set to hash it.
-        let is_surely_its_field =
-            matches!(format, Format::Caddy | Format::Traefik) || context.names.is_chosen(Role::Client);
+        let is_surely_its_field = matches!(format, Format::Caddy | Format::Traefik)
+            || context.names.is_chosen(Role::Client);
         if is_surely_its_field || client.is_address_or_host_name() {
             return Ok(client);
         }
-        Err(Unread::Skip(format!("{}; if it is a key, add --field key=NAME", client.refusal()).into()))
+        Err(Unread::Skip(
+            format!("{}; if it is a key, add --field key=NAME", client.refusal()).into(),
+        ))
     }
 
     /// From one field or two.
     fn time_text(&mut self, context: &mut Context) -> Option<Cow<'a, [u8]>> {
         let is_time_of_day = |text: &[u8]| text.iter().take(3).any(|byte| *byte == b':');
-        let roles = if self.has(Role::Key) { [Role::Time, Role::Start] } else { [Role::Start, Role::Time] };
+        let roles = if self.has(Role::Key) {
+            [Role::Time, Role::Start]
+        } else {
+            [Role::Start, Role::Time]
+        };
         match roles.into_iter().find_map(|role| self.take(role, context)) {
-            Some(time) if is_time_of_day(&time) && self.has(Role::Date) => {
-                Some([&*self.take(Role::Date, context)?, b" ", &time].concat().into())
-            }
+            Some(time) if is_time_of_day(&time) && self.has(Role::Date) => Some(
+                [&*self.take(Role::Date, context)?, b" ", &time]
+                    .concat()
+                    .into(),
+            ),
             time => time.or_else(|| self.take(Role::Date, context)),
         }
     }
 
     pub(super) fn has_time(&self) -> bool {
-        [Role::Time, Role::Start, Role::Date].into_iter().any(|role| self.has(role))
+        [Role::Time, Role::Start, Role::Date]
+            .into_iter()
+            .any(|role| self.has(role))
     }
 
     /// For a line that has no time but its wrapper's.
     pub(super) fn inherit_time(&mut self, wrapper: &Values) {
         for role in [Role::Time, Role::Start, Role::Date] {
             let value = wrapper.0[role as usize].as_ref();
-            self.0[role as usize] = value.map(|(field, text)| (field.clone(), text.to_vec().into()));
+            self.0[role as usize] =
+                value.map(|(field, text)| (field.clone(), text.to_vec().into()));
         }
     }
 
     fn time(&mut self, format: Format, context: &mut Context) -> Result<u64, Unread> {
-        let text = self.time_text(context).ok_or(Unread::Skip(Cow::Borrowed("it has no time")))?;
+        let text = self
+            .time_text(context)
+            .ok_or(Unread::Skip(Cow::Borrowed("it has no time")))?;
         match context.times.parse(&text)? {
             ..EARLIEST_REQUEST if !format.is_of_events() => {
                 let text = printable(&text, 40);
                 Err(Unread::Skip(
-                    format!("\"{text}\" is too small for a request's time; format it as a date, or name another field with --field time=NAME").into(),
+                    format!(
+                        "\"{text}\" is too small for a request's time; format it as a date, or \
+                         name another field with --field time=NAME"
+                    )
+                    .into(),
                 ))
             }
             time => Ok(time),
         }
     }
 
-    /// The request line is as the client sent it, where a path field may be rewritten or lack the query.
+    /// The request line is as the client sent it, where a path field may be rewritten or lack the
+    /// query.
     fn add_request(&mut self, record: &mut Record<'a>, context: &mut Context) {
-        let request = self.get(Role::Request).map(|(_, text)| text).filter(|_| !context.names.is_chosen(Role::Path));
-        let line = request.and_then(|text| request_line(text).ok().or(text.starts_with(b"/").then_some((b"", text))));
+        let request = self
+            .get(Role::Request)
+            .map(|(_, text)| text)
+            .filter(|_| !context.names.is_chosen(Role::Path));
+        let line = request.and_then(|text| {
+            request_line(text)
+                .ok()
+                .or(text.starts_with(b"/").then_some((b"", text)))
+        });
         if let Some((method, target)) = line.filter(|(_, target)| target.contains(&b'/')) {
             (record.method, record.target) = (method.to_vec().into(), target.to_vec().into());
             self.take(Role::Request, context);
         } else if let Some(path) = self.take(Role::Path, context) {
-            let query = if path.contains(&b'?') { None } else { self.take(Role::Query, context) };
+            let query = if path.contains(&b'?') {
+                None
+            } else {
+                self.take(Role::Query, context)
+            };
             record.target = match query {
-                Some(query) => [&*path, b"?", query.strip_prefix(b"?").unwrap_or(&query)].concat().into(),
+                Some(query) => [&*path, b"?", query.strip_prefix(b"?").unwrap_or(&query)]
+                    .concat()
+                    .into(),
                 None => path,
             };
         }
@@ -173,16 +226,31 @@ impl<'a> Values<'a> {
 
 fn cost(bytes: &[u8]) -> Result<u64, Unread> {
     let text = std::str::from_utf8(bytes).unwrap_or("?").trim();
-    let units = text.parse().ok().or_else(|| spreadsheet_number(text)).filter(|units| *units <= MAX_COUNT);
+    let units = text
+        .parse()
+        .ok()
+        .or_else(|| spreadsheet_number(text))
+        .filter(|units| *units <= MAX_COUNT);
     units.ok_or_else(|| {
-        Unread::Skip(format!("its cost \"{}\" is no whole number from 0 to {MAX_COUNT}", printable(bytes, 20)).into())
+        Unread::Skip(
+            format!(
+                "its cost \"{}\" is no whole number from 0 to {MAX_COUNT}",
+                printable(bytes, 20)
+            )
+            .into(),
+        )
     })
 }
 
-/// A whole number written as `5.0`, `5,00`, `1 200` or `1.2E+03`. `5.000` may be five or five thousand, and is refused.
+/// A whole number written as `5.0`, `5,00`, `1 200` or `1.2E+03`. `5.000` may be five or five
+/// thousand, and is refused.
 fn spreadsheet_number(text: &str) -> Option<u64> {
     let text = text.replace(',', ".").replace(char::is_whitespace, "");
-    let is_ambiguous =
-        text.split_once('.').is_some_and(|(_, rest)| rest.len() == 3 && rest.bytes().all(|it| it.is_ascii_digit()));
-    text.parse::<f64>().ok().filter(|it| !is_ambiguous && *it >= 0.0 && it.fract() == 0.0).map(|it| it as u64)
+    let is_ambiguous = text
+        .split_once('.')
+        .is_some_and(|(_, rest)| rest.len() == 3 && rest.bytes().all(|it| it.is_ascii_digit()));
+    text.parse::<f64>()
+        .ok()
+        .filter(|it| !is_ambiguous && *it >= 0.0 && it.fract() == 0.0)
+        .map(|it| it as u64)
 }

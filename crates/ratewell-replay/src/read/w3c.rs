@@ -1,4 +1,5 @@
-//! The W3C extended format of CloudFront and IIS. A `#Fields:` line names the columns of the lines after it.
+//! The W3C extended format of CloudFront and IIS. A `#Fields:` line names the columns of the lines
+//! after it.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -23,15 +24,22 @@ impl Columns {
         if !directive.eq_ignore_ascii_case(b"#Fields:") {
             return None;
         }
-        let names: Vec<_> =
-            words(rest).take(MAX_COLUMNS).map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+        let names: Vec<_> = words(rest)
+            .take(MAX_COLUMNS)
+            .map(|name| String::from_utf8_lossy(name).into_owned())
+            .collect();
         let columns = names.iter().map(|name| context.names.field(name)).collect();
         context.note_found(|| names);
         Some(Self(columns))
     }
 
-    /// CloudFront has tabs between the cells and `%20` for a space in a header. IIS has spaces, and `+`.
-    pub(super) fn values<'a>(&self, line: &'a [u8], context: &mut Context) -> Result<Values<'a>, Unread> {
+    /// CloudFront has tabs between the cells and `%20` for a space in a header. IIS has spaces, and
+    /// `+`.
+    pub(super) fn values<'a>(
+        &self,
+        line: &'a [u8],
+        context: &mut Context,
+    ) -> Result<Values<'a>, Unread> {
         let separator = if line.contains(&b'\t') { b'\t' } else { b' ' };
         let mut cells = line.split(|byte| *byte == separator);
         let mut values = Values::default();
@@ -40,9 +48,10 @@ impl Columns {
             let cell = cells.next().ok_or_else(misfit)?;
             let text = match &field.header {
                 Some(_) if separator == b'\t' => percent_decode(cell).into(),
-                Some(header) if header == USER_AGENT || header == FORWARDED_FOR => {
-                    cell.iter().map(|it| if *it == b'+' { b' ' } else { *it }).collect()
-                }
+                Some(header) if header == USER_AGENT || header == FORWARDED_FOR => cell
+                    .iter()
+                    .map(|it| if *it == b'+' { b' ' } else { *it })
+                    .collect(),
                 None if field.role.is_none() => continue,
                 _ => Cow::Borrowed(cell),
             };

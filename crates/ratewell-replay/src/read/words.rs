@@ -18,24 +18,37 @@ impl<'a> Bracketed<'a> {
     #[inline]
     pub(super) fn find(line: &'a [u8]) -> Option<Self> {
         let quote = memchr(b'"', line)?;
-        // The first quote is nearly always the request's, but a prefix or a user's name can have one too.
-        let quote = if line[..quote].ends_with(b"] ") { quote } else { memmem::find(line, b"] \"")? + 2 };
+        // The first quote is nearly always the request's, but a prefix or a user's name can have
+        // one too.
+        let quote = if line[..quote].ends_with(b"] ") {
+            quote
+        } else {
+            memmem::find(line, b"] \"")? + 2
+        };
         let bracket = memrchr(b'[', &line[..quote])?;
-        Some(Self { head: &line[..bracket], time: &line[bracket + 1..quote - 2], tail: &line[quote..] })
+        Some(Self {
+            head: &line[..bracket],
+            time: &line[bracket + 1..quote - 2],
+            tail: &line[quote..],
+        })
     }
 }
 
 pub(super) fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    text.split(|byte| matches!(byte, b' ' | b'\t')).filter(|word| !word.is_empty())
+    text.split(|byte| matches!(byte, b' ' | b'\t'))
+        .filter(|word| !word.is_empty())
 }
 
-/// Words, where text in quotes is one word, quotes and all. Envoy does not escape a quote inside, so only one before
-/// a space ends the text.
+/// Words, where text in quotes is one word, quotes and all. Envoy does not escape a quote inside,
+/// so only one before a space ends the text.
 pub(super) fn words_and_quotes(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let text = rest.trim_ascii_start();
         let end = match text.first()? {
-            b'"' => memchr_iter(b'"', text).skip(1).map(|quote| quote + 1).find(|end| text.get(*end) == Some(&b' ')),
+            b'"' => memchr_iter(b'"', text)
+                .skip(1)
+                .map(|quote| quote + 1)
+                .find(|end| text.get(*end) == Some(&b' ')),
             _ => text.iter().position(|byte| *byte == b' '),
         };
         let word;
@@ -48,7 +61,8 @@ pub(super) fn in_quotes(word: &[u8]) -> Option<&[u8]> {
     word.strip_prefix(b"\"")?.strip_suffix(b"\"")
 }
 
-/// The text between the quotes that start `text`, and what follows them. A backslash escapes a quote.
+/// The text between the quotes that start `text`, and what follows them. A backslash escapes a
+/// quote.
 #[inline]
 pub(super) fn quoted(text: &[u8]) -> Result<(&[u8], &[u8]), Unread> {
     let mut at = 1;
@@ -70,7 +84,9 @@ pub(super) fn unescape(text: &[u8]) -> Cow<'_, [u8]> {
     let hex = |digits: &[u8]| u8::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok();
     while let Some(first) = rest.first() {
         let (byte, length) = match rest {
-            [b'\\', b'x', high, low, ..] => hex(&[*high, *low]).map_or((*first, 1), |byte| (byte, 4)),
+            [b'\\', b'x', high, low, ..] => {
+                hex(&[*high, *low]).map_or((*first, 1), |byte| (byte, 4))
+            }
             [b'\\', escaped @ (b'"' | b'\\'), ..] => (*escaped, 2),
             _ => (*first, 1),
         };
@@ -83,18 +99,31 @@ pub(super) fn unescape(text: &[u8]) -> Cow<'_, [u8]> {
 /// The method and the target of `METHOD TARGET [HTTP/VERSION]`.
 #[inline]
 pub(super) fn request_line(request: &[u8]) -> Result<(&[u8], &[u8]), Unread> {
-    let length = request.iter().take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'-').count();
+    let length = request
+        .iter()
+        .take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'-')
+        .count();
     let (method, rest) = request.split_at(length);
-    let target = rest.strip_prefix(b" ").filter(|_| method.first().is_some_and(u8::is_ascii_alphabetic));
+    let target = rest
+        .strip_prefix(b" ")
+        .filter(|_| method.first().is_some_and(u8::is_ascii_alphabetic));
     let target = target.ok_or(Unread::Skip(Cow::Borrowed("it holds no HTTP request")))?;
-    let version = target.iter().rposition(|byte| *byte == b' ').filter(|space| target[*space..].starts_with(b" HTTP/"));
+    let version = target
+        .iter()
+        .rposition(|byte| *byte == b' ')
+        .filter(|space| target[*space..].starts_with(b" HTTP/"));
     Ok((method, &target[..version.unwrap_or(target.len())]))
 }
 
 /// The host and what follows it, if the target is a whole URL; else no host, and the target.
 pub(super) fn split_url(target: &[u8]) -> (&[u8], &[u8]) {
-    let scheme = target.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
-    let Some(rest) = target[scheme..].strip_prefix(b"://") else { return (&[], target) };
+    let scheme = target
+        .iter()
+        .take_while(|byte| byte.is_ascii_alphabetic())
+        .count();
+    let Some(rest) = target[scheme..].strip_prefix(b"://") else {
+        return (&[], target);
+    };
     match rest.split_at(memchr2(b'/', b'?', rest).unwrap_or(rest.len())) {
         (host, b"") => (host, b"/"),
         parts => parts,

@@ -25,8 +25,15 @@ pub(crate) struct DecisionLine<'a> {
 }
 
 impl<'a> DecisionLine<'a> {
-    pub(crate) fn new(simulation: &'a Simulation, file: &'a str, line: u64, decided: Decided) -> Self {
-        let (decision, caller) = decided.map(|(decision, id)| (decision, &simulation.callers.all[id as usize])).unzip();
+    pub(crate) fn new(
+        simulation: &'a Simulation,
+        file: &'a str,
+        line: u64,
+        decided: Decided,
+    ) -> Self {
+        let (decision, caller) = decided
+            .map(|(decision, id)| (decision, &simulation.callers.all[id as usize]))
+            .unzip();
         Self {
             time: rfc_3339(simulation.now),
             file,
@@ -37,7 +44,9 @@ impl<'a> DecisionLine<'a> {
             reason: decision.and_then(|it| it.reason()).map(Reason::name),
             used: decision.map(|it| it.used()),
             remaining: decision.map(|it| it.remaining()),
-            retry_after_us: decision.map_or(Some(0), |it| it.retry_after().map(|wait| wait.as_micros() as u64)),
+            retry_after_us: decision.map_or(Some(0), |it| {
+                it.retry_after().map(|wait| wait.as_micros() as u64)
+            }),
             reset_after_us: decision.map_or(0, |it| it.reset_after().as_micros() as u64),
         }
     }

@@ -80,23 +80,46 @@ impl Percentiles {
     fn of(mut values: Vec<u64>) -> Self {
         values.sort_unstable();
         let at = |thousandths: usize| {
-            values.get((values.len() * thousandths).div_ceil(1_000).saturating_sub(1)).copied().unwrap_or(0)
+            values
+                .get(
+                    (values.len() * thousandths)
+                        .div_ceil(1_000)
+                        .saturating_sub(1),
+                )
+                .copied()
+                .unwrap_or(0)
         };
-        Self { p50: at(500), p99: at(990), p99_9: at(999), max: at(1_000) }
+        Self {
+            p50: at(500),
+            p99: at(990),
+            p99_9: at(999),
+            max: at(1_000),
+        }
     }
 }
 
 impl Report {
     /// Nothing if there was no request.
-    pub(crate) fn new(rules: &RuleSet, mut found: Simulation, sources: Vec<Source>) -> Option<Self> {
+    pub(crate) fn new(
+        rules: &RuleSet,
+        mut found: Simulation,
+        sources: Vec<Source>,
+    ) -> Option<Self> {
         let finished: Vec<_> = sources.into_iter().map(Source::finish).collect();
         found.finish();
         let keys = keys::by_rule(&found.callers, &found.denials, rules.rules.len());
-        let each = rules.rules.iter().zip(found.by_rule).zip(keys).zip(&found.comparisons);
-        let skipped = "concurrent limits are skipped, since a log does not say when each request ended";
+        let each = rules
+            .rules
+            .iter()
+            .zip(found.by_rule)
+            .zip(keys)
+            .zip(&found.comparisons);
+        let skipped =
+            "concurrent limits are skipped, since a log does not say when each request ended";
         let skipped = rules.has_concurrent_limits.then(|| skipped.into());
-        let rules =
-            each.map(|(((rule, timeline), keys), comparisons)| RuleReport::new(rule, timeline, keys, comparisons));
+        let rules = each.map(|(((rule, timeline), keys), comparisons)| {
+            RuleReport::new(rule, timeline, keys, comparisons)
+        });
         let Counts { requests, denied } = found.overall.total;
         Some(Self {
             requests,
@@ -107,23 +130,37 @@ impl Report {
             from: rfc_3339(found.first?),
             to: rfc_3339(found.now),
             rules: rules.collect(),
-            warnings: finished.iter().flat_map(|log| log.warnings.clone()).chain(skipped).collect(),
+            warnings: finished
+                .iter()
+                .flat_map(|log| log.warnings.clone())
+                .chain(skipped)
+                .collect(),
             files: finished.into_iter().map(|log| log.account).collect(),
         })
     }
 }
 
 impl RuleReport {
-    fn new(rule: &Rule, mut timeline: Timeline, keys: RuleKeys, comparisons: &[Comparison]) -> Self {
+    fn new(
+        rule: &Rule,
+        mut timeline: Timeline,
+        keys: RuleKeys,
+        comparisons: &[Comparison],
+    ) -> Self {
         timeline.flush();
         let mut peaks = keys.peaks.into_iter();
-        let limits = rule.limits.usual.rates().enumerate().map(|(nth, it)| LimitReport {
-            name: it.label.clone(),
-            limit: it.limit.to_string(),
-            peak_use: Percentiles::of(peaks.next().unwrap_or_default()),
-            comparison: comparisons.get(nth).map(|it| it.scores.clone()),
-            period: it.spec.period_text(),
-        });
+        let limits = rule
+            .limits
+            .usual
+            .rates()
+            .enumerate()
+            .map(|(nth, it)| LimitReport {
+                name: it.label.clone(),
+                limit: it.limit.to_string(),
+                peak_use: Percentiles::of(peaks.next().unwrap_or_default()),
+                comparison: comparisons.get(nth).map(|it| it.scores.clone()),
+                period: it.spec.period_text(),
+            });
         let moment = |(second, it): &(u64, Counts)| Moment {
             time: rfc_3339(second * SECOND),
             requests: it.requests,

@@ -15,18 +15,31 @@ const TICKS: u64 = 5;
 const LEAST_BINS: u64 = 30;
 
 fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;").replace('\'', "&#39;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace('\'', "&#39;")
 }
 
 fn facts(facts: &[(&str, String)]) -> String {
-    let each: String = facts.iter().map(|(label, value)| format!("<p>{label}<b>{}</b></p>", escaped(value))).collect();
+    let each: String = facts
+        .iter()
+        .map(|(label, value)| format!("<p>{label}<b>{}</b></p>", escaped(value)))
+        .collect();
     format!("<div class=facts>{each}</div>")
 }
 
 fn table(table: &Table) -> String {
     let row = |(index, cells): (usize, &Vec<String>)| {
         let tag = if index == 0 { "th" } else { "td" };
-        format!("<tr>{}</tr>", cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", escaped(cell))).collect::<String>())
+        format!(
+            "<tr>{}</tr>",
+            cells
+                .iter()
+                .map(|cell| format!("<{tag}>{}</{tag}>", escaped(cell)))
+                .collect::<String>()
+        )
     };
     format!(
         "<div class=scrolls tabindex=0><table>{}</table></div>",
@@ -35,10 +48,22 @@ fn table(table: &Table) -> String {
 }
 
 /// What fits is above the line, and what is denied below it.
-fn chart(Timeline { bins, bin_seconds, .. }: &Timeline, report: &Report) -> String {
-    let (start, last) = (bins.first().map_or(0, |bin| bin.0), bins.last().map_or(0, |bin| bin.0));
+fn chart(
+    Timeline {
+        bins, bin_seconds, ..
+    }: &Timeline,
+    report: &Report,
+) -> String {
+    let (start, last) = (
+        bins.first().map_or(0, |bin| bin.0),
+        bins.last().map_or(0, |bin| bin.0),
+    );
     let width = ((last - start) / bin_seconds + 1).max(LEAST_BINS);
-    let above = bins.iter().map(|(_, it)| it.requests - it.denied).max().unwrap_or(0);
+    let above = bins
+        .iter()
+        .map(|(_, it)| it.requests - it.denied)
+        .max()
+        .unwrap_or(0);
     let below = bins.iter().map(|(_, it)| it.denied).max().unwrap_or(0);
     let scale = 92.0 / (above + below).max(1) as f64;
     let line = 4.0 + above as f64 * scale;
@@ -46,20 +71,42 @@ fn chart(Timeline { bins, bin_seconds, .. }: &Timeline, report: &Report) -> Stri
     let mut bars = String::new();
     for (second, counts) in bins {
         let (x, time) = ((second - start) / bin_seconds, time_of(*second));
-        for (class, count) in
-            [("admitted", counts.requests - counts.denied), ("denied", counts.denied)].into_iter().filter(|it| it.1 > 0)
+        for (class, count) in [
+            ("admitted", counts.requests - counts.denied),
+            ("denied", counts.denied),
+        ]
+        .into_iter()
+        .filter(|it| it.1 > 0)
         {
             let height = (count as f64 * scale).max(1.0);
-            let y = if class == "denied" { line } else { line - height };
+            let y = if class == "denied" {
+                line
+            } else {
+                line - height
+            };
             bars += &format!(
                 r#"<rect class="{class}" x="{x}.1" width="0.8" y="{y:.2}" height="{height:.2}"><title>{time}: {count} {class}</title></rect>"#
             );
         }
     }
-    let tick = |nth: u64| format!("<span>{}</span>", time_of(start + width * bin_seconds * nth / (TICKS - 1)));
+    let tick = |nth: u64| {
+        format!(
+            "<span>{}</span>",
+            time_of(start + width * bin_seconds * nth / (TICKS - 1))
+        )
+    };
     let ticks: String = (0..TICKS).map(tick).collect();
-    let rows = bins.iter().map(|(second, it)| [time_of(*second), grouped(it.requests - it.denied), grouped(it.denied)]);
-    let figures = tables::table(["From", "Admitted", "Denied"], rows).as_ref().map(table).unwrap_or_default();
+    let rows = bins.iter().map(|(second, it)| {
+        [
+            time_of(*second),
+            grouped(it.requests - it.denied),
+            grouped(it.denied),
+        ]
+    });
+    let figures = tables::table(["From", "Admitted", "Denied"], rows)
+        .as_ref()
+        .map(table)
+        .unwrap_or_default();
     format!(
         r#"<p class=legend><span><i class="swatch admitted"></i>Admitted, above the line: up to {above} in {bin_seconds} s</span>
 <span><i class="swatch denied"></i>Denied, below it: up to {below}</span></p>
@@ -70,7 +117,11 @@ fn chart(Timeline { bins, bin_seconds, .. }: &Timeline, report: &Report) -> Stri
 }
 
 fn card(rule: &RuleReport, report: &Report) -> String {
-    let shadow = if rule.shadow { "<span class=tag>shadow</span>" } else { "" };
+    let shadow = if rule.shadow {
+        "<span class=tag>shadow</span>"
+    } else {
+        ""
+    };
     let heading = format!(
         "<div><h2>{}{shadow}</h2><p class=hint>{}</p></div>",
         escaped(&rule.name),
@@ -91,7 +142,8 @@ fn card(rule: &RuleReport, report: &Report) -> String {
         rule.tables(report).iter().map(table).collect::<String>(),
     );
     format!(
-        "<section class=card>{heading}{figures}{chart}<p class=verdict>{advice}</p><div class=tables>{tables}</div></section>\n"
+        "<section class=card>{heading}{figures}{chart}<p class=verdict>{advice}</p><div \
+         class=tables>{tables}</div></section>\n"
     )
 }
 
@@ -104,12 +156,22 @@ impl Report {
             ("Lines skipped", grouped(self.skipped)),
             ("Lines late", grouped(self.late)),
         ]);
-        let reading =
-            |[way, example]: &[String; 2]| format!("<p class=hint>{}<br>{}</p>", escaped(way), escaped(example));
+        let reading = |[way, example]: &[String; 2]| {
+            format!("<p class=hint>{}<br>{}</p>", escaped(way), escaped(example))
+        };
         let readings: String = self.readings().iter().map(reading).collect();
-        let warnings: String = self.warnings.iter().map(|it| format!("<p class=problem>{}</p>", escaped(it))).collect();
-        let (scope, cards) =
-            (escaped(&self.scope()), self.rules.iter().map(|rule| card(rule, self)).collect::<String>());
+        let warnings: String = self
+            .warnings
+            .iter()
+            .map(|it| format!("<p class=problem>{}</p>", escaped(it)))
+            .collect();
+        let (scope, cards) = (
+            escaped(&self.scope()),
+            self.rules
+                .iter()
+                .map(|rule| card(rule, self))
+                .collect::<String>(),
+        );
         format!(
             r#"<!doctype html>
 <html lang="en">

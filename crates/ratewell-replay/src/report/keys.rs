@@ -32,15 +32,23 @@ pub(super) struct RuleKeys {
     pub(super) peaks: Vec<Vec<u64>>,
 }
 
-pub(super) fn by_rule(callers: &Callers, denials: &HashMap<u32, Denials>, rules: usize) -> Vec<RuleKeys> {
+pub(super) fn by_rule(
+    callers: &Callers,
+    denials: &HashMap<u32, Denials>,
+    rules: usize,
+) -> Vec<RuleKeys> {
     let mut by_rule: Vec<_> = (0..rules).map(|_| RuleKeys::default()).collect();
     let mut worst = vec![Vec::new(); rules];
     for id in 0..callers.all.len() as u32 {
         let rule = callers.tier_of(id).rule;
         let keys = &mut by_rule[rule];
         let demand = callers.demand_of(id);
-        keys.peaks.resize(keys.peaks.len().max(demand.len()), Vec::new());
-        keys.peaks.iter_mut().zip(demand).for_each(|(peaks, span)| peaks.push(span.worst));
+        keys.peaks
+            .resize(keys.peaks.len().max(demand.len()), Vec::new());
+        keys.peaks
+            .iter_mut()
+            .zip(demand)
+            .for_each(|(peaks, span)| peaks.push(span.worst));
 
         // A key is counted at its first caller.
         let same: SmallVec<[u32; 4]> = callers.of_same_key(id).collect();
@@ -49,16 +57,25 @@ pub(super) fn by_rule(callers: &Callers, denials: &HashMap<u32, Denials>, rules:
         }
         keys.count += 1;
         keys.left_out += u64::from(same.iter().all(|id| !callers.tier_of(*id).is_usual));
-        if let Some(denials) = same.iter().filter_map(|id| denials.get(id).copied()).reduce(Denials::and) {
+        if let Some(denials) = same
+            .iter()
+            .filter_map(|id| denials.get(id).copied())
+            .reduce(Denials::and)
+        {
             keys.denied += 1;
             let worst: &mut Vec<(u32, Denials)> = &mut worst[rule];
             worst.push((id, denials));
-            worst.sort_by_key(|(id, denials)| (Reverse(denials.count), callers.all[*id as usize].key()));
+            worst.sort_by_key(|(id, denials)| {
+                (Reverse(denials.count), callers.all[*id as usize].key())
+            });
             worst.truncate(KEYS_LISTED);
         }
     }
     for (keys, worst) in by_rule.iter_mut().zip(worst) {
-        keys.most_denied = worst.into_iter().map(|(id, denials)| KeyReport::new(callers, id, denials)).collect();
+        keys.most_denied = worst
+            .into_iter()
+            .map(|(id, denials)| KeyReport::new(callers, id, denials))
+            .collect();
     }
     by_rule
 }
@@ -67,7 +84,10 @@ impl KeyReport {
     fn new(callers: &Callers, id: u32, denials: Denials) -> Self {
         Self {
             key: callers.all[id as usize].shown(),
-            requests: callers.of_same_key(id).map(|id| callers.all[id as usize].requests).sum(),
+            requests: callers
+                .of_same_key(id)
+                .map(|id| callers.all[id as usize].requests)
+                .sum(),
             denied: denials.count,
             first_denied: rfc_3339(u64::from(denials.first) * SECOND),
             last_denied: rfc_3339(u64::from(denials.last) * SECOND),

@@ -10,7 +10,11 @@ pub(super) type Table = Vec<Vec<String>>;
 /// `12 (3.4%)`. A share is never rounded to none or all.
 pub(super) fn share(part: u64, whole: u64) -> String {
     let percent = 100.0 * part as f64 / whole.max(1) as f64;
-    let percent = if part == 0 || part == whole { percent } else { percent.clamp(0.01, 99.99) };
+    let percent = if part == 0 || part == whole {
+        percent
+    } else {
+        percent.clamp(0.01, 99.99)
+    };
     format!(
         "{} ({percent:.digits$}%)",
         grouped(part),
@@ -24,8 +28,15 @@ pub(super) fn share(part: u64, whole: u64) -> String {
     )
 }
 
-pub(super) fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Option<Table> {
-    let table: Table = [heads.map(String::from)].into_iter().chain(rows).map(Vec::from).collect();
+pub(super) fn table<const N: usize>(
+    heads: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Option<Table> {
+    let table: Table = [heads.map(String::from)]
+        .into_iter()
+        .chain(rows)
+        .map(Vec::from)
+        .collect();
     (table.len() > 1).then_some(table)
 }
 
@@ -43,13 +54,32 @@ impl Report {
         let mut readings = Vec::<[String; 2]>::new();
         for file in &self.files {
             for reading in &file.readings {
-                let fields: Vec<_> = reading.fields.iter().map(|(what, name)| format!("{what}={name}")).collect();
-                let fields = if fields.is_empty() { String::new() } else { format!(", with {}", fields.join(", ")) };
-                let order = if file.newest_first { ", newest first" } else { "" };
+                let fields: Vec<_> = reading
+                    .fields
+                    .iter()
+                    .map(|(what, name)| format!("{what}={name}"))
+                    .collect();
+                let fields = if fields.is_empty() {
+                    String::new()
+                } else {
+                    format!(", with {}", fields.join(", "))
+                };
+                let order = if file.newest_first {
+                    ", newest first"
+                } else {
+                    ""
+                };
                 let way = format!("Read as {}{order}{fields}.", reading.format.description());
                 if readings.iter().all(|[earlier, _]| *earlier != way) {
-                    let place = if self.files.len() > 1 { format!(" of {}", file.name) } else { String::new() };
-                    readings.push([way, format!("Line {}{place} is {}", reading.line, understood(reading))]);
+                    let place = if self.files.len() > 1 {
+                        format!(" of {}", file.name)
+                    } else {
+                        String::new()
+                    };
+                    readings.push([
+                        way,
+                        format!("Line {}{place} is {}", reading.line, understood(reading)),
+                    ]);
                 }
             }
         }
@@ -60,7 +90,10 @@ impl Report {
     pub(super) fn short_time(&self, time: &str) -> String {
         let (date, clock) = time.split_once('T').unwrap_or_default();
         let clock = clock.get(..8).unwrap_or(clock);
-        if [&self.from, &self.to].iter().all(|end| end.starts_with(date)) {
+        if [&self.from, &self.to]
+            .iter()
+            .all(|end| end.starts_with(date))
+        {
             clock.into()
         } else {
             format!("{date} {clock}")
@@ -69,7 +102,11 @@ impl Report {
 }
 
 fn understood(reading: &Reading) -> String {
-    let who = if reading.format.is_of_events() { "key" } else { "client" };
+    let who = if reading.format.is_of_events() {
+        "key"
+    } else {
+        "client"
+    };
     let parts = [
         ("time", Some(reading.time.clone())),
         (who, Some(reading.client.clone())),
@@ -79,56 +116,121 @@ fn understood(reading: &Reading) -> String {
         ("cost", reading.cost.map(grouped)),
         ("plan", reading.plan.clone()),
     ];
-    parts.into_iter().filter_map(|(what, text)| Some(format!("{what} {}", text?))).collect::<Vec<_>>().join(", ")
+    parts
+        .into_iter()
+        .filter_map(|(what, text)| Some(format!("{what} {}", text?)))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl RuleReport {
     pub(super) fn limits_text(&self) -> String {
-        self.limits.iter().map(|it| it.limit.clone()).collect::<Vec<_>>().join(" and ")
+        self.limits
+            .iter()
+            .map(|it| it.limit.clone())
+            .collect::<Vec<_>>()
+            .join(" and ")
     }
 
     pub(super) fn advice(&self) -> String {
-        let limits: Vec<_> = self.limits.iter().map(|it| format!("{}/{}", it.peak_use.p99_9, it.period)).collect();
+        let limits: Vec<_> = self
+            .limits
+            .iter()
+            .map(|it| format!("{}/{}", it.peak_use.p99_9, it.period))
+            .collect();
         let counted_keys = self.keys - self.keys_left_out;
         let advice = match counted_keys < 1_000 {
             _ if limits.is_empty() => return String::new(),
             _ if counted_keys == 0 => {
-                return "Every key is under a plan or an override, so there is no peak to give.".into();
+                return "Every key is under a plan or an override, so there is no peak to give."
+                    .into();
             }
-            // With so few keys, the 99.9th percentile is the busiest one, which may be the very abuser.
+            // With so few keys, the 99.9th percentile is the busiest one, which may be the very
+            // abuser.
             true => format!("Its busiest key peaked at {}.", limits.join(" and ")),
-            false => format!("A sliding log of {} would spare 99.9% of these keys.", limits.join(" and ")),
+            false => format!(
+                "A sliding log of {} would spare 99.9% of these keys.",
+                limits.join(" and ")
+            ),
         };
         match self.keys_left_out {
             0 => advice,
-            keys => format!("{advice} That leaves out {} under a plan or an override.", counted(keys, "key")),
+            keys => format!(
+                "{advice} That leaves out {} under a plan or an override.",
+                counted(keys, "key")
+            ),
         }
     }
 
     pub(super) fn tables(&self, report: &Report) -> Vec<Table> {
         let peaks = self.limits.iter().map(|it| {
-            let Percentiles { p50, p99, p99_9, max } = it.peak_use;
-            [format!("in any {}", it.period), grouped(p50), grouped(p99), grouped(p99_9), grouped(max)]
+            let Percentiles {
+                p50,
+                p99,
+                p99_9,
+                max,
+            } = it.peak_use;
+            [
+                format!("in any {}", it.period),
+                grouped(p50),
+                grouped(p99),
+                grouped(p99_9),
+                grouped(max),
+            ]
         });
         let keys = self.most_denied.iter().map(|it| {
-            let [first, last] = [&it.first_denied, &it.last_denied].map(|time| report.short_time(time));
-            [it.key.clone(), grouped(it.requests), grouped(it.denied), first, last]
+            let [first, last] =
+                [&it.first_denied, &it.last_denied].map(|time| report.short_time(time));
+            [
+                it.key.clone(),
+                grouped(it.requests),
+                grouped(it.denied),
+                first,
+                last,
+            ]
         });
         let (which, seconds) = match self.denied {
             0 => ("Busiest seconds", &self.busiest_seconds),
             _ => ("Seconds with most denials", &self.most_denied_seconds),
         };
-        let seconds = seconds.iter().map(|it| [report.short_time(&it.time), grouped(it.requests), grouped(it.denied)]);
+        let seconds = seconds.iter().map(|it| {
+            [
+                report.short_time(&it.time),
+                grouped(it.requests),
+                grouped(it.denied),
+            ]
+        });
         let comparisons = self.limits.iter().map(|limit| {
             let rows = limit.comparison.iter().flatten().map(|it| {
                 let differs = share(it.differs_from_log, it.allowed + it.denied);
-                [it.algorithm.into(), grouped(it.allowed), grouped(it.denied), grouped(it.worst_span), differs]
+                [
+                    it.algorithm.into(),
+                    grouped(it.allowed),
+                    grouped(it.denied),
+                    grouped(it.worst_span),
+                    differs,
+                ]
             });
-            let alone = format!("{} alone under", limit.limit.split(' ').next().unwrap_or_default());
-            table([&alone, "Allowed", "Denied", "Worst span", "Unlike the log"], rows)
+            let alone = format!(
+                "{} alone under",
+                limit.limit.split(' ').next().unwrap_or_default()
+            );
+            table(
+                [&alone, "Allowed", "Denied", "Worst span", "Unlike the log"],
+                rows,
+            )
         });
         let usual = [
-            table(["Most denied keys", "Requests", "Denied", "First denial", "Last denial"], keys),
+            table(
+                [
+                    "Most denied keys",
+                    "Requests",
+                    "Denied",
+                    "First denial",
+                    "Last denial",
+                ],
+                keys,
+            ),
             table([which, "Requests", "Denied"], seconds),
             table(["Peak use by key", "p50", "p99", "p99.9", "max"], peaks),
         ];

@@ -7,7 +7,11 @@ use ratewell::text::{counted, grouped};
 impl Report {
     pub(crate) fn text(&self) -> String {
         let mut text = format!("{}\n", self.scope());
-        text.extend(self.readings().iter().map(|[way, example]| format!("{way}\n  {example}\n")));
+        text.extend(
+            self.readings()
+                .iter()
+                .map(|[way, example]| format!("{way}\n  {example}\n")),
+        );
         text += "\n";
         text += &format!(
             "{}: {} allowed, {} denied",
@@ -15,8 +19,9 @@ impl Report {
             grouped(self.allowed),
             share(self.denied, self.requests)
         );
-        for (count, what) in
-            [(self.skipped, "skipped"), (self.late, "late")].into_iter().filter(|(count, _)| *count > 0)
+        for (count, what) in [(self.skipped, "skipped"), (self.late, "late")]
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
         {
             text += &format!("; {} {what}", counted(count, "line"));
         }
@@ -50,11 +55,22 @@ impl Report {
 }
 
 fn laid_out(table: &Table) -> String {
-    let width = |column: usize| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        table
+            .iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let mut text = String::from("\n");
     for row in table {
         text += &format!("  {:<1$}", row[0], width(0).max(25));
-        text.extend(row.iter().enumerate().skip(1).map(|(column, cell)| format!("  {cell:>0$}", width(column).max(6))));
+        text.extend(
+            row.iter()
+                .enumerate()
+                .skip(1)
+                .map(|(column, cell)| format!("  {cell:>0$}", width(column).max(6))),
+        );
         text += "\n";
     }
     text

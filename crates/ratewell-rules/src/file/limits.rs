@@ -33,7 +33,9 @@ pub(super) fn read_limits(spec: &RuleSpec, node: &Node, keying: &Keying) -> Read
 
 fn read_plans(rule: &str, node: &Node, limits: &mut Limits) -> Read<()> {
     if let Some(list) = node.field("plans").filter(|plans| plans.is_list()) {
-        return Err(list.fault("plans must be a map of \"name: limit\", with no dash before a name"));
+        return Err(
+            list.fault("plans must be a map of \"name: limit\", with no dash before a name")
+        );
     }
     let entries = optional(node.field("plans"), |it| it.entries("plans"))?.unwrap_or_default();
     if let Some((extra, _)) = entries.get(MAX_PLANS) {
@@ -43,42 +45,72 @@ fn read_plans(rule: &str, node: &Node, limits: &mut Limits) -> Read<()> {
         let Parsed(PlanName(name)) = name.read("a plan's name")?;
         let own = match word_in(value) {
             Some(word) if Unlimited::is(word) => Vec::new(),
-            Some(_) => return Err(value.fault("a plan is a rate such as 100/min, a list of them, or unlimited")),
+            Some(_) => {
+                return Err(
+                    value.fault("a plan is a rate such as 100/min, a list of them, or unlimited")
+                );
+            }
             None => build(rule, &value.read("a plan")?, value, &limits.usual.limits)?,
         };
-        limits.plans.insert(name.clone(), Arc::new(Allowance { plan: Some(name), limits: own }));
+        limits.plans.insert(
+            name.clone(),
+            Arc::new(Allowance {
+                plan: Some(name),
+                limits: own,
+            }),
+        );
     }
     Ok(())
 }
 
 /// Its text, if that cannot be the start of a rate.
 fn word_in(value: &Node) -> Option<&str> {
-    value.text("").ok().filter(|text| text.trim_start().starts_with(|c: char| c.is_alphabetic() || c == '-'))
+    value.text("").ok().filter(|text| {
+        text.trim_start()
+            .starts_with(|c: char| c.is_alphabetic() || c == '-')
+    })
 }
 
 fn read_overrides(rule: &str, node: &Node, keying: &Keying, limits: &mut Limits) -> Read<()> {
-    let unlimited = Arc::new(Allowance { plan: None, limits: Vec::new() });
-    // Many overrides have the same few limits, which are built once. A list labels them otherwise than a lone one.
+    let unlimited = Arc::new(Allowance {
+        plan: None,
+        limits: Vec::new(),
+    });
+    // Many overrides have the same few limits, which are built once. A list labels them otherwise
+    // than a lone one.
     let mut built = HashMap::<(LimitList, bool), Arc<Allowance>>::default();
-    for (name, value) in optional(node.field("overrides"), |it| it.entries("overrides"))?.unwrap_or_default() {
+    for (name, value) in
+        optional(node.field("overrides"), |it| it.entries("overrides"))?.unwrap_or_default()
+    {
         let key = override_key(name, keying)?;
         let own = if let Some(word) = word_in(value) {
             if !Unlimited::is(word) {
-                return Err(value.fault("an override is a rate such as 100/min, {plan: NAME}, or unlimited"));
+                return Err(value
+                    .fault("an override is a rate such as 100/min, {plan: NAME}, or unlimited"));
             }
             unlimited.clone()
         } else if let Some(place) = value.field("plan") {
             if value.entries("")?.len() > 1 {
-                return Err(value.fault("plan stands alone here; for other settings, write the key's limits in full"));
+                return Err(value.fault(
+                    "plan stands alone here; for other settings, write the key's limits in full",
+                ));
             }
-            let OnPlan { plan: Parsed(PlanName(plan)) } = value.read("an override")?;
-            limits.plan_named(&plan).map_err(|why| place.fault(why))?.clone()
+            let OnPlan {
+                plan: Parsed(PlanName(plan)),
+            } = value.read("an override")?;
+            limits
+                .plan_named(&plan)
+                .map_err(|why| place.fault(why))?
+                .clone()
         } else {
             let written = (value.read("limit")?, value.is_list());
             match built.get(&written) {
                 Some(known) => known.clone(),
                 None => {
-                    let new = Arc::new(Allowance { plan: None, limits: build(rule, &written.0, value, &[])? });
+                    let new = Arc::new(Allowance {
+                        plan: None,
+                        limits: build(rule, &written.0, value, &[])?,
+                    });
                     built.insert(written, new.clone());
                     new
                 }
@@ -92,26 +124,45 @@ fn read_overrides(rule: &str, node: &Node, keying: &Keying, limits: &mut Limits)
 }
 
 fn build(rule: &str, specs: &LimitList, list: &Node, models: &[RuleLimit]) -> Read<Vec<RuleLimit>> {
-    build_list(rule, specs, list.is_list(), models).map_err(|(place, why)| list.one_or_list()[place].fault(why))
+    build_list(rule, specs, list.is_list(), models)
+        .map_err(|(place, why)| list.one_or_list()[place].fault(why))
 }
 
-/// The values of a key of several parts are a list, or are joined by `|`. Errors do not repeat them: they may be secrets.
+/// The values of a key of several parts are a list, or are joined by `|`. Errors do not repeat
+/// them: they may be secrets.
 fn override_key(name: &Node, keying: &Keying) -> Read<Key> {
     const FIELD: &str = "an override's key";
     if keying.parts.is_empty() {
-        return Err(name.fault("a global rule has one key; change its limit in place of an override"));
+        return Err(
+            name.fault("a global rule has one key; change its limit in place of an override")
+        );
     }
     let texts: Vec<&str> = if name.is_list() {
-        name.one_or_list().iter().map(|value| value.text(FIELD)).collect::<Read<_>>()?
+        name.one_or_list()
+            .iter()
+            .map(|value| value.text(FIELD))
+            .collect::<Read<_>>()?
     } else {
         name.text(FIELD)?.splitn(keying.parts.len(), '|').collect()
     };
-    let values: Vec<_> = texts.iter().map(|&text| KeyValue::Value(text.into())).collect();
+    let values: Vec<_> = texts
+        .iter()
+        .map(|&text| KeyValue::Value(text.into()))
+        .collect();
     let is_network = |(part, text): (&KeyPart, &&str)| {
-        *part == KeyPart::Ip && text.split_once('/').is_some_and(|(start, _)| start.parse::<IpAddr>().is_ok())
+        *part == KeyPart::Ip
+            && text
+                .split_once('/')
+                .is_some_and(|(start, _)| start.parse::<IpAddr>().is_ok())
     };
-    if keying.parts.iter().zip(&texts).any(is_network) && keying.addresses_in(&values).next().is_none() {
-        return Err(name.fault("an override is for one address; list each, or put the network in exempt"));
+    if keying.parts.iter().zip(&texts).any(is_network)
+        && keying.addresses_in(&values).next().is_none()
+    {
+        return Err(
+            name.fault("an override is for one address; list each, or put the network in exempt")
+        );
     }
-    keying.key_of(&values).map_err(|why| name.fault(format_args!("{why}; join them with |")))
+    keying
+        .key_of(&values)
+        .map_err(|why| name.fault(format_args!("{why}; join them with |")))
 }

@@ -1,5 +1,5 @@
-//! A rules file as it is written. The loader and the JSON Schema both come from these types, and their doc comments
-//! are what editors show.
+//! A rules file as it is written. The loader and the JSON Schema both come from these types, and
+//! their doc comments are what editors show.
 
 use ratewell::FailurePolicy;
 use ratewell::spec::{Parsed, Units, Whole};
@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::values::{
-    HeaderFamily, HeaderNameText, HeaderValueText, Host, Method, Network, PlanHeader, PlanName, RuleMode, RuleName,
-    Unlimited,
+    HeaderFamily, HeaderNameText, HeaderValueText, Host, Method, Network, PlanHeader, PlanName,
+    RuleMode, RuleName, Unlimited,
 };
 use crate::keying::{KeyEntry, OnMissing};
 use crate::matching::Pattern;
@@ -70,12 +70,13 @@ pub(super) struct RuleSpec {
     pub(super) on_missing_key: Option<Parsed<OnMissing>>,
     /// One limit, or several that differ in algorithm or period.
     pub(super) limit: LimitList,
-    /// Other limits by the name of a plan, or `unlimited`. A bare rate takes its options from the rule's limit with
-    /// the same period, so usage carries over when a customer changes plan.
+    /// Other limits by the name of a plan, or `unlimited`. A bare rate takes its options from the
+    /// rule's limit with the same period, so usage carries over when a customer changes plan.
     #[serde(rename = "plans")]
     #[schemars(with = "Option<Entries<Parsed<PlanName>, PlanSchema>>")]
     _plans: Option<IgnoredAny>,
-    /// The header that names a request's plan. Your gateway must overwrite what a client sends in it.
+    /// The header that names a request's plan. Your gateway must overwrite what a client sends in
+    /// it.
     pub(super) plan: Option<Parsed<PlanHeader>>,
     /// Other limits, a plan, or `unlimited`, by key value. Join the values of several parts with |.
     // Read apart, because their names are secrets, which no message may repeat.
@@ -100,7 +101,8 @@ pub(super) struct OnPlan {
     pub(super) plan: Parsed<PlanName>,
 }
 
-// The loader tells these shapes apart itself, so that a fault's message is about the shape that was meant.
+// The loader tells these shapes apart itself, so that a fault's message is about the shape that was
+// meant.
 #[derive(JsonSchema)]
 #[schemars(untagged, inline)]
 #[expect(dead_code, reason = "it is only for the schema")]

@@ -19,9 +19,14 @@ const ANY_SCALAR: [&str; 3] = ["string", "number", "boolean"];
 
 /// A name that can be a metric's label and a header's value as it is.
 fn plain_name(field: &str, text: &str) -> Result<String, String> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+    let is_plain = text
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
     if !is_plain || !(1..=MAX_NAME_BYTES).contains(&text.len()) {
-        return Err(format!("{field} {}: write 1 to {MAX_NAME_BYTES} ASCII letters, digits, _, . and -", quoted(text)));
+        return Err(format!(
+            "{field} {}: write 1 to {MAX_NAME_BYTES} ASCII letters, digits, _, . and -",
+            quoted(text)
+        ));
     }
     Ok(text.into())
 }
@@ -56,8 +61,13 @@ pub(super) struct PlanHeader(pub(super) HeaderName);
 impl FromText for PlanHeader {
     fn from_text(text: &str) -> Result<Self, String> {
         match text.split_once(':') {
-            Some((kind, name)) if kind.trim().eq_ignore_ascii_case("header") => header_name(name.trim()).map(Self),
-            _ => Err(format!("plan {}: write the header that names the plan, such as header:x-plan", quoted(text))),
+            Some((kind, name)) if kind.trim().eq_ignore_ascii_case("header") => {
+                header_name(name.trim()).map(Self)
+            }
+            _ => Err(format!(
+                "plan {}: write the header that names the plan, such as header:x-plan",
+                quoted(text)
+            )),
         }
     }
 
@@ -86,8 +96,15 @@ pub(super) struct Method(pub(super) String);
 
 impl FromText for Method {
     fn from_text(text: &str) -> Result<Self, String> {
-        if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'-') {
-            return Err(format!("method {}: write one, a list such as [GET, POST], or none for all", quoted(text)));
+        if text.is_empty()
+            || !text
+                .bytes()
+                .all(|byte| byte.is_ascii_alphabetic() || byte == b'-')
+        {
+            return Err(format!(
+                "method {}: write one, a list such as [GET, POST], or none for all",
+                quoted(text)
+            ));
         }
         Ok(Self(text.to_ascii_uppercase()))
     }
@@ -104,7 +121,11 @@ impl FromText for Host {
     fn from_text(text: &str) -> Result<Self, String> {
         let name = String::from_utf8_lossy(bare_host(text.as_bytes())).to_ascii_lowercase();
         let below_wildcard = name.strip_prefix("*.").unwrap_or(&name);
-        if name.is_empty() || !text.is_ascii() || text.contains(['/', ' ', ',']) || below_wildcard.contains('*') {
+        if name.is_empty()
+            || !text.is_ascii()
+            || text.contains(['/', ' ', ','])
+            || below_wildcard.contains('*')
+        {
             return Err(format!(
                 "host {}: write a name in ASCII, such as api.example.com or *.example.com",
                 quoted(text)
@@ -165,7 +186,10 @@ pub(super) enum HeaderFamily {
 
 impl Choice for HeaderFamily {
     const FIELD: &str = "headers";
-    const WORDS: &[(&str, Self)] = &[("x-ratelimit", Self::XRateLimit), ("draft-10", Self::Draft10)];
+    const WORDS: &[(&str, Self)] = &[
+        ("x-ratelimit", Self::XRateLimit),
+        ("draft-10", Self::Draft10),
+    ];
 }
 
 #[derive(Clone, Copy)]
@@ -173,5 +197,8 @@ pub(super) struct RuleMode(pub(super) Mode);
 
 impl Choice for RuleMode {
     const FIELD: &str = "mode";
-    const WORDS: &[(&str, Self)] = &[("enforce", Self(Mode::Enforced)), ("shadow", Self(Mode::Shadow))];
+    const WORDS: &[(&str, Self)] = &[
+        ("enforce", Self(Mode::Enforced)),
+        ("shadow", Self(Mode::Shadow)),
+    ];
 }

@@ -1,7 +1,7 @@
 //! Finds out why valid JSON is not a value of some type.
 //!
-//! serde_json gives its errors only as English text. So the JSON is read again here, by a deserializer whose errors
-//! keep what serde knew: what was found, and what was expected.
+//! serde_json gives its errors only as English text. So the JSON is read again here, by a
+//! deserializer whose errors keep what serde knew: what was found, and what was expected.
 
 use std::fmt;
 
@@ -21,20 +21,33 @@ const MAX_DEPTH: usize = 16;
 
 /// The error names the place of the object that is at fault, and then its field.
 pub(super) fn find<'a, T: Deserialize<'a>>(json: &'a str) -> Option<Error> {
-    let failure = serde_path_to_error::deserialize::<_, T>(Value { text: json.trim(), depth: 0 }).err()?;
+    let failure = serde_path_to_error::deserialize::<_, T>(Value {
+        text: json.trim(),
+        depth: 0,
+    })
+    .err()?;
     let mut segments: Vec<_> = failure.path().iter().collect();
     let field = match segments.pop_if(|last| matches!(last, Segment::Map { .. })) {
         Some(Segment::Map { key }) => key.as_str(),
         _ => "it",
     };
     let error = match failure.inner() {
-        Fault::Misfit { code, expected, found } => {
-            Error::new(*code, format_args!("{field} must be {expected}, not {found}"))
-        }
+        Fault::Misfit {
+            code,
+            expected,
+            found,
+        } => Error::new(
+            *code,
+            format_args!("{field} must be {expected}, not {found}"),
+        ),
         Fault::Worded(error) => error.clone(),
     };
     let place: String = segments.iter().map(|segment| segment.to_string()).collect();
-    Some(if place.is_empty() { error } else { error.within(place) })
+    Some(if place.is_empty() {
+        error
+    } else {
+        error.within(place)
+    })
 }
 
 #[derive(Debug)]
@@ -61,7 +74,11 @@ impl Fault {
             Unexpected::Unit => "null".into(),
             other => other.to_string(),
         };
-        Self::Misfit { code, expected: expected.to_string(), found }
+        Self::Misfit {
+            code,
+            expected: expected.to_string(),
+            found,
+        }
     }
 }
 
@@ -92,7 +109,11 @@ impl de::Error for Fault {
     }
 
     fn missing_field(name: &'static str) -> Self {
-        let hint = if name == "rate" { "; write one such as \"10/min\"" } else { "" };
+        let hint = if name == "rate" {
+            "; write one such as \"10/min\""
+        } else {
+            ""
+        };
         Self::custom(format_args!("{name} is missing{hint}"))
     }
 
@@ -104,7 +125,9 @@ impl de::Error for Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Misfit { expected, found, .. } => write!(f, "expected {expected}, not {found}"),
+            Self::Misfit {
+                expected, found, ..
+            } => write!(f, "expected {expected}, not {found}"),
             Self::Worded(error) => error.fmt(f),
         }
     }
@@ -129,18 +152,25 @@ impl<'de> Deserializer<'de> for Value<'de> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         let Self { text, depth } = self;
-        let inner = |raw: &'de RawValue| Value { text: raw.get(), depth: depth + 1 };
+        let inner = |raw: &'de RawValue| Value {
+            text: raw.get(),
+            depth: depth + 1,
+        };
         match text.as_bytes().first() {
             _ if depth > MAX_DEPTH => Err(de::Error::custom("the JSON is nested too deep")),
             Some(b'{') => {
                 let fields = entries(text).ok_or_else(not_unicode)?;
-                visitor.visit_map(MapDeserializer::new(fields.into_iter().map(|(name, raw)| (name, inner(raw)))))
+                visitor.visit_map(MapDeserializer::new(
+                    fields.into_iter().map(|(name, raw)| (name, inner(raw))),
+                ))
             }
             Some(b'[') => {
                 let list: Vec<&RawValue> = serde_json::from_str(text).map_err(de::Error::custom)?;
                 visitor.visit_seq(SeqDeserializer::new(list.into_iter().map(inner)))
             }
-            Some(b'"') => visitor.visit_string(serde_json::from_str(text).map_err(|_| not_unicode())?),
+            Some(b'"') => {
+                visitor.visit_string(serde_json::from_str(text).map_err(|_| not_unicode())?)
+            }
             Some(b't' | b'f') => visitor.visit_bool(text == "true"),
             Some(b'n') => visitor.visit_unit(),
             _ => match (text.parse(), text.parse()) {
@@ -152,23 +182,35 @@ impl<'de> Deserializer<'de> for Value<'de> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        if self.text == "null" { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.text == "null" {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     /// serde's own word for it is "a sequence".
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         self.deserialize_any(visitor).map_err(|fault| match fault {
-            Fault::Misfit { code, found, .. } if !self.text.starts_with('[') => {
-                Fault::Misfit { code, expected: "a list".into(), found }
-            }
+            Fault::Misfit { code, found, .. } if !self.text.starts_with('[') => Fault::Misfit {
+                code,
+                expected: "a list".into(),
+                found,
+            },
             other => other,
         })
     }
 
     /// A field that keeps its raw text asks for it in this way, and only serde_json can give it.
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
         let mut reader = serde_json::Deserializer::from_str(self.text);
-        reader.deserialize_newtype_struct(name, visitor).map_err(de::Error::custom)
+        reader
+            .deserialize_newtype_struct(name, visitor)
+            .map_err(de::Error::custom)
     }
 
     serde::forward_to_deserialize_any! {

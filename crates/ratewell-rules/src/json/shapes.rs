@@ -43,5 +43,10 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
 /// All of an object's fields, unparsed.
 pub fn entries(json: &str) -> Option<Vec<(Cow<'_, str>, &RawValue)>> {
     let Entries(fields) = serde_json::from_str(json).ok()?;
-    Some(fields.into_iter().map(|(Text(name), value)| (name, value)).collect())
+    Some(
+        fields
+            .into_iter()
+            .map(|(Text(name), value)| (name, value))
+            .collect(),
+    )
 }

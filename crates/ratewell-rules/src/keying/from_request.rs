@@ -18,17 +18,25 @@ type Keys = SmallVec<[Key; 1]>;
 /// The request lacks its key, or has too many. It is denied.
 pub(crate) struct Refused;
 
-/// For each part of a key, what the request offers apart from its path. It is read once for all the path's readings.
+/// For each part of a key, what the request offers apart from its path. It is read once for all the
+/// path's readings.
 pub(crate) struct Sent<'a>(SmallVec<[Option<Offered<'a>>; 2]>);
 
 impl Keying {
     pub(crate) fn sent<'a>(&'a self, readings: &'a Readings) -> Sent<'a> {
-        Sent(self.parts.iter().map(|part| offered_beside_path(part, readings)).collect())
+        Sent(
+            self.parts
+                .iter()
+                .map(|part| offered_beside_path(part, readings))
+                .collect(),
+        )
     }
 
     /// Whether two readings of a path can have different keys.
     pub(crate) fn depends_on_path(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, KeyPart::Path | KeyPart::Param(_)))
+        self.parts
+            .iter()
+            .any(|part| matches!(part, KeyPart::Path | KeyPart::Param(_)))
     }
 
     /// None if the rule skips the request. `path` is the reading that matched.
@@ -43,13 +51,30 @@ impl Keying {
         let mut keys: Keys = smallvec![Key::default()];
         for (part, sent) in self.parts.iter().zip(&sent.0) {
             match part {
-                KeyPart::Ip => keys.iter_mut().for_each(|key| self.push_client(key, client)),
+                KeyPart::Ip => keys
+                    .iter_mut()
+                    .for_each(|key| self.push_client(key, client)),
                 KeyPart::Path => keys.iter_mut().for_each(|key| self.push(key, part, path)),
                 KeyPart::Param(name) => {
-                    let values = params.iter().filter(|(own, _)| own == name).map(|(_, value)| (*value, true));
-                    self.extend(&mut keys, part, &Offered::of(values).ok_or(Refused)?, client, preflight)?;
+                    let values = params
+                        .iter()
+                        .filter(|(own, _)| own == name)
+                        .map(|(_, value)| (*value, true));
+                    self.extend(
+                        &mut keys,
+                        part,
+                        &Offered::of(values).ok_or(Refused)?,
+                        client,
+                        preflight,
+                    )?;
                 }
-                _ => self.extend(&mut keys, part, sent.as_ref().ok_or(Refused)?, client, preflight)?,
+                _ => self.extend(
+                    &mut keys,
+                    part,
+                    sent.as_ref().ok_or(Refused)?,
+                    client,
+                    preflight,
+                )?,
             }
             if keys.is_empty() {
                 break;
@@ -92,7 +117,8 @@ impl Keying {
         match self.on_missing {
             OnMissing::Ip => Ok(true),
             OnMissing::Skip => Ok(false),
-            // A browser puts no credentials on a preflight, so that is never refused for lack of them.
+            // A browser puts no credentials on a preflight, so that is never refused for lack of
+            // them.
             OnMissing::Deny if preflight => Ok(true),
             OnMissing::Deny => Err(Refused),
         }

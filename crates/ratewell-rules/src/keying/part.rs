@@ -63,13 +63,22 @@ impl FromText for KeyEntry {
             "query" => KeyPart::Query(name.into()),
             "cookie" => KeyPart::Cookie(name.into()),
             "param" => KeyPart::Param(name.into()),
-            _ => return Err(unknown("key", written_kind, &[&WITHOUT_NAME[..], &WITH_NAME].concat())),
+            _ => {
+                return Err(unknown(
+                    "key",
+                    written_kind,
+                    &[&WITHOUT_NAME[..], &WITH_NAME].concat(),
+                ));
+            }
         };
         Ok(Self(Some(part)))
     }
 
     fn schema() -> Schema {
-        let (bare, named) = (any_case(&WITHOUT_NAME.join("|")), any_case(&WITH_NAME.join("|")));
+        let (bare, named) = (
+            any_case(&WITHOUT_NAME.join("|")),
+            any_case(&WITH_NAME.join("|")),
+        );
         let pattern = format!(r"^\s*(({bare})\s*:?\s*$|({named})\s*:\s*\S)");
         json_schema!({"type": "string", "pattern": pattern, "examples": ["ip", "header:x-api-key", "param:id"]})
     }

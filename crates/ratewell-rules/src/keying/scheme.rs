@@ -49,11 +49,15 @@ impl Keying {
         }
     }
 
-    /// The keying that leaves credentials as they were sent, if it has any. Usage is never counted under such a key,
-    /// but an override that 0.1.1 stored can name it alone, by a hash that cannot be respelled.
+    /// The keying that leaves credentials as they were sent, if it has any. Usage is never counted
+    /// under such a key, but an override that 0.1.1 stored can name it alone, by a hash that cannot
+    /// be respelled.
     pub(crate) fn as_sent(&self) -> Option<Self> {
         let is_credential = |part: &KeyPart| matches!(part, KeyPart::Header(name) if name == AUTHORIZATION || name == PROXY_AUTHORIZATION);
-        self.parts.iter().any(is_credential).then(|| Self { respells_credentials: false, ..self.clone() })
+        self.parts.iter().any(is_credential).then(|| Self {
+            respells_credentials: false,
+            ..self.clone()
+        })
     }
 
     /// The key that has the client as its only part.
@@ -75,9 +79,15 @@ impl Keying {
             KeyPart::Method if value.eq_ignore_ascii_case(b"HEAD") => key.push_value(b"GET", false),
             KeyPart::Method => key.push_value(&value.to_ascii_uppercase(), false),
             KeyPart::Path if value.is_empty() => key.push_value(b"/", false),
-            KeyPart::Path | KeyPart::Param(_) if self.case_sensitive => key.push_value(value, false),
-            KeyPart::Host | KeyPart::Path | KeyPart::Param(_) => key.push_value(&value.to_ascii_lowercase(), false),
-            KeyPart::Header(name) if self.respells_credentials => key.push_value(&usual_spelling(name, value), true),
+            KeyPart::Path | KeyPart::Param(_) if self.case_sensitive => {
+                key.push_value(value, false)
+            }
+            KeyPart::Host | KeyPart::Path | KeyPart::Param(_) => {
+                key.push_value(&value.to_ascii_lowercase(), false)
+            }
+            KeyPart::Header(name) if self.respells_credentials => {
+                key.push_value(&usual_spelling(name, value), true)
+            }
             _ => key.push_value(value, part.is_secret()),
         }
     }

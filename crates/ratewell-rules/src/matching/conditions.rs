@@ -28,7 +28,9 @@ impl Conditions {
         let request = readings.request;
         let has_method = || {
             self.has_method(request.method)
-                || readings.method_overrides().is_none_or(|all| all.iter().any(|method| self.has_method(method)))
+                || readings
+                    .method_overrides()
+                    .is_none_or(|all| all.iter().any(|method| self.has_method(method)))
         };
         let has_header = |(name, values): &(HeaderName, Vec<String>)| {
             header_values(request.headers, name)
@@ -39,7 +41,8 @@ impl Conditions {
 
     pub(super) fn has_method(&self, method: &[u8]) -> bool {
         let is_method = |own: &String| {
-            own.as_bytes().eq_ignore_ascii_case(method) || own == "GET" && method.eq_ignore_ascii_case(b"HEAD")
+            own.as_bytes().eq_ignore_ascii_case(method)
+                || own == "GET" && method.eq_ignore_ascii_case(b"HEAD")
         };
         self.methods.is_empty() || self.methods.iter().any(is_method)
     }
@@ -48,7 +51,8 @@ impl Conditions {
         let is_host = |own: &String| {
             let host = bare_host(host);
             match own.strip_prefix('*') {
-                Some(suffix) => host[host.len().saturating_sub(suffix.len())..].eq_ignore_ascii_case(suffix.as_bytes()),
+                Some(suffix) => host[host.len().saturating_sub(suffix.len())..]
+                    .eq_ignore_ascii_case(suffix.as_bytes()),
                 None => host.eq_ignore_ascii_case(own.as_bytes()),
             }
         };
@@ -60,7 +64,9 @@ impl Conditions {
         if self.paths.is_empty() {
             return Some(Params::new());
         }
-        self.paths.iter().find_map(|pattern| pattern.matches(path, self.case_sensitive))
+        self.paths
+            .iter()
+            .find_map(|pattern| pattern.matches(path, self.case_sensitive))
     }
 
     /// Whether every request that `other` matches evidently matches this too.
@@ -68,12 +74,21 @@ impl Conditions {
         fn includes<T>(own: &[T], others: &[T], has: impl Fn(&T) -> bool) -> bool {
             own.is_empty() || !others.is_empty() && others.iter().all(has)
         }
-        let matches_every_path = self.paths.iter().any(|own| own.text.trim_matches('/') == "**");
-        includes(&self.methods, &other.methods, |it| self.methods.contains(it))
-            && includes(&self.hosts, &other.hosts, |it| self.hosts.contains(it))
+        let matches_every_path = self
+            .paths
+            .iter()
+            .any(|own| own.text.trim_matches('/') == "**");
+        includes(&self.methods, &other.methods, |it| {
+            self.methods.contains(it)
+        }) && includes(&self.hosts, &other.hosts, |it| self.hosts.contains(it))
             && (matches_every_path
-                || includes(&self.paths, &other.paths, |it| self.paths.iter().any(|own| own.covers(it))))
-            && self.headers.iter().all(|header| other.headers.contains(header))
+                || includes(&self.paths, &other.paths, |it| {
+                    self.paths.iter().any(|own| own.covers(it))
+                }))
+            && self
+                .headers
+                .iter()
+                .all(|header| other.headers.contains(header))
     }
 }
 
@@ -83,5 +98,10 @@ fn is_same_value(header: &HeaderName, own: &str, sent: &[u8]) -> bool {
 }
 
 pub(crate) fn header_name(text: &str) -> Result<HeaderName, String> {
-    text.parse().map_err(|_| format!("{} is no header name; write one such as x-api-key", quoted(text)))
+    text.parse().map_err(|_| {
+        format!(
+            "{} is no header name; write one such as x-api-key",
+            quoted(text)
+        )
+    })
 }

@@ -28,7 +28,8 @@ impl Glob {
                 Some(after) => (None, after),
                 None => {
                     let (name, after) = name_in_braces(rest).ok_or(
-                        "write {name}, with only letters, digits, _ and -; for alternatives, list several paths",
+                        "write {name}, with only letters, digits, _ and -; for alternatives, list \
+                         several paths",
                     )?;
                     (Some(name.into()), after)
                 }
@@ -37,17 +38,26 @@ impl Glob {
             if then.is_empty() && !next.is_empty() {
                 return Err("put some text between two wildcards, or keep one of them");
             }
-            wildcards.push(Wildcard { name, then: decode(then.as_bytes(), false) });
+            wildcards.push(Wildcard {
+                name,
+                then: decode(then.as_bytes(), false),
+            });
             rest = next;
         }
-        Ok(Self { prefix: decode(prefix.as_bytes(), false), wildcards })
+        Ok(Self {
+            prefix: decode(prefix.as_bytes(), false),
+            wildcards,
+        })
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        self.wildcards.iter().filter_map(|wildcard| wildcard.name.as_deref())
+        self.wildcards
+            .iter()
+            .filter_map(|wildcard| wildcard.name.as_deref())
     }
 
-    /// Each wildcard but the last takes as little as it can. `capture` may be called before a mismatch shows.
+    /// Each wildcard but the last takes as little as it can. `capture` may be called before a
+    /// mismatch shows.
     pub(super) fn matches<'a>(
         &'a self,
         segment: &'a [u8],
@@ -56,7 +66,13 @@ impl Glob {
     ) -> bool {
         let has_at = |at: usize, text: &[u8]| {
             let there = segment.get(at..at + text.len());
-            there.is_some_and(|there| if case_sensitive { there == text } else { there.eq_ignore_ascii_case(text) })
+            there.is_some_and(|there| {
+                if case_sensitive {
+                    there == text
+                } else {
+                    there.eq_ignore_ascii_case(text)
+                }
+            })
         };
         if !has_at(0, &self.prefix) {
             return false;
@@ -67,7 +83,9 @@ impl Glob {
             if index + 1 == self.wildcards.len() {
                 earliest = earliest.max(segment.len().saturating_sub(then.len()));
             }
-            let Some(end) = (earliest..=segment.len()).find(|at| has_at(*at, then)) else { return false };
+            let Some(end) = (earliest..=segment.len()).find(|at| has_at(*at, then)) else {
+                return false;
+            };
             if let Some(name) = name {
                 capture(name, &segment[start..end]);
             }
@@ -84,5 +102,9 @@ fn split_at_wildcard(text: &str) -> (&str, &str) {
 /// The name that `text` starts with, and what follows it.
 pub(super) fn name_in_braces(text: &str) -> Option<(&str, &str)> {
     let (name, after) = text.strip_prefix('{')?.split_once('}')?;
-    (!name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))).then_some((name, after))
+    (!name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-".contains(c)))
+    .then_some((name, after))
 }

@@ -19,7 +19,8 @@ pub(crate) struct PathIndex {
     open_from_here: SmallVec<[usize; 2]>,
 }
 
-/// The rules at a node or under it. Where there is only one, trying it is quicker than going further down.
+/// The rules at a node or under it. Where there is only one, trying it is quicker than going
+/// further down.
 #[derive(Default, Clone, Copy)]
 enum Below {
     #[default]
@@ -44,13 +45,17 @@ impl PathIndex {
         for segment in pattern.map_or(&[Segment::Any][..], |pattern| &pattern.segments) {
             node.count(rule);
             node = match segment {
-                Segment::Literal(literal) => {
-                    node.literals.entry(Literal::from_slice(&literal.to_ascii_lowercase())).or_default()
-                }
+                Segment::Literal(literal) => node
+                    .literals
+                    .entry(Literal::from_slice(&literal.to_ascii_lowercase()))
+                    .or_default(),
                 Segment::Glob(glob) => {
                     let globs = node.globs.get_or_insert_default();
                     globs.prefix_lengths.insert(glob.prefix.len());
-                    globs.by_prefix.entry(glob.prefix.to_ascii_lowercase()).or_default()
+                    globs
+                        .by_prefix
+                        .entry(glob.prefix.to_ascii_lowercase())
+                        .or_default()
                 }
                 Segment::One(_) => node.one.get_or_insert_default(),
                 Segment::Any => return node.open_from_here.push(rule),
@@ -77,18 +82,32 @@ impl PathIndex {
         self.descend(segments(&lower), found);
     }
 
-    fn descend<'a>(&self, mut rest: impl Iterator<Item = &'a [u8]> + Clone, found: &mut Candidates) {
+    fn descend<'a>(
+        &self,
+        mut rest: impl Iterator<Item = &'a [u8]> + Clone,
+        found: &mut Candidates,
+    ) {
         if let Below::Only(rule) = self.below {
             return found.push(rule);
         }
         found.extend(self.open_from_here.iter().copied());
-        let Some(segment) = rest.next() else { return found.extend(self.ending_here.iter().copied()) };
-        for child in self.literals.get(segment).into_iter().chain(self.one.as_deref()) {
+        let Some(segment) = rest.next() else {
+            return found.extend(self.ending_here.iter().copied());
+        };
+        for child in self
+            .literals
+            .get(segment)
+            .into_iter()
+            .chain(self.one.as_deref())
+        {
             child.descend(rest.clone(), found);
         }
         let Some(globs) = &self.globs else { return };
         for length in &globs.prefix_lengths {
-            if let Some(child) = segment.get(..*length).and_then(|prefix| globs.by_prefix.get(prefix)) {
+            if let Some(child) = segment
+                .get(..*length)
+                .and_then(|prefix| globs.by_prefix.get(prefix))
+            {
                 child.descend(rest.clone(), found);
             }
         }
@@ -110,7 +129,9 @@ mod tests {
             [] => text.is_empty(),
             [b'*', rest @ ..] => (0..=text.len()).any(|taken| fits(rest, &text[taken..])),
             [first, rest @ ..] => {
-                text.first().is_some_and(|it| it.eq_ignore_ascii_case(first)) && fits(rest, &text[1..])
+                text.first()
+                    .is_some_and(|it| it.eq_ignore_ascii_case(first))
+                    && fits(rest, &text[1..])
             }
         }
     }
@@ -120,7 +141,9 @@ mod tests {
             [] => path.is_empty(),
             ["**", rest @ ..] => (0..=path.len()).any(|taken| by_definition(rest, &path[taken..])),
             [first, rest @ ..] => {
-                path.first().is_some_and(|it| fits(first.as_bytes(), it.as_bytes())) && by_definition(rest, &path[1..])
+                path.first()
+                    .is_some_and(|it| fits(first.as_bytes(), it.as_bytes()))
+                    && by_definition(rest, &path[1..])
             }
         }
     }

@@ -31,15 +31,19 @@ impl Segment {
             "*" => Ok(Self::One(None)),
             "**" => Ok(Self::Any),
             "." | ".." => Err("write it without . and .."),
-            ".*" => {
-                Err("a path is no regular expression; write ** for anything, or %2E* for names that start with a dot")
-            }
+            ".*" => Err(
+                "a path is no regular expression; write ** for anything, or %2E* for names that \
+                 start with a dot",
+            ),
             _ if text.starts_with("{*") || text.ends_with("...}") || text.ends_with(":path}") => {
                 Err("for the rest of a path, write **")
             }
             _ if text.starts_with(':') => Err("write {name} for :name, or %3A for a real colon"),
             _ if text.contains(['*', '{', '}']) => Ok(Self::Glob(Glob::parse(text)?.into())),
-            _ => Ok(Self::Literal(Literal::from_slice(&decode(text.as_bytes(), false)))),
+            _ => Ok(Self::Literal(Literal::from_slice(&decode(
+                text.as_bytes(),
+                false,
+            )))),
         }
     }
 }
@@ -59,9 +63,11 @@ impl FromText for Pattern {
         let refuse = |why: &str| Err(format!("path {}: {why}", quoted(text)));
         if !text.starts_with('/') && !text.starts_with("**") {
             return refuse(if text.starts_with('^') {
-                "a path is no regular expression; start it with /, and write * or ** for what varies"
+                "a path is no regular expression; start it with /, and write * or ** for what \
+                 varies"
             } else if text.contains(" /") {
-                "start it with /, and put the method in a field of its own, as in {method: POST, path: /login}"
+                "start it with /, and put the method in a field of its own, as in {method: POST, \
+                 path: /login}"
             } else {
                 "start it with /"
             });
@@ -70,12 +76,17 @@ impl FromText for Pattern {
             return refuse("no segment is optional; list the path with it and without it");
         }
         if text.contains(['?', '#']) {
-            return refuse("a path is matched without its query; remove the ? or # and what follows");
+            return refuse(
+                "a path is matched without its query; remove the ? or # and what follows",
+            );
         }
         if text.contains("${") {
             return refuse("Ratewell fills in no variables; write the value itself");
         }
-        let mut pattern = Self { text: text.into(), segments: Vec::new() };
+        let mut pattern = Self {
+            text: text.into(),
+            segments: Vec::new(),
+        };
         for segment in text.split('/').filter(|segment| !segment.is_empty()) {
             match Segment::parse(segment) {
                 Ok(segment) => pattern.segments.push(segment),
@@ -88,7 +99,11 @@ impl FromText for Pattern {
         if text.matches(['*', '{']).count() > MAX_WILDCARDS {
             return refuse(&format!("the most is {MAX_WILDCARDS} wildcards"));
         }
-        if pattern.names().enumerate().any(|(at, name)| pattern.names().take(at).any(|earlier| earlier == name)) {
+        if pattern
+            .names()
+            .enumerate()
+            .any(|(at, name)| pattern.names().take(at).any(|earlier| earlier == name))
+        {
             return refuse("two wildcards have one name; rename one");
         }
         Ok(pattern)
@@ -96,8 +111,15 @@ impl FromText for Pattern {
 
     fn schema() -> schemars::Schema {
         let name = r"\{[^ -,./:-@\[-^`{-~]+\}";
-        // In turn: `**` beside text; `.`, `..` or `.*`; `:name`; a variable; two wildcards in a row.
-        let refused = [r"[^/]\*\*|\*\*[^/]", r"/\.[.*]?(/|$)", "/:", r"\$\{", r"[*}]\{|\}\*"];
+        // In turn: `**` beside text; `.`, `..` or `.*`; `:name`; a variable; two wildcards in a
+        // row.
+        let refused = [
+            r"[^/]\*\*|\*\*[^/]",
+            r"/\.[.*]?(/|$)",
+            "/:",
+            r"\$\{",
+            r"[*}]\{|\}\*",
+        ];
         schemars::json_schema!({
             "type": "string",
             "pattern": format!(r"^(/|\*\*)([^?#{{}}]|{name})*$"),
@@ -118,18 +140,27 @@ impl Pattern {
 
     /// Whether a path has a trailing slash just if this has. After `**`, either will do.
     pub(super) fn ends_as(&self, path: &[u8]) -> bool {
-        matches!(self.segments.last(), None | Some(Segment::Any)) || self.text.ends_with('/') == path.ends_with(b"/")
+        matches!(self.segments.last(), None | Some(Segment::Any))
+            || self.text.ends_with('/') == path.ends_with(b"/")
     }
 
     /// Whether every path that `other` matches evidently matches this too.
     pub(super) fn covers(&self, other: &Self) -> bool {
-        // Read as a path, a `**` is one segment that a `*` would match, so it is tried as two as well.
+        // Read as a path, a `**` is one segment that a `*` would match, so it is tried as two as
+        // well.
         let as_two = other.text.replace("**", "**/**");
-        [&other.text, &as_two].iter().all(|path| self.matches(path.as_bytes(), false).is_some())
+        [&other.text, &as_two]
+            .iter()
+            .all(|path| self.matches(path.as_bytes(), false).is_some())
     }
 
-    /// On a mismatch only the latest `**` takes one more segment, so the work is at most pattern times path.
-    pub(crate) fn matches<'a>(&'a self, path: &'a [u8], case_sensitive: bool) -> Option<Params<'a>> {
+    /// On a mismatch only the latest `**` takes one more segment, so the work is at most pattern
+    /// times path.
+    pub(crate) fn matches<'a>(
+        &'a self,
+        path: &'a [u8],
+        case_sensitive: bool,
+    ) -> Option<Params<'a>> {
         let mut at = 0;
         let mut rest = segments(path);
         let mut params = Params::new();
@@ -150,10 +181,16 @@ impl Pattern {
                     true
                 }
                 (Some(Segment::Glob(glob)), Some(segment)) => {
-                    glob.matches(segment, case_sensitive, |name, value| params.push((name, value)))
+                    glob.matches(segment, case_sensitive, |name, value| {
+                        params.push((name, value))
+                    })
                 }
-                (Some(Segment::Literal(literal)), Some(segment)) if case_sensitive => **literal == *segment,
-                (Some(Segment::Literal(literal)), Some(segment)) => literal.eq_ignore_ascii_case(segment),
+                (Some(Segment::Literal(literal)), Some(segment)) if case_sensitive => {
+                    **literal == *segment
+                }
+                (Some(Segment::Literal(literal)), Some(segment)) => {
+                    literal.eq_ignore_ascii_case(segment)
+                }
                 _ => false,
             };
             if fits {

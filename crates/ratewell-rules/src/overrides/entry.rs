@@ -1,4 +1,5 @@
-//! One run-time override. Its JSON is the stored format, so a field may be added and none may change.
+//! One run-time override. Its JSON is the stored format, so a field may be added and none may
+//! change.
 
 use ipnet::IpNet;
 use ratewell::digest::digest;
@@ -46,7 +47,11 @@ pub enum Target {
 impl Target {
     /// The keys that it names. A network has none.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
-        let handles = if let Self::Keys(handles) = self { &handles[..] } else { &[] };
+        let handles = if let Self::Keys(handles) = self {
+            &handles[..]
+        } else {
+            &[]
+        };
         handles.iter().filter_map(|handle| Key::from_handle(handle))
     }
 
@@ -85,8 +90,18 @@ pub struct Override {
 impl Override {
     /// None for a record that this release cannot read.
     pub(super) fn read(record: Record) -> Option<Self> {
-        let Record { id, text, written_at, expires_at } = record;
-        Some(Self { id, written_at, expires_at, ..serde_json::from_str(text).ok()? })
+        let Record {
+            id,
+            text,
+            written_at,
+            expires_at,
+        } = record;
+        Some(Self {
+            id,
+            written_at,
+            expires_at,
+            ..serde_json::from_str(text).ok()?
+        })
     }
 
     /// A target has one entry of each kind, so a new one replaces the old by having its id.
@@ -97,7 +112,10 @@ impl Override {
             (false, false) => "lasting",
         };
         let target = match &self.target {
-            Target::Keys(_) => format!("{:032x}", self.target.keys().next().unwrap_or_default().digest()),
+            Target::Keys(_) => format!(
+                "{:032x}",
+                self.target.keys().next().unwrap_or_default().digest()
+            ),
             Target::Network(network) => network.to_string(),
         };
         digest(format!("{kind} {target} {}", self.rule).as_bytes())

@@ -1,4 +1,5 @@
-//! Run-time overrides and blocks. They live in the store, and every process that has rules on it keeps a copy.
+//! Run-time overrides and blocks. They live in the store, and every process that has rules on it
+//! keeps a copy.
 
 mod entry;
 mod index;
@@ -32,7 +33,11 @@ pub struct Draft(Change);
 
 impl Draft {
     pub(crate) fn new(entry: &Override, ttl: Option<Duration>) -> Self {
-        Self(Change { id: entry.id_by_kind(ttl.is_some()), text: serde_json::json!(entry).to_string(), ttl })
+        Self(Change {
+            id: entry.id_by_kind(ttl.is_some()),
+            text: serde_json::json!(entry).to_string(),
+            ttl,
+        })
     }
 }
 
@@ -74,7 +79,8 @@ impl Overrides {
         self.0.is_empty()
     }
 
-    /// All that apply to a key: its own, and then those of ever wider networks. Of each, one with a ttl comes first.
+    /// All that apply to a key: its own, and then those of ever wider networks. Of each, one with a
+    /// ttl comes first.
     #[inline]
     pub fn of(&self, rule: &str, key: &Key) -> Found {
         if self.is_empty() {
@@ -89,12 +95,21 @@ impl Overrides {
     }
 
     /// Newest first.
-    pub fn list(&self, rule: Option<&str>, after: Option<ListPosition>, most: usize) -> Vec<Arc<Override>> {
+    pub fn list(
+        &self,
+        rule: Option<&str>,
+        after: Option<ListPosition>,
+        most: usize,
+    ) -> Vec<Arc<Override>> {
         let start = after.map_or(Bound::Unbounded, |after| Bound::Excluded(Reverse(after)));
         let now = self.now();
         self.0.read(|index| {
-            let entries = index.newest_first.range((start, Bound::Unbounded)).map(|(_, entry)| entry);
-            let wanted = entries.filter(|entry| entry.is_live(now) && rule.is_none_or(|rule| entry.rule == rule));
+            let entries = index
+                .newest_first
+                .range((start, Bound::Unbounded))
+                .map(|(_, entry)| entry);
+            let wanted = entries
+                .filter(|entry| entry.is_live(now) && rule.is_none_or(|rule| entry.rule == rule));
             wanted.take(most).cloned().collect()
         })
     }
@@ -102,25 +117,38 @@ impl Overrides {
     /// Sets all of them or none, and gives them as they were set. A dry run sets nothing.
     pub async fn set(&self, drafts: Vec<Draft>, is_dry_run: bool) -> Result<Vec<Override>, Error> {
         if !(1..=MAX_OVERRIDES_AT_ONCE).contains(&drafts.len()) {
-            return Err(Error::invalid(format_args!("give 1 to {MAX_OVERRIDES_AT_ONCE} overrides at once")));
+            return Err(Error::invalid(format_args!(
+                "give 1 to {MAX_OVERRIDES_AT_ONCE} overrides at once"
+            )));
         }
         let changes: Vec<_> = drafts.into_iter().map(|draft| draft.0).collect();
         if is_dry_run {
             return Ok(as_set(&changes, self.now()));
         }
         // Other servers may have taken the last places, or freed some.
-        if self.freshness() == Freshness::Unread || self.count() + MAX_OVERRIDES_AT_ONCE > MAX_OVERRIDES {
+        if self.freshness() == Freshness::Unread
+            || self.count() + MAX_OVERRIDES_AT_ONCE > MAX_OVERRIDES
+        {
             self.0.refresh().await?;
         }
-        let new = self.0.read(|index| changes.iter().filter(|change| !index.by_id.contains_key(&change.id)).count());
+        let new = self.0.read(|index| {
+            changes
+                .iter()
+                .filter(|change| !index.by_id.contains_key(&change.id))
+                .count()
+        });
         if new > 0 && self.count() + new > MAX_OVERRIDES {
-            return Err(Error::invalid(format_args!("the most overrides is {MAX_OVERRIDES}; remove some first")));
+            return Err(Error::invalid(format_args!(
+                "the most overrides is {MAX_OVERRIDES}; remove some first"
+            )));
         }
         Ok(as_set(&changes, self.0.write(&changes).await?))
     }
 
     fn live(&self, id: u128) -> Option<Arc<Override>> {
-        self.0.read(|index| index.by_id.get(&id).cloned()).filter(|entry| entry.is_live(self.now()))
+        self.0
+            .read(|index| index.by_id.get(&id).cloned())
+            .filter(|entry| entry.is_live(self.now()))
     }
 
     /// The key's entry of the same kind, which this one would replace.
@@ -133,12 +161,21 @@ impl Overrides {
         self.0.refresh().await?;
         let entry = self.live(id);
         if entry.is_some() {
-            self.0.write(&[Change { id, text: String::new(), ttl: None }]).await?;
+            self.0
+                .write(&[Change {
+                    id,
+                    text: String::new(),
+                    ttl: None,
+                }])
+                .await?;
         }
         Ok(entry)
     }
 }
 
 fn as_set(changes: &[Change], at: u64) -> Vec<Override> {
-    changes.iter().filter_map(|change| Override::read(change.record(at))).collect()
+    changes
+        .iter()
+        .filter_map(|change| Override::read(change.record(at)))
+        .collect()
 }

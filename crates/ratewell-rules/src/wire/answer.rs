@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use crate::rule::EVERYTHING;
 
-/// What was decided. With several limits: the denying one with the longest wait, or the one with the least remaining.
+/// What was decided. With several limits: the denying one with the longest wait, or the one with
+/// the least remaining.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Decision")]
 pub struct DecisionBody<'a> {
@@ -18,7 +19,8 @@ pub struct DecisionBody<'a> {
     name: Option<&'a str>,
     /// Whether the request may go ahead.
     allowed: bool,
-    /// Only on a denial: `limit`, `concurrent`, `lockout`, `blocked`, or `store` for the policy deny. Later releases may add others.
+    /// Only on a denial: `limit`, `concurrent`, `lockout`, `blocked`, or `store` for the policy
+    /// deny. Later releases may add others.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'static str>,
     /// A bucket's burst, or a window's count.
@@ -38,7 +40,8 @@ pub struct DecisionBody<'a> {
     /// The limit is a shadow, and so denied nothing; only inside `results`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     shadow: bool,
-    /// Each limit's own result, in order, when there are several, one is a shadow, or the request had `checks`.
+    /// Each limit's own result, in order, when there are several, one is a shadow, or the request
+    /// had `checks`.
     #[serde(skip_serializing_if = "Option::is_none")]
     results: Option<Vec<DecisionBody<'a>>>,
     /// Only from a reserve or admit that has reserved: what to pass to settle and renew.
@@ -65,7 +68,10 @@ impl<'a> DecisionBody<'a> {
             ..Self::of(result.decision)
         };
         let lists = always_lists || limits.len() > 1 || limits.iter().any(is_of_shadow_rule);
-        Self { results: lists.then(|| limits.iter().map(of_limit).collect()), ..Self::of(verdict.summary()) }
+        Self {
+            results: lists.then(|| limits.iter().map(of_limit).collect()),
+            ..Self::of(verdict.summary())
+        }
     }
 
     fn of(decision: Decision) -> Self {
@@ -78,7 +84,10 @@ impl<'a> DecisionBody<'a> {
             remaining: decision.remaining(),
             retry_after_ms: decision.retry_after().map(millis_rounded_up),
             reset_after_ms: millis_rounded_up(decision.reset_after()),
-            at: decision.at().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64),
+            at: decision
+                .at()
+                .duration_since(UNIX_EPOCH)
+                .map_or(0, |since| since.as_micros() as u64),
             degraded: decision.is_degraded(),
             shadow: false,
             results: None,

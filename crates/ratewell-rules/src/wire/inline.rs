@@ -8,7 +8,8 @@ use ratewell::Limit;
 use crate::error::Error;
 use crate::json;
 
-/// Callers send the same few limits over and over, so each thread remembers this many. Then it forgets them all.
+/// Callers send the same few limits over and over, so each thread remembers this many. Then it
+/// forgets them all.
 const MAX_REMEMBERED: usize = 4_096;
 const MAX_REMEMBERED_BYTES: usize = 512;
 
@@ -23,7 +24,11 @@ pub fn inline_limit(text: &str) -> Result<Limit, Error> {
         if let Some(limit) = remembered.get(text) {
             return Ok(limit.clone());
         }
-        let limit = if text.starts_with(['{', '"']) { json::limit(text)?.builder().build()? } else { text.parse()? };
+        let limit = if text.starts_with(['{', '"']) {
+            json::limit(text)?.builder().build()?
+        } else {
+            text.parse()?
+        };
         if remembered.len() == MAX_REMEMBERED {
             remembered.clear();
         }

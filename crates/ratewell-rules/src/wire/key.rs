@@ -51,17 +51,23 @@ impl<'a> KeyField<'a> {
             return Ok(Key::verbatim(self.text()?.as_bytes()));
         }
         let Hex { hex } = json::object(self.0.get()).map_err(|error| error.within("key"))?;
-        let bytes = hex::decode(hex).map_err(|_| Error::invalid("key: hex must be pairs of hex digits"))?;
+        let bytes =
+            hex::decode(hex).map_err(|_| Error::invalid("key: hex must be pairs of hex digits"))?;
         validate_key(&bytes)?;
         Ok(Key::verbatim(&bytes))
     }
 
     fn text(&self) -> Result<Cow<'a, str>, Error> {
         let json = self.0.get();
-        let text = if json.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
+        let text = if json
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || byte == b'-')
+        {
             json.into()
         } else if json.starts_with('"') {
-            serde_json::from_str::<Text>(json).map_err(|_| Error::invalid("key must be valid Unicode"))?.0
+            serde_json::from_str::<Text>(json)
+                .map_err(|_| Error::invalid("key must be valid Unicode"))?
+                .0
         } else {
             return Err(Error::wrong_field("key must be a string or a whole number"));
         };
@@ -71,28 +77,38 @@ impl<'a> KeyField<'a> {
 
     fn has_field(&self, name: &str) -> bool {
         let json = self.0.get();
-        json.starts_with('{') && json::entries(json).is_some_and(|all| all.iter().any(|(own, _)| own == name))
+        json.starts_with('{')
+            && json::entries(json).is_some_and(|all| all.iter().any(|(own, _)| own == name))
     }
 
     /// The key of a rule, which a global one may lack.
     pub fn named(field: Option<&Self>, engine: &Engine) -> Result<NamedKey<'a>, Error> {
-        let Some(field) = field else { return Ok(NamedKey::Values(SmallVec::new())) };
+        let Some(field) = field else {
+            return Ok(NamedKey::Values(SmallVec::new()));
+        };
         if !field.has_field("id") {
             return field.values().map(NamedKey::Values);
         }
         let Handle { id } = json::object(field.0.get()).map_err(|error| error.within("key"))?;
-        let no_handle =
-            || Error::invalid("key: id is no handle; copy one from `ratewell status`, /v1/rules or /v1/usage");
-        Ok(NamedKey::Whole(engine.handles.resolve(Key::from_handle(id.trim()).ok_or_else(no_handle)?)))
+        let no_handle = || {
+            Error::invalid(
+                "key: id is no handle; copy one from `ratewell status`, /v1/rules or /v1/usage",
+            )
+        };
+        Ok(NamedKey::Whole(engine.handles.resolve(
+            Key::from_handle(id.trim()).ok_or_else(no_handle)?,
+        )))
     }
 
     /// The same, for a request about the key's usage. In memory, a hash alone cannot find that.
     pub fn with_usage(field: Option<&Self>, engine: &Engine) -> Result<NamedKey<'a>, Error> {
         match Self::named(field, engine)? {
-            NamedKey::Whole(key) if key.is_hashed() && engine.store().is_memory() => Err(Error::new(
-                ErrorCode::UnknownHandle,
-                "this server no longer knows that handle; give the key itself",
-            )),
+            NamedKey::Whole(key) if key.is_hashed() && engine.store().is_memory() => {
+                Err(Error::new(
+                    ErrorCode::UnknownHandle,
+                    "this server no longer knows that handle; give the key itself",
+                ))
+            }
             key => Ok(key),
         }
     }
@@ -102,8 +118,8 @@ impl<'a> KeyField<'a> {
         if !self.0.get().starts_with('[') {
             return Ok(smallvec![self.value()?]);
         }
-        let parts: Vec<Self> =
-            serde_json::from_str(self.0.get()).map_err(|_| Error::invalid("key is no list of values"))?;
+        let parts: Vec<Self> = serde_json::from_str(self.0.get())
+            .map_err(|_| Error::invalid("key is no list of values"))?;
         parts.iter().map(Self::value).collect()
     }
 
@@ -113,7 +129,11 @@ impl<'a> KeyField<'a> {
         }
         let stand_in: StandIn = json::object(self.0.get()).map_err(|error| error.within("key"))?;
         let address = stand_in.ip.text()?;
-        Ok(if stand_in.missing { KeyValue::Missing(address) } else { KeyValue::Address(address) })
+        Ok(if stand_in.missing {
+            KeyValue::Missing(address)
+        } else {
+            KeyValue::Address(address)
+        })
     }
 }
 

@@ -1,8 +1,9 @@
-//! The JSON form of a request and of its answer. It is the form of the HTTP API, and the Python and Node packages
-//! use it too.
+//! The JSON form of a request and of its answer. It is the form of the HTTP API, and the Python and
+//! Node packages use it too.
 //!
 //! ```
-//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), ratewell_rules::Error> {
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), ratewell_rules::Error> {
 //! use ratewell_rules::engine::{Engine, Request};
 //! use ratewell_rules::wire::{DecisionBody, RequestBody, Verb};
 //!

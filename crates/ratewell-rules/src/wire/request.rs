@@ -1,4 +1,5 @@
-//! The body of a request, as it is written. The doc comments of its fields go into the OpenAPI document.
+//! The body of a request, as it is written. The doc comments of its fields go into the OpenAPI
+//! document.
 
 use std::time::Duration;
 
@@ -55,7 +56,10 @@ pub(super) struct CheckMode(pub(super) Mode);
 
 impl Choice for CheckMode {
     const FIELD: &str = "mode";
-    const WORDS: &[(&str, Self)] = &[("any-of", Self(Mode::AnyOf)), ("shadow", Self(Mode::Shadow))];
+    const WORDS: &[(&str, Self)] = &[
+        ("any-of", Self(Mode::AnyOf)),
+        ("shadow", Self(Mode::Shadow)),
+    ];
 }
 
 /// The largest whole number that every JSON parser holds exactly.
@@ -66,10 +70,11 @@ const MAX_TIME: u64 = (1 << 53) - 1;
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Request")]
 pub struct RequestBody<'a> {
-    /// Whose usage it is. For a rule keyed by several parts, a list of their values. A global rule needs none.
-    /// With limit, {"hex": DIGITS} is a key of any bytes.
-    /// {"ip": ADDRESS} is the address that stands in for a missing value. With "missing": true beside it, the
-    /// rule's on_missing_key says whether it does. For usage, peek and reset, {"id": HANDLE} is a key that /v1/rules lists.
+    /// Whose usage it is. For a rule keyed by several parts, a list of their values. A global rule
+    /// needs none. With limit, {"hex": DIGITS} is a key of any bytes. {"ip": ADDRESS} is the
+    /// address that stands in for a missing value. With "missing": true beside it, the rule's
+    /// on_missing_key says whether it does. For usage, peek and reset, {"id": HANDLE} is a key that
+    /// /v1/rules lists.
     #[serde(borrow)]
     pub(super) key: Option<KeyField<'a>>,
     /// A rate such as "10/min", or an object with one.
@@ -82,7 +87,8 @@ pub struct RequestBody<'a> {
     pub(super) plan: Option<String>,
     /// With rule: the customer's time zone, for those of its limits that are calendar quotas.
     pub(super) timezone: Option<Parsed<ZoneText>>,
-    /// With rule: a date, or a date and time, at which one of the customer's calendar windows starts.
+    /// With rule: a date, or a date and time, at which one of the customer's calendar windows
+    /// starts.
     pub(super) anchor: Option<Parsed<AnchorText>>,
     /// With limit: the answer when Redis gives none; by default the server's.
     pub(super) on_store_failure: Option<Parsed<FailurePolicy>>,
@@ -94,7 +100,8 @@ pub struct RequestBody<'a> {
     pub(super) at: Option<Whole<MAX_TIME>>,
     /// For check and reserve: how long to wait for a turn, up to 60s.
     pub(super) wait: Option<Parsed<Length>>,
-    /// For reserve and admit: when its slots are freed if it is not settled. 100ms to 24h; by default 60s.
+    /// For reserve and admit: when its slots are freed if it is not settled. 100ms to 24h; by
+    /// default 60s.
     pub(super) ttl: Option<Parsed<Length>>,
     /// For pause: its length, up to 24h.
     pub(super) r#for: Option<Parsed<Length>>,
@@ -115,12 +122,17 @@ impl RequestBody<'_> {
 
     /// The action with this body's times. A time that the action does not take is an error.
     pub fn action(&self, verb: Verb) -> Result<Action, Error> {
-        let [wait, ttl, length] = [self.wait, self.ttl, self.r#for].map(|time| time.map(|Parsed(Length(time))| time));
+        let [wait, ttl, length] =
+            [self.wait, self.ttl, self.r#for].map(|time| time.map(|Parsed(Length(time))| time));
         if wait.is_some() && !matches!(verb, Verb::Check | Verb::Reserve) {
-            return Err(Error::wrong_field("wait is only for /v1/check and /v1/reserve"));
+            return Err(Error::wrong_field(
+                "wait is only for /v1/check and /v1/reserve",
+            ));
         }
         if ttl.is_some() && !matches!(verb, Verb::Reserve | Verb::Admit) {
-            return Err(Error::wrong_field("ttl is only for /v1/reserve and /v1/renew, and for /v1/admit"));
+            return Err(Error::wrong_field(
+                "ttl is only for /v1/reserve and /v1/renew, and for /v1/admit",
+            ));
         }
         if length.is_some() && verb != Verb::Pause {
             return Err(Error::wrong_field("for is only for /v1/pause"));
@@ -135,7 +147,8 @@ impl RequestBody<'_> {
             Verb::Reserve => Action::Reserve { ttl, wait },
             Verb::Admit => Action::Admit { ttl },
             Verb::Pause => {
-                let missing = || Error::invalid("for is missing; write the pause's length, such as \"30s\"");
+                let missing =
+                    || Error::invalid("for is missing; write the pause's length, such as \"30s\"");
                 Action::Pause(length.ok_or_else(missing)?)
             }
         })

@@ -1,8 +1,11 @@
-//! Lets serde's derived readers run over the tree, with errors that have a place and name their field.
+//! Lets serde's derived readers run over the tree, with errors that have a place and name their
+//! field.
 
 use std::fmt;
 
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Expected, MapAccess, SeqAccess, Unexpected, Visitor};
+use serde::de::{
+    self, DeserializeOwned, DeserializeSeed, Expected, MapAccess, SeqAccess, Unexpected, Visitor,
+};
 
 use super::fault::{Fault, Read};
 use super::node::{Node, Value, unknown_field};
@@ -38,7 +41,10 @@ impl de::Error for ReadError {
     }
 
     fn invalid_length(found: usize, wanted: &dyn Expected) -> Self {
-        Self::WrongCount { wanted: wanted.to_string(), found }
+        Self::WrongCount {
+            wanted: wanted.to_string(),
+            found,
+        }
     }
 
     fn unknown_field(name: &str, known: &'static [&'static str]) -> Self {
@@ -83,15 +89,18 @@ impl Field<'_> {
             ReadError::Placed(fault) => fault,
             ReadError::Message(message) => node.fault(message),
             ReadError::Wanted(wanted) => node.wrong(name, wanted),
-            ReadError::WrongCount { .. } if node.is_null() => {
-                node.fault(format_args!("{name} is empty; write its value after the colon, or indented below"))
+            ReadError::WrongCount { .. } if node.is_null() => node.fault(format_args!(
+                "{name} is empty; write its value after the colon, or indented below"
+            )),
+            ReadError::WrongCount { wanted, found } => {
+                node.fault(format_args!("{name} takes {wanted}, not {found}"))
             }
-            ReadError::WrongCount { wanted, found } => node.fault(format_args!("{name} takes {wanted}, not {found}")),
         }
     }
 
     fn read<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, ReadError> {
-        seed.deserialize(self).map_err(|error| self.place(error).into())
+        seed.deserialize(self)
+            .map_err(|error| self.place(error).into())
     }
 }
 
@@ -121,7 +130,11 @@ impl<'de> de::Deserializer<'de> for Field<'_> {
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
-        let digits = self.node.text(self.name).unwrap_or_default().replace('_', "");
+        let digits = self
+            .node
+            .text(self.name)
+            .unwrap_or_default()
+            .replace('_', "");
         match digits.strip_suffix(".0").unwrap_or(&digits).parse() {
             Ok(number) => visitor.visit_u64(number),
             Err(_) => Err(ReadError::Wanted((&visitor as &dyn Expected).to_string())),
@@ -135,11 +148,17 @@ impl<'de> de::Deserializer<'de> for Field<'_> {
 
     /// One value stands for a list of one.
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
-        visitor.visit_seq(Items { nodes: self.node.one_or_list().iter(), name: self.name })
+        visitor.visit_seq(Items {
+            nodes: self.node.one_or_list().iter(),
+            name: self.name,
+        })
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ReadError> {
-        visitor.visit_map(Fields { entries: self.node.entries(self.name)?.iter(), value: self })
+        visitor.visit_map(Fields {
+            entries: self.node.entries(self.name)?.iter(),
+            value: self,
+        })
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -168,8 +187,20 @@ struct Items<'a> {
 impl<'de> SeqAccess<'de> for Items<'_> {
     type Error = ReadError;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
-        self.nodes.next().map(|node| Field { node, name: self.name }.read(seed)).transpose()
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, ReadError> {
+        self.nodes
+            .next()
+            .map(|node| {
+                Field {
+                    node,
+                    name: self.name,
+                }
+                .read(seed)
+            })
+            .transpose()
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -186,11 +217,24 @@ struct Fields<'a> {
 impl<'de> MapAccess<'de> for Fields<'_> {
     type Error = ReadError;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, ReadError> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, ReadError> {
         const KEY: &str = "a field's name";
-        let Some((key, value)) = self.entries.next() else { return Ok(None) };
-        self.value = Field { node: value, name: key.text(KEY)? };
-        Field { node: key, name: KEY }.read(seed).map(Some)
+        let Some((key, value)) = self.entries.next() else {
+            return Ok(None);
+        };
+        self.value = Field {
+            node: value,
+            name: key.text(KEY)?,
+        };
+        Field {
+            node: key,
+            name: KEY,
+        }
+        .read(seed)
+        .map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, ReadError> {

@@ -17,7 +17,10 @@ pub struct Position {
 impl Position {
     /// A fault at this place.
     pub fn fault(self, message: impl Display) -> Fault {
-        Fault { at: self, message: message.to_string() }
+        Fault {
+            at: self,
+            message: message.to_string(),
+        }
     }
 }
 
@@ -32,7 +35,10 @@ impl Fault {
     /// The fault as `FILE:LINE:COLUMN: MESSAGE`.
     pub fn in_file(&self, path: &Path) -> String {
         let file = printable(path.as_os_str().as_encoded_bytes(), 4_096);
-        format!("{file}:{}:{}: {}", self.at.line, self.at.column, self.message)
+        format!(
+            "{file}:{}:{}: {}",
+            self.at.line, self.at.column, self.message
+        )
     }
 }
 

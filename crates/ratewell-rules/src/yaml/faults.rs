@@ -35,8 +35,15 @@ impl Faults {
             _ => {
                 self.0.sort();
                 self.0.dedup();
-                let causes = pasted::causes(bytes, &self.0.iter().map(|fault| fault.at.line).collect::<Vec<_>>());
-                let lines: Vec<_> = causes.iter().chain(&self.0).map(|fault| fault.in_file(path)).collect();
+                let causes = pasted::causes(
+                    bytes,
+                    &self.0.iter().map(|fault| fault.at.line).collect::<Vec<_>>(),
+                );
+                let lines: Vec<_> = causes
+                    .iter()
+                    .chain(&self.0)
+                    .map(|fault| fault.in_file(path))
+                    .collect();
                 Err(Error::invalid(lines.join("\n")))
             }
         }

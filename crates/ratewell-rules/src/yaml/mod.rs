@@ -1,4 +1,5 @@
-//! YAML (and so JSON) as a tree whose every node knows its line, so that every error can point at one.
+//! YAML (and so JSON) as a tree whose every node knows its line, so that every error can point at
+//! one.
 
 mod deserialize;
 mod fault;

@@ -17,7 +17,8 @@ pub struct Node {
     pub value: Value,
 }
 
-/// Scalars stay text, so that `007` and `no` mean what the field needs. An alias shares its anchor's nodes.
+/// Scalars stay text, so that `007` and `no` mean what the field needs. An alias shares its
+/// anchor's nodes.
 #[derive(Debug, Clone)]
 pub enum Value {
     /// Nothing was written.
@@ -79,11 +80,15 @@ impl Node {
         match &self.value {
             Value::List(items) => Ok(items),
             Value::Null => Ok(&[]),
-            _ => Err(self.wrong(field, "a list, each entry on a line that starts with \"- \"")),
+            _ => Err(self.wrong(
+                field,
+                "a list, each entry on a line that starts with \"- \"",
+            )),
         }
     }
 
-    /// The entries of a list, or else this node alone. With every entry commented out, there are none.
+    /// The entries of a list, or else this node alone. With every entry commented out, there are
+    /// none.
     pub fn one_or_list(&self) -> &[Node] {
         match &self.value {
             Value::List(items) => items,
@@ -97,16 +102,19 @@ impl Node {
         match &self.value {
             Value::Map(entries) => Ok(entries),
             Value::Null => Ok(&[]),
-            _ => {
-                Err(self.fault(format_args!("{field} must be a map of \"name: value\", with a space after the colon")))
-            }
+            _ => Err(self.fault(format_args!(
+                "{field} must be a map of \"name: value\", with a space after the colon"
+            ))),
         }
     }
 
     /// The value under this name, if it is a map that has one.
     pub fn field(&self, name: &str) -> Option<&Node> {
         let entries = self.entries("").ok()?;
-        entries.iter().find(|(key, _)| key.text("").is_ok_and(|key| key == name)).map(|(_, value)| value)
+        entries
+            .iter()
+            .find(|(key, _)| key.text("").is_ok_and(|key| key == name))
+            .map(|(_, value)| value)
     }
 
     /// Where a field's value is or, if it is absent, where this map is.
@@ -115,23 +123,36 @@ impl Node {
     }
 }
 
-/// An override that is indented too little looks like a field, and its name may be a secret. So only a name that
-/// could be a misspelt field's is repeated.
+/// An override that is indented too little looks like a field, and its name may be a secret. So
+/// only a name that could be a misspelt field's is repeated.
 pub fn unknown_field(name: &str, known: &[&str]) -> String {
     if known.contains(&"limit") && name == "concurrent" {
-        return "unknown field \"concurrent\"; it is a limit, as in limit: [10/s, 3 concurrent]".into();
+        return "unknown field \"concurrent\"; it is a limit, as in limit: [10/s, 3 concurrent]"
+            .into();
     }
     if known.contains(&"limit") && LimitSpec::has_field(name) {
-        return format!("unknown field \"{name}\"; it goes inside limit, as in limit: {{rate: 1/s, {name}: ...}}");
+        return format!(
+            "unknown field \"{name}\"; it goes inside limit, as in limit: {{rate: 1/s, {name}: \
+             ...}}"
+        );
     }
-    let letters = name.bytes().filter(|byte| byte.is_ascii_lowercase() || b"_- ".contains(byte)).count();
+    let letters = name
+        .bytes()
+        .filter(|byte| byte.is_ascii_lowercase() || b"_- ".contains(byte))
+        .count();
     if name.len() <= 24 && letters + 1 >= name.len() {
         return unknown("field", name, known);
     }
-    format!("unknown field; check its indentation, or write one of: {}", known.join(", "))
+    format!(
+        "unknown field; check its indentation, or write one of: {}",
+        known.join(", ")
+    )
 }
 
 /// Reads a field that may be absent.
-pub fn optional<'a, T>(node: Option<&'a Node>, read: impl FnOnce(&'a Node) -> Read<T>) -> Read<Option<T>> {
+pub fn optional<'a, T>(
+    node: Option<&'a Node>,
+    read: impl FnOnce(&'a Node) -> Read<T>,
+) -> Read<Option<T>> {
     node.map(read).transpose()
 }

@@ -12,7 +12,8 @@ const MAX_DEPTH: usize = 64;
 const MAX_MERGED: usize = 64;
 const NO_ANCHOR: usize = 0;
 
-/// The most that a file may weigh with its aliases written out: one for each node and for each 16 bytes of text.
+/// The most that a file may weigh with its aliases written out: one for each node and for each 16
+/// bytes of text.
 const MAX_WEIGHT: usize = 4_000_000;
 
 /// A list or map whose end has not come yet.
@@ -26,7 +27,10 @@ struct Open {
 }
 
 fn position(marker: &Marker) -> Position {
-    Position { line: marker.line(), column: marker.col() + 1 }
+    Position {
+        line: marker.line(),
+        column: marker.col() + 1,
+    }
 }
 
 /// A value that has ended, with what it adds to the tree.
@@ -50,19 +54,34 @@ pub fn parse(bytes: &[u8]) -> Read<Node> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     let mut builder = Builder::default();
     for event in Parser::new_from_str(&text) {
-        let (event, span) = event.map_err(|error| syntax_fault(&text, position(error.marker()), &error.info()))?;
+        let (event, span) =
+            event.map_err(|error| syntax_fault(&text, position(error.marker()), &error.info()))?;
         let at = position(&span.start);
         match event {
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 builder.start(at, anchor_id)?;
             }
-            Event::SequenceEnd { .. } => builder.end(|children| Ok(Value::List(children.into())))?,
+            Event::SequenceEnd { .. } => {
+                builder.end(|children| Ok(Value::List(children.into())))?
+            }
             Event::MappingEnd { .. } => builder.end(map)?,
-            Event::Scalar { value, .. } if malformed && value.contains(char::REPLACEMENT_CHARACTER) => {
+            Event::Scalar { value, .. }
+                if malformed && value.contains(char::REPLACEMENT_CHARACTER) =>
+            {
                 return Err(at.fault("this text is not UTF-8; save the file as UTF-8"));
             }
-            Event::Scalar { value, style, anchor_id, .. } => {
-                builder.scalar(at, &value, !matches!(style, ScalarStyle::Plain { .. }), anchor_id)?;
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                ..
+            } => {
+                builder.scalar(
+                    at,
+                    &value,
+                    !matches!(style, ScalarStyle::Plain { .. }),
+                    anchor_id,
+                )?;
             }
             Event::Alias { anchor_id, .. } => builder.alias(at, anchor_id)?,
             _ => {}
@@ -79,39 +98,88 @@ impl Builder {
         if self.open.len() == MAX_DEPTH {
             return Err(at.fault(format_args!("nested more than {MAX_DEPTH} deep")));
         }
-        self.open.push(Open { at, anchor, weight_before: self.weight, height: 0, children: Vec::new() });
+        self.open.push(Open {
+            at,
+            anchor,
+            weight_before: self.weight,
+            height: 0,
+            children: Vec::new(),
+        });
         Ok(())
     }
 
     fn end(&mut self, value_of: impl FnOnce(Vec<Node>) -> Read<Value>) -> Read<()> {
-        let Some(ended) = self.open.pop() else { return Ok(()) };
+        let Some(ended) = self.open.pop() else {
+            return Ok(());
+        };
         // Its children's weight is counted again, as part of its own.
         let weight = self.weight - ended.weight_before + 1;
         self.weight = ended.weight_before;
-        let node = Node { at: ended.at, value: value_of(ended.children)? };
-        self.add(Finished { node, weight, height: ended.height + 1 }, ended.anchor)
+        let node = Node {
+            at: ended.at,
+            value: value_of(ended.children)?,
+        };
+        self.add(
+            Finished {
+                node,
+                weight,
+                height: ended.height + 1,
+            },
+            ended.anchor,
+        )
     }
 
     fn scalar(&mut self, at: Position, text: &str, quoted: bool, anchor: usize) -> Read<()> {
         let is_null = !quoted && matches!(text, "" | "~" | "null" | "Null" | "NULL");
-        let value = if is_null { Value::Null } else { Value::Text { text: text.into(), quoted } };
-        self.add(Finished { node: Node { at, value }, weight: 1 + text.len() / 16, height: 0 }, anchor)
+        let value = if is_null {
+            Value::Null
+        } else {
+            Value::Text {
+                text: text.into(),
+                quoted,
+            }
+        };
+        self.add(
+            Finished {
+                node: Node { at, value },
+                weight: 1 + text.len() / 16,
+                height: 0,
+            },
+            anchor,
+        )
     }
 
     fn alias(&mut self, at: Position, anchor: usize) -> Read<()> {
-        let anchored = self.anchors.get(&anchor).ok_or_else(|| at.fault("an alias cannot be inside its anchor"))?;
-        let node = Node { at, value: anchored.node.value.clone() };
-        self.add(Finished { node, weight: anchored.weight + 1, height: anchored.height }, NO_ANCHOR)
+        let anchored = self
+            .anchors
+            .get(&anchor)
+            .ok_or_else(|| at.fault("an alias cannot be inside its anchor"))?;
+        let node = Node {
+            at,
+            value: anchored.node.value.clone(),
+        };
+        self.add(
+            Finished {
+                node,
+                weight: anchored.weight + 1,
+                height: anchored.height,
+            },
+            NO_ANCHOR,
+        )
     }
 
     fn add(&mut self, finished: Finished, anchor: usize) -> Read<()> {
         let at = finished.node.at;
         self.weight += finished.weight;
         if self.weight > MAX_WEIGHT {
-            return Err(at.fault(format_args!("too large: over {MAX_WEIGHT} values with the aliases written out")));
+            return Err(at.fault(format_args!(
+                "too large: over {MAX_WEIGHT} values with the aliases written out"
+            )));
         }
         if self.open.len() + finished.height > MAX_DEPTH {
-            return Err(at.fault(format_args!("nested more than {MAX_DEPTH} deep with the aliases written out")));
+            return Err(at.fault(format_args!(
+                "nested more than {MAX_DEPTH} deep with the aliases written out"
+            )));
         }
         if anchor != NO_ANCHOR {
             self.anchors.insert(anchor, finished.clone());
@@ -122,12 +190,20 @@ impl Builder {
                 parent.children.push(finished.node);
             }
             None if finished.node.is_null() => {}
-            None if finished.node.field("apiVersion").and(finished.node.field("kind")).is_some() => {
+            None if finished
+                .node
+                .field("apiVersion")
+                .and(finished.node.field("kind"))
+                .is_some() =>
+            {
                 return Err(at.fault(
-                    "this is a Kubernetes manifest, such as a ConfigMap; give the text under its data, or the file that it mounts",
+                    "this is a Kubernetes manifest, such as a ConfigMap; give the text under its \
+                     data, or the file that it mounts",
                 ));
             }
-            None if self.root.is_some() => return Err(at.fault("a second document; remove the \"---\" above it")),
+            None if self.root.is_some() => {
+                return Err(at.fault("a second document; remove the \"---\" above it"));
+            }
             None => self.root = Some(finished.node),
         }
         Ok(())
@@ -152,7 +228,9 @@ fn map(children: Vec<Node>) -> Read<Value> {
                 continue;
             }
             if let Some(line) = seen.insert(name.clone(), key.at.line) {
-                return Err(key.fault(format_args!("this name is also on line {line}; remove one of the two")));
+                return Err(key.fault(format_args!(
+                    "this name is also on line {line}; remove one of the two"
+                )));
             }
         }
         entries.push((key, value));
@@ -167,18 +245,32 @@ fn map(children: Vec<Node>) -> Read<Value> {
 /// Adds the fix for the mistakes that people commonly make.
 fn syntax_fault(text: &str, at: Position, cause: &str) -> Fault {
     // The parser may notice a tab only on the line before or after it.
-    let nearby = text.lines().zip(1..).skip(at.line.saturating_sub(2)).take(3);
+    let nearby = text
+        .lines()
+        .zip(1..)
+        .skip(at.line.saturating_sub(2))
+        .take(3);
     for (line, number) in nearby.clone() {
         if let Some(index) = line[..line.len() - line.trim_start().len()].find('\t') {
-            return Position { line: number, column: index + 1 }
-                .fault("a tab indents this line; replace it with spaces");
+            return Position {
+                line: number,
+                column: index + 1,
+            }
+            .fault("a tab indents this line; replace it with spaces");
         }
     }
-    let line = nearby.filter(|(_, number)| *number == at.line).map(|(line, _)| line).next().unwrap_or_default();
+    let line = nearby
+        .filter(|(_, number)| *number == at.line)
+        .map(|(line, _)| line)
+        .next()
+        .unwrap_or_default();
     let fix = if line.contains("/{") || line.contains('*') {
         "put quotes round a value that has { or starts with *"
     } else {
         "check the indentation, quotes and brackets up to here"
     };
-    at.fault(format_args!("{}; {fix}", ratewell::text::printable(cause.as_bytes(), 120)))
+    at.fault(format_args!(
+        "{}; {fix}",
+        ratewell::text::printable(cause.as_bytes(), 120)
+    ))
 }

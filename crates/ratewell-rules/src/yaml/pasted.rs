@@ -1,5 +1,5 @@
-//! What comes along when a file is pasted from a web page, a chat or a template. YAML reads these as something else,
-//! so its own errors miss the cause.
+//! What comes along when a file is pasted from a web page, a chat or a template. YAML reads these
+//! as something else, so its own errors miss the cause.
 
 use std::borrow::Cow;
 
@@ -19,13 +19,21 @@ fn decode(bytes: &[u8]) -> Cow<'_, str> {
 
 /// Each line's number, and its text without any comment.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let code =
-        text.lines().map(|line| if line.starts_with('#') { "" } else { line.split(" #").next().unwrap_or_default() });
+    let code = text.lines().map(|line| {
+        if line.starts_with('#') {
+            ""
+        } else {
+            line.split(" #").next().unwrap_or_default()
+        }
+    });
     (1..).zip(code)
 }
 
 fn position(line: usize, text: &str, index: usize) -> Position {
-    Position { line, column: text[..index].chars().count() + 1 }
+    Position {
+        line,
+        column: text[..index].chars().count() + 1,
+    }
 }
 
 /// The first one, which may leave a file valid and a rule unable to match.
@@ -33,13 +41,17 @@ pub(crate) fn invisible_character(bytes: &[u8]) -> Option<Fault> {
     if bytes.is_ascii() {
         return None;
     }
-    lines(&decode(bytes)).filter(|(_, text)| !text.is_ascii()).find_map(|(line, text)| {
-        let (index, name) = INVISIBLE.iter().filter_map(|(c, name)| Some((text.find(*c)?, name))).min()?;
-        Some(
-            position(line, text, index)
-                .fault(format_args!("this is {name}; replace each with a plain space, or remove it")),
-        )
-    })
+    lines(&decode(bytes))
+        .filter(|(_, text)| !text.is_ascii())
+        .find_map(|(line, text)| {
+            let (index, name) = INVISIBLE
+                .iter()
+                .filter_map(|(c, name)| Some((text.find(*c)?, name)))
+                .min()?;
+            Some(position(line, text, index).fault(format_args!(
+                "this is {name}; replace each with a plain space, or remove it"
+            )))
+        })
 }
 
 /// Likely causes of the faults on some lines of a file.
@@ -47,21 +59,28 @@ pub(super) fn causes(bytes: &[u8], faulty_lines: &[usize]) -> Vec<Fault> {
     let text = decode(bytes);
     if let Some((line, _)) = lines(&text).find(|(_, text)| text.trim_start().starts_with("```")) {
         return vec![
-            Position { line, column: 1 }.fault("this is a Markdown fence; remove the lines that start with ```"),
+            Position { line, column: 1 }
+                .fault("this is a Markdown fence; remove the lines that start with ```"),
         ];
     }
     let mut causes = Vec::from_iter(invisible_character(bytes));
     for (line, text) in lines(&text).filter(|(line, _)| faulty_lines.contains(line)) {
         if let Some(index) = text.find("${").or(text.find("{{")) {
-            let why = "this looks like a variable, and Ratewell fills in none; write the value itself";
+            let why =
+                "this looks like a variable, and Ratewell fills in none; write the value itself";
             causes.push(position(line, text, index).fault(why));
         }
         if text.trim_start().starts_with(['\u{2013}', '\u{2014}']) {
-            causes
-                .push(position(line, text, text.len() - text.trim_start().len()).fault("this is a long dash; write -"));
+            causes.push(
+                position(line, text, text.len() - text.trim_start().len())
+                    .fault("this is a long dash; write -"),
+            );
         }
         if let Some(index) = text.find(['\u{201c}', '\u{201d}', '\u{2018}', '\u{2019}']) {
-            causes.push(position(line, text, index).fault("this is a curly quote; replace each with a straight one"));
+            causes.push(
+                position(line, text, index)
+                    .fault("this is a curly quote; replace each with a straight one"),
+            );
         }
     }
     causes

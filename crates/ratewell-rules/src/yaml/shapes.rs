@@ -1,4 +1,5 @@
-//! The loose shapes that people write in YAML: one value for a list, `yes` for true, nothing for an empty map.
+//! The loose shapes that people write in YAML: one value for a list, `yes` for true, nothing for an
+//! empty map.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -35,7 +36,10 @@ impl<'de, T: Deserialize<'de>, const MOST: usize> Deserialize<'de> for OneOrMore
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let values = Vec::deserialize(deserializer)?;
         if !(1..=MOST).contains(&values.len()) {
-            return Err(D::Error::invalid_length(values.len(), &format!("1 to {MOST} values").as_str()));
+            return Err(D::Error::invalid_length(
+                values.len(),
+                &format!("1 to {MOST} values").as_str(),
+            ));
         }
         Ok(Self(values))
     }
@@ -94,9 +98,14 @@ const FALSE: [&str; 3] = ["false", "no", "off"];
 
 impl<'de> Deserialize<'de> for Flag {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let word = String::deserialize(deserializer).unwrap_or_default().to_ascii_lowercase();
+        let word = String::deserialize(deserializer)
+            .unwrap_or_default()
+            .to_ascii_lowercase();
         if !TRUE.contains(&word.as_str()) && !FALSE.contains(&word.as_str()) {
-            return Err(D::Error::invalid_value(Unexpected::Str(&word), &"true or false"));
+            return Err(D::Error::invalid_value(
+                Unexpected::Str(&word),
+                &"true or false",
+            ));
         }
         Ok(Self(TRUE.contains(&word.as_str())))
     }

@@ -16,18 +16,24 @@ const RULES: &str = "rules:
   - {name: trial, match: {path: /trial}, limit: 0/h, mode: shadow}";
 
 fn routes() -> Router {
-    let left =
-        |decision: Option<Extension<Decision>>| async move { format!("{:?}", decision.map(|it| it.remaining())) };
+    let left = |decision: Option<Extension<Decision>>| async move {
+        format!("{:?}", decision.map(|it| it.remaining()))
+    };
     Router::new().route("/{*any}", any(left))
 }
 
 async fn get(app: &Router, target: &str, peer: Option<&str>) -> (u16, String) {
     let mut request = Request::get(target).body(String::new()).unwrap();
     if let Some(peer) = peer {
-        request.extensions_mut().insert(SocketAddr::new(peer.parse().unwrap(), 1));
+        request
+            .extensions_mut()
+            .insert(SocketAddr::new(peer.parse().unwrap(), 1));
     }
     let (head, body) = app.clone().oneshot(request).await.unwrap().into_parts();
-    (head.status.as_u16(), String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap())
+    (
+        head.status.as_u16(),
+        String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap(),
+    )
 }
 
 #[tokio::test]
@@ -43,7 +49,10 @@ async fn a_handler_finds_the_decision_of_an_enforced_rule() {
 #[tokio::test]
 async fn under_a_nested_router_rules_see_the_whole_path() {
     let app = Router::new().nest("/api", routes().layer(in_memory(RULES).layer()));
-    assert_eq!(get(&app, "/api/a", Some("192.0.2.1")).await, (200, "Some(0)".into()));
+    assert_eq!(
+        get(&app, "/api/a", Some("192.0.2.1")).await,
+        (200, "Some(0)".into())
+    );
 }
 
 #[tokio::test]
@@ -53,7 +62,12 @@ async fn the_peer_and_the_denial_can_be_chosen() {
     assert!(status == 500 && body.contains("into_make_service_with_connect_info"));
 
     let teapot = |_: &_, _| Response::builder().status(418).body("later").unwrap();
-    let app = routes().layer(rules.layer().peer_with(|_| "192.0.2.1".parse().ok()).on_denial(teapot));
+    let app = routes().layer(
+        rules
+            .layer()
+            .peer_with(|_| "192.0.2.1".parse().ok())
+            .on_denial(teapot),
+    );
     assert_eq!(get(&app, "/api/a", None).await.0, 200);
     assert_eq!(get(&app, "/api/a", None).await, (418, "later".into()));
 }

@@ -83,5 +83,8 @@ export async function call(path, body, method = body ? "POST" : "GET") {
   }
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
-  throw new Error(answer?.detail ?? `The server cannot be reached: something on the way answered ${response.status}.`);
+  throw new Error(
+    answer?.detail ??
+      `The server cannot be reached: something on the way answered ${response.status}.`,
+  );
 }

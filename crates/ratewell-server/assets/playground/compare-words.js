@@ -1,4 +1,5 @@
-// What "Compare" says. Each claim about this run comes from its figures; the rest holds under any settings.
+// What "Compare" says. Each claim about this run comes from its figures; the
+// rest holds under any settings.
 
 import { titled } from "./dom.js";
 
@@ -8,7 +9,8 @@ import { titled } from "./dom.js";
  * @typedef {object} Scenario
  * @property {string} story The traffic.
  * @property {(run: Run, period: number) => number} score Lower is better.
- * @property {(score: number) => string} told What an algorithm with that score did.
+ * @property {(score: number) => string} told What an algorithm with that score
+ *   did.
  * @property {string} why
  * @property {string} choose
  */
@@ -19,18 +21,26 @@ export function seconds(microseconds) {
 }
 
 /**
- * The most admitted in a fifth of a period, once the crowd has arrived and only retries are left.
+ * The most admitted in a fifth of a period, once the crowd has arrived and only
+ * retries are left.
  * @type {(run: Run, period: number) => number}
  */
 function largestWave(run, period) {
   const retries = run.admitted_us.filter((time) => time >= period);
-  return Math.max(0, ...retries.map((from) => retries.filter((it) => it >= from && it < from + period / 5).length));
+  return Math.max(
+    0,
+    ...retries.map(
+      (from) =>
+        retries.filter((it) => it >= from && it < from + period / 5).length,
+    ),
+  );
 }
 
 /** @type {Record<string, Scenario>} */
 export const SCENARIOS = {
   edge: {
-    story: "One request opens the window. The whole limit comes just before it ends, and again just after.",
+    story:
+      "One request opens the window. The whole limit comes just before it ends, and again just after.",
     score: (run) => run.worst_span,
     told: (count) => `admitted ${count} in one period`,
     why: "A fixed window forgets everything at its edge, and a bucket adds its refill to its burst. The log and the slices look back a whole period from each request.",
@@ -38,15 +48,18 @@ export const SCENARIOS = {
       "If the limit must never be passed, as for a login or a vendor's API, choose the sliding log. For a large limit choose sliding slices, which keep at most 61 counts.",
   },
   steady: {
-    story: "After one early request, a caller starts to send evenly, at twice the rate that the limit allows.",
+    story:
+      "After one early request, a caller starts to send evenly, at twice the rate that the limit allows.",
     score: (run) => run.longest_wait_us,
-    told: (wait) => (wait ? `made the caller wait up to ${seconds(wait)}` : "denied nothing"),
+    told: (wait) =>
+      wait ? `made the caller wait up to ${seconds(wait)}` : "denied nothing",
     why: "The leaky bucket and the sliding counter give room back a little at a time. The others admit a run of requests, and then none until a period has passed.",
     choose:
       "To slow a caller down and not cut it off, choose the leaky bucket, which is the default. It suits most APIs.",
   },
   bursts: {
-    story: "After one early request, a page loads three times. Each load needs one and a half times the limit at once.",
+    story:
+      "After one early request, a page loads three times. Each load needs one and a half times the limit at once.",
     score: (run) => run.denied_us.length,
     told: (count) => `denied ${count}`,
     why: "A bucket saves up unused allowance, as far as its burst, so it denies part of a load only if that comes before it has refilled. A window has only the limit, however quiet the caller was before.",
@@ -66,7 +79,8 @@ export const SCENARIOS = {
 
 /** @type {Record<string, string>} */
 export const HOW_IT_COUNTS = {
-  "token-bucket": "Starts with the burst, and refills all at once when each period ends.",
+  "token-bucket":
+    "Starts with the burst, and refills all at once when each period ends.",
   "leaky-bucket": "Starts with the burst, and refills evenly.",
   "fixed-window": "Starts again from zero when its window ends.",
   "sliding-log": "Remembers each request for exactly one period.",
@@ -76,7 +90,11 @@ export const HOW_IT_COUNTS = {
 
 /** @type {(runs: Run[]) => string} */
 function named(runs) {
-  return titled(new Intl.ListFormat("en-GB").format(runs.map((run) => run.algorithm.replace("-", " "))));
+  return titled(
+    new Intl.ListFormat("en-GB").format(
+      runs.map((run) => run.algorithm.replace("-", " ")),
+    ),
+  );
 }
 
 /**
@@ -85,7 +103,15 @@ function named(runs) {
  */
 export function whatHappened({ score, told }, runs, period) {
   const scores = runs.map((run) => score(run, period));
-  const outcomes = [...new Set([...scores].sort((one, other) => one - other).map(told))];
-  if (outcomes.length === 1) return `All six ${outcomes[0]}. A higher limit or another burst will tell them apart.`;
-  return outcomes.map((it) => `${named(runs.filter((_, nth) => told(scores[nth]) === it))} ${it}.`).join(" ");
+  const outcomes = [
+    ...new Set([...scores].sort((one, other) => one - other).map(told)),
+  ];
+  if (outcomes.length === 1)
+    return `All six ${outcomes[0]}. A higher limit or another burst will tell them apart.`;
+  return outcomes
+    .map(
+      (it) =>
+        `${named(runs.filter((_, nth) => told(scores[nth]) === it))} ${it}.`,
+    )
+    .join(" ");
 }

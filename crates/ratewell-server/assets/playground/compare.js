@@ -1,8 +1,23 @@
 // "Compare": draws what the server's six algorithms made of one scenario.
 
 import { call } from "./api.js";
-import { HOW_IT_COUNTS, SCENARIOS, seconds, whatHappened } from "./compare-words.js";
-import { byId, checkFields, element, field, formById, shape, showProblem, titled, whileShown } from "./dom.js";
+import {
+  HOW_IT_COUNTS,
+  SCENARIOS,
+  seconds,
+  whatHappened,
+} from "./compare-words.js";
+import {
+  byId,
+  checkFields,
+  element,
+  field,
+  formById,
+  shape,
+  showProblem,
+  titled,
+  whileShown,
+} from "./dom.js";
 
 /**
  * @typedef {object} Run
@@ -13,7 +28,10 @@ import { byId, checkFields, element, field, formById, shape, showProblem, titled
  * @property {number} worst_span_start_us
  * @property {number} longest_wait_us
  */
-/** @typedef {{limit: number, period_us: number, duration_us: number, algorithms: Run[]}} Comparison */
+/**
+ * @typedef {{limit: number, period_us: number, duration_us: number, algorithms:
+ *   Run[]}} Comparison
+ */
 
 const BINS = 60;
 
@@ -35,10 +53,15 @@ function binned(times, duration) {
 /**
  * @param {Run} run
  * @param {Comparison} comparison
- * @param {number} tallest The fullest bin of any lane, so that all have one scale.
+ * @param {number} tallest The fullest bin of any lane, so that all have one
+ *   scale.
  * @returns {HTMLElement}
  */
-function lane(run, { limit, period_us: period, duration_us: duration }, tallest) {
+function lane(
+  run,
+  { limit, period_us: period, duration_us: duration },
+  tallest,
+) {
   const counts = `${run.admitted_us.length} admitted, ${run.denied_us.length} denied`;
   const chart = shape("svg", {
     class: "chart",
@@ -47,14 +70,27 @@ function lane(run, { limit, period_us: period, duration_us: duration }, tallest)
     role: "img",
     "aria-label": counts,
   });
-  const [start, width] = [run.worst_span_start_us, period].map((time) => (time * BINS) / duration);
-  chart.append(shape("rect", { class: "span", x: start, y: 1, width, height: 98 }));
-  for (const [kind, times] of Object.entries({ admitted: run.admitted_us, denied: run.denied_us })) {
+  const [start, width] = [run.worst_span_start_us, period].map(
+    (time) => (time * BINS) / duration,
+  );
+  chart.append(
+    shape("rect", { class: "span", x: start, y: 1, width, height: 98 }),
+  );
+  for (const [kind, times] of Object.entries({
+    admitted: run.admitted_us,
+    denied: run.denied_us,
+  })) {
     binned(times, duration).forEach((count, bin) => {
       const height = Math.max(4, (46 * count) / tallest);
       if (count)
         chart.append(
-          shape("rect", { class: kind, x: bin + 0.12, width: 0.76, y: kind === "denied" ? 50 : 50 - height, height }),
+          shape("rect", {
+            class: kind,
+            x: bin + 0.12,
+            width: 0.76,
+            y: kind === "denied" ? 50 : 50 - height,
+            height,
+          }),
         );
     });
   }
@@ -64,7 +100,14 @@ function lane(run, { limit, period_us: period, duration_us: duration }, tallest)
     "div",
     element("h2", titled(run.algorithm)),
     element("p.hint", HOW_IT_COUNTS[run.algorithm]),
-    element("p.figures", counts, element("br"), ...worstSpan(run, limit), element("br"), longestWait(run)),
+    element(
+      "p.figures",
+      counts,
+      element("br"),
+      ...worstSpan(run, limit),
+      element("br"),
+      longestWait(run),
+    ),
   );
   return element("div.lane", about, chart);
 }
@@ -73,7 +116,8 @@ function lane(run, { limit, period_us: period, duration_us: duration }, tallest)
 function worstSpan({ algorithm, worst_span: worst }, limit) {
   if (worst <= limit) return ["Worst span ", element("b.good", `${worst}`)];
   // A bucket is meant to add its burst to the limit, so that is no fault.
-  if (algorithm.endsWith("bucket")) return ["Worst span ", element("b", `${worst}`), " (burst and refill)"];
+  if (algorithm.endsWith("bucket"))
+    return ["Worst span ", element("b", `${worst}`), " (burst and refill)"];
   return ["Worst span ", element("b.bad", `${worst} (${worst - limit} over)`)];
 }
 
@@ -82,17 +126,38 @@ function longestWait({ longest_wait_us: wait }) {
   return wait ? `Longest wait ${seconds(wait)}` : "No wait";
 }
 
-/** @type {(scenario: import("./compare-words.js").Scenario, comparison: Comparison) => void} */
+/**
+ * @type {(scenario: import("./compare-words.js").Scenario, comparison:
+ *   Comparison) => void}
+ */
 function draw(scenario, comparison) {
   const { algorithms, duration_us: duration, period_us: period } = comparison;
   const tallest = Math.max(
-    ...algorithms.flatMap((run) => [run.admitted_us, run.denied_us].flatMap((times) => binned(times, duration))),
+    ...algorithms.flatMap((run) =>
+      [run.admitted_us, run.denied_us].flatMap((times) =>
+        binned(times, duration),
+      ),
+    ),
   );
-  const ticks = Array.from({ length: duration / period + 1 }, (_, nth) => seconds(nth * period));
-  const axis = () => element("div.lane", element("div.axis", ...ticks.map((tick) => element("span", tick))));
-  byId("lanes").replaceChildren(axis(), ...algorithms.map((run) => lane(run, comparison, tallest)), axis());
+  const ticks = Array.from({ length: duration / period + 1 }, (_, nth) =>
+    seconds(nth * period),
+  );
+  const axis = () =>
+    element(
+      "div.lane",
+      element("div.axis", ...ticks.map((tick) => element("span", tick))),
+    );
+  byId("lanes").replaceChildren(
+    axis(),
+    ...algorithms.map((run) => lane(run, comparison, tallest)),
+    axis(),
+  );
   byId("conclusion").replaceChildren(
-    element("p", element("b", "What happened. "), whatHappened(scenario, algorithms, period)),
+    element(
+      "p",
+      element("b", "What happened. "),
+      whatHappened(scenario, algorithms, period),
+    ),
     element("p", element("b", "Why. "), scenario.why),
     element("p", element("b", "Which to choose. "), scenario.choose),
   );
@@ -100,11 +165,17 @@ function draw(scenario, comparison) {
 
 async function ask() {
   const scenario = field(form, "scenario").value;
-  const [count, period, burst] = ["count", "period", "burst"].map((name) => field(form, name).valueAsNumber);
+  const [count, period, burst] = ["count", "period", "burst"].map(
+    (name) => field(form, name).valueAsNumber,
+  );
   const thisCall = ++latestCall;
   mustRetry = false;
   /** @type {Comparison | Error} */
-  const answer = await call("playground/compare", { scenario, rate: `${count}/${period}s`, burst }).catch((it) => it);
+  const answer = await call("playground/compare", {
+    scenario,
+    rate: `${count}/${period}s`,
+    burst,
+  }).catch((it) => it);
   if (thisCall !== latestCall) return;
   mustRetry = answer instanceof Error;
   if (!byId("compare-view").hidden) showProblem(mustRetry ? answer : undefined);
@@ -118,9 +189,15 @@ export async function showComparison() {
   mustRetry = false;
   showProblem();
   const invalid = checkFields(form);
-  byId("story").textContent = SCENARIOS[field(form, "scenario").value]?.story ?? "";
+  byId("story").textContent =
+    SCENARIOS[field(form, "scenario").value]?.story ?? "";
   byId("lanes").replaceChildren();
-  byId("conclusion").replaceChildren(element("p.hint", invalid ? `Correct “${invalid}” first.` : "Asking the server…"));
+  byId("conclusion").replaceChildren(
+    element(
+      "p.hint",
+      invalid ? `Correct “${invalid}” first.` : "Asking the server…",
+    ),
+  );
   if (!invalid) await ask();
 }
 

@@ -47,7 +47,8 @@ export function element(tag, ...children) {
  */
 export function shape(tag, attributes) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
+  for (const [name, value] of Object.entries(attributes))
+    made.setAttribute(name, String(value));
   return made;
 }
 
@@ -62,9 +63,15 @@ export function button(text, label) {
   return Object.assign(element("button", text), { ariaLabel: label });
 }
 
-/** @type {(label: string, value: string | number, tone?: string) => HTMLElement} */
+/**
+ * @type {(label: string, value: string | number, tone?: string) => HTMLElement}
+ */
 export function fact(label, value, tone) {
-  return element("p", label, element(tone ? `b.${tone}` : "b", value.toLocaleString("en")));
+  return element(
+    "p",
+    label,
+    element(tone ? `b.${tone}` : "b", value.toLocaleString("en")),
+  );
 }
 
 /**
@@ -74,8 +81,17 @@ export function fact(label, value, tone) {
  * @returns {HTMLElement}
  */
 export function table(heads, rows, data = []) {
-  const body = rows.map((cells, at) => withData(element("tr", ...cells.map((cell) => element("td", cell))), data[at]));
-  return element("table", element("tr", ...heads.map((head) => element("th", head))), ...body);
+  const body = rows.map((cells, at) =>
+    withData(
+      element("tr", ...cells.map((cell) => element("td", cell))),
+      data[at],
+    ),
+  );
+  return element(
+    "table",
+    element("tr", ...heads.map((head) => element("th", head))),
+    ...body,
+  );
 }
 
 /**
@@ -88,7 +104,9 @@ export function titled(algorithm) {
 
 /** @type {(problem: unknown) => string} */
 export function messageOf(problem) {
-  return (problem instanceof Error ? problem.message : String(problem ?? "")).replace(/ \(os error \d+\)/g, "");
+  return (
+    problem instanceof Error ? problem.message : String(problem ?? "")
+  ).replace(/ \(os error \d+\)/g, "");
 }
 
 /** @param {unknown} [problem] Nothing clears the last one. */
@@ -120,8 +138,14 @@ export function whileShown(view, pause, work) {
  */
 export function checkFields(form) {
   for (const old of form.querySelectorAll(".mistake")) old.remove();
-  const invalid = /** @type {HTMLInputElement[]} */ ([...form.querySelectorAll(":invalid")]);
+  const invalid = /** @type {HTMLInputElement[]} */ ([
+    ...form.querySelectorAll(":invalid"),
+  ]);
   for (const input of invalid)
-    input.after(Object.assign(element("span.mistake", input.validationMessage), { role: "alert" }));
+    input.after(
+      Object.assign(element("span.mistake", input.validationMessage), {
+        role: "alert",
+      }),
+    );
   return invalid[0]?.labels?.[0].firstChild?.textContent?.trim() ?? "";
 }

@@ -1,7 +1,16 @@
-// One key: whether it is denied, by what and until when, and what an operator can do about it.
+// One key: whether it is denied, by what and until when, and what an operator
+// can do about it.
 
 import { call } from "./api.js";
-import { byId, element, field, formById, messageOf, table, withData } from "./dom.js";
+import {
+  byId,
+  element,
+  field,
+  formById,
+  messageOf,
+  table,
+  withData,
+} from "./dom.js";
 import { overrideRow, termsOf } from "./override-list.js";
 import { patch } from "./patch.js";
 import { when } from "./time.js";
@@ -29,7 +38,9 @@ let status;
 /** @type {Whom | null} */
 let whom = JSON.parse(sessionStorage.getItem(OPENED) ?? "null");
 
-/** @type {(name: string | undefined) => import("./status.js").Rule | undefined} */
+/**
+ * @type {(name: string | undefined) => import("./status.js").Rule | undefined}
+ */
 const ruleNamed = (name) => status?.rules.find((rule) => rule.name === name);
 
 /** @type {(name: string) => HTMLElement} */
@@ -44,10 +55,17 @@ export function drawKeyForms(latest) {
     status.rules.map(({ name }) => option(name)),
   );
   const parts = ruleNamed(field(lookup, "rule").value)?.key ?? [];
-  const input = () => Object.assign(element("input"), { required: true, autocomplete: "off", spellcheck: false });
+  const input = () =>
+    Object.assign(element("input"), {
+      required: true,
+      autocomplete: "off",
+      spellcheck: false,
+    });
   patch(
     byId("parts"),
-    parts.map((part) => withData(element("label.grow", part, input()), { id: part })),
+    parts.map((part) =>
+      withData(element("label.grow", part, input()), { id: part }),
+    ),
   );
 
   const rule = ruleNamed(whom?.rule);
@@ -67,28 +85,53 @@ export function drawKeyForms(latest) {
     input.disabled = field(change, "action").value !== name;
     input.closest("label")?.toggleAttribute("hidden", input.disabled);
   }
-  patch(field(formById("seen-as"), "plan"), [new Option("None", ""), ...plans.map(option)]);
+  patch(field(formById("seen-as"), "plan"), [
+    new Option("None", ""),
+    ...plans.map(option),
+  ]);
   byId("seen-as").hidden = plans.length === 0;
 }
 
 /** @type {(usage: Usage) => HTMLElement} */
-function verdict({ allowed, reason, retry_after_ms: wait, results, unlimited }) {
+function verdict({
+  allowed,
+  reason,
+  retry_after_ms: wait,
+  results,
+  unlimited,
+}) {
   const denying = results
     .filter((result) => !result.allowed)
     .map(({ name }) => name)
     .join(" and ");
   if (unlimited) return element("p.verdict.good", "✓ Not limited");
   if (allowed)
-    return element("p.verdict.good", denying ? `✓ Allowed only because ${denying} is a shadow` : "✓ Allowed");
-  const what = reason === "blocked" ? "Blocked" : `${reason === "lockout" ? "Locked out" : "Denied"} by ${denying}`;
+    return element(
+      "p.verdict.good",
+      denying ? `✓ Allowed only because ${denying} is a shadow` : "✓ Allowed",
+    );
+  const what =
+    reason === "blocked"
+      ? "Blocked"
+      : `${reason === "lockout" ? "Locked out" : "Denied"} by ${denying}`;
   const never =
-    reason === "blocked" ? "It stays so until that is lifted." : "No wait helps, since the cost is above the limit.";
-  const until = reason === "concurrent" ? "It can pass when some of its work ends." : `It can pass ${when(wait ?? 0)}.`;
-  return element("p.verdict.bad", `✕ ${what}. ${wait === null ? never : until}`);
+    reason === "blocked"
+      ? "It stays so until that is lifted."
+      : "No wait helps, since the cost is above the limit.";
+  const until =
+    reason === "concurrent"
+      ? "It can pass when some of its work ends."
+      : `It can pass ${when(wait ?? 0)}.`;
+  return element(
+    "p.verdict.bad",
+    `✕ ${what}. ${wait === null ? never : until}`,
+  );
 }
 
 /** @type {(usage: Usage) => boolean} */
-const isUnused = (usage) => usage.reason !== "lockout" && usage.results.every((result) => result.used === 0);
+const isUnused = (usage) =>
+  usage.reason !== "lockout" &&
+  usage.results.every((result) => result.used === 0);
 
 /** @type {(usage: Usage, asked: Whom) => HTMLElement[]} */
 function describe(usage, { rule, key }) {
@@ -98,27 +141,43 @@ function describe(usage, { rule, key }) {
     usage.source === "override" && "Its limits come from an override.",
     usage.plan !== null && `It is on the plan ${usage.plan}.`,
     !isKnown && "The store gave no answer, so its usage is not known.",
-    isKnown && isUnused(usage) && !usage.unlimited && "It has no usage. If you expected some, check its spelling.",
-    typed.some((value) => value !== value.trim()) && "It has a space at one end, which makes it another key.",
-    typed.some((value) => /^[\da-f.:]+\/\d+$/i.test(value)) && "A change to a network holds for each address in it.",
+    isKnown &&
+      isUnused(usage) &&
+      !usage.unlimited &&
+      "It has no usage. If you expected some, check its spelling.",
+    typed.some((value) => value !== value.trim()) &&
+      "It has a space at one end, which makes it another key.",
+    typed.some((value) => /^[\da-f.:]+\/\d+$/i.test(value)) &&
+      "A change to a network holds for each address in it.",
   ];
-  const rows = usage.results.map(({ name = "", used, limit, reset_after_ms: reset }) => [
-    name,
-    `${used.toLocaleString("en")} of ${limit.toLocaleString("en")}`,
-    reset ? when(reset) : "now",
-  ]);
+  const rows = usage.results.map(
+    ({ name = "", used, limit, reset_after_ms: reset }) => [
+      name,
+      `${used.toLocaleString("en")} of ${limit.toLocaleString("en")}`,
+      reset ? when(reset) : "now",
+    ],
+  );
   const offers = { mayOpen: false, mayChange: status?.role === "admin" };
   return [
     element("p", element("b", rule), " ", element("code", usage.key)),
     verdict(usage),
     element("p.hint", hints.filter(Boolean).join(" ")),
-    isKnown && !usage.unlimited ? table(["Limit", "Used", "All free"], rows) : element("div"),
-    element("ul.entries", ...usage.overrides.map((entry) => overrideRow(entry, offers))),
+    isKnown && !usage.unlimited
+      ? table(["Limit", "Used", "All free"], rows)
+      : element("div"),
+    element(
+      "ul.entries",
+      ...usage.overrides.map((entry) => overrideRow(entry, offers)),
+    ),
   ];
 }
 
 /** @type {(asked: Whom) => Promise<Usage>} */
-const usageOf = (asked) => call("v1/usage", { ...asked, plan: field(formById("seen-as"), "plan").value || undefined });
+const usageOf = (asked) =>
+  call("v1/usage", {
+    ...asked,
+    plan: field(formById("seen-as"), "plan").value || undefined,
+  });
 
 /** Only the latest call's answer is drawn. */
 let latestCall = 0;
@@ -129,10 +188,19 @@ export async function refreshKey() {
   const drawn = await usageOf(asked).then(
     (usage) => {
       // The handle, since what was typed may be a secret.
-      if (asked === whom) sessionStorage.setItem(OPENED, JSON.stringify({ ...asked, key: { id: usage.key_id } }));
+      if (asked === whom)
+        sessionStorage.setItem(
+          OPENED,
+          JSON.stringify({ ...asked, key: { id: usage.key_id } }),
+        );
       return describe(usage, asked);
     },
-    (error) => [element("p.problem", `How this key stands is not known. ${messageOf(error)}`)],
+    (error) => [
+      element(
+        "p.problem",
+        `How this key stands is not known. ${messageOf(error)}`,
+      ),
+    ],
   );
   if (thisCall === latestCall) patch(byId("found"), drawn);
 }
@@ -147,10 +215,15 @@ export async function openKey(asked) {
   await refreshKey();
 }
 
-/** @param {(asked: Whom) => Promise<string>} action It gives what to tell the operator. */
+/**
+ * @param {(asked: Whom) => Promise<string>} action It gives what to tell the
+ *   operator.
+ */
 async function act(action) {
   if (whom === null) return;
-  byId("outcome").replaceChildren(element("p.verdict", "Waiting for the server…"));
+  byId("outcome").replaceChildren(
+    element("p.verdict", "Waiting for the server…"),
+  );
   const told = await action(whom).then(
     (text) => element("p.verdict", text),
     (error) => element("p.problem", messageOf(error)),
@@ -163,21 +236,34 @@ async function act(action) {
 async function reset(asked) {
   const before = await usageOf(asked);
   await call("v1/reset", asked);
-  const done = isUnused(before) ? "It had no usage under these limits, so they are unchanged." : "Its usage is reset.";
+  const done = isUnused(before)
+    ? "It had no usage under these limits, so they are unchanged."
+    : "Its usage is reset.";
   return before.source === "block" ? `${done} It is still blocked.` : done;
 }
 
 /** @type {(asked: Whom) => Promise<string>} */
 async function override(asked) {
-  const [action, limit, plan, ttl, note] = ["action", "limit", "plan", "ttl", "note"].map(
-    (name) => field(change, name).value,
-  );
+  const [action, limit, plan, ttl, note] = [
+    "action",
+    "limit",
+    "plan",
+    "ttl",
+    "note",
+  ].map((name) => field(change, name).value);
   const limits = limit.split(/,\s+/);
-  const terms = { block: { blocked: true }, limit: { limit: limits.length > 1 ? limits : limit }, plan: { plan } }[
-    action
-  ];
+  const terms = {
+    block: { blocked: true },
+    limit: { limit: limits.length > 1 ? limits : limit },
+    plan: { plan },
+  }[action];
   /** @type {Override} */
-  const entry = await call("v1/overrides", { ...asked, ...terms, ttl: ttl.trim() || undefined, note });
+  const entry = await call("v1/overrides", {
+    ...asked,
+    ...terms,
+    ttl: ttl.trim() || undefined,
+    note,
+  });
   field(change, "note").value = "";
   const caveats = [
     entry.ignored && `It has no effect, since ${entry.ignored}.`,
@@ -190,7 +276,9 @@ for (const select of [field(lookup, "rule"), field(change, "action")]) {
   select.addEventListener("change", () => status && drawKeyForms(status));
 }
 lookup.addEventListener("submit", () => {
-  const key = [...byId("parts").querySelectorAll("input")].map((input) => input.value);
+  const key = [...byId("parts").querySelectorAll("input")].map(
+    (input) => input.value,
+  );
   void openKey({ rule: field(lookup, "rule").value, key });
 });
 byId("seen-as").addEventListener("change", refreshKey);

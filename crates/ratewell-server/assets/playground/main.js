@@ -34,7 +34,8 @@ login.addEventListener("submit", () => {
   login.reset();
   route();
 });
-for (const name of views.keys()) byId(`${name}-view`).addEventListener("input", () => writeAddress(name));
+for (const name of views.keys())
+  byId(`${name}-view`).addEventListener("input", () => writeAddress(name));
 addEventListener("submit", (event) => event.preventDefault());
 addEventListener("hashchange", route);
 byId("log-out").addEventListener("click", forgetToken);

@@ -8,7 +8,11 @@ import { when } from "./time.js";
 /** @type {(entry: Override) => string} */
 export function termsOf({ blocked, plan, limit, expires_in_ms: left }) {
   const limitText = typeof limit === "string" ? limit : JSON.stringify(limit);
-  const what = blocked ? "Blocked" : plan === undefined ? `Limit ${limitText}` : `Plan ${plan}`;
+  const what = blocked
+    ? "Blocked"
+    : plan === undefined
+      ? `Limit ${limitText}`
+      : `Plan ${plan}`;
   return `${what}, ${left === null ? "until it is removed" : `ending ${when(left)}`}`;
 }
 
@@ -26,8 +30,13 @@ export function overrideRow(entry, { mayOpen, mayChange }) {
     element("p.hint", element("bdi", note)),
     ignored ? element("p.hint", element("b", "Ignored: "), ignored) : "",
   );
-  const open = mayOpen && handle && !ignored ? withData(button("Open", `Open ${key}`), { rule, handle }) : "";
+  const open =
+    mayOpen && handle && !ignored
+      ? withData(button("Open", `Open ${key}`), { rule, handle })
+      : "";
   const label = entry.blocked ? "Unblock" : "Remove";
-  const remove = mayChange ? withData(button(label, `${label} ${key}`), { remove: id }) : "";
+  const remove = mayChange
+    ? withData(button(label, `${label} ${key}`), { remove: id })
+    : "";
   return withData(element("li.row", about, open, remove), { id });
 }

@@ -1,11 +1,25 @@
 // The shapes of what /v1/rules and /v1/overrides give.
 
-/** @typedef {{key: string, id: string, denials: number, estimate: boolean}} DeniedKey */
-/** @typedef {{allowed: number, denied: number, shadow_denied: number}} Counts */
-/** @typedef {Counts & {name: string, most_denied: DeniedKey[], history: number[][]}} Total */
-/** @typedef {{rate: string, algorithm: string, limit: number, timezone?: string, lockout?: string[], prefetch?: string}} Limit */
+/**
+ * @typedef {{key: string, id: string, denials: number, estimate: boolean}}
+ *   DeniedKey
+ */
+/**
+ * @typedef {{allowed: number, denied: number, shadow_denied: number}} Counts
+ */
+/**
+ * @typedef {Counts & {name: string, most_denied: DeniedKey[], history:
+ *   number[][]}} Total
+ */
+/**
+ * @typedef {{rate: string, algorithm: string, limit: number, timezone?: string,
+ *   lockout?: string[], prefetch?: string}} Limit
+ */
 /** @typedef {{name: string, limit: string | null, mode: string}} EnvoyLimit */
-/** @typedef {{name: string, version: string, rules_digest: string, reload: {error: string | null} | null}} Server */
+/**
+ * @typedef {{name: string, version: string, rules_digest: string, reload:
+ *   {error: string | null} | null}} Server
+ */
 /**
  * @typedef {object} Rule
  * @property {string} name
@@ -25,7 +39,8 @@
  * @property {EnvoyLimit[]} envoy
  * @property {{name: string, error: string | null}} store
  * @property {{count: number, state: string}} overrides
- * @property {{servers: Server[], rules: Total[], now_ms: number, step_ms: number, error: string | null}} fleet
+ * @property {{servers: Server[], rules: Total[], now_ms: number, step_ms:
+ *   number, error: string | null}} fleet
  * @property {string} role
  */
 /**

@@ -6,11 +6,14 @@ import { needsToken } from "./api.js";
 /** @typedef {import("./try-settings.js").Request} Request */
 
 /**
- * JSON's spelling, which Python, JavaScript, Rust and YAML read alike for text with no control characters.
+ * JSON's spelling, which Python, JavaScript, Rust and YAML read alike for text
+ * with no control characters.
  * @type {(value: unknown) => string}
  */
 function literal(value) {
-  return Array.isArray(value) ? `[${value.map(literal).join(", ")}]` : JSON.stringify(value);
+  return Array.isArray(value)
+    ? `[${value.map(literal).join(", ")}]`
+    : JSON.stringify(value);
 }
 
 /**
@@ -19,27 +22,44 @@ function literal(value) {
  */
 function phpLiteral(value) {
   if (Array.isArray(value)) return `[${value.map(phpLiteral).join(", ")}]`;
-  return typeof value === "string" ? `'${value.replace(/['\\]/g, "\\$&")}'` : String(value);
+  return typeof value === "string"
+    ? `'${value.replace(/['\\]/g, "\\$&")}'`
+    : String(value);
 }
 
 /** @type {(limit: Limit) => {rate: string, options: [string, unknown][]}} */
 function partsOf({ rate, concurrent, ...options }) {
-  return { rate: rate ?? `${concurrent} concurrent`, options: Object.entries(options) };
+  return {
+    rate: rate ?? `${concurrent} concurrent`,
+    options: Object.entries(options),
+  };
 }
 
 /** @type {(request: Request) => string} */
 function curl({ key, limit, cost }) {
   // With the playground's name, the command spends what this page shows.
-  const body = JSON.stringify({ key, limit: { name: "playground", ...limit }, cost }).replaceAll("'", "'\\''");
-  const url = new URL(limit.concurrent ? "v1/reserve" : "v1/check", location.href);
-  const token = needsToken() ? '  -H "Authorization: Bearer $RATEWELL_TOKEN" \\\n' : "";
+  const body = JSON.stringify({
+    key,
+    limit: { name: "playground", ...limit },
+    cost,
+  }).replaceAll("'", "'\\''");
+  const url = new URL(
+    limit.concurrent ? "v1/reserve" : "v1/check",
+    location.href,
+  );
+  const token = needsToken()
+    ? '  -H "Authorization: Bearer $RATEWELL_TOKEN" \\\n'
+    : "";
   return `curl -i ${url} \\\n${token}  -d '${body}'`;
 }
 
 /** @type {(request: Request) => string} */
 function python({ key, limit, cost }) {
   const { rate, options } = partsOf(limit);
-  const given = [literal(rate), ...options.map(([name, value]) => `${name}=${literal(value)}`)];
+  const given = [
+    literal(rate),
+    ...options.map(([name, value]) => `${name}=${literal(value)}`),
+  ];
   const use = limit.concurrent
     ? `with store.reserve(limit, ${literal(key)}) as job:  # a denial raises ratewell.Denied
     print(job.decision.remaining, "left")`
@@ -56,7 +76,9 @@ ${use}`;
 /** @type {(request: Request) => string} */
 function node({ key, limit, cost }) {
   const { rate, options } = partsOf(limit);
-  const given = options.map(([name, value]) => `${name}: ${literal(value)}`).join(", ");
+  const given = options
+    .map(([name, value]) => `${name}: ${literal(value)}`)
+    .join(", ");
   const use = limit.concurrent
     ? `// A denial throws a DeniedError.
 await store.reserve(limit, ${literal(key)}, async (job) => console.log(job.decision.remaining, "left"));`
@@ -73,7 +95,10 @@ ${use}`;
 /** @type {(request: Request) => string} */
 function php({ key, limit, cost }) {
   const { rate, options } = partsOf(limit);
-  const given = [phpLiteral(rate), ...options.map(([name, value]) => `${name}: ${phpLiteral(value)}`)];
+  const given = [
+    phpLiteral(rate),
+    ...options.map(([name, value]) => `${name}: ${phpLiteral(value)}`),
+  ];
   const call = limit.concurrent
     ? `reserve(${phpLiteral(key)}); // holds a slot while you keep it`
     : `allow(${phpLiteral(key)}, ${cost});`;
@@ -89,10 +114,21 @@ echo $decision->remaining, $decision->allowed ? ' left' : ' left: denied';`;
 
 /** @type {(limit: Limit) => string} */
 function rustLimit({ rate, algorithm = "fixed-window", lockout, ...options }) {
-  const variant = algorithm.replace(/(?:^|-)(.)/g, (_, letter) => letter.toUpperCase());
-  const calls = Object.entries(options).map(([name, value]) => `.${name}(${literal(value)})`);
-  if (lockout) calls.push(`.lockout(${literal(lockout.map(parseFloat))}.map(std::time::Duration::from_secs))`);
-  return [`Limit::builder(Algorithm::${variant}, ${literal(rate)}.parse()?)`, ...calls, ".build()?"].join("\n        ");
+  const variant = algorithm.replace(/(?:^|-)(.)/g, (_, letter) =>
+    letter.toUpperCase(),
+  );
+  const calls = Object.entries(options).map(
+    ([name, value]) => `.${name}(${literal(value)})`,
+  );
+  if (lockout)
+    calls.push(
+      `.lockout(${literal(lockout.map(parseFloat))}.map(std::time::Duration::from_secs))`,
+    );
+  return [
+    `Limit::builder(Algorithm::${variant}, ${literal(rate)}.parse()?)`,
+    ...calls,
+    ".build()?",
+  ].join("\n        ");
 }
 
 /** @type {(request: Request) => string} */
@@ -126,10 +162,21 @@ fn main() -> Result<(), ratewell::Error> {
 
 /** @type {(request: Request) => string} */
 function rules({ limit, cost }) {
-  const fields = Object.entries(limit).map(([name, value]) => `      ${name}: ${literal(value)}`);
-  const lines = ["rules:", "  - name: api", "    key: ip", "    limit:", ...fields];
+  const fields = Object.entries(limit).map(
+    ([name, value]) => `      ${name}: ${literal(value)}`,
+  );
+  const lines = [
+    "rules:",
+    "  - name: api",
+    "    key: ip",
+    "    limit:",
+    ...fields,
+  ];
   if (cost !== 1) lines.push(`    cost: ${cost}`);
-  if (limit.concurrent) lines.unshift("# For middleware or your code. A gateway skips a concurrent limit.");
+  if (limit.concurrent)
+    lines.unshift(
+      "# For middleware or your code. A gateway skips a concurrent limit.",
+    );
   return lines.join("\n");
 }
 

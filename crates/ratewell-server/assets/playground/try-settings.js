@@ -1,4 +1,5 @@
-// The form of "Try it": which fields each kind of limit has, and the request that they make.
+// The form of "Try it": which fields each kind of limit has, and the request
+// that they make.
 
 import { byId, field, formById } from "./dom.js";
 
@@ -16,16 +17,23 @@ import { byId, field, formById } from "./dom.js";
 
 /** @type {Record<string, string>} */
 const ABOUT = {
-  "token-bucket": "Holds up to the capacity, and gains the refill at the end of each interval.",
+  "token-bucket":
+    "Holds up to the capacity, and gains the refill at the end of each interval.",
   "leaky-bucket":
     "Holds up to the capacity, and gains the refill smoothly. A limit that names no algorithm gets this one.",
-  "fixed-window": "Admits the capacity in each window, which opens at its first request.",
+  "fixed-window":
+    "Admits the capacity in each window, which opens at its first request.",
   "sliding-log": "Admits the capacity in any span of one window, exactly.",
-  "sliding-counter": "Estimates the last window from two counts, and keeps that under the capacity.",
-  "sliding-slices": "Counts in 60 slices of the window, and never admits more than the capacity in one window.",
-  quota: "An allowance that renews by the customer's calendar, at midnight in their time zone.",
-  concurrent: "Caps the work in flight. Each request that is allowed starts a job, which holds a slot until it ends.",
-  lockout: "The attempt that goes over the limit shuts the key out. Each later offence gets the second length.",
+  "sliding-counter":
+    "Estimates the last window from two counts, and keeps that under the capacity.",
+  "sliding-slices":
+    "Counts in 60 slices of the window, and never admits more than the capacity in one window.",
+  quota:
+    "An allowance that renews by the customer's calendar, at midnight in their time zone.",
+  concurrent:
+    "Caps the work in flight. Each request that is allowed starts a job, which holds a slot until it ends.",
+  lockout:
+    "The attempt that goes over the limit shuts the key out. Each later offence gets the second length.",
 };
 
 export const settings = formById("settings");
@@ -35,7 +43,10 @@ const text = (name) => field(settings, name).value;
 /** @type {(name: string) => number} */
 const number = (name) => field(settings, name).valueAsNumber;
 
-/** @returns {string} What the `data-for` of a field names: a kind of limit or, for a rate, "bucket" or "window". */
+/**
+ * @returns {string} What the `data-for` of a field names: a kind of limit or,
+ *   for a rate, "bucket" or "window".
+ */
 function shape() {
   if (text("kind") !== "rate") return text("kind");
   return text("algorithm").endsWith("bucket") ? "bucket" : "window";
@@ -46,7 +57,8 @@ export function showFieldsOfKind() {
     label.hidden = label.dataset.for?.split(" ").includes(shape()) === false;
     label.control?.toggleAttribute("disabled", label.hidden);
   }
-  byId("about").textContent = ABOUT[text("kind") === "rate" ? text("algorithm") : text("kind")] ?? "";
+  byId("about").textContent =
+    ABOUT[text("kind") === "rate" ? text("algorithm") : text("kind")] ?? "";
 }
 
 /** @returns {Limit} */
@@ -59,9 +71,16 @@ function limit() {
         burst: number("capacity"),
       };
     case "window":
-      return { rate: `${number("capacity")}/${number("window")}s`, algorithm: text("algorithm") };
+      return {
+        rate: `${number("capacity")}/${number("window")}s`,
+        algorithm: text("algorithm"),
+      };
     case "quota":
-      return { rate: `${number("quota")}/${text("per")}`, timezone: text("timezone"), anchor: text("anchor") };
+      return {
+        rate: `${number("quota")}/${text("per")}`,
+        timezone: text("timezone"),
+        anchor: text("anchor"),
+      };
     case "concurrent":
       return { concurrent: number("slots") };
     default:
@@ -75,7 +94,11 @@ function limit() {
 
 /** @returns {Request} */
 export function request() {
-  return { key: text("key"), limit: limit(), cost: field(settings, "cost").disabled ? 1 : number("cost") };
+  return {
+    key: text("key"),
+    limit: limit(),
+    cost: field(settings, "cost").disabled ? 1 : number("cost"),
+  };
 }
 
 /** @returns {number} How long a job holds its slot, in milliseconds. */

@@ -1,7 +1,17 @@
-// "Watch": the operator's console. What it cannot confirm, it greys out and says so.
+// "Watch": the operator's console. What it cannot confirm, it greys out and
+// says so.
 
 import { call } from "./api.js";
-import { byId, element, fact, field, formById, messageOf, table, whileShown } from "./dom.js";
+import {
+  byId,
+  element,
+  fact,
+  field,
+  formById,
+  messageOf,
+  table,
+  whileShown,
+} from "./dom.js";
 import { drawKeyForms, openKey, refreshKey } from "./key-panel.js";
 import { overrideRow, termsOf } from "./override-list.js";
 import { patch } from "./patch.js";
@@ -11,7 +21,10 @@ import { lengthOf } from "./time.js";
 /** @typedef {import("./status.js").Status} Status */
 /** @typedef {import("./status.js").Override} Override */
 
-/** An answer takes a second while Redis hangs, and another passes before the next call. */
+/**
+ * An answer takes a second while Redis hangs, and another passes before the
+ * next call.
+ */
 const STALE_AFTER = 3500;
 const [FEW_OVERRIDES, MANY_OVERRIDES] = [10, 1000];
 
@@ -26,13 +39,18 @@ function noticesOf({ store, fleet, overrides }) {
   const failed = fleet.servers.filter(({ reload }) => reload?.error);
   const names = failed.map(({ name }) => name).join(", ");
   return [
-    store.error && `The store is down, so each rule's failure policy answers. ${messageOf(store.error)}.`,
-    fleet.error && `The other servers cannot be read, so the counts are this server's alone.`,
-    failed.length > 0 && `A reload failed on ${names}, so the old rules stay. ${messageOf(failed[0].reload?.error)}`,
+    store.error &&
+      `The store is down, so each rule's failure policy answers. ${messageOf(store.error)}.`,
+    fleet.error &&
+      `The other servers cannot be read, so the counts are this server's alone.`,
+    failed.length > 0 &&
+      `A reload failed on ${names}, so the old rules stay. ${messageOf(failed[0].reload?.error)}`,
     new Set(fleet.servers.map((server) => server.rules_digest)).size > 1 &&
       "The servers do not all have the same rules.",
-    overrides.state === "loading" && "This server has not been able to read the overrides, and decides without them.",
-    overrides.state === "stale" && "This server obeys the overrides that it last read, and may lack newer ones.",
+    overrides.state === "loading" &&
+      "This server has not been able to read the overrides, and decides without them.",
+    overrides.state === "stale" &&
+      "This server obeys the overrides that it last read, and may lack newer ones.",
   ].filter((notice) => typeof notice === "string");
 }
 
@@ -40,25 +58,44 @@ function drawHealth() {
   const age = Date.now() - heardAt;
   const isStale = failure !== "" || age > STALE_AFTER;
   byId("watch-view").classList.toggle("stale", isStale);
-  const since = status ? ` What is below is from ${lengthOf(age)} ago, and is not live.` : "";
-  const notices = isStale || !status ? [`${failure || "Waiting for the server."}${since}`] : noticesOf(status);
+  const since = status
+    ? ` What is below is from ${lengthOf(age)} ago, and is not live.`
+    : "";
+  const notices =
+    isStale || !status
+      ? [`${failure || "Waiting for the server."}${since}`]
+      : noticesOf(status);
   patch(
     byId("notices"),
     notices.map((notice) => element("p.problem", notice)),
   );
   if (!status) return;
-  const [health, tone] = isStale ? ["? Unknown"] : status.store.error ? ["✕ Down", "bad"] : ["✓ Up", "good"];
+  const [health, tone] = isStale
+    ? ["? Unknown"]
+    : status.store.error
+      ? ["✕ Down", "bad"]
+      : ["✓ Up", "good"];
   patch(byId("summary"), [
     fact("Store", status.store.name),
     fact("Health", health, tone),
-    fact("Servers", isStale || status.fleet.error ? "?" : status.fleet.servers.length),
-    fact("Overrides", status.overrides.state === "loading" ? "?" : status.overrides.count),
+    fact(
+      "Servers",
+      isStale || status.fleet.error ? "?" : status.fleet.servers.length,
+    ),
+    fact(
+      "Overrides",
+      status.overrides.state === "loading" ? "?" : status.overrides.count,
+    ),
     fact("Your role", status.role),
   ]);
 }
 
 function drawRules() {
-  if (status) patch(byId("rules"), ruleCards(status, field(formById("search"), "text").value));
+  if (status)
+    patch(
+      byId("rules"),
+      ruleCards(status, field(formById("search"), "text").value),
+    );
 }
 
 /** @param {Status} status */
@@ -70,10 +107,16 @@ async function drawOverrides({ overrides: { count }, role }) {
     ({ overrides }) => overrides.map((entry) => overrideRow(entry, offers)),
     (error) => [element("li.problem", messageOf(error))],
   );
-  patch(byId("overrides"), rows.length ? rows : [element("li.hint", "There are none.")]);
-  byId("more-overrides").hidden = count <= overridesShown || overridesShown === MANY_OVERRIDES;
+  patch(
+    byId("overrides"),
+    rows.length ? rows : [element("li.hint", "There are none.")],
+  );
+  byId("more-overrides").hidden =
+    count <= overridesShown || overridesShown === MANY_OVERRIDES;
   byId("overrides-left-out").textContent =
-    count > overridesShown ? `These are the newest ${overridesShown}. Look up a key to see its own.` : "";
+    count > overridesShown
+      ? `These are the newest ${overridesShown}. Look up a key to see its own.`
+      : "";
 }
 
 /** @returns {Promise<void>} */
@@ -89,7 +132,11 @@ export async function showRules() {
   drawKeyForms(status);
   drawRules();
   const { servers } = status.fleet;
-  const rows = servers.map(({ name, version, rules_digest: digest }) => [name, version, element("code", digest)]);
+  const rows = servers.map(({ name, version, rules_digest: digest }) => [
+    name,
+    version,
+    element("code", digest),
+  ]);
   patch(byId("servers"), [table(["Server", "Version", "Rules"], rows)]);
   await drawOverrides(status);
 }
@@ -99,7 +146,13 @@ async function remove(id) {
   /** @type {Promise<Override>} */
   const removed = call(`v1/overrides/${id}`, undefined, "DELETE");
   const told = await removed.then(
-    (entry) => element("p.verdict", "Removed for ", element("code", entry.key), `: ${termsOf(entry)}.`),
+    (entry) =>
+      element(
+        "p.verdict",
+        "Removed for ",
+        element("code", entry.key),
+        `: ${termsOf(entry)}.`,
+      ),
     (error) => element("p.problem", messageOf(error)),
   );
   byId("outcome").replaceChildren(told);
@@ -113,8 +166,11 @@ byId("watch-view").addEventListener("click", ({ target }) => {
     rule,
     handle,
     remove: id,
-  } = /** @type {HTMLElement | null} */ (clicked.closest("[data-handle], [data-remove]"))?.dataset ?? {};
-  const isSelecting = !clicked.closest("button") && getSelection()?.isCollapsed === false;
+  } = /** @type {HTMLElement | null} */ (
+    clicked.closest("[data-handle], [data-remove]")
+  )?.dataset ?? {};
+  const isSelecting =
+    !clicked.closest("button") && getSelection()?.isCollapsed === false;
   if (id) void remove(id);
   if (rule && handle && !isSelecting) {
     void openKey({ rule, key: { id: handle } });

@@ -21,14 +21,18 @@ const BATCH_BYTES: usize = 60_000;
 pub(super) fn import(client: &Client, path: &Path) -> Result<Value> {
     let (mut batches, mut bytes, mut skipped) = (Vec::<Vec<Value>>::new(), BATCH_BYTES, 0);
     for (number, entry) in (1..).zip(entries_in(path)?) {
-        let Some(request) = request_for(client, entry).with_context(|| format!("override {number}"))? else {
+        let Some(request) =
+            request_for(client, entry).with_context(|| format!("override {number}"))?
+        else {
             skipped += 1;
             continue;
         };
         let size = request.to_string().len() + 1;
         bytes += size;
         match batches.last_mut() {
-            Some(batch) if bytes <= BATCH_BYTES && batch.len() < MAX_OVERRIDES_AT_ONCE => batch.push(request),
+            Some(batch) if bytes <= BATCH_BYTES && batch.len() < MAX_OVERRIDES_AT_ONCE => {
+                batch.push(request)
+            }
             _ => {
                 batches.push(vec![request]);
                 bytes = size;
@@ -36,12 +40,24 @@ pub(super) fn import(client: &Client, path: &Path) -> Result<Value> {
         }
     }
     for batch in &batches {
-        client.post("/v1/overrides", &json!({"overrides": batch, "dry_run": true})).context("nothing was imported")?;
+        client
+            .post(
+                "/v1/overrides",
+                &json!({"overrides": batch, "dry_run": true}),
+            )
+            .context("nothing was imported")?;
     }
     let mut imported = 0;
     for batch in &batches {
-        let stopped = || format!("stopped after {}; it is safe to run this again", counted(imported, "override"));
-        client.post("/v1/overrides", &json!({"overrides": batch})).with_context(stopped)?;
+        let stopped = || {
+            format!(
+                "stopped after {}; it is safe to run this again",
+                counted(imported, "override")
+            )
+        };
+        client
+            .post("/v1/overrides", &json!({"overrides": batch}))
+            .with_context(stopped)?;
         imported += batch.len() as u64;
     }
     Ok(json!({"imported": imported, "skipped": skipped}))
@@ -56,31 +72,55 @@ fn entries_in(path: &Path) -> Result<Vec<Value>> {
     };
     let mut bytes = Vec::new();
     // A shell on Windows saves its output as UTF-16.
-    let mut decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).take(MAX_FILE_BYTES);
+    let mut decoded = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build(file)
+        .take(MAX_FILE_BYTES);
     decoded.read_to_end(&mut bytes).with_context(unreadable)?;
-    let not_an_export = || format!("{} is not what `ratewell overrides --export` prints", path.display());
+    let not_an_export = || {
+        format!(
+            "{} is not what `ratewell overrides --export` prints",
+            path.display()
+        )
+    };
     let mut saved: Value = serde_json::from_slice(&bytes).with_context(not_an_export)?;
     let Value::Array(entries) = saved.get_mut("overrides").map(Value::take).unwrap_or(saved) else {
         bail!(not_an_export())
     };
-    ensure!(entries.len() <= MAX_OVERRIDES, "the most overrides is {MAX_OVERRIDES}");
+    ensure!(
+        entries.len() <= MAX_OVERRIDES,
+        "the most overrides is {MAX_OVERRIDES}"
+    );
     Ok(entries)
 }
 
-/// It gives nothing for an entry that has expired, or that had no effect when it was saved and is now refused.
+/// It gives nothing for an entry that has expired, or that had no effect when it was saved and is
+/// now refused.
 fn request_for(client: &Client, entry: Value) -> Result<Option<Value>> {
-    let Value::Object(mut fields) = entry else { bail!("it must be a JSON object") };
-    let [handle, expires_at, ignored, _, _, _] =
-        ["key_id", "expires_at", "ignored", "id", "created_at", "expires_in_ms"]
-            .map(|name| fields.remove(name).unwrap_or_default());
+    let Value::Object(mut fields) = entry else {
+        bail!("it must be a JSON object")
+    };
+    let [handle, expires_at, ignored, _, _, _] = [
+        "key_id",
+        "expires_at",
+        "ignored",
+        "id",
+        "created_at",
+        "expires_in_ms",
+    ]
+    .map(|name| fields.remove(name).unwrap_or_default());
     if !handle.is_null() {
         fields.insert("key".into(), json!({"id": handle}));
     } else if let Some(key) = fields.get("key") {
-        ensure!(!text(key).contains("***#"), "its key is masked, and it has no key_id");
+        ensure!(
+            !text(key).contains("***#"),
+            "its key is masked, and it has no key_id"
+        );
     }
     if !expires_at.is_null() {
-        let end: Timestamp =
-            text(&expires_at).parse().context("expires_at must be a time such as 2027-01-31T09:00:00Z")?;
+        let end: Timestamp = text(&expires_at)
+            .parse()
+            .context("expires_at must be a time such as 2027-01-31T09:00:00Z")?;
         let left = end.duration_since(Timestamp::now()).as_millis();
         if left <= 0 {
             return Ok(None);
@@ -89,7 +129,11 @@ fn request_for(client: &Client, entry: Value) -> Result<Option<Value>> {
     }
     let request = Value::from(fields);
     if !ignored.is_null() && !client.accepts_override(&request)? {
-        eprintln!("warning: skipped an override under {}, since {}", text(&request["rule"]), text(&ignored));
+        eprintln!(
+            "warning: skipped an override under {}, since {}",
+            text(&request["rule"]),
+            text(&ignored)
+        );
         return Ok(None);
     }
     Ok(Some(request))

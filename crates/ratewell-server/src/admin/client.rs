@@ -20,7 +20,12 @@ const MAX_ANSWER_BYTES: u64 = 256 << 20;
 #[command(next_help_heading = "Server")]
 pub(crate) struct ServerArgs {
     /// Any server of the fleet
-    #[arg(long, env = "RATEWELL_URL", default_value = "http://127.0.0.1:8080", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "RATEWELL_URL",
+        default_value = "http://127.0.0.1:8080",
+        hide_env_values = true
+    )]
     url: String,
 
     /// Its token, if it needs one
@@ -45,28 +50,56 @@ pub(super) struct Client {
 impl ServerArgs {
     pub(super) fn client(&self) -> Result<Client> {
         let url = self.url.trim().trim_end_matches('/');
-        let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
+        let url = if url.contains("://") {
+            url.into()
+        } else {
+            format!("http://{url}")
+        };
         ensure!(
             url.starts_with("http") && !url.contains('@'),
             "--url must look like http://127.0.0.1:8080, with no password"
         );
-        let roots = if url.starts_with("https") { self.roots()? } else { Vec::new() };
+        let roots = if url.starts_with("https") {
+            self.roots()?
+        } else {
+            Vec::new()
+        };
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::new_with_certs(&roots))
             .unversioned_rustls_crypto_provider(Arc::new(crypto::aws_lc_rs::default_provider()));
         // The token goes to this server alone.
-        let config = Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-        let agent = config.timeout_global(Some(TIMEOUT)).tls_config(tls.build()).build().into();
-        Ok(Client { agent, url, token: self.token.clone() })
+        let config = Agent::config_builder()
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false);
+        let agent = config
+            .timeout_global(Some(TIMEOUT))
+            .tls_config(tls.build())
+            .build()
+            .into();
+        Ok(Client {
+            agent,
+            url,
+            token: self.token.clone(),
+        })
     }
 
     fn roots(&self) -> Result<Vec<Certificate<'static>>> {
         let Some(path) = &self.ca else {
             let native = rustls_native_certs::load_native_certs().certs;
-            return Ok(native.iter().map(|der| Certificate::from_der(der).to_owned()).collect());
+            return Ok(native
+                .iter()
+                .map(|der| Certificate::from_der(der).to_owned())
+                .collect());
         };
         let (_, pem) = crate::config::read(path)?;
-        let certificate = |item| if let Ok(PemItem::Certificate(it)) = item { Some(it) } else { None };
+        let certificate = |item| {
+            if let Ok(PemItem::Certificate(it)) = item {
+                Some(it)
+            } else {
+                None
+            }
+        };
         let roots: Vec<_> = ureq::tls::parse_pem(&pem).filter_map(certificate).collect();
         ensure!(!roots.is_empty(), "--ca is not a PEM certificate");
         Ok(roots)
@@ -75,11 +108,13 @@ impl ServerArgs {
 
 impl Client {
     pub(super) fn get(&self, path: &str) -> Result<Value> {
-        self.call(Method::GET, path, String::new()).and_then(answer_of)
+        self.call(Method::GET, path, String::new())
+            .and_then(answer_of)
     }
 
     pub(super) fn post(&self, path: &str, body: &Value) -> Result<Value> {
-        self.call(Method::POST, path, body.to_string()).and_then(answer_of)
+        self.call(Method::POST, path, body.to_string())
+            .and_then(answer_of)
     }
 
     /// Asks without setting it.
@@ -93,40 +128,69 @@ impl Client {
 
     /// Gives the override, or nothing if there was none.
     pub(super) fn remove_override(&self, id: &str) -> Result<Option<Value>> {
-        let path = format!("/v1/overrides/{}", utf8_percent_encode(id, NON_ALPHANUMERIC));
+        let path = format!(
+            "/v1/overrides/{}",
+            utf8_percent_encode(id, NON_ALPHANUMERIC)
+        );
         let reply = self.call(Method::DELETE, &path, String::new())?;
-        (reply.0 != StatusCode::NOT_FOUND).then(|| answer_of(reply)).transpose()
+        (reply.0 != StatusCode::NOT_FOUND)
+            .then(|| answer_of(reply))
+            .transpose()
     }
 
     /// From every page.
     pub(super) fn overrides(&self, rule: Option<&str>) -> Result<Vec<Value>> {
-        let filter =
-            rule.map(|rule| format!("&rule={}", utf8_percent_encode(rule, NON_ALPHANUMERIC))).unwrap_or_default();
+        let filter = rule
+            .map(|rule| format!("&rule={}", utf8_percent_encode(rule, NON_ALPHANUMERIC)))
+            .unwrap_or_default();
         let (mut all, mut cursor) = (Vec::new(), String::new());
         loop {
             let page = self.get(&format!("/v1/overrides?limit=1000{filter}{cursor}"))?;
             if page["state"] != "ok" && all.is_empty() {
-                eprintln!("warning: the server cannot reach Redis, so these are the last overrides that it read");
+                eprintln!(
+                    "warning: the server cannot reach Redis, so these are the last overrides that \
+                     it read"
+                );
             }
             all.extend(page["overrides"].as_array().into_iter().flatten().cloned());
-            let Some(next) = page["next"].as_str() else { return Ok(all) };
+            let Some(next) = page["next"].as_str() else {
+                return Ok(all);
+            };
             cursor = format!("&cursor={next}");
         }
     }
 
     fn call(&self, method: Method, path: &str, body: String) -> Result<(StatusCode, Value)> {
-        let mut request = http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let mut request = http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url));
         if let Some(token) = &self.token {
             request = request.header("Authorization", format!("Bearer {}", token.trim()));
         }
-        let request =
-            request.header("Content-Type", "application/json").body(body).context("--url or --token is malformed")?;
+        let request = request
+            .header("Content-Type", "application/json")
+            .body(body)
+            .context("--url or --token is malformed")?;
         let no_answer = || format!("no answer from {} (choose another with --url)", self.url);
-        let mut response = self.agent.run(request).map_err(with_advice).with_context(no_answer)?;
-        let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().with_context(no_answer)?;
+        let mut response = self
+            .agent
+            .run(request)
+            .map_err(with_advice)
+            .with_context(no_answer)?;
+        let body = response
+            .body_mut()
+            .with_config()
+            .limit(MAX_ANSWER_BYTES)
+            .read_to_vec()
+            .with_context(no_answer)?;
         let status = response.status();
         let answer = serde_json::from_slice(&body).ok().filter(Value::is_object);
-        Ok((status, answer.with_context(|| format!("{} answered {status}, and not as Ratewell does", self.url))?))
+        Ok((
+            status,
+            answer.with_context(|| {
+                format!("{} answered {status}, and not as Ratewell does", self.url)
+            })?,
+        ))
     }
 }
 
@@ -134,12 +198,16 @@ impl Client {
 fn with_advice(error: ureq::Error) -> anyhow::Error {
     use tokio_rustls::rustls::{CertificateError, Error as TlsError};
     let tls_error = match &error {
-        ureq::Error::Io(error) => error.get_ref().and_then(|cause| cause.downcast_ref::<TlsError>()),
+        ureq::Error::Io(error) => error
+            .get_ref()
+            .and_then(|cause| cause.downcast_ref::<TlsError>()),
         ureq::Error::Rustls(error) => Some(error),
         _ => None,
     };
     let advice = match (tls_error, &error) {
-        (Some(TlsError::InvalidCertificate(CertificateError::UnknownIssuer)), _) => "give its authority with --ca",
+        (Some(TlsError::InvalidCertificate(CertificateError::UnknownIssuer)), _) => {
+            "give its authority with --ca"
+        }
         (Some(TlsError::InvalidCertificate(CertificateError::Other(_))), _) => {
             "make a self-signed certificate with -addext basicConstraints=CA:FALSE"
         }
@@ -153,7 +221,18 @@ fn with_advice(error: ureq::Error) -> anyhow::Error {
 fn answer_of((status, answer): (StatusCode, Value)) -> Result<Value> {
     match status {
         StatusCode::OK => Ok(answer),
-        StatusCode::UNAUTHORIZED => bail!("the token is missing or wrong; give it with --token, or in RATEWELL_TOKEN"),
-        _ => bail!("{}", printable(answer["detail"].as_str().unwrap_or(status.as_str()).as_bytes(), 2_000)),
+        StatusCode::UNAUTHORIZED => {
+            bail!("the token is missing or wrong; give it with --token, or in RATEWELL_TOKEN")
+        }
+        _ => bail!(
+            "{}",
+            printable(
+                answer["detail"]
+                    .as_str()
+                    .unwrap_or(status.as_str())
+                    .as_bytes(),
+                2_000
+            )
+        ),
     }
 }

@@ -33,7 +33,8 @@ pub(crate) enum Operate {
 
     /// Deny a key or a network on every server
     #[command(
-        after_help = "Examples:\n  ratewell block api acme --for 1h --note \"ticket 41\"\n  ratewell block address 203.0.113.0/24"
+        after_help = "Examples:\n  ratewell block api acme --for 1h --note \"ticket 41\"\n  \
+                      ratewell block address 203.0.113.0/24"
     )]
     Block {
         #[command(flatten)]
@@ -54,7 +55,8 @@ pub(crate) enum Operate {
 
     /// Give a key or a network other limits, or a plan, on every server
     #[command(
-        after_help = "Examples:\n  ratewell override api acme --plan pro\n  ratewell override api acme --limit 500/s --for 24h"
+        after_help = "Examples:\n  ratewell override api acme --plan pro\n  ratewell override api \
+                      acme --limit 500/s --for 24h"
     )]
     Override {
         #[command(flatten)]
@@ -71,7 +73,8 @@ pub(crate) enum Operate {
 
     /// List, save or restore the overrides and blocks
     #[command(
-        after_help = "Examples:\n  ratewell overrides --export > saved.json\n  ratewell overrides --import saved.json"
+        after_help = "Examples:\n  ratewell overrides --export > saved.json\n  ratewell overrides \
+                      --import saved.json"
     )]
     Overrides {
         /// Only this rule's
@@ -129,7 +132,8 @@ pub(crate) struct Change {
     /// One of the rule's plans
     #[arg(long)]
     plan: Option<String>,
-    /// A rate, a limit as JSON, or unlimited, in place of all of the rule's limits. Repeat it for several
+    /// A rate, a limit as JSON, or unlimited, in place of all of the rule's limits. Repeat it for
+    /// several
     #[arg(long)]
     limit: Vec<String>,
     /// Remove the key's overrides, with and without an end. A block stays
@@ -164,10 +168,22 @@ impl Change {
     fn limit(&self) -> Result<Value> {
         let read = |text: &String| {
             let is_json = text.trim_start().starts_with(['{', '[']);
-            if is_json { serde_json::from_str(text).context("--limit is malformed JSON") } else { Ok(json!(text)) }
+            if is_json {
+                serde_json::from_str(text).context("--limit is malformed JSON")
+            } else {
+                Ok(json!(text))
+            }
         };
-        let mut limits = self.limit.iter().map(read).collect::<Result<Vec<Value>>>()?;
-        Ok(if limits.len() > 1 { limits.into() } else { limits.pop().unwrap_or_default() })
+        let mut limits = self
+            .limit
+            .iter()
+            .map(read)
+            .collect::<Result<Vec<Value>>>()?;
+        Ok(if limits.len() > 1 {
+            limits.into()
+        } else {
+            limits.pop().unwrap_or_default()
+        })
     }
 }
 
@@ -191,39 +207,75 @@ impl Operate {
 
     fn ask(&self, client: &Client) -> Result<Outcome> {
         let shown = |answer: Value, show: fn(&Value) -> String| (answer.clone(), show(&answer));
-        let set = |request| client.post("/v1/overrides", &request).map(|it| shown(it, |it| show::change("Set", it)));
+        let set = |request| {
+            client
+                .post("/v1/overrides", &request)
+                .map(|it| shown(it, |it| show::change("Set", it)))
+        };
         match self {
             Self::Status { .. } => Ok(shown(client.get("/v1/rules")?, show::status)),
-            Self::Usage { whom, plan, calendar: Calendar { timezone, anchor }, .. } => {
-                let request = whom.with(json!({"plan": plan, "timezone": timezone, "anchor": anchor}));
+            Self::Usage {
+                whom,
+                plan,
+                calendar: Calendar { timezone, anchor },
+                ..
+            } => {
+                let request =
+                    whom.with(json!({"plan": plan, "timezone": timezone, "anchor": anchor}));
                 Ok(shown(client.post("/v1/usage", &request)?, show::usage))
             }
             Self::Block { whom, life, .. } => {
                 set(whom.with(json!({"blocked": true, "ttl": life.ttl, "note": life.note})))
             }
             Self::Unblock { whom, .. } => remove(client, whom, "block", [json!({"blocked": true})]),
-            Self::Override { whom, change: Change { remove: true, .. }, .. } => remove(
+            Self::Override {
+                whom,
+                change: Change { remove: true, .. },
+                ..
+            } => remove(
                 client,
                 whom,
                 "override",
-                [json!({"limit": "unlimited", "ttl": "1h"}), json!({"limit": "unlimited"})],
+                [
+                    json!({"limit": "unlimited", "ttl": "1h"}),
+                    json!({"limit": "unlimited"}),
+                ],
             ),
-            Self::Override { whom, change, life, calendar, .. } => set(whom.with(json!({
+            Self::Override {
+                whom,
+                change,
+                life,
+                calendar,
+                ..
+            } => set(whom.with(json!({
                 "plan": change.plan, "limit": change.limit()?, "ttl": life.ttl, "note": life.note,
                 "timezone": calendar.timezone, "anchor": calendar.anchor,
             }))),
-            Self::Overrides { import: Some(path), .. } => Ok(shown(backup::import(client, path)?, |it| {
-                format!("Imported {}, and skipped {}.\n", show::text(&it["imported"]), show::text(&it["skipped"]))
+            Self::Overrides {
+                import: Some(path), ..
+            } => Ok(shown(backup::import(client, path)?, |it| {
+                format!(
+                    "Imported {}, and skipped {}.\n",
+                    show::text(&it["imported"]),
+                    show::text(&it["skipped"])
+                )
             })),
-            Self::Overrides { remove: Some(id), .. } => {
-                let entry = client.remove_override(id)?.context("no override has this id; it may have expired")?;
+            Self::Overrides {
+                remove: Some(id), ..
+            } => {
+                let entry = client
+                    .remove_override(id)?
+                    .context("no override has this id; it may have expired")?;
                 Ok(shown(entry, |it| show::change("Removed", it)))
             }
             Self::Overrides { rule, .. } => {
                 let entries = client.overrides(rule.as_deref())?;
                 let table = match rule {
                     Some(rule) if entries.is_empty() => {
-                        format!("No override is for a rule named {}.\n", show::text(&json!(rule)))
+                        format!(
+                            "No override is for a rule named {}.\n",
+                            show::text(&json!(rule))
+                        )
                     }
                     _ => show::overrides(&entries),
                 };
@@ -231,26 +283,48 @@ impl Operate {
             }
             Self::Reset { whom, .. } => {
                 let before = client.post("/v1/usage", &whom.with(json!({})))?;
-                Ok((client.post("/v1/reset", &whom.with(json!({})))?, show::reset(&before)))
+                Ok((
+                    client.post("/v1/reset", &whom.with(json!({})))?,
+                    show::reset(&before),
+                ))
             }
         }
     }
 }
 
 /// A key has one entry of each kind. A dry run of an entry of that kind gives its id.
-fn remove<const N: usize>(client: &Client, whom: &Whom, what: &str, kinds: [Value; N]) -> Result<Outcome> {
+fn remove<const N: usize>(
+    client: &Client,
+    whom: &Whom,
+    what: &str,
+    kinds: [Value; N],
+) -> Result<Outcome> {
     let mut removed = Vec::new();
     for mut kind in kinds {
         kind["dry_run"] = true.into();
-        removed.extend(client.remove_override(&show::text(&client.post("/v1/overrides", &whom.with(kind))?["id"]))?);
+        removed.extend(client.remove_override(&show::text(
+            &client.post("/v1/overrides", &whom.with(kind))?["id"],
+        ))?);
     }
-    ensure!(!removed.is_empty(), "this key has no {what} of its own; `ratewell usage` shows what applies to it");
-    let shown = removed.iter().map(|entry| show::change("Removed", entry)).collect();
+    ensure!(
+        !removed.is_empty(),
+        "this key has no {what} of its own; `ratewell usage` shows what applies to it"
+    );
+    let shown = removed
+        .iter()
+        .map(|entry| show::change("Removed", entry))
+        .collect();
     Ok((json!({"overrides": removed}), shown))
 }
 
 /// JSON leaves some control characters as they are, and a terminal would obey them.
 fn as_json(answer: &Value) -> String {
-    let escaped = |c: char| if c.is_control() && c != '\n' { format!("\\u{:04x}", c as u32) } else { c.into() };
+    let escaped = |c: char| {
+        if c.is_control() && c != '\n' {
+            format!("\\u{:04x}", c as u32)
+        } else {
+            c.into()
+        }
+    };
     format!("{answer:#}\n").chars().map(escaped).collect()
 }

@@ -21,7 +21,11 @@ pub(super) fn items(list: &Value) -> &[Value] {
 
 /// Rounded up, so that a wait is never understated.
 fn length(millis: u64) -> String {
-    let (seconds, minutes, hours) = (millis.div_ceil(1_000), millis.div_ceil(60_000), millis.div_ceil(3_600_000));
+    let (seconds, minutes, hours) = (
+        millis.div_ceil(1_000),
+        millis.div_ceil(60_000),
+        millis.div_ceil(3_600_000),
+    );
     let two = |count: u64, size: u64, large: &str, small: &str| match count % size {
         0 => format!("{} {large}", count / size),
         rest => format!("{} {large} {rest} {small}", count / size),
@@ -41,16 +45,28 @@ fn when(millis: u64) -> String {
     format!(
         "in {} ({})",
         length(millis),
-        then.strftime(if then.date() == now.date() { "%H:%M %Z" } else { "%Y-%m-%d %H:%M %Z" })
+        then.strftime(if then.date() == now.date() {
+            "%H:%M %Z"
+        } else {
+            "%Y-%m-%d %H:%M %Z"
+        })
     )
 }
 
 fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = [heads.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|at| {
+        rows.iter()
+            .map(|row| row[at].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let line = |row: &[String; N]| {
-        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        let cells: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()
@@ -58,16 +74,26 @@ fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N
 
 pub(super) fn status(status: &Value) -> String {
     let (store, fleet) = (&status["store"], &status["fleet"]);
-    let health = if store["error"].is_null() { "up".into() } else { format!("DOWN: {}", text(&store["error"])) };
-    let mut shown =
-        format!("Store: {}, {health}\nOverrides: {}", text(&store["name"]), text(&status["overrides"]["count"]));
+    let health = if store["error"].is_null() {
+        "up".into()
+    } else {
+        format!("DOWN: {}", text(&store["error"]))
+    };
+    let mut shown = format!(
+        "Store: {}, {health}\nOverrides: {}",
+        text(&store["name"]),
+        text(&status["overrides"]["count"])
+    );
     shown += match status["overrides"]["state"].as_str() {
         Some("loading") => ", since this server has not been able to read them\n",
         Some("stale") => ", when this server last read them\n",
         _ => "\n",
     };
     if !fleet["error"].is_null() {
-        shown += &format!("The figures are this server's alone: {}\n", text(&fleet["error"]));
+        shown += &format!(
+            "The figures are this server's alone: {}\n",
+            text(&fleet["error"])
+        );
     }
     let server = |it: &Value| {
         let error = &it["reload"]["error"];
@@ -76,60 +102,129 @@ pub(super) fn status(status: &Value) -> String {
         } else {
             format!("FAILED, so the old rules stay: {}", text(error))
         };
-        [text(&it["name"]), text(&it["version"]), text(&it["rules_digest"]), reload]
+        [
+            text(&it["name"]),
+            text(&it["version"]),
+            text(&it["rules_digest"]),
+            reload,
+        ]
     };
     shown += &format!(
         "\n{}",
-        table(["Server", "Version", "Rules", "Last reload"], items(&fleet["servers"]).iter().map(server))
+        table(
+            ["Server", "Version", "Rules", "Last reload"],
+            items(&fleet["servers"]).iter().map(server)
+        )
     );
 
     let totals = items(&fleet["rules"]);
     let rule = |it: &Value| {
-        let total = totals.iter().find(|total| total["name"] == it["name"]).unwrap_or(it);
-        let rates: Vec<_> = items(&it["limits"]).iter().map(|limit| text(&limit["rate"])).collect();
+        let total = totals
+            .iter()
+            .find(|total| total["name"] == it["name"])
+            .unwrap_or(it);
+        let rates: Vec<_> = items(&it["limits"])
+            .iter()
+            .map(|limit| text(&limit["rate"]))
+            .collect();
         let denied = if it["mode"] == "shadow" {
             format!("{} in shadow", text(&total["shadow_denied"]))
         } else {
             text(&total["denied"])
         };
-        [text(&it["name"]), rates.join(", ") + &text(&it["limit"]), text(&total["allowed"]), denied]
+        [
+            text(&it["name"]),
+            rates.join(", ") + &text(&it["limit"]),
+            text(&total["allowed"]),
+            denied,
+        ]
     };
-    let inline = totals.iter().filter(|it| it["name"] == ratewell_rules::engine::INLINE);
-    let rules = items(&status["rules"]).iter().chain(items(&status["envoy"])).chain(inline);
-    shown += &format!("\n{}", table(["Rule", "Limits", "Allowed", "Denied"], rules.map(rule)));
+    let inline = totals
+        .iter()
+        .filter(|it| it["name"] == ratewell_rules::engine::INLINE);
+    let rules = items(&status["rules"])
+        .iter()
+        .chain(items(&status["envoy"]))
+        .chain(inline);
+    shown += &format!(
+        "\n{}",
+        table(["Rule", "Limits", "Allowed", "Denied"], rules.map(rule))
+    );
 
-    let mut keys: Vec<_> =
-        totals.iter().flat_map(|rule| items(&rule["most_denied"]).iter().map(move |key| (rule, key))).collect();
+    let mut keys: Vec<_> = totals
+        .iter()
+        .flat_map(|rule| {
+            items(&rule["most_denied"])
+                .iter()
+                .map(move |key| (rule, key))
+        })
+        .collect();
     keys.sort_by_key(|(_, key)| std::cmp::Reverse(key["denials"].as_u64()));
     let key = |(rule, key): &(&Value, &Value)| {
-        let denials = format!("{}{}", if key["estimate"] == true { "at least " } else { "" }, text(&key["denials"]));
-        [text(&key["key"]), text(&rule["name"]), denials, text(&key["id"])]
+        let denials = format!(
+            "{}{}",
+            if key["estimate"] == true {
+                "at least "
+            } else {
+                ""
+            },
+            text(&key["denials"])
+        );
+        [
+            text(&key["key"]),
+            text(&rule["name"]),
+            denials,
+            text(&key["id"]),
+        ]
     };
     if !keys.is_empty() {
         shown += &format!(
             "\n{}",
-            table(["Most denied", "Rule", "Denials", "Handle, for --id"], keys.iter().take(10).map(key))
+            table(
+                ["Most denied", "Rule", "Denials", "Handle, for --id"],
+                keys.iter().take(10).map(key)
+            )
         );
     }
     shown
 }
 
 pub(super) fn usage(usage: &Value) -> String {
-    let again = usage["retry_after_ms"].as_u64().map(|wait| format!("; it can pass {}", when(wait)));
+    let again = usage["retry_after_ms"]
+        .as_u64()
+        .map(|wait| format!("; it can pass {}", when(wait)));
     let results = items(&usage["results"]);
-    let denying: Vec<_> = results.iter().filter(|it| it["allowed"] == false).map(|it| text(&it["name"])).collect();
+    let denying: Vec<_> = results
+        .iter()
+        .filter(|it| it["allowed"] == false)
+        .map(|it| text(&it["name"]))
+        .collect();
     let verdict = match usage["reason"].as_str() {
         None if usage["unlimited"] == true => "is not limited".into(),
         None if !denying.is_empty() => "would be denied, but the rule is a shadow".into(),
         None => "is allowed".into(),
-        Some("blocked") => format!("is BLOCKED{}", again.unwrap_or(", until that is lifted".into())),
-        Some("lockout") => format!("is LOCKED OUT by {}{}", denying.join(" and "), again.unwrap_or_default()),
-        Some(_) => format!("is DENIED by {}{}", denying.join(" and "), again.unwrap_or("; no wait helps".into())),
+        Some("blocked") => format!(
+            "is BLOCKED{}",
+            again.unwrap_or(", until that is lifted".into())
+        ),
+        Some("lockout") => format!(
+            "is LOCKED OUT by {}{}",
+            denying.join(" and "),
+            again.unwrap_or_default()
+        ),
+        Some(_) => format!(
+            "is DENIED by {}{}",
+            denying.join(" and "),
+            again.unwrap_or("; no wait helps".into())
+        ),
     };
     let mut shown = format!("{} {verdict}\n", text(&usage["key"]));
     shown += &match usage["source"].as_str() {
         Some("override") => "Its limits come from an override.\n".into(),
-        _ if !usage["plan"].is_null() => format!("Its limits are those of the plan {}.\n", text(&usage["plan"])),
+        _ if !usage["plan"].is_null() => format!(
+            "Its limits are those of the plan {}.\n",
+            text(&usage["plan"])
+        ),
         _ => String::new(),
     };
     if usage["degraded"] == true || results.iter().any(|it| it["degraded"] == true) {
@@ -137,14 +232,20 @@ pub(super) fn usage(usage: &Value) -> String {
     } else if usage["unlimited"] != true {
         let is_blocked = usage["reason"] == "blocked";
         let row = |it: &Value| {
-            let free = it["reset_after_ms"].as_u64().filter(|wait| *wait > 0).map_or("now".into(), when);
+            let free = it["reset_after_ms"]
+                .as_u64()
+                .filter(|wait| *wait > 0)
+                .map_or("now".into(), when);
             [
                 text(&it["name"]),
                 format!("{} of {}", text(&it["used"]), text(&it["limit"])),
                 if is_blocked { "-".into() } else { free },
             ]
         };
-        shown += &format!("\n{}", table(["Limit", "Used", "All free"], results.iter().map(row)));
+        shown += &format!(
+            "\n{}",
+            table(["Limit", "Used", "All free"], results.iter().map(row))
+        );
     }
     if !items(&usage["overrides"]).is_empty() {
         shown += &format!("\n{}", overrides(items(&usage["overrides"])));
@@ -158,9 +259,17 @@ fn terms(entry: &Value) -> String {
         (Value::Null, limit) => text(limit),
         (plan, _) => format!("plan {}", text(plan)),
     };
-    let calendar = ["timezone", "anchor"].into_iter().filter(|field| !entry[field].is_null());
-    let what = calendar.fold(what, |what, field| format!("{what}, {field} {}", text(&entry[field])));
-    if entry["ignored"].is_null() { what } else { format!("{what} (IGNORED: {})", text(&entry["ignored"])) }
+    let calendar = ["timezone", "anchor"]
+        .into_iter()
+        .filter(|field| !entry[field].is_null());
+    let what = calendar.fold(what, |what, field| {
+        format!("{what}, {field} {}", text(&entry[field]))
+    });
+    if entry["ignored"].is_null() {
+        what
+    } else {
+        format!("{what} (IGNORED: {})", text(&entry["ignored"]))
+    }
 }
 
 fn end(entry: &Value) -> String {
@@ -171,20 +280,44 @@ pub(super) fn overrides(entries: &[Value]) -> String {
     if entries.is_empty() {
         return "There are no overrides.\n".into();
     }
-    let row =
-        |it: &Value| [text(&it["rule"]), text(&it["key"]), terms(it), end(it), text(&it["id"]), text(&it["note"])];
-    table(["Rule", "Key", "Override", "Ends", "Id", "Note"], entries.iter().map(row))
+    let row = |it: &Value| {
+        [
+            text(&it["rule"]),
+            text(&it["key"]),
+            terms(it),
+            end(it),
+            text(&it["id"]),
+            text(&it["note"]),
+        ]
+    };
+    table(
+        ["Rule", "Key", "Override", "Ends", "Id", "Note"],
+        entries.iter().map(row),
+    )
 }
 
 /// `verb` is what was done with the override.
 pub(super) fn change(verb: &str, entry: &Value) -> String {
-    let ends = entry["expires_in_ms"].as_u64().map(|wait| format!(", ending {}", when(wait))).unwrap_or_default();
-    let warning =
-        if entry["warning"].is_null() { String::new() } else { format!("Note that {}.\n", text(&entry["warning"])) };
+    let ends = entry["expires_in_ms"]
+        .as_u64()
+        .map(|wait| format!(", ending {}", when(wait)))
+        .unwrap_or_default();
+    let warning = if entry["warning"].is_null() {
+        String::new()
+    } else {
+        format!("Note that {}.\n", text(&entry["warning"]))
+    };
     let replaced = match &entry["replaced"] {
         Value::Null => String::new(),
         old => {
-            format!("It replaces: {}, ending {}. {}", terms(old), end(old), text(&old["note"])).trim_end().to_owned()
+            format!(
+                "It replaces: {}, ending {}. {}",
+                terms(old),
+                end(old),
+                text(&old["note"])
+            )
+            .trim_end()
+            .to_owned()
                 + "\n"
         }
     };
@@ -198,7 +331,11 @@ pub(super) fn change(verb: &str, entry: &Value) -> String {
 
 /// `before` is the usage just before it.
 pub(super) fn reset(before: &Value) -> String {
-    let used = items(&before["results"]).iter().filter_map(|it| it["used"].as_u64()).max().unwrap_or(0);
+    let used = items(&before["results"])
+        .iter()
+        .filter_map(|it| it["used"].as_u64())
+        .max()
+        .unwrap_or(0);
     let key = text(&before["key"]);
     let done = match used {
         0 if before["reason"] != "lockout" => {
@@ -206,14 +343,38 @@ pub(super) fn reset(before: &Value) -> String {
         }
         _ => format!("Reset {key}, which had used {}.\n", counted(used, "unit")),
     };
-    if before["source"] == "block" { done + "It is still blocked; `ratewell unblock` lifts that.\n" } else { done }
+    if before["source"] == "block" {
+        done + "It is still blocked; `ratewell unblock` lifts that.\n"
+    } else {
+        done
+    }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn lengths_read_as_people_say_them() {
-        let shown = [1, 119_000, 301_000, 3_599_900, 86_391_300, 90_060_000, 260_000_000].map(super::length);
-        assert_eq!(shown, ["1 s", "119 s", "6 min", "1 h", "24 h", "25 h 1 min", "3 d 1 h"]);
+        let shown = [
+            1,
+            119_000,
+            301_000,
+            3_599_900,
+            86_391_300,
+            90_060_000,
+            260_000_000,
+        ]
+        .map(super::length);
+        assert_eq!(
+            shown,
+            [
+                "1 s",
+                "119 s",
+                "6 min",
+                "1 h",
+                "24 h",
+                "25 h 1 min",
+                "3 d 1 h"
+            ]
+        );
     }
 }

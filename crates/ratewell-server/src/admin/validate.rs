@@ -20,18 +20,30 @@ pub(crate) struct ValidateArgs {
 
 pub(crate) fn run(ValidateArgs { path }: ValidateArgs) -> Result<()> {
     let sources = config::read_all(&config::envoy_files(&path)?)?;
-    let is_envoys =
-        |root: Node| root.field("rules").is_none() && root.field("domain").or(root.field("descriptors")).is_some();
+    let is_envoys = |root: Node| {
+        root.field("rules").is_none()
+            && root.field("domain").or(root.field("descriptors")).is_some()
+    };
     let (content, warnings) = if path.is_dir() || parse_yaml(&sources[0].1).is_ok_and(is_envoys) {
         let domains = Domains::load(&sources)?;
         (
-            format!("{} in {}", counted(domains.limits.len() as u64, "limit"), counted(domains.len() as u64, "domain")),
+            format!(
+                "{} in {}",
+                counted(domains.limits.len() as u64, "limit"),
+                counted(domains.len() as u64, "domain")
+            ),
             domains.warnings,
         )
     } else {
         let rules = load(&path, &sources[0].1)?;
         (counted(rules.rules.len() as u64, "rule"), rules.warnings)
     };
-    warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    Ok(writeln!(std::io::stdout(), "{} is valid: {content}", path.display())?)
+    warnings
+        .iter()
+        .for_each(|warning| eprintln!("warning: {warning}"));
+    Ok(writeln!(
+        std::io::stdout(),
+        "{} is valid: {content}",
+        path.display()
+    )?)
 }

@@ -28,7 +28,12 @@ pub(super) struct Fields<'a>(&'a Node);
 
 impl<'a> Fields<'a> {
     /// `what` is what messages call the map.
-    pub(super) fn of(node: &'a Node, what: &str, known: &[&str], warnings: &mut Vec<Fault>) -> Read<Self> {
+    pub(super) fn of(
+        node: &'a Node,
+        what: &str,
+        known: &[&str],
+        warnings: &mut Vec<Fault>,
+    ) -> Read<Self> {
         for (key, value) in node.entries(what)? {
             let name = key.text("a field's name")?;
             if value.text(name).is_ok_and(has_variable) {
@@ -40,8 +45,9 @@ impl<'a> Fields<'a> {
             if !UPSTREAM_FIELDS.contains(&name) {
                 return Err(key.fault(unknown_field(name, known)));
             }
-            warnings
-                .push(key.fault(format_args!("{name} means nothing in {what}, and is ignored; check its indentation")));
+            warnings.push(key.fault(format_args!(
+                "{name} means nothing in {what}, and is ignored; check its indentation"
+            )));
         }
         Ok(Self(node))
     }

@@ -33,7 +33,8 @@ const DESCRIPTOR_FIELDS: [&str; 10] = [
 /// Where a descriptor is in its tree.
 #[derive(Default)]
 struct Place {
-    /// A digest of the domain, keys and values that lead here. It names stored usage, so it must never change.
+    /// A digest of the domain, keys and values that lead here. It names stored usage, so it must
+    /// never change.
     identity: String,
     /// `DOMAIN.KEY_VALUE.KEY`, for metrics.
     path: String,
@@ -45,12 +46,28 @@ impl Place {
     fn below(&self, key: &str, value: &str) -> Self {
         let extend = |start: &str, end: &[&str]| {
             let text = [start, &end.concat()].concat();
-            let text = text.chars().skip(usize::from(start.is_empty())).take(MAX_LABEL_BYTES);
-            text.map(|c| if c.is_ascii_alphanumeric() || "._-*/:".contains(c) { c } else { '_' }).collect()
+            let text = text
+                .chars()
+                .skip(usize::from(start.is_empty()))
+                .take(MAX_LABEL_BYTES);
+            text.map(|c| {
+                if c.is_ascii_alphanumeric() || "._-*/:".contains(c) {
+                    c
+                } else {
+                    '_'
+                }
+            })
+            .collect()
         };
         Self {
-            identity: hex_digest(format!("{}{}:{key}{value}", self.identity, key.len()).as_bytes(), 8),
-            path: extend(&self.path, &[".", key, if value.is_empty() { "" } else { "_" }, value]),
+            identity: hex_digest(
+                format!("{}{}:{key}{value}", self.identity, key.len()).as_bytes(),
+                8,
+            ),
+            path: extend(
+                &self.path,
+                &[".", key, if value.is_empty() { "" } else { "_" }, value],
+            ),
             keys: extend(&self.keys, &[".", key]),
         }
     }
@@ -73,7 +90,12 @@ impl Domains {
         for (path, bytes) in sources {
             let read = parse_yaml(bytes).and_then(|root| loader.domain(&root));
             std::mem::take(&mut loader.faults).finish(read, path, bytes)?;
-            loader.loaded.warnings.extend(loader.warnings.drain(..).map(|warning| warning.in_file(path)));
+            loader.loaded.warnings.extend(
+                loader
+                    .warnings
+                    .drain(..)
+                    .map(|warning| warning.in_file(path)),
+            );
         }
         Ok(loader.loaded)
     }
@@ -81,27 +103,49 @@ impl Domains {
 
 impl Loader {
     fn source(&mut self, path: &str) -> CheckSource {
-        let uses = self.labels.entry(path.into()).and_modify(|uses| *uses += 1).or_insert(1);
-        let name = if *uses == 1 { format!("envoy:{path}") } else { format!("envoy:{path}~{uses}") };
+        let uses = self
+            .labels
+            .entry(path.into())
+            .and_modify(|uses| *uses += 1)
+            .or_insert(1);
+        let name = if *uses == 1 {
+            format!("envoy:{path}")
+        } else {
+            format!("envoy:{path}~{uses}")
+        };
         self.sources += 1;
         CheckSource::new(name, self.sources - 1, None)
     }
 
     fn domain(&mut self, root: &Node) -> Read<()> {
-        let fields = Fields::of(root, "the file", &["domain", "descriptors"], &mut self.warnings)?;
+        let fields = Fields::of(
+            root,
+            "the file",
+            &["domain", "descriptors"],
+            &mut self.warnings,
+        )?;
         let name = fields.text("domain")?;
         let at = fields.get("domain").unwrap_or(root);
         if name.is_empty() {
-            return Err(at.fault("domain is missing or empty; write the one that Envoy's filter names"));
+            return Err(
+                at.fault("domain is missing or empty; write the one that Envoy's filter names")
+            );
         }
         if self.loaded.get(name.as_bytes()).is_some() {
             let name = quoted(name);
-            return Err(at.fault(format_args!("duplicate domain {name}: an earlier file has it; merge the two")));
+            return Err(at.fault(format_args!(
+                "duplicate domain {name}: an earlier file has it; merge the two"
+            )));
         }
-        let place = Place { keys: String::new(), ..Place::default().below(name, "") };
+        let place = Place {
+            keys: String::new(),
+            ..Place::default().below(name, "")
+        };
         let root = self.level(fields.list("descriptors")?, &place);
         let own_limits = self.source(&format!("{}(own)", place.path));
-        self.loaded.domains.insert(name.into(), Domain { root, own_limits });
+        self.loaded
+            .domains
+            .insert(name.into(), Domain { root, own_limits });
         Ok(())
     }
 
@@ -109,15 +153,20 @@ impl Loader {
         let mut level = Level::default();
         let mut lines = HashMap::default();
         for node in descriptors {
-            let read = self.descriptor(node, place).and_then(|(key, value, descriptor)| {
-                match lines.insert((key, value), node.at.line) {
-                    Some(line) => Err(node.fault(format_args!(
-                        "duplicate descriptor: line {line} has this key and value too; merge the two"
-                    ))),
-                    None => Ok((key, value, descriptor)),
-                }
-            });
-            let Some((key, value, descriptor)) = self.faults.keep(read) else { continue };
+            let read =
+                self.descriptor(node, place)
+                    .and_then(|(key, value, descriptor)| {
+                        match lines.insert((key, value), node.at.line) {
+                            Some(line) => Err(node.fault(format_args!(
+                                "duplicate descriptor: line {line} has this key and value too; \
+                                 merge the two"
+                            ))),
+                            None => Ok((key, value, descriptor)),
+                        }
+                    });
+            let Some((key, value, descriptor)) = self.faults.keep(read) else {
+                continue;
+            };
             let values = level.entry(key.into()).or_default();
             match value {
                 "" => values.any = Some(descriptor),
@@ -128,7 +177,11 @@ impl Loader {
         level
     }
 
-    fn descriptor<'a>(&mut self, node: &'a Node, parent: &Place) -> Read<(&'a str, &'a str, Descriptor)> {
+    fn descriptor<'a>(
+        &mut self,
+        node: &'a Node,
+        parent: &Place,
+    ) -> Read<(&'a str, &'a str, Descriptor)> {
         let fields = Fields::of(node, "a descriptor", &DESCRIPTOR_FIELDS, &mut self.warnings)?;
         let key = fields.text("key")?;
         let value = fields.text("value")?;
@@ -137,7 +190,8 @@ impl Loader {
         }
         let is_shared = fields.flag("share_threshold")?;
         if is_shared && !value.contains('*') {
-            return Err(node.fault("share_threshold needs a value with a * wildcard; add one, or remove it"));
+            return Err(node
+                .fault("share_threshold needs a value with a * wildcard; add one, or remove it"));
         }
         // Accepted and ignored, since no request may add a series to the metrics.
         fields.flag("detailed_metric")?;
@@ -160,21 +214,51 @@ impl Loader {
             (false, false) => Mode::Enforced,
         };
         let metadata = optional(descriptor.get("metadata"), structure)?.unwrap_or_default();
-        let Some(node) = descriptor.get("rate_limit") else { return Ok(None) };
+        let Some(node) = descriptor.get("rate_limit") else {
+            return Ok(None);
+        };
         if self.loaded.limits.len() == MAX_LIMITS {
             return Err(node.fault(format_args!("too many limits; the most is {MAX_LIMITS}")));
         }
-        let Written { limit, name, replaces } = Written::read(node, &place.identity, &mut self.warnings)?;
-        let label = if name.is_empty() { place.keys.clone() } else { name.chars().take(MAX_LABEL_BYTES).collect() };
+        let Written {
+            limit,
+            name,
+            replaces,
+        } = Written::read(node, &place.identity, &mut self.warnings)?;
+        let label = if name.is_empty() {
+            place.keys.clone()
+        } else {
+            name.chars().take(MAX_LABEL_BYTES).collect()
+        };
         let source = self.source(&place.path);
-        self.loaded.limits.push(RateLimit { source, limit, label, name, replaces, mode, is_quota, metadata });
+        self.loaded.limits.push(RateLimit {
+            source,
+            limit,
+            label,
+            name,
+            replaces,
+            mode,
+            is_quota,
+            metadata,
+        });
         Ok(Some(self.loaded.limits.len() - 1))
     }
 }
 
 fn structure(node: &Node) -> Read<Struct> {
-    let entry = |(name, value): &(Node, Node)| Ok((name.text("a name in metadata")?.to_owned(), free_form(value)?));
-    Ok(Struct { fields: node.entries("metadata")?.iter().map(entry).collect::<Read<_>>()? })
+    let entry = |(name, value): &(Node, Node)| {
+        Ok((
+            name.text("a name in metadata")?.to_owned(),
+            free_form(value)?,
+        ))
+    };
+    Ok(Struct {
+        fields: node
+            .entries("metadata")?
+            .iter()
+            .map(entry)
+            .collect::<Read<_>>()?,
+    })
 }
 
 fn free_form(node: &Node) -> Read<prost_types::Value> {
@@ -185,7 +269,9 @@ fn free_form(node: &Node) -> Read<prost_types::Value> {
             (_, Ok(number)) if !quoted && number.is_finite() => Kind::NumberValue(number),
             _ => Kind::StringValue(text.to_string()),
         },
-        Value::List(items) => Kind::ListValue(ListValue { values: items.iter().map(free_form).collect::<Read<_>>()? }),
+        Value::List(items) => Kind::ListValue(ListValue {
+            values: items.iter().map(free_form).collect::<Read<_>>()?,
+        }),
         Value::Map(_) => Kind::StructValue(structure(node)?),
     };
     Ok(kind.into())

@@ -69,23 +69,46 @@ pub(super) struct Written {
 impl Written {
     /// Usage goes by `identity`, so it outlasts a change of count.
     pub(super) fn read(node: &Node, identity: &str, warnings: &mut Vec<Fault>) -> Read<Self> {
-        let known = ["unit", "requests_per_unit", "unlimited", "name", "replaces", "rate", "algorithm", "burst"];
+        let known = [
+            "unit",
+            "requests_per_unit",
+            "unlimited",
+            "name",
+            "replaces",
+            "rate",
+            "algorithm",
+            "burst",
+        ];
         let fields = Fields::of(node, "rate_limit", &known, warnings)?;
         let name = fields.text("name")?.to_owned();
         let replaces = replaced_names(fields.list("replaces")?, &name, warnings)?;
         if fields.flag("unlimited")? {
             // Upstream minds only a unit that it knows, so templates write `unit: ""`.
-            let unit = fields.get("unit").filter(|unit| unit.read::<Parsed<Unit>>("unit").is_ok());
-            if let Some(extra) = unit.or(["rate", "algorithm", "burst"].iter().find_map(|name| fields.get(name))) {
-                return Err(
-                    extra.fault("an unlimited limit has no unit, rate, algorithm or burst; remove this, or unlimited")
-                );
+            let unit = fields
+                .get("unit")
+                .filter(|unit| unit.read::<Parsed<Unit>>("unit").is_ok());
+            if let Some(extra) = unit.or(["rate", "algorithm", "burst"]
+                .iter()
+                .find_map(|name| fields.get(name)))
+            {
+                return Err(extra.fault(
+                    "an unlimited limit has no unit, rate, algorithm or burst; remove this, or \
+                     unlimited",
+                ));
             }
-            return Ok(Self { limit: None, name, replaces });
+            return Ok(Self {
+                limit: None,
+                name,
+                replaces,
+            });
         }
         let has_our_fields = fields.get("rate").or(fields.get("burst")).is_some();
         let plain = LimitSpec::of(rate(node, &fields, warnings)?);
-        let default = if has_our_fields { plain.algorithm_in_force() } else { Algorithm::FixedWindow };
+        let default = if has_our_fields {
+            plain.algorithm_in_force()
+        } else {
+            Algorithm::FixedWindow
+        };
         let algorithm = fields.read("algorithm")?.unwrap_or(Parsed(default));
         let follows_clock = algorithm.0 == Algorithm::FixedWindow && !plain.is_calendar_quota();
         let spec = LimitSpec {
@@ -94,17 +117,31 @@ impl Written {
             align: follows_clock.then_some(Parsed(Align::Clock)),
             ..plain
         };
-        let limit = spec.builder().named(identity).namespace(NAMESPACE).build().map_err(|error| node.fault(error))?;
-        Ok(Self { limit: Some(limit), name, replaces })
+        let limit = spec
+            .builder()
+            .named(identity)
+            .namespace(NAMESPACE)
+            .build()
+            .map_err(|error| node.fault(error))?;
+        Ok(Self {
+            limit: Some(limit),
+            name,
+            replaces,
+        })
     }
 }
 
-fn replaced_names(entries: &[Node], own_name: &str, warnings: &mut Vec<Fault>) -> Read<Vec<String>> {
+fn replaced_names(
+    entries: &[Node],
+    own_name: &str,
+    warnings: &mut Vec<Fault>,
+) -> Read<Vec<String>> {
     let mut names = Vec::new();
     for entry in entries {
         let name = Fields::of(entry, "an entry of replaces", &["name"], warnings)?.text("name")?;
         if name.is_empty() {
-            return Err(entry.fault("an entry of replaces has an empty name; write the name of another limit"));
+            return Err(entry
+                .fault("an entry of replaces has an empty name; write the name of another limit"));
         }
         if name == own_name {
             return Err(entry.fault("replaces has this limit's own name; remove it"));
@@ -117,16 +154,25 @@ fn replaced_names(entries: &[Node], own_name: &str, warnings: &mut Vec<Fault>) -
 /// Ours is `rate`, and upstream's is `requests_per_unit` and `unit`.
 fn rate(node: &Node, fields: &Fields, warnings: &mut Vec<Fault>) -> Read<Rate> {
     if let Some(rate) = fields.get("rate") {
-        if fields.get("unit").or(fields.get("requests_per_unit")).is_some() {
+        if fields
+            .get("unit")
+            .or(fields.get("requests_per_unit"))
+            .is_some()
+        {
             return Err(rate.fault("give rate, or unit and requests_per_unit; not both"));
         }
         return rate.read("rate").map(|Parsed(rate)| rate);
     }
     let unit = fields.read("unit")?;
-    let Parsed(Unit(seconds)) = unit.ok_or_else(|| node.fault("unit is missing; add one, such as \"unit: minute\""))?;
+    let Parsed(Unit(seconds)) =
+        unit.ok_or_else(|| node.fault("unit is missing; add one, such as \"unit: minute\""))?;
     let count = fields.read::<Whole<{ u32::MAX as u64 }>>("requests_per_unit")?;
     if count.is_none() {
         warnings.push(node.fault("with no requests_per_unit, this blocks every request"));
     }
-    Rate::new(count.map_or(0, |count| count.0), Duration::from_secs(seconds)).map_err(|error| node.fault(error))
+    Rate::new(
+        count.map_or(0, |count| count.0),
+        Duration::from_secs(seconds),
+    )
+    .map_err(|error| node.fault(error))
 }

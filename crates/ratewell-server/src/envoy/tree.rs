@@ -56,17 +56,24 @@ impl Domains {
     /// In the order of their positions.
     pub(crate) fn sources(&self) -> Vec<&CheckSource> {
         let configured = self.limits.iter().map(|limit| &limit.source);
-        let mut all: Vec<_> = configured.chain(self.domains.values().map(|domain| &domain.own_limits)).collect();
+        let mut all: Vec<_> = configured
+            .chain(self.domains.values().map(|domain| &domain.own_limits))
+            .collect();
         all.sort_by_key(|source| source.position);
         all
     }
 
     pub(crate) fn sources_mut(&mut self) -> impl Iterator<Item = &mut CheckSource> {
         let configured = self.limits.iter_mut().map(|limit| &mut limit.source);
-        configured.chain(self.domains.values_mut().map(|domain| &mut domain.own_limits))
+        configured.chain(
+            self.domains
+                .values_mut()
+                .map(|domain| &mut domain.own_limits),
+        )
     }
 
-    /// The limit at exactly the entries' depth, and the key that they count under. It never backtracks.
+    /// The limit at exactly the entries' depth, and the key that they count under. It never
+    /// backtracks.
     pub(crate) fn find<'e>(
         &self,
         domain: &Domain,
@@ -77,9 +84,18 @@ impl Domains {
         let mut key = Key::default();
         for (name, value) in entries {
             let values = level.get(name)?;
-            let by_wildcard =
-                || values.wildcards.iter().find(|(pattern, _)| matches(pattern, value)).map(|(_, found)| found);
-            let descriptor = values.exact.get(value).or_else(by_wildcard).or(values.any.as_ref())?;
+            let by_wildcard = || {
+                values
+                    .wildcards
+                    .iter()
+                    .find(|(pattern, _)| matches(pattern, value))
+                    .map(|(_, found)| found)
+            };
+            let descriptor = values
+                .exact
+                .get(value)
+                .or_else(by_wildcard)
+                .or(values.any.as_ref())?;
             if descriptor.counts_by_value {
                 key.push_value(value, !PUBLIC_KEYS.contains(&name));
             }
@@ -95,9 +111,16 @@ fn matches(pattern: &str, value: &[u8]) -> bool {
     let mut pieces = pattern.split('*').map(str::as_bytes);
     let start = pieces.next().unwrap_or_default();
     let end = pieces.next_back().unwrap_or_default();
-    let Some(mut rest) = value.strip_prefix(start).and_then(|rest| rest.strip_suffix(end)) else { return false };
+    let Some(mut rest) = value
+        .strip_prefix(start)
+        .and_then(|rest| rest.strip_suffix(end))
+    else {
+        return false;
+    };
     for piece in pieces {
-        let Some(at) = memmem::find(rest, piece) else { return false };
+        let Some(at) = memmem::find(rest, piece) else {
+            return false;
+        };
         rest = &rest[at + piece.len()..];
     }
     true

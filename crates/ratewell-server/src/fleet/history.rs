@@ -10,8 +10,8 @@ use crate::state::ServerState;
 pub(super) const STEP_MS: u64 = 5_000;
 const STEPS: u64 = 60;
 
-/// A step's start in Unix milliseconds, and the checks that were allowed and denied in it. A shadow's denials count as
-/// denied.
+/// A step's start in Unix milliseconds, and the checks that were allowed and denied in it. A
+/// shadow's denials count as denied.
 pub(super) type Point = [u64; 3];
 
 #[derive(Default)]
@@ -32,7 +32,10 @@ impl Histories {
         let mut before = std::mem::take(&mut self.0);
         for tally in state.tallies() {
             let count = |outcome| tally.outcomes.get(outcome);
-            let totals = [count(Outcome::Allowed), count(Outcome::Denied) + count(Outcome::ShadowDenied)];
+            let totals = [
+                count(Outcome::Allowed),
+                count(Outcome::Denied) + count(Outcome::ShadowDenied),
+            ];
             if totals != [0, 0] {
                 let mut history = before.remove(&tally.name).unwrap_or_default();
                 history.add(step, totals);
@@ -42,7 +45,10 @@ impl Histories {
     }
 
     pub(super) fn of(&self, rule: &str) -> Vec<Point> {
-        self.0.get(rule).map(|history| history.points.iter().copied().collect()).unwrap_or_default()
+        self.0
+            .get(rule)
+            .map(|history| history.points.iter().copied().collect())
+            .unwrap_or_default()
     }
 }
 
@@ -55,6 +61,7 @@ impl History {
             _ if allowed + denied > 0 => self.points.push_back([step, allowed, denied]),
             _ => {}
         }
-        self.points.retain(|point| point[0] + STEPS * STEP_MS > step);
+        self.points
+            .retain(|point| point[0] + STEPS * STEP_MS > step);
     }
 }

@@ -1,4 +1,5 @@
-//! The servers on one Redis. Each leaves a report there every two seconds, and any of them can add the reports up.
+//! The servers on one Redis. Each leaves a report there every two seconds, and any of them can add
+//! the reports up.
 
 mod history;
 mod report;
@@ -32,10 +33,22 @@ pub(crate) struct Fleet {
 
 impl Fleet {
     pub(crate) fn new(state: &'static ServerState, port: u16) -> Self {
-        let name = format!("{}:{port}", rustix::system::uname().nodename().to_string_lossy());
+        let name = format!(
+            "{}:{port}",
+            rustix::system::uname().nodename().to_string_lossy()
+        );
         let started_at = jiff::Timestamp::now();
-        let id = hex_digest(format!("{name} {} {started_at}", std::process::id()).as_bytes(), 8);
-        Self { state, name, started_at, board: ReportBoard::new(state.engine.store(), id), histories: Mutex::default() }
+        let id = hex_digest(
+            format!("{name} {} {started_at}", std::process::id()).as_bytes(),
+            8,
+        );
+        Self {
+            state,
+            name,
+            started_at,
+            board: ReportBoard::new(state.engine.store(), id),
+            histories: Mutex::default(),
+        }
     }
 
     /// Runs for the life of the server.
@@ -71,10 +84,20 @@ impl Fleet {
             Some(board) => board.read().await,
             None => Ok(Vec::new()),
         };
-        let others = read.iter().flatten().filter_map(|text| serde_json::from_str(text).ok());
+        let others = read
+            .iter()
+            .flatten()
+            .filter_map(|text| serde_json::from_str(text).ok());
         let reports = [self.own_report()].into_iter().chain(others).collect();
         let error = read.err();
-        (FleetStatus::of(reports, self.state.engine.overrides().now(), error.as_ref().map(ToString::to_string)), error)
+        (
+            FleetStatus::of(
+                reports,
+                self.state.engine.overrides().now(),
+                error.as_ref().map(ToString::to_string),
+            ),
+            error,
+        )
     }
 
     fn own_report(&self) -> Report {

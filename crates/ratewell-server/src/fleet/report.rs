@@ -1,4 +1,5 @@
-//! What one server tells the others. Other releases read it, so a field may be added and none may change.
+//! What one server tells the others. Other releases read it, so a field may be added and none may
+//! change.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,8 @@ use super::history::{Histories, Point};
 use crate::state::ServerState;
 use ratewell_rules::tally::Tally;
 
-/// A report lists so many keys for each rule that has denied any, and fewer if that would pass the second figure.
+/// A report lists so many keys for each rule that has denied any, and fewer if that would pass the
+/// second figure.
 const KEYS_A_RULE: usize = 100;
 const KEYS_A_REPORT: usize = 2_000;
 const MAX_ERROR_CHARS: usize = 2_000;
@@ -84,15 +86,29 @@ impl Counts {
 
 impl Reload {
     pub(crate) fn of(state: &ServerState) -> Option<Self> {
-        let reloads = state.files.lock().clone().into_iter().filter_map(|file| file.last_reload);
+        let reloads = state
+            .files
+            .lock()
+            .clone()
+            .into_iter()
+            .filter_map(|file| file.last_reload);
         let (at, error) = reloads.max_by_key(|(at, error)| (error.is_some(), *at))?;
         let error = error.map(|error| printable(error.as_bytes(), MAX_ERROR_CHARS));
-        Some(Self { outcome: if error.is_some() { "failed" } else { "ok" }.into(), at: format!("{at:.3}"), error })
+        Some(Self {
+            outcome: if error.is_some() { "failed" } else { "ok" }.into(),
+            at: format!("{at:.3}"),
+            error,
+        })
     }
 }
 
 impl Report {
-    pub(super) fn of(state: &ServerState, name: &str, started_at: jiff::Timestamp, histories: &Histories) -> Self {
+    pub(super) fn of(
+        state: &ServerState,
+        name: &str,
+        started_at: jiff::Timestamp,
+        histories: &Histories,
+    ) -> Self {
         let digests = state.files.lock().each_ref().map(|file| file.digest);
         let server = Server {
             name: name.into(),
@@ -103,21 +119,41 @@ impl Report {
         };
         let mut tallies = state.tallies();
         tallies.retain(|tally| Counts::of(tally).allowed + Counts::of(tally).denials() > 0);
-        let denying = tallies.iter().filter(|tally| Counts::of(tally).denials() > 0).count();
+        let denying = tallies
+            .iter()
+            .filter(|tally| Counts::of(tally).denials() > 0)
+            .count();
         let keys_each = (KEYS_A_REPORT / denying.max(1)).clamp(1, KEYS_A_RULE);
-        let report = |tally: &Tally| RuleReport::of(state, tally, histories.of(&tally.name), keys_each);
-        Self { server, rules: tallies.iter().map(|tally| (tally.name.clone(), report(tally))).collect() }
+        let report =
+            |tally: &Tally| RuleReport::of(state, tally, histories.of(&tally.name), keys_each);
+        Self {
+            server,
+            rules: tallies
+                .iter()
+                .map(|tally| (tally.name.clone(), report(tally)))
+                .collect(),
+        }
     }
 }
 
 impl RuleReport {
-    pub(super) fn of(state: &ServerState, tally: &Tally, history: Vec<Point>, most_keys: usize) -> Self {
+    pub(super) fn of(
+        state: &ServerState,
+        tally: &Tally,
+        history: Vec<Point>,
+        most_keys: usize,
+    ) -> Self {
         let (keys, has_more_keys) = tally.most_denied(most_keys);
         let most_denied = keys.iter().map(|(key, count)| ReportedKey {
             handle: state.engine.handles.of(key),
             denials: count.seen,
             is_exact: count.maybe_before == 0,
         });
-        Self { counts: Counts::of(tally), history, most_denied: most_denied.collect(), has_more_keys }
+        Self {
+            counts: Counts::of(tally),
+            history,
+            most_denied: most_denied.collect(),
+            has_more_keys,
+        }
     }
 }

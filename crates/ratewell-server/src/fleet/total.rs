@@ -14,7 +14,8 @@ use ratewell_rules::tally::Tally;
 
 const MOST_DENIED_SHOWN: usize = 10;
 
-/// The servers that are alive, and what they have decided since each started. It is at most five seconds old.
+/// The servers that are alive, and what they have decided since each started. It is at most five
+/// seconds old.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct FleetStatus {
     servers: Vec<Server>,
@@ -56,17 +57,29 @@ impl FleetStatus {
         let mut servers = Vec::new();
         for Report { server, rules } in reports {
             servers.push(server);
-            rules.into_iter().for_each(|(name, rule)| by_rule.entry(name).or_default().push(rule));
+            rules
+                .into_iter()
+                .for_each(|(name, rule)| by_rule.entry(name).or_default().push(rule));
         }
         servers.sort_by(|one, other| one.name.cmp(&other.name));
-        let rules = by_rule.into_iter().map(|(name, reports)| RuleTotal::of(name, &reports)).collect();
-        Self { servers, rules, now_ms: now / 1_000, step_ms: STEP_MS, error }
+        let rules = by_rule
+            .into_iter()
+            .map(|(name, reports)| RuleTotal::of(name, &reports))
+            .collect();
+        Self {
+            servers,
+            rules,
+            now_ms: now / 1_000,
+            step_ms: STEP_MS,
+            error,
+        }
     }
 }
 
 impl RuleTotal {
     fn of(name: String, reports: &[RuleReport]) -> Self {
-        let sum = |count: fn(&Counts) -> u64| reports.iter().map(|report| count(&report.counts)).sum();
+        let sum =
+            |count: fn(&Counts) -> u64| reports.iter().map(|report| count(&report.counts)).sum();
         let counts = Counts {
             allowed: sum(|it| it.allowed),
             denied: sum(|it| it.denied),
@@ -77,7 +90,12 @@ impl RuleTotal {
             let total = steps.entry(start).or_default();
             *total = [start, total[1] + allowed, total[2] + denied];
         }
-        Self { name, counts, most_denied: most_denied(reports), history: steps.into_values().collect() }
+        Self {
+            name,
+            counts,
+            most_denied: most_denied(reports),
+            history: steps.into_values().collect(),
+        }
     }
 }
 
@@ -95,10 +113,23 @@ fn most_denied(reports: &[RuleReport]) -> Vec<DeniedKey> {
     totals.sort_by_key(|(_, denials)| Reverse(*denials));
     let listed = |(handle, denials): (&str, u64)| {
         let is_exact_in = |report: &RuleReport| {
-            report.most_denied.iter().find(|key| key.handle == handle).map_or(!report.has_more_keys, |key| key.is_exact)
+            report
+                .most_denied
+                .iter()
+                .find(|key| key.handle == handle)
+                .map_or(!report.has_more_keys, |key| key.is_exact)
         };
         let estimate = !reports.iter().all(is_exact_in);
-        Some(DeniedKey { key: Key::from_handle(handle)?.shown(), id: handle.into(), denials, estimate })
+        Some(DeniedKey {
+            key: Key::from_handle(handle)?.shown(),
+            id: handle.into(),
+            denials,
+            estimate,
+        })
     };
-    totals.into_iter().filter_map(listed).take(MOST_DENIED_SHOWN).collect()
+    totals
+        .into_iter()
+        .filter_map(listed)
+        .take(MOST_DENIED_SHOWN)
+        .collect()
 }

@@ -1,5 +1,5 @@
-//! The listener on `--gateway-listen`. Gateways let a request through when we fail, so whatever one forwards gets a
-//! decision, and nothing that a client can send gets an error.
+//! The listener on `--gateway-listen`. Gateways let a request through when we fail, so whatever one
+//! forwards gets a decision, and nothing that a client can send gets an error.
 
 use std::net::SocketAddr;
 use std::sync::Once;
@@ -49,8 +49,15 @@ impl Front for Gateway {
     type Body = tonic::body::Body;
 
     fn configure(protocols: &mut auto::Builder<TokioExecutor>) {
-        protocols.http1().max_headers(MAX_HEADERS).max_buf_size(MAX_HEAD_BYTES).ignore_invalid_headers(true);
-        protocols.http2().max_header_list_size(MAX_HEAD_BYTES as u32).max_concurrent_streams(MAX_STREAMS);
+        protocols
+            .http1()
+            .max_headers(MAX_HEADERS)
+            .max_buf_size(MAX_HEAD_BYTES)
+            .ignore_invalid_headers(true);
+        protocols
+            .http2()
+            .max_header_list_size(MAX_HEAD_BYTES as u32)
+            .max_concurrent_streams(MAX_STREAMS);
     }
 
     async fn answer(&self, request: HttpRequest, peer: SocketAddr) -> http::Response<Self::Body> {
@@ -63,17 +70,25 @@ impl Front for Gateway {
                 "this listener serves /v1/forward-auth, /v1/forward-auth/nginx and gRPC",
             )),
         };
-        answer.unwrap_or_else(Problem::into_response).map(tonic::body::Body::new)
+        answer
+            .unwrap_or_else(Problem::into_response)
+            .map(tonic::body::Body::new)
     }
 }
 
 fn is_grpc(request: &HttpRequest) -> bool {
-    request.headers().get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+    request
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 
 impl Gateway {
     pub(crate) async fn new(state: &'static ServerState) -> anyhow::Result<Self> {
-        Ok(Self { state, grpc: Grpc::new(state).await? })
+        Ok(Self {
+            state,
+            grpc: Grpc::new(state).await?,
+        })
     }
 
     async fn forward_auth(
@@ -86,20 +101,39 @@ impl Gateway {
         if rules.has_concurrent_limits {
             static WARNED: Once = Once::new();
             WARNED.call_once(|| {
-                tracing::warn!("forward-auth skips concurrent limits, since a gateway never says when a request ends")
+                tracing::warn!(
+                    "forward-auth skips concurrent limits, since a gateway never says when a \
+                     request ends"
+                )
             });
         }
-        let checks =
-            rules.rate_checks(&forwarded_request(request.headers(), peer, &rules), self.state.engine.overrides());
+        let checks = rules.rate_checks(
+            &forwarded_request(request.headers(), peer, &rules),
+            self.state.engine.overrides(),
+        );
         let mut response = empty(StatusCode::NO_CONTENT);
         let mut is_allowed = true;
         if !checks.is_empty() {
             let trace = self.state.trace_of(request.headers());
-            let verdict = self.state.run(Request { action: Action::CHECK, checks: &checks }, &trace).await?.verdict;
+            let verdict = self
+                .state
+                .run(
+                    Request {
+                        action: Action::CHECK,
+                        checks: &checks,
+                    },
+                    &trace,
+                )
+                .await?
+                .verdict;
             is_allowed = verdict.is_allowed();
             if !is_allowed {
                 response = match dialect {
-                    Dialect::Usual => respond(StatusCode::TOO_MANY_REQUESTS, PROBLEM_JSON, verdict.denial_body()),
+                    Dialect::Usual => respond(
+                        StatusCode::TOO_MANY_REQUESTS,
+                        PROBLEM_JSON,
+                        verdict.denial_body(),
+                    ),
                     Dialect::Nginx => empty(StatusCode::FORBIDDEN),
                 };
             }
@@ -107,23 +141,42 @@ impl Gateway {
         }
         if dialect == Dialect::Nginx {
             let decision = if is_allowed { "allow" } else { "deny" };
-            response.headers_mut().insert(DECISION, HeaderValue::from_static(decision));
+            response
+                .headers_mut()
+                .insert(DECISION, HeaderValue::from_static(decision));
         }
         Ok(response)
     }
 }
 
 /// The client's request, as the gateway at `peer` describes it.
-fn forwarded_request<'a>(headers: &'a HeaderMap, peer: SocketAddr, rules: &RuleSet) -> RequestView<'a> {
+fn forwarded_request<'a>(
+    headers: &'a HeaderMap,
+    peer: SocketAddr,
+    rules: &RuleSet,
+) -> RequestView<'a> {
     // A gateway that adds its own line after a client's forged one is still believed.
-    let last = |name| headers.get_all(name).into_iter().next_back().map(HeaderValue::as_bytes);
+    let last = |name| {
+        headers
+            .get_all(name)
+            .into_iter()
+            .next_back()
+            .map(HeaderValue::as_bytes)
+    };
     RequestView {
-        client: Client::Address(rules.addresses.forwarded(headers).unwrap_or(peer.ip().to_canonical())),
+        client: Client::Address(
+            rules
+                .addresses
+                .forwarded(headers)
+                .unwrap_or(peer.ip().to_canonical()),
+        ),
         method: last(METHOD).unwrap_or(b"GET"),
         host: last(HOST).unwrap_or_default(),
         target: last(URI).unwrap_or_else(|| {
             static WARNED: Once = Once::new();
-            WARNED.call_once(|| tracing::warn!("a gateway sent no X-Forwarded-Uri, so its requests count as /"));
+            WARNED.call_once(|| {
+                tracing::warn!("a gateway sent no X-Forwarded-Uri, so its requests count as /")
+            });
             b"/"
         }),
         headers,

@@ -21,9 +21,15 @@ pub(crate) fn empty(status: StatusCode) -> Response {
     response
 }
 
-pub(crate) fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+pub(crate) fn respond(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Bytes>,
+) -> Response {
     let mut response = empty(status).map(|_| Full::new(body.into()));
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
@@ -69,7 +75,10 @@ impl Problem {
             ErrorCode::UnknownRule | ErrorCode::UnknownHandle => StatusCode::NOT_FOUND,
             _ => StatusCode::BAD_REQUEST,
         };
-        Self { code: Some(code), ..Self::new(status, cause.to_string()) }
+        Self {
+            code: Some(code),
+            ..Self::new(status, cause.to_string())
+        }
     }
 
     /// Also says where to find the rules' names, if the error is about one.
@@ -77,18 +86,31 @@ impl Problem {
         if error.code() != ErrorCode::UnknownRule {
             return error.into();
         }
-        let hint = if rules.rules.is_empty() { "none is loaded, see --rules" } else { "/v1/rules lists them" };
+        let hint = if rules.rules.is_empty() {
+            "none is loaded, see --rules"
+        } else {
+            "/v1/rules lists them"
+        };
         Self::with_code(error.code(), format_args!("{error}; {hint}"))
     }
 
     pub(crate) fn wrong_method(allowed: &str) -> Self {
-        let problem = Self::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {allowed}"));
-        Self { allowed_methods: allowed.try_into().ok(), ..problem }
+        let problem = Self::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            format!("this route takes {allowed}"),
+        );
+        Self {
+            allowed_methods: allowed.try_into().ok(),
+            ..problem
+        }
     }
 
     /// Says which part of the request the problem is in.
     pub(crate) fn within(self, place: impl std::fmt::Display) -> Self {
-        Self { detail: format!("{place}: {}", self.detail), ..self }
+        Self {
+            detail: format!("{place}: {}", self.detail),
+            ..self
+        }
     }
 
     pub(crate) fn into_response(self) -> Response {

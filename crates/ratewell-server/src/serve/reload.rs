@@ -30,7 +30,11 @@ type Install = Box<dyn FnOnce(&ServerState)>;
 
 impl Config {
     pub(super) fn new(format: Format, path: &Path) -> Self {
-        Self { format, path: path.into(), tried: None }
+        Self {
+            format,
+            path: path.into(),
+            tried: None,
+        }
     }
 
     fn files(&self) -> Result<Vec<PathBuf>> {
@@ -44,13 +48,19 @@ impl Config {
     pub(super) fn load(&mut self) -> Result<Option<Install>> {
         let previous = self.tried.take();
         let sources = config::read_all(&self.files()?)?;
-        let digest = sources.iter().fold(Sha256::new(), |all, (_, bytes)| all.chain_update(Sha256::digest(bytes)));
+        let digest = sources.iter().fold(Sha256::new(), |all, (_, bytes)| {
+            all.chain_update(Sha256::digest(bytes))
+        });
         let (digest, place) = (digest.finalize().into(), self.format as usize);
         self.tried = Some(digest);
         if self.tried == previous {
             return Ok(None);
         }
-        let log = |warnings: &[String]| warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let log = |warnings: &[String]| {
+            warnings
+                .iter()
+                .for_each(|warning| tracing::warn!("{warning}"))
+        };
         let install: Install = match self.format {
             Format::Rules => {
                 let rules = load(&self.path, &sources[0].1)?;
@@ -72,28 +82,35 @@ impl Config {
     /// Starts the thread that reloads. A message on the channel makes it do so at once.
     pub(super) fn watch(mut self, state: &'static ServerState) -> Result<SyncSender<()>> {
         let (ask, asked) = sync_channel(1);
-        // It starts empty, so that a change since the first load is not missed. Equal content is not loaded again.
+        // It starts empty, so that a change since the first load is not missed. Equal content is
+        // not loaded again.
         let mut watch = Watch::default();
-        std::thread::Builder::new().name("reload".into()).spawn(move || {
-            loop {
-                let forced = match asked.recv_timeout(WATCH_EVERY) {
-                    Err(RecvTimeoutError::Disconnected) => return,
-                    received => received.is_ok(),
-                };
-                if forced {
-                    self.tried = None;
+        std::thread::Builder::new()
+            .name("reload".into())
+            .spawn(move || {
+                loop {
+                    let forced = match asked.recv_timeout(WATCH_EVERY) {
+                        Err(RecvTimeoutError::Disconnected) => return,
+                        received => received.is_ok(),
+                    };
+                    if forced {
+                        self.tried = None;
+                    }
+                    if watch.has_changed(&self.files().unwrap_or_default()) || forced {
+                        self.reload(state);
+                    }
                 }
-                if watch.has_changed(&self.files().unwrap_or_default()) || forced {
-                    self.reload(state);
-                }
-            }
-        })?;
+            })?;
         Ok(ask)
     }
 
     fn reload(&mut self, state: &ServerState) {
         // A pipe, such as a shell's <(...), can be read only once.
-        if self.path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+        if self
+            .path
+            .metadata()
+            .is_ok_and(|it| !it.is_file() && !it.is_dir())
+        {
             return;
         }
         let failure = match self.load() {
@@ -107,11 +124,15 @@ impl Config {
             Err(error) => {
                 state.metrics.failed_reloads.inc();
                 let faults = format!("{error:#}");
-                let (count, faults) = (counted(faults.lines().count() as u64, "error"), faults.replace('\n', " | "));
+                let (count, faults) = (
+                    counted(faults.lines().count() as u64, "error"),
+                    faults.replace('\n', " | "),
+                );
                 tracing::error!("reload failed with {count}, so the old rules stay: {faults}");
                 Some(faults)
             }
         };
-        state.files.lock()[self.format as usize].last_reload = Some((jiff::Timestamp::now(), failure));
+        state.files.lock()[self.format as usize].last_reload =
+            Some((jiff::Timestamp::now(), failure));
     }
 }

@@ -21,42 +21,52 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 impl SecretFiles {
     pub(super) fn read<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Self> {
         let paths: Vec<_> = paths.into_iter().cloned().collect();
-        Ok(Self { contents: paths.iter().map(|path| read(path)).collect::<Result<_>>()?, paths })
+        Ok(Self {
+            contents: paths.iter().map(|path| read(path)).collect::<Result<_>>()?,
+            paths,
+        })
     }
 
-    /// Gives each new content to `apply`, once it has stopped changing. A file that cannot be read keeps its last
-    /// content, and holds up no other.
+    /// Gives each new content to `apply`, once it has stopped changing. A file that cannot be read
+    /// keeps its last content, and holds up no other.
     pub(super) fn follow(
         self,
         what: &'static str,
         mut apply: impl FnMut(&[Vec<u8>]) -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        let Self { paths, mut contents } = self;
+        let Self {
+            paths,
+            mut contents,
+        } = self;
         if paths.is_empty() {
             return Ok(());
         }
         let mut watch = Watch::default();
-        std::thread::Builder::new().name("secrets".into()).spawn(move || {
-            loop {
-                std::thread::sleep(WATCH_EVERY);
-                if !watch.has_changed(&paths) {
-                    continue;
-                }
-                let before = contents.clone();
-                for (content, path) in contents.iter_mut().zip(&paths) {
-                    match read(path) {
-                        Ok(new) => *content = new,
-                        Err(error) => tracing::error!("{error:#}; its last content stays in force"),
+        std::thread::Builder::new()
+            .name("secrets".into())
+            .spawn(move || {
+                loop {
+                    std::thread::sleep(WATCH_EVERY);
+                    if !watch.has_changed(&paths) {
+                        continue;
+                    }
+                    let before = contents.clone();
+                    for (content, path) in contents.iter_mut().zip(&paths) {
+                        match read(path) {
+                            Ok(new) => *content = new,
+                            Err(error) => {
+                                tracing::error!("{error:#}; its last content stays in force")
+                            }
+                        }
+                    }
+                    if contents != before {
+                        match apply(&contents) {
+                            Ok(()) => tracing::info!("reloaded {what}"),
+                            Err(error) => tracing::error!("cannot reload {what}: {error:#}"),
+                        }
                     }
                 }
-                if contents != before {
-                    match apply(&contents) {
-                        Ok(()) => tracing::info!("reloaded {what}"),
-                        Err(error) => tracing::error!("cannot reload {what}: {error:#}"),
-                    }
-                }
-            }
-        })?;
+            })?;
         Ok(())
     }
 }

@@ -9,8 +9,7 @@ use crate::serve;
 fn check_answers_200_then_429_with_headers() {
     let server = serve(&[]);
     let mut client = server.client();
-    let ask =
-        json!({"key": "user:1", "limit": {"rate": "1/h", "algorithm": "Token_Bucket", "burst": 2, "name": "a\"pi"}});
+    let ask = json!({"key": "user:1", "limit": {"rate": "1/h", "algorithm": "Token_Bucket", "burst": 2, "name": "a\"pi"}});
     let first = client.post("/v1/check", ask.clone());
     let at = first.json()["at"].as_u64().unwrap();
     let expected = json!({"allowed": true, "limit": 2, "used": 1, "remaining": 1, "retry_after_ms": 0,
@@ -31,13 +30,29 @@ fn check_answers_200_then_429_with_headers() {
     client.post("/v1/check", ask.clone());
     let denial = client.post("/v1/check", ask);
     let wait = at + 3_600_000_000 - denial.json()["at"].as_u64().unwrap();
-    assert_eq!((denial.status, &denial.json()["retry_after_ms"]), (429, &json!(wait.div_ceil(1_000))));
+    assert_eq!(
+        (denial.status, &denial.json()["retry_after_ms"]),
+        (429, &json!(wait.div_ceil(1_000)))
+    );
     let seconds = wait.div_ceil(1_000_000).to_string();
     assert_eq!(denial.header("retry-after").unwrap(), seconds);
-    assert_eq!(denial.header("ratelimit").unwrap(), format!(r#""a\"pi";r=0;t={seconds}"#));
+    assert_eq!(
+        denial.header("ratelimit").unwrap(),
+        format!(r#""a\"pi";r=0;t={seconds}"#)
+    );
 
-    let never = client.post("/v1/check", json!({"key": "k", "limit": "5/min", "cost": 6}));
-    assert_eq!((never.status, never.header("retry-after"), &never.json()["retry_after_ms"]), (429, None, &json!(null)));
+    let never = client.post(
+        "/v1/check",
+        json!({"key": "k", "limit": "5/min", "cost": 6}),
+    );
+    assert_eq!(
+        (
+            never.status,
+            never.header("retry-after"),
+            &never.json()["retry_after_ms"]
+        ),
+        (429, None, &json!(null))
+    );
 }
 
 #[test]
@@ -45,8 +60,14 @@ fn the_other_operations_work_on_both_stores() {
     let redis = Redis::start();
     for store in ["memory", &redis.url()] {
         let server = serve(&["--store", store]);
-        let (mut client, limit) = (server.client(), json!({"rate": "10/h", "algorithm": "sliding-log"}));
-        let at = client.post("/v1/check", json!({"key": 42, "limit": limit, "cost": 4.0})).json()["at"].clone();
+        let (mut client, limit) = (
+            server.client(),
+            json!({"rate": "10/h", "algorithm": "sliding-log"}),
+        );
+        let at = client
+            .post("/v1/check", json!({"key": 42, "limit": limit, "cost": 4.0}))
+            .json()["at"]
+            .clone();
         for (route, cost, at, allowed, remaining) in [
             ("/v1/peek", 7, json!(null), false, 6),
             ("/v1/record", 8, json!(null), true, 0),
@@ -54,7 +75,10 @@ fn the_other_operations_work_on_both_stores() {
             ("/v1/refund", 1, json!(null), true, 3),
             ("/v1/reset", 1, json!(null), true, 10),
         ] {
-            let reply = client.post(route, json!({"key": "42", "limit": limit, "cost": cost, "at": at}));
+            let reply = client.post(
+                route,
+                json!({"key": "42", "limit": limit, "cost": cost, "at": at}),
+            );
             let answer = reply.json();
             assert_eq!(
                 (reply.status, &answer["allowed"], &answer["remaining"]),
@@ -70,10 +94,19 @@ fn several_checks_are_all_or_none_and_each_has_a_result() {
     let ask = json!({"checks": [{"key": "u", "limit": {"rate": "1/h", "name": "user"}}, {"key": "o", "limit": "50/d", "cost": 5}]});
     let replies = [(); 2].map(|()| server.client().post("/v1/check", ask.clone()));
     assert_eq!(replies.each_ref().map(|reply| reply.status), [200, 429]);
-    assert_eq!(replies[1].header("ratelimit-policy").unwrap(), r#""user";q=1;w=3600, "50/d";q=50;w=86400"#);
+    assert_eq!(
+        replies[1].header("ratelimit-policy").unwrap(),
+        r#""user";q=1;w=3600, "50/d";q=50;w=86400"#
+    );
     let results = replies[1].json()["results"].as_array().unwrap().clone();
-    let brief: Vec<_> = results.iter().map(|it| json!([it["name"], it["allowed"], it["remaining"]])).collect();
-    assert_eq!(brief, [json!(["user", false, 0]), json!(["50/d", true, 45])]);
+    let brief: Vec<_> = results
+        .iter()
+        .map(|it| json!([it["name"], it["allowed"], it["remaining"]]))
+        .collect();
+    assert_eq!(
+        brief,
+        [json!(["user", false, 0]), json!(["50/d", true, 45])]
+    );
 }
 
 #[test]
@@ -90,7 +123,11 @@ fn bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing() {
         (String::new(), 400, "JSON object"),
         (r#"["k", "5/min"]"#.into(), 400, "JSON object"),
         (key(&"[".repeat(30_000)), 400, "malformed JSON"),
-        (with(r#""cots": 1"#), 400, r#"unknown field "cots"; did you mean "cost"?"#),
+        (
+            with(r#""cots": 1"#),
+            400,
+            r#"unknown field "cots"; did you mean "cost"?"#,
+        ),
         (with(r#""key": "other""#), 400, "\"key\" is given twice"),
         (with(r#""cost": -1"#), 400, "cost must be a whole number"),
         (with(r#""cost": 1.5"#), 400, "cost must be a whole number"),
@@ -100,20 +137,48 @@ fn bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing() {
         (with(r#""at": 5"#), 400, "at is only for /v1/refund"),
         (with(r#""checks": []"#), 400, "inside each check"),
         (key("\"\""), 400, "key must be 1 to 4096 bytes"),
-        (key(&format!("\"{}\"", "k".repeat(4_097))), 400, "key must be 1 to 4096 bytes"),
+        (
+            key(&format!("\"{}\"", "k".repeat(4_097))),
+            400,
+            "key must be 1 to 4096 bytes",
+        ),
         (key("1.5"), 400, "key must be a string"),
         (key("null"), 400, "key is missing"),
         (limit("null"), 400, "limit is missing"),
         (limit("5"), 400, "limit: write a rate"),
         (limit("\"5/0s\""), 400, "period must be 1ms to 366d"),
         (limit(r#"{"burst": 1}"#), 400, "rate is missing"),
-        (limit(r#"{"rate": "1/s", "brust": 1}"#), 400, r#"did you mean "burst"?"#),
-        (limit(r#"{"rate": "1/s", "algorithm": "x"}"#), 400, "algorithm \"x\" is unknown"),
-        (limit(r#"{"rate": "1/s", "slices": 3}"#), 400, "slices is for sliding-slices"),
-        (limit(r#"{"rate": "1/s", "name": "a\r\nb"}"#), 400, "printable"),
+        (
+            limit(r#"{"rate": "1/s", "brust": 1}"#),
+            400,
+            r#"did you mean "burst"?"#,
+        ),
+        (
+            limit(r#"{"rate": "1/s", "algorithm": "x"}"#),
+            400,
+            "algorithm \"x\" is unknown",
+        ),
+        (
+            limit(r#"{"rate": "1/s", "slices": 3}"#),
+            400,
+            "slices is for sliding-slices",
+        ),
+        (
+            limit(r#"{"rate": "1/s", "name": "a\r\nb"}"#),
+            400,
+            "printable",
+        ),
         (checks(""), 400, "checks must have 1 to 64"),
-        (checks(&vec![key("1"); 65].join(",")), 400, "checks must have 1 to 64"),
-        (checks(&[key("1"), key("\"\"")].join(",")), 400, "checks[1]: key must be"),
+        (
+            checks(&vec![key("1"); 65].join(",")),
+            400,
+            "checks must have 1 to 64",
+        ),
+        (
+            checks(&[key("1"), key("\"\"")].join(",")),
+            400,
+            "checks[1]: key must be",
+        ),
         (key("1") + &" ".repeat(64 * 1024), 413, "64 KiB"),
     ] {
         let reply = server.client().send("POST", "/v1/check", &[], &body);
@@ -122,12 +187,24 @@ fn bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing() {
             (status, Some("application/problem+json")),
             "{reply:?}"
         );
-        assert!(reply.json()["detail"].as_str().unwrap().contains(cause), "{cause}: {reply:?}");
+        assert!(
+            reply.json()["detail"].as_str().unwrap().contains(cause),
+            "{cause}: {reply:?}"
+        );
     }
     let chunk = format!("8000\r\n{}\r\n", " ".repeat(0x8000));
     let head = "POST /v1/check HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n";
-    assert_eq!(server.client().send_raw(format!("{head}{}0\r\n\r\n", chunk.repeat(3)).as_bytes()).status, 413);
-    assert_eq!(server.client().get("/v1/check").header("allow"), Some("POST"));
+    assert_eq!(
+        server
+            .client()
+            .send_raw(format!("{head}{}0\r\n\r\n", chunk.repeat(3)).as_bytes())
+            .status,
+        413
+    );
+    assert_eq!(
+        server.client().get("/v1/check").header("allow"),
+        Some("POST")
+    );
     assert_eq!(server.client().get("/v2/check").status, 404);
     assert_eq!(redis.keys(), Vec::<String>::new());
 }
@@ -140,38 +217,81 @@ fn a_check_can_be_a_shadow_a_secret_or_any_bytes() {
         {"key": "hunter2", "limit": "5/h", "secret": true},
         {"key": {"hex": "616263"}, "limit": "1/h", "cost": 2, "mode": "shadow"},
     ]);
-    let answer = server.client().post("/v1/check", json!({"checks": checks})).json();
-    assert_eq!((&answer["remaining"], &answer["results"][1]["shadow"]), (&json!(4), &json!(true)));
+    let answer = server
+        .client()
+        .post("/v1/check", json!({"checks": checks}))
+        .json();
+    assert_eq!(
+        (&answer["remaining"], &answer["results"][1]["shadow"]),
+        (&json!(4), &json!(true))
+    );
     assert!(redis.keys().len() == 1 && !redis.keys()[0].contains("hunter2"));
-    server.client().post("/v1/record", json!({"key": {"hex": "616263"}, "limit": "1/h"}));
-    assert_eq!(server.client().post("/v1/peek", json!({"key": "abc", "limit": "1/h"})).json()["used"], 1);
+    server.client().post(
+        "/v1/record",
+        json!({"key": {"hex": "616263"}, "limit": "1/h"}),
+    );
+    assert_eq!(
+        server
+            .client()
+            .post("/v1/peek", json!({"key": "abc", "limit": "1/h"}))
+            .json()["used"],
+        1
+    );
 }
 
 #[test]
 fn an_error_has_a_code_for_its_kind() {
     let server = serve(&[]);
-    let nested = format!("{}{{}}{}", r#"{"checks":["#.repeat(4_000), "]}".repeat(4_000));
+    let nested = format!(
+        "{}{{}}{}",
+        r#"{"checks":["#.repeat(4_000),
+        "]}".repeat(4_000)
+    );
     for (body, code) in [
         (r#"{"key": "#, "malformed"),
         (r#"{"key": "k", "limit": "5/h", "cots": 1}"#, "wrong_field"),
-        (r#"{"key": "k", "limit": "5/h", "cost": "1"}"#, "wrong_field"),
+        (
+            r#"{"key": "k", "limit": "5/h", "cost": "1"}"#,
+            "wrong_field",
+        ),
         (r#"{"key": "k", "limit": "5/h", "cost": -1}"#, "invalid"),
         (r#"{"key": "k", "rule": "absent"}"#, "unknown_rule"),
         (&nested, "invalid"),
     ] {
-        assert_eq!(server.client().send("POST", "/v1/check", &[], body).json()["code"], code, "{body:.60}");
+        assert_eq!(
+            server.client().send("POST", "/v1/check", &[], body).json()["code"],
+            code,
+            "{body:.60}"
+        );
     }
 }
 
 #[test]
 fn a_token_guards_everything_but_health() {
     let server = serve(&["--token", "s3cret", "--log-level", "trace"]);
-    let ask = |headers: &[&str]| server.client().send("POST", "/v1/check", headers, r#"{"key": "k", "limit": "5/h"}"#);
-    for headers in [&[][..], &["Authorization: Bearer s3cre"], &["Authorization: Basic s3cret"]] {
+    let ask = |headers: &[&str]| {
+        server.client().send(
+            "POST",
+            "/v1/check",
+            headers,
+            r#"{"key": "k", "limit": "5/h"}"#,
+        )
+    };
+    for headers in [
+        &[][..],
+        &["Authorization: Bearer s3cre"],
+        &["Authorization: Basic s3cret"],
+    ] {
         let reply = ask(headers);
-        assert_eq!((reply.status, reply.header("www-authenticate")), (401, Some("Bearer")));
+        assert_eq!(
+            (reply.status, reply.header("www-authenticate")),
+            (401, Some("Bearer"))
+        );
     }
-    assert_eq!(ask(&["Authorization: bearer s3cret", "Host: limiter.example"]).json()["remaining"], 4);
+    assert_eq!(
+        ask(&["Authorization: bearer s3cret", "Host: limiter.example"]).json()["remaining"],
+        4
+    );
     assert_eq!(server.client().get("/healthz").status, 200);
     assert!(!server.process.output().contains("s3cre"));
 }
@@ -179,28 +299,61 @@ fn a_token_guards_everything_but_health() {
 #[test]
 fn without_a_token_no_other_site_can_drive_the_api() {
     let server = serve(&[]);
-    let status =
-        |headers: &[&str]| server.client().send("POST", "/v1/reset", headers, r#"{"key": 1, "limit": "5/h"}"#).status;
+    let status = |headers: &[&str]| {
+        server
+            .client()
+            .send(
+                "POST",
+                "/v1/reset",
+                headers,
+                r#"{"key": 1, "limit": "5/h"}"#,
+            )
+            .status
+    };
     assert_eq!(status(&["Origin: https://other.example"]), 403);
     assert_eq!(status(&["Origin: null"]), 403);
-    assert_eq!(status(&["Host: localhost:1", "Origin: http://localhost:2"]), 403);
-    assert_eq!(status(&["Host: localhost.other.example", "Origin: http://localhost.other.example"]), 403);
-    assert_eq!(status(&["Host: localhost:1", "Origin: http://localhost:1"]), 200);
+    assert_eq!(
+        status(&["Host: localhost:1", "Origin: http://localhost:2"]),
+        403
+    );
+    assert_eq!(
+        status(&[
+            "Host: localhost.other.example",
+            "Origin: http://localhost.other.example"
+        ]),
+        403
+    );
+    assert_eq!(
+        status(&["Host: localhost:1", "Origin: http://localhost:1"]),
+        200
+    );
     assert_eq!(status(&["Host: [::1]:1"]), 200);
-    assert_eq!(server.client().send("GET", "/healthz", &["Host: other.example"], "").status, 200);
+    assert_eq!(
+        server
+            .client()
+            .send("GET", "/healthz", &["Host: other.example"], "")
+            .status,
+        200
+    );
 }
 
 #[test]
 fn a_message_names_the_place_of_a_fault_at_any_depth() {
     let server = serve(&[]);
     for (body, detail) in [
-        (r#"{"checks": [["k", "5/min"]]}"#, "checks[0]: it must be a JSON object, not a list"),
+        (
+            r#"{"checks": [["k", "5/min"]]}"#,
+            "checks[0]: it must be a JSON object, not a list",
+        ),
         (r#"{"checks": {}}"#, "checks must be a list, not an object"),
         (
             r#"{"checks": [{"key": 1, "limit": "1/s"}, {"cost": -1}]}"#,
             "checks[1]: cost must be a whole number from 0 to 1000000000000, not -1",
         ),
-        (r#"{"checks": [{"checks": []}]}"#, "checks[0]: checks cannot be nested"),
+        (
+            r#"{"checks": [{"checks": []}]}"#,
+            "checks[0]: checks cannot be nested",
+        ),
         (r#"{"key": 1, "rule": 5}"#, "rule must be a string, not 5"),
         (
             r#"{"key": 1, "limit": {"rate": "1/s", "burst": "2"}}"#,
@@ -220,9 +373,14 @@ fn a_message_names_the_place_of_a_fault_at_any_depth() {
         ),
     ] {
         let reply = server.client().send("POST", "/v1/check", &[], body);
-        assert_eq!((reply.status, &reply.json()["detail"]), (400, &json!(detail)));
+        assert_eq!(
+            (reply.status, &reply.json()["detail"]),
+            (400, &json!(detail))
+        );
     }
-    let nulls =
-        json!({"key": 1, "rule": null, "checks": null, "limit": {"rate": "2/h", "algorithm": null, "burst": null}});
-    assert_eq!(server.client().post("/v1/check", nulls).json()["remaining"], 1);
+    let nulls = json!({"key": 1, "rule": null, "checks": null, "limit": {"rate": "2/h", "algorithm": null, "burst": null}});
+    assert_eq!(
+        server.client().post("/v1/check", nulls).json()["remaining"],
+        1
+    );
 }

@@ -32,10 +32,21 @@ fn load() -> (Value, Redis) {
     let redis = Redis::frozen_at(fixture["read_at"].as_u64().unwrap());
     let mut connection = redis.connection().unwrap();
     for key in list(&fixture["keys"]) {
-        let values: Vec<_> = list(&key["hex"]).iter().map(|value| hex::decode(text(value)).unwrap()).collect();
-        redis::cmd(text(&key["command"])).arg(text(&key["name"])).arg(values).exec(&mut connection).unwrap();
+        let values: Vec<_> = list(&key["hex"])
+            .iter()
+            .map(|value| hex::decode(text(value)).unwrap())
+            .collect();
+        redis::cmd(text(&key["command"]))
+            .arg(text(&key["name"]))
+            .arg(values)
+            .exec(&mut connection)
+            .unwrap();
         if let Some(expiry) = key["expires_at_ms"].as_u64() {
-            redis::cmd("PEXPIREAT").arg(text(&key["name"])).arg(expiry).exec(&mut connection).unwrap();
+            redis::cmd("PEXPIREAT")
+                .arg(text(&key["name"]))
+                .arg(expiry)
+                .exec(&mut connection)
+                .unwrap();
         }
     }
     (fixture, redis)
@@ -47,7 +58,9 @@ fn every_state_reservation_and_override_gives_the_answers_of_the_release() {
     let ruled = Ruled::with_flags(text(&fixture["rules"]), &["--store", &redis.url()]);
     assert!(list(&fixture["calls"]).len() > 80);
     for call in list(&fixture["calls"]) {
-        let answer = ruled.post(text(&call["route"]), call["body"].clone()).json();
+        let answer = ruled
+            .post(text(&call["route"]), call["body"].clone())
+            .json();
         for (field, expected) in call["answer"].as_object().unwrap() {
             assert_eq!(&answer[field], expected, "{field} of {call}: {answer}");
         }
@@ -55,8 +68,17 @@ fn every_state_reservation_and_override_gives_the_answers_of_the_release() {
     for visit in list(&fixture["visits"]) {
         let request: Vec<_> = list(&visit["request"]).iter().map(text).collect();
         let target = format!("X-Forwarded-Uri: {}", request[0]);
-        let reply = ruled.gateway().send("GET", "/v1/forward-auth", &[&[&*target], &request[1..]].concat(), "");
-        assert_eq!(json!({"status": reply.status, "ratelimit": reply.header("ratelimit")}), visit["answer"], "{visit}");
+        let reply = ruled.gateway().send(
+            "GET",
+            "/v1/forward-auth",
+            &[&[&*target], &request[1..]].concat(),
+            "",
+        );
+        assert_eq!(
+            json!({"status": reply.status, "ratelimit": reply.header("ratelimit")}),
+            visit["answer"],
+            "{visit}"
+        );
     }
 }
 
@@ -73,15 +95,30 @@ fn the_descriptors_of_envoy_keep_their_usage() {
 #[tokio::test]
 async fn middleware_with_limits_in_code_keeps_its_usage() {
     let (fixture, redis) = load();
-    let store = Store::redis(&redis.url()).timeout(Duration::from_secs(30)).connect().await.unwrap();
+    let store = Store::redis(&redis.url())
+        .timeout(Duration::from_secs(30))
+        .connect()
+        .await
+        .unwrap();
     let layer = RateLimitLayer::new(store, "9/h".parse().unwrap()).key_by_header(AUTHORIZATION);
     let app = Router::new().fallback(async || "hello").layer(layer);
     for visit in list(&fixture["middleware"]) {
         let mut request = http::Request::get("/").extension(SocketAddr::from(([127, 0, 0, 1], 1)));
-        for (name, value) in list(&visit["headers"]).iter().filter_map(|line| text(line).split_once(": ")) {
+        for (name, value) in list(&visit["headers"])
+            .iter()
+            .filter_map(|line| text(line).split_once(": "))
+        {
             request = request.header(name, value);
         }
-        let response = app.clone().oneshot(request.body(Body::empty()).unwrap()).await.unwrap();
-        assert_eq!(response.headers()["x-ratelimit-remaining"], visit["remaining"].to_string(), "{visit}");
+        let response = app
+            .clone()
+            .oneshot(request.body(Body::empty()).unwrap())
+            .await
+            .unwrap();
+        assert_eq!(
+            response.headers()["x-ratelimit-remaining"],
+            visit["remaining"].to_string(),
+            "{visit}"
+        );
     }
 }

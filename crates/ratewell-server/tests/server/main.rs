@@ -40,8 +40,14 @@ use std::process::Command;
 
 use testkit::Server;
 
-const ALGORITHMS: [&str; 6] =
-    ["token-bucket", "leaky-bucket", "fixed-window", "sliding-log", "sliding-counter", "sliding-slices"];
+const ALGORITHMS: [&str; 6] = [
+    "token-bucket",
+    "leaky-bucket",
+    "fixed-window",
+    "sliding-log",
+    "sliding-counter",
+    "sliding-slices",
+];
 
 fn ratewell(args: &[&str]) -> Command {
     let mut command = Server::command(env!("CARGO_BIN_EXE_ratewell"));
@@ -64,7 +70,12 @@ fn race<T: Send>(count: usize, caller: impl Fn(usize) -> T + Sync) -> Vec<T> {
                 caller(number)
             })
         };
-        (0..count).map(run).collect::<Vec<_>>().into_iter().map(|caller| caller.join().unwrap()).collect()
+        (0..count)
+            .map(run)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .map(|caller| caller.join().unwrap())
+            .collect()
     })
 }
 

@@ -9,7 +9,9 @@ use crate::ruled::Ruled;
 
 fn command(server: &Ruled, args: &[&str]) -> std::process::Command {
     let mut command = crate::ratewell(args);
-    command.env("RATEWELL_URL", server.server.url()).current_dir(server.folder.path());
+    command
+        .env("RATEWELL_URL", server.server.url())
+        .current_dir(server.folder.path());
     command
 }
 
@@ -29,22 +31,43 @@ fn an_operators_night() {
         printed
     };
     (0..12).for_each(|_| _ = server.post("check", json!({"rule": "api", "key": "acme"})));
-    let handle = says("status", "10/d, 100/month").split_whitespace().last().unwrap().to_owned();
-    says(&format!("usage api --id {handle}"), "is DENIED by api-1d; it can pass in 24 h (");
+    let handle = says("status", "10/d, 100/month")
+        .split_whitespace()
+        .last()
+        .unwrap()
+        .to_owned();
+    says(
+        &format!("usage api --id {handle}"),
+        "is DENIED by api-1d; it can pass in 24 h (",
+    );
     says("override api acme --plan pro", "plan pro");
-    says("override api acme --limit 500/d --limit 900/month --for 24h", "ending in 24 h (");
+    says(
+        "override api acme --limit 500/d --limit 900/month --for 24h",
+        "ending in 24 h (",
+    );
     says("usage api acme", "10 of 500");
     says("block api acme --for 6min", "blocked, ending in 6 min (");
     says("usage api acme", "is BLOCKED; it can pass in 6 min (");
     says("reset api acme", "still blocked");
     says("unblock api acme", "Removed");
     says("reset api acme", "had no usage");
-    assert_eq!(says("override api acme --remove", "Removed").lines().count(), 2);
+    assert_eq!(
+        says("override api acme --remove", "Removed")
+            .lines()
+            .count(),
+        2
+    );
     says("block address 10.0.0.0/8", "10.0.0.0/8");
-    assert!(crate::failure(&mut command(&server, &["unblock", "address", "10.0.0.1"])).contains("no block of its own"));
+    assert!(
+        crate::failure(&mut command(&server, &["unblock", "address", "10.0.0.1"]))
+            .contains("no block of its own")
+    );
     says("unblock address 10.0.0.0/8", "Removed");
     says("overrides", "There are no overrides.");
-    assert_eq!(serde_json::from_str::<Value>(&says("usage api acme --json", "{")).unwrap()["source"], "rule");
+    assert_eq!(
+        serde_json::from_str::<Value>(&says("usage api acme --json", "{")).unwrap()["source"],
+        "rule"
+    );
 }
 
 #[test]
@@ -54,23 +77,43 @@ fn a_note_or_a_key_stays_text_in_the_terminal() {
         + &run(&server, &["usage", "address", text])
         + &run(&server, &["overrides"])
         + &run(&server, &["overrides", "--json"]);
-    assert!(!printed.contains(|c: char| c.is_control() && c != '\n') && !printed.contains("\nb"), "{printed}");
+    assert!(
+        !printed.contains(|c: char| c.is_control() && c != '\n') && !printed.contains("\nb"),
+        "{printed}"
+    );
 }
 
 #[test]
 fn an_export_restores_the_same_overrides_or_none() {
     let (old, new) = (Ruled::start(RULES), Ruled::start(RULES));
-    let many: Vec<_> = (0..1_000).map(|key| json!({"rule": "api", "key": key, "plan": "pro"})).collect();
-    assert_eq!(old.post("overrides", json!({"overrides": many})).status, 200);
-    set(&old, "api", "hunter2", json!({"limit": "77/month", "timezone": "Asia/Tokyo", "ttl": "1h", "note": "é"}));
+    let many: Vec<_> = (0..1_000)
+        .map(|key| json!({"rule": "api", "key": key, "plan": "pro"}))
+        .collect();
+    assert_eq!(
+        old.post("overrides", json!({"overrides": many})).status,
+        200
+    );
+    set(
+        &old,
+        "api",
+        "hunter2",
+        json!({"limit": "77/month", "timezone": "Asia/Tokyo", "ttl": "1h", "note": "é"}),
+    );
     set(&old, "address", "10.0.0.0/8", json!({"blocked": true}));
     let saved = run(&old, &["overrides", "--export"]);
     assert!(!saved.contains("hunter2"));
 
     let file = new.folder.path().join("saved.json");
     let last_plan = saved.rfind("\"pro\"").unwrap();
-    fs::write(&file, format!("{}\"gold\"{}", &saved[..last_plan], &saved[last_plan + 5..])).unwrap();
-    assert!(crate::failure(&mut command(&new, &["overrides", "--import", "saved.json"])).contains("gold"));
+    fs::write(
+        &file,
+        format!("{}\"gold\"{}", &saved[..last_plan], &saved[last_plan + 5..]),
+    )
+    .unwrap();
+    assert!(
+        crate::failure(&mut command(&new, &["overrides", "--import", "saved.json"]))
+            .contains("gold")
+    );
     assert_eq!(new.server.metric("ratewell_overrides"), 0.0);
 
     // As PowerShell saves it.
@@ -79,10 +122,20 @@ fn an_export_restores_the_same_overrides_or_none() {
         .flat_map(u16::to_le_bytes)
         .collect::<Vec<_>>();
     fs::write(&file, utf16).unwrap();
-    assert_eq!(run(&new, &["overrides", "--import", "saved.json"]), "Imported 1,002, and skipped 0.\n");
+    assert_eq!(
+        run(&new, &["overrides", "--import", "saved.json"]),
+        "Imported 1,002, and skipped 0.\n"
+    );
     let restored = usage(&new, "api", "hunter2");
-    assert_eq!((&restored["limit"], &restored["overrides"][0]["note"]), (&json!(77), &json!("é")));
-    assert!(restored["overrides"][0]["expires_in_ms"].as_u64().is_some_and(|left| left < 3_600_000));
+    assert_eq!(
+        (&restored["limit"], &restored["overrides"][0]["note"]),
+        (&json!(77), &json!("é"))
+    );
+    assert!(
+        restored["overrides"][0]["expires_in_ms"]
+            .as_u64()
+            .is_some_and(|left| left < 3_600_000)
+    );
     assert_eq!(usage(&new, "address", "10.1.1.1")["source"], "block");
 }
 
@@ -92,15 +145,28 @@ fn a_missing_token_or_server_is_named() {
     let fails = |args: &[&str]| crate::failure(&mut command(&server, args));
     assert!(fails(&["status"]).contains("--token"));
     assert!(fails(&["block", "api", "acme", "--token", "look"]).contains("admin role"));
-    assert!(fails(&["status", "--url", &format!("127.0.0.1:{}", testkit::free_port())]).contains("no answer from"));
+    assert!(
+        fails(&[
+            "status",
+            "--url",
+            &format!("127.0.0.1:{}", testkit::free_port())
+        ])
+        .contains("no answer from")
+    );
 }
 
 #[test]
 fn what_only_looks_like_a_key_is_refused_and_a_replaced_block_is_told() {
     let server = Ruled::start(RULES);
-    let set: Value =
-        serde_json::from_str(&run(&server, &["block", "api", "acme", "--note", "fraud", "--json"])).unwrap();
-    let (masked, handle) = (set["key"].as_str().unwrap(), set["key_id"].as_str().unwrap());
+    let set: Value = serde_json::from_str(&run(
+        &server,
+        &["block", "api", "acme", "--note", "fraud", "--json"],
+    ))
+    .unwrap();
+    let (masked, handle) = (
+        set["key"].as_str().unwrap(),
+        set["key_id"].as_str().unwrap(),
+    );
     for (args, cause) in [
         (&["block", "api", masked][..], "--id"),
         (&["usage", "api", handle], "--id"),
@@ -108,9 +174,13 @@ fn what_only_looks_like_a_key_is_refused_and_a_replaced_block_is_told() {
         (&["usage", "address", "10.0.0.0/8"], "an address in it"),
         (&["reset", "address", "10.0.0.0/8"], "an address in it"),
     ] {
-        assert!(crate::failure(&mut command(&server, args)).contains(cause), "{args:?}");
+        assert!(
+            crate::failure(&mut command(&server, args)).contains(cause),
+            "{args:?}"
+        );
     }
     assert!(
-        run(&server, &["block", "api", "acme", "--for", "1min"]).contains("It replaces: blocked, ending never. fraud")
+        run(&server, &["block", "api", "acme", "--for", "1min"])
+            .contains("It replaces: blocked, ending never. fraud")
     );
 }

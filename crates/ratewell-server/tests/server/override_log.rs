@@ -15,16 +15,26 @@ fn on(redis: &Redis) -> Ruled {
 }
 
 fn set_many(server: &Ruled, keys: std::ops::Range<usize>, note: &str) -> u16 {
-    let entries: Vec<_> = keys.map(|key| json!({"rule": "api", "key": key, "plan": "pro", "note": note})).collect();
-    server.post("overrides", json!({"overrides": entries})).status
+    let entries: Vec<_> = keys
+        .map(|key| json!({"rule": "api", "key": key, "plan": "pro", "note": note}))
+        .collect();
+    server
+        .post("overrides", json!({"overrides": entries}))
+        .status
 }
 
 fn every_page(server: &Ruled) -> Vec<Value> {
     let (mut all, mut cursor) = (Vec::new(), String::new());
     loop {
-        let page = server.server.client().get(&format!("/v1/overrides?rule=api&limit=700{cursor}")).json();
+        let page = server
+            .server
+            .client()
+            .get(&format!("/v1/overrides?rule=api&limit=700{cursor}"))
+            .json();
         all.extend(page["overrides"].as_array().unwrap().clone());
-        let Some(next) = page["next"].as_str() else { return all };
+        let Some(next) = page["next"].as_str() else {
+            return all;
+        };
         cursor = format!("&cursor={next}");
     }
 }
@@ -35,10 +45,23 @@ fn the_stored_format_is_fixed() {
     let stored = include_str!("overrides-format-1.txt");
     let redis = Redis::start();
     let server = on(&redis);
-    set(&server, "api", "acme", json!({"plan": "pro", "timezone": "Asia/Tokyo", "note": "ticket 41"}));
+    set(
+        &server,
+        "api",
+        "acme",
+        json!({"plan": "pro", "timezone": "Asia/Tokyo", "note": "ticket 41"}),
+    );
     set(&server, "address", "10.0.0.0/8", json!({"blocked": true}));
-    set(&server, "address", "203.0.113.7", json!({"limit": ["9/s", {"rate": "70/h", "burst": 7}]}));
-    remove(&server, &set(&server, "api", "gone", json!({"blocked": true})));
+    set(
+        &server,
+        "address",
+        "203.0.113.7",
+        json!({"limit": ["9/s", {"rate": "70/h", "burst": 7}]}),
+    );
+    remove(
+        &server,
+        &set(&server, "api", "gone", json!({"blocked": true})),
+    );
     let after_times = |record: &str| record.trim_end().splitn(3, ' ').last().unwrap().to_owned();
     let written: Vec<String> = redis.query(&format!("LRANGE {LOG} 0 -1"));
     assert_eq!(
@@ -54,10 +77,15 @@ fn the_stored_format_is_fixed() {
     let mut connection = redis.connection().unwrap();
     let of_a_later_release = "6 1798761600000000 0 ff {\"new\": true}";
     for record in stored.lines().chain([of_a_later_release]) {
-        redis::cmd("RPUSH").arg(LOG).arg(record).exec(&mut connection).unwrap();
+        redis::cmd("RPUSH")
+            .arg(LOG)
+            .arg(record)
+            .exec(&mut connection)
+            .unwrap();
     }
     eventually("it has read them", || {
-        server.server.metric("ratewell_overrides") == 4.0 && usage(&server, "api", "lost")["source"] == "rule"
+        server.server.metric("ratewell_overrides") == 4.0
+            && usage(&server, "api", "lost")["source"] == "rule"
     });
     assert_eq!(usage(&server, "api", "acme")["plan"], "pro");
     assert_eq!(usage(&server, "address", "10.2.3.4")["source"], "block");
@@ -70,13 +98,22 @@ fn the_log_stays_short_and_whole_while_two_servers_write() {
     let asleep = on(&redis);
     set_many(&servers[0], 0..600, "old");
     let lifted = set(&servers[0], "api", "lifted", json!({"blocked": true}));
-    eventually("it has the block", || usage(&asleep, "api", "lifted")["source"] == "block");
+    eventually("it has the block", || {
+        usage(&asleep, "api", "lifted")["source"] == "block"
+    });
     asleep.server.process.signal("STOP");
     remove(&servers[1], &lifted);
     crate::race(2, |writer| {
         for round in 0..20 {
             let first = 1_000 * (writer + 1);
-            assert_eq!(set_many(&servers[writer], first..first + 500, &format!("round {round}")), 200);
+            assert_eq!(
+                set_many(
+                    &servers[writer],
+                    first..first + 500,
+                    &format!("round {round}")
+                ),
+                200
+            );
         }
     });
     (0..3).for_each(|_| _ = set(&servers[0], "address", "10.0.0.1", json!({"blocked": true})));
@@ -84,11 +121,21 @@ fn the_log_stays_short_and_whole_while_two_servers_write() {
 
     asleep.server.process.signal("CONT");
     for server in [&servers[1], &asleep, &on(&redis)] {
-        eventually("it has caught up", || usage(server, "address", "10.0.0.1")["source"] == "block");
+        eventually("it has caught up", || {
+            usage(server, "address", "10.0.0.1")["source"] == "block"
+        });
         let entries = every_page(server);
         let ids: BTreeSet<_> = entries.iter().map(|entry| entry["id"].as_str()).collect();
         let with_note = |note: &str| entries.iter().filter(|entry| entry["note"] == note).count();
-        assert_eq!((entries.len(), ids.len(), with_note("old"), with_note("round 19")), (1_600, 1_600, 600, 1_000));
+        assert_eq!(
+            (
+                entries.len(),
+                ids.len(),
+                with_note("old"),
+                with_note("round 19")
+            ),
+            (1_600, 1_600, 600, 1_000)
+        );
     }
 }
 
@@ -96,12 +143,25 @@ fn the_log_stays_short_and_whole_while_two_servers_write() {
 fn there_can_be_100_000_and_one_change_is_a_small_read() {
     let redis = Redis::start();
     let writer = on(&redis);
-    (0..100).for_each(|batch| assert_eq!(set_many(&writer, batch * 1_000..(batch + 1) * 1_000, ""), 200));
-    let refusal = writer.post("overrides", json!({"rule": "api", "key": "one more", "blocked": true}));
-    assert!(refusal.status == 400 && refusal.body.contains("100000"), "{refusal:?}");
+    (0..100).for_each(|batch| {
+        assert_eq!(
+            set_many(&writer, batch * 1_000..(batch + 1) * 1_000, ""),
+            200
+        )
+    });
+    let refusal = writer.post(
+        "overrides",
+        json!({"rule": "api", "key": "one more", "blocked": true}),
+    );
+    assert!(
+        refusal.status == 400 && refusal.body.contains("100000"),
+        "{refusal:?}"
+    );
 
     let reader = on(&redis);
-    eventually("it has them all", || reader.server.metric("ratewell_overrides") == 100_000.0);
+    eventually("it has them all", || {
+        reader.server.metric("ratewell_overrides") == 100_000.0
+    });
     let sent = || redis.info("total_net_output_bytes").parse::<u64>().unwrap();
     let before = sent();
     set(&writer, "api", 7, json!({"limit": "77/d"}));
@@ -116,7 +176,9 @@ fn the_least_acl_is_enough() {
     let url = redis.url().replace("://", "://ratewell:PASSWORD@");
     let servers = [(); 2].map(|()| Ruled::with_flags(RULES, &["--store", &url]));
     (0..8).for_each(|_| assert_eq!(set_many(&servers[0], 0..500, ""), 200));
-    eventually("the other has them", || servers[1].server.metric("ratewell_overrides") == 500.0);
+    eventually("the other has them", || {
+        servers[1].server.metric("ratewell_overrides") == 500.0
+    });
     eventually("it sees both", || {
         servers[1].server.client().get("/v1/rules").json()["fleet"]["servers"][1].is_object()
     });
@@ -124,9 +186,20 @@ fn the_least_acl_is_enough() {
 
     // With less, only overrides fail.
     redis.run("ACL SETUSER ratewell -rpush");
-    let refusal = servers[0].post("overrides", json!({"rule": "api", "key": "x", "blocked": true}));
-    assert!(refusal.status == 503 && refusal.body.contains("permission"), "{refusal:?}");
-    assert_eq!(servers[0].post("check", json!({"rule": "address", "key": "::1"})).json()["degraded"], false);
+    let refusal = servers[0].post(
+        "overrides",
+        json!({"rule": "api", "key": "x", "blocked": true}),
+    );
+    assert!(
+        refusal.status == 503 && refusal.body.contains("permission"),
+        "{refusal:?}"
+    );
+    assert_eq!(
+        servers[0]
+            .post("check", json!({"rule": "address", "key": "::1"}))
+            .json()["degraded"],
+        false
+    );
 }
 
 #[test]
@@ -138,7 +211,10 @@ fn they_follow_their_slot_to_another_node() {
         let key = keys.next().unwrap();
         set(&servers[0], "api", key, json!({"blocked": true}));
         eventually("the other obeys", || {
-            servers[1].post("check", json!({"rule": "api", "key": key})).json()["reason"] == "blocked"
+            servers[1]
+                .post("check", json!({"rule": "api", "key": key}))
+                .json()["reason"]
+                == "blocked"
         });
     };
     block_another();

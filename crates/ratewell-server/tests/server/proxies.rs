@@ -1,4 +1,5 @@
-//! One address that spreads keys over several nodes. twemproxy also refuses a script with no key, and `INFO`.
+//! One address that spreads keys over several nodes. twemproxy also refuses a script with no key,
+//! and `INFO`.
 
 use serde_json::json;
 use testkit::{Server, ShardingProxy};
@@ -8,9 +9,13 @@ fn admitted(server: &Server, round: &str) -> usize {
     let caller = |nth: usize| {
         let mut client = server.client();
         let ask = |key: usize| {
-            let mut checks = vec![json!({"key": format!("{round} {}", (key + nth) % 20), "limit": "5/h"})];
+            let mut checks =
+                vec![json!({"key": format!("{round} {}", (key + nth) % 20), "limit": "5/h"})];
             if key.is_multiple_of(2) {
-                checks.insert(0, json!({"key": format!("caller {nth}"), "limit": "1000/h"}));
+                checks.insert(
+                    0,
+                    json!({"key": format!("caller {nth}"), "limit": "1000/h"}),
+                );
             }
             let answer = client.post("/v1/check", json!({"checks": checks})).json();
             assert_eq!(answer["degraded"], false);
@@ -35,7 +40,13 @@ fn admits_exactly_the_limit(proxy: &ShardingProxy) {
 fn is_refused(proxy: &ShardingProxy) {
     let server = crate::serve(&["--store", &(proxy.url() + "?sharded=true")]);
     assert!(server.process.output().contains("turn on its hash tags"));
-    assert_eq!(server.client().post("/v1/check", json!({"key": "a", "limit": "5/h"})).json()["degraded"], true);
+    assert_eq!(
+        server
+            .client()
+            .post("/v1/check", json!({"key": "a", "limit": "5/h"}))
+            .json()["degraded"],
+        true
+    );
 }
 
 #[test]

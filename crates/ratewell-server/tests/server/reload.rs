@@ -26,7 +26,9 @@ fn every_way_of_saving_reloads_under_load_and_loses_nothing() {
         let load = || {
             let mut gateway = ruled.gateway();
             let requests = (0..1_000_000).take_while(|_| !done.load(Relaxed));
-            requests.inspect(|_| assert_eq!(gateway.get("/v1/forward-auth").status, 204)).count() as u64
+            requests
+                .inspect(|_| assert_eq!(gateway.get("/v1/forward-auth").status, 204))
+                .count() as u64
         };
         let callers = [scope.spawn(load), scope.spawn(load)];
         fs::write(ruled.file(), rules(10_000_001)).unwrap();
@@ -36,11 +38,15 @@ fn every_way_of_saving_reloads_under_load_and_loses_nothing() {
         fs::rename(at("new"), ruled.file()).unwrap();
         until_limit_is(&ruled, 10_000_002);
 
-        // As Kubernetes does it: the file links through a link to a folder, and that link is swapped.
+        // As Kubernetes does it: the file links through a link to a folder, and that link is
+        // swapped.
         for count in [10_000_003, 10_000_004] {
             fs::create_dir(at(&count.to_string())).unwrap();
             fs::write(at(&format!("{count}/rules.yaml")), rules(count)).unwrap();
-            for (target, link) in [(&*count.to_string(), "..data"), ("..data/rules.yaml", "rules.yaml")] {
+            for (target, link) in [
+                (&*count.to_string(), "..data"),
+                ("..data/rules.yaml", "rules.yaml"),
+            ] {
                 if link == "..data" || !at(link).is_symlink() {
                     symlink(target, at("new")).unwrap();
                     fs::rename(at("new"), at(link)).unwrap();
@@ -49,7 +55,10 @@ fn every_way_of_saving_reloads_under_load_and_loses_nothing() {
             until_limit_is(&ruled, count);
         }
         done.store(true, Relaxed);
-        callers.map(|caller| caller.join().unwrap()).iter().sum::<u64>()
+        callers
+            .map(|caller| caller.join().unwrap())
+            .iter()
+            .sum::<u64>()
     });
     assert_eq!(ruled.left("GET /", &[]), Some(10_000_004 - sent - 1));
     assert_eq!(ruled.decisions("a", "allowed"), sent as f64 + 1.0);
@@ -58,14 +67,22 @@ fn every_way_of_saving_reloads_under_load_and_loses_nothing() {
 #[test]
 fn a_broken_file_is_reported_and_the_old_rules_stay() {
     let ruled = Ruled::start(&rules(5));
-    let reloads = |outcome: &str| ruled.server.metric(&format!(r#"ratewell_reloads_total{{outcome="{outcome}"}}"#));
+    let reloads = |outcome: &str| {
+        ruled
+            .server
+            .metric(&format!(r#"ratewell_reloads_total{{outcome="{outcome}"}}"#))
+    };
     ruled.server.process.signal("HUP");
     eventually("SIGHUP reloads", || reloads("ok") == 1.0);
 
     fs::write(ruled.file(), "rules: [{name: a, limt: 1/s}]").unwrap();
-    eventually("the fault is logged", || ruled.server.process.output().contains("rules.yaml:1:19"));
+    eventually("the fault is logged", || {
+        ruled.server.process.output().contains("rules.yaml:1:19")
+    });
     fs::remove_file(ruled.file()).unwrap();
-    eventually("the loss is logged", || ruled.server.process.output().contains("cannot read"));
+    eventually("the loss is logged", || {
+        ruled.server.process.output().contains("cannot read")
+    });
     assert!(reloads("failed") >= 2.0);
     assert_eq!(ruled.left("GET /", &[]), Some(4));
 

@@ -14,7 +14,12 @@ const BY_ADDRESS: &[u8] =
 type Wrap<'a> = &'a dyn Fn(&str) -> String;
 
 fn sample(name: &str) -> Vec<u8> {
-    fs::read(repository().join("crates/ratewell-server/tests/logs").join(name)).unwrap()
+    fs::read(
+        repository()
+            .join("crates/ratewell-server/tests/logs")
+            .join(name),
+    )
+    .unwrap()
 }
 
 fn example_log() -> String {
@@ -23,7 +28,11 @@ fn example_log() -> String {
 
 #[track_caller]
 fn assert_refused(run: &Run, causes: &[&str]) {
-    assert!(!run.succeeded && causes.iter().all(|cause| run.err.contains(cause)), "{causes:?}: {}", run.err);
+    assert!(
+        !run.succeeded && causes.iter().all(|cause| run.err.contains(cause)),
+        "{causes:?}: {}",
+        run.err
+    );
 }
 
 #[test]
@@ -38,11 +47,24 @@ fn every_sample_gives_its_figures() {
         }
         let report = run.json();
         assert_eq!(
-            [&report["requests"], &report["rules"][0]["keys"], &report["denied"], &report["warnings"]],
-            [&expected["requests"], &expected["clients"], &expected["denied"], &json!([])],
+            [
+                &report["requests"],
+                &report["rules"][0]["keys"],
+                &report["denied"],
+                &report["warnings"]
+            ],
+            [
+                &expected["requests"],
+                &expected["clients"],
+                &expected["denied"],
+                &json!([])
+            ],
             "{name}"
         );
-        assert_eq!([&report["from"], &report["to"]].map(instant), [&expected["first"], &expected["last"]].map(instant));
+        assert_eq!(
+            [&report["from"], &report["to"]].map(instant),
+            [&expected["first"], &expected["last"]].map(instant)
+        );
     }
 }
 
@@ -64,33 +86,68 @@ fn the_example_log_reads_the_same_under_every_wrapper() {
         "/var/log/nginx/access.log:12:",
     ];
     let in_quotes = |line: &str| format!("\"{}\"", line.replace('"', "\"\""));
-    let docker = |line: &str| json!({"log": format!("{line}\n"), "stream": "stdout", "time": TIME}).to_string();
+    let docker = |line: &str| {
+        json!({"log": format!("{line}\n"), "stream": "stdout", "time": TIME}).to_string()
+    };
     let fields: [(&str, Wrap); 8] = [
         ("", &docker),
-        ("", &|line| json!({"MESSAGE": line, "__REALTIME_TIMESTAMP": "1924992000000000"}).to_string()),
-        ("", &|line| json!({"_source": {"@timestamp": TIME, "ip": "10.0.0.1", "message": line}}).to_string()),
+        ("", &|line| {
+            json!({"MESSAGE": line, "__REALTIME_TIMESTAMP": "1924992000000000"}).to_string()
+        }),
+        ("", &|line| {
+            json!({"_source": {"@timestamp": TIME, "ip": "10.0.0.1", "message": line}}).to_string()
+        }),
         ("", &|line| json!({"textPayload": docker(line)}).to_string()),
-        ("", &|line| format!("{TIME} stdout P {}\n{TIME} stdout F {}", &line[..20], &line[20..])),
-        ("Date;Host;IP;Message\n", &|line| format!("{TIME};edge1;10.0.0.1;{}", in_quotes(line))),
-        ("_time,_raw\n", &|line| format!("{TIME},{}", in_quotes(&format!("Sep 19 06:35:45 edge1 nginx: {line}")))),
+        ("", &|line| {
+            format!(
+                "{TIME} stdout P {}\n{TIME} stdout F {}",
+                &line[..20],
+                &line[20..]
+            )
+        }),
+        ("Date;Host;IP;Message\n", &|line| {
+            format!("{TIME};edge1;10.0.0.1;{}", in_quotes(line))
+        }),
+        ("_time,_raw\n", &|line| {
+            format!(
+                "{TIME},{}",
+                in_quotes(&format!("Sep 19 06:35:45 edge1 nginx: {line}"))
+            )
+        }),
         ("message\n", &in_quotes),
     ];
     let log = example_log();
-    let wrapped = |wrap: Wrap| log.lines().map(|line| wrap(line) + "\n").collect::<String>();
-    let logs = prefixes.iter().map(|prefix| wrapped(&|line| format!("{prefix}{line}")));
+    let wrapped = |wrap: Wrap| {
+        log.lines()
+            .map(|line| wrap(line) + "\n")
+            .collect::<String>()
+    };
+    let logs = prefixes
+        .iter()
+        .map(|prefix| wrapped(&|line| format!("{prefix}{line}")));
     let rules = fs::read(repository().join("examples/rules.yaml")).unwrap();
     let figures = |log: &str| {
         let mut report = replay(&[log.as_bytes(), &rules], "0 --rules 1 --json").json();
-        assert_eq!(report["files"].take()[0]["readings"][0]["host"], Value::Null, "{}", &log[..200]);
+        assert_eq!(
+            report["files"].take()[0]["readings"][0]["host"],
+            Value::Null,
+            "{}",
+            &log[..200]
+        );
         report
     };
     let expected = figures(&log);
-    for log in logs.chain(fields.iter().map(|(header, wrap)| format!("{header}{}", wrapped(wrap)))) {
+    for log in logs.chain(
+        fields
+            .iter()
+            .map(|(header, wrap)| format!("{header}{}", wrapped(wrap))),
+    ) {
         assert_eq!(figures(&log), expected, "{}", &log[..300]);
     }
 }
 
-/// Each is one request: at 09:00:01, from 203.0.113.7, to POST a.test/login?user=ann, with the agent `a b`.
+/// Each is one request: at 09:00:01, from 203.0.113.7, to POST a.test/login?user=ann, with the
+/// agent `a b`.
 const ONE_REQUEST: [(&str, &str); 19] = [
     (
         "combined",
@@ -177,7 +234,11 @@ rules:
   - {name: a, match: {method: POST, host: a.test, path: /login}, key: [ip, query:user, header:user-agent], limit: 99/d}";
     let logs: Vec<_> = ONE_REQUEST.iter().map(|(_, log)| log.as_bytes()).collect();
     let names: Vec<_> = (1..=logs.len()).map(|nth| nth.to_string()).collect();
-    let report = replay(&[&[&rules[..]], &logs[..]].concat(), &format!("{} --rules 0 --json", names.join(" "))).json();
+    let report = replay(
+        &[&[&rules[..]], &logs[..]].concat(),
+        &format!("{} --rules 0 --json", names.join(" ")),
+    )
+    .json();
     for ((format, log), file) in ONE_REQUEST.iter().zip(report["files"].as_array().unwrap()) {
         let reading = &file["readings"][0];
         assert_eq!(
@@ -187,7 +248,10 @@ rules:
         );
     }
     let rule = &report["rules"][0];
-    assert_eq!([&rule["requests"], &rule["keys"], &report["warnings"]], [&json!(logs.len()), &json!(1), &json!([])]);
+    assert_eq!(
+        [&rule["requests"], &rule["keys"], &report["warnings"]],
+        [&json!(logs.len()), &json!(1), &json!([])]
+    );
 }
 
 #[test]
@@ -199,22 +263,36 @@ fn haproxy_has_addresses_without_brackets_and_lines_without_requests() {
     let reading = &file["readings"][0];
     assert_eq!(
         ["format", "time", "client", "host", "path"].map(|field| reading[field].as_str().unwrap()),
-        ["haproxy", "2026-12-25T09:00:01.25Z", "2001:db8::7", "a.test", "/a"]
+        [
+            "haproxy",
+            "2026-12-25T09:00:01.25Z",
+            "2001:db8::7",
+            "a.test",
+            "/a"
+        ]
     );
     assert_eq!([&file["requests"], &file["skipped"]], [1, 2]);
 }
 
 #[test]
 fn a_line_that_docker_split_is_joined() {
-    let line = format!(r#"::1 - - [25/Dec/2026:09:00:01 +0000] "GET /{} HTTP/1.1" 200 3"#, "a".repeat(20_000)) + "\n";
-    let log = format!("{}\n{}", json!({"log": line[..16_384]}), json!({"log": line[16_384..]}));
+    let line = format!(
+        r#"::1 - - [25/Dec/2026:09:00:01 +0000] "GET /{} HTTP/1.1" 200 3"#,
+        "a".repeat(20_000)
+    ) + "\n";
+    let log = format!(
+        "{}\n{}",
+        json!({"log": line[..16_384]}),
+        json!({"log": line[16_384..]})
+    );
     let report = replay(&[log.as_bytes()], "0 --limit 1/s --json").json();
     assert_eq!([&report["requests"], &report["skipped"]], [1, 0]);
 }
 
 #[test]
 fn a_doubtful_client_is_never_counted_in_silence() {
-    let combined = |head: &str| format!(r#"{head} [25/Dec/2026:09:00:01 +0000] "GET / HTTP/1.1" 200 3"#);
+    let combined =
+        |head: &str| format!(r#"{head} [25/Dec/2026:09:00:01 +0000] "GET / HTTP/1.1" 200 3"#);
     let run = |log: &str, flags: &str| replay(&[log.as_bytes()], &format!("0 --limit 1/s{flags}"));
     for log in [
         &combined("2026-12-25T09:00:01.5Z - -"),
@@ -225,22 +303,46 @@ fn a_doubtful_client_is_never_counted_in_silence() {
         assert_refused(&run(log, ""), &["is no address or host name"]);
     }
     assert_refused(&run(r#"{"time":0.25,"ip":"::1"}"#, ""), &["--field time="]);
-    assert_refused(&run(r#"{"time":1798189201,"ip":"10.0.0.1","log":"started"}"#, ""), &["no known format"]);
+    assert_refused(
+        &run(r#"{"time":1798189201,"ip":"10.0.0.1","log":"started"}"#, ""),
+        &["no known format"],
+    );
     for (log, flags, warning) in [
         (&*combined("a3f9c2 - -"), "", "such as \"a3f9c2\""),
-        (r#"{"time":1798189201,"client":"ios"}"#, " --field client=client", "such as \"ios\""),
-        (&combined("203.0.113.7, 192.0.2.1 - -"), "", "such as 192.0.2.1; if that is your proxy"),
-        (r#"{"time":1798189201,"ip":"10.0.0.1","xff":"203.0.113.7"}"#, "", "such as 10.0.0.1; if that is your proxy"),
+        (
+            r#"{"time":1798189201,"client":"ios"}"#,
+            " --field client=client",
+            "such as \"ios\"",
+        ),
+        (
+            &combined("203.0.113.7, 192.0.2.1 - -"),
+            "",
+            "such as 192.0.2.1; if that is your proxy",
+        ),
+        (
+            r#"{"time":1798189201,"ip":"10.0.0.1","xff":"203.0.113.7"}"#,
+            "",
+            "such as 10.0.0.1; if that is your proxy",
+        ),
     ] {
         let run = run(log, flags);
-        assert!(run.succeeded && run.err.contains(warning), "{log}: {}", run.err);
+        assert!(
+            run.succeeded && run.err.contains(warning),
+            "{log}: {}",
+            run.err
+        );
     }
-    for (head, flags) in
-        [("pod web crawler.example.com - -", ""), ("203.0.113.7, 192.0.2.1 - -", " --trusted-proxies ::1,192.0.2.0/24")]
-    {
+    for (head, flags) in [
+        ("pod web crawler.example.com - -", ""),
+        (
+            "203.0.113.7, 192.0.2.1 - -",
+            " --trusted-proxies ::1,192.0.2.0/24",
+        ),
+    ] {
         let run = run(&combined(head), flags);
         assert!(
-            run.err.is_empty() && (run.out.contains("client crawler.") || run.out.contains("client 203.")),
+            run.err.is_empty()
+                && (run.out.contains("client crawler.") || run.out.contains("client 203.")),
             "{head}"
         );
     }
@@ -249,21 +351,47 @@ fn a_doubtful_client_is_never_counted_in_silence() {
 #[test]
 fn other_fields_are_listed_and_can_be_named() {
     let rules = b"rules: [{name: a, match: {path: /a}, key: 'header:x-api-key', limit: 1/min}]";
-    let csv = "Usage, December\nWhen,Who.Addr,Route,Token\n1798189201,::1,/a,k\n1798189202,::2,/a,k";
+    let csv =
+        "Usage, December\nWhen,Who.Addr,Route,Token\n1798189201,::1,/a,k\n1798189202,::2,/a,k";
     let json = r#"{"When":1798189201,"Who":{"Addr":"::1"},"Route":"/a","Token":"k"}
 {"When":1798189202,"Who":{"Addr":"::2"},"Route":"/a","Token":"k"}"#;
     for log in [csv, json] {
         let run = |flags: &str| replay(&[log.as_bytes(), rules], &format!("0 --rules 1{flags}"));
-        assert_refused(&run(""), &["When, Who.Addr, Route, Token", "--field client=NAME"]);
-        assert_refused(&run(" --field time=When --field client=src"), &["no field \"src\"", "Who.Addr"]);
+        assert_refused(
+            &run(""),
+            &["When, Who.Addr, Route, Token", "--field client=NAME"],
+        );
+        assert_refused(
+            &run(" --field time=When --field client=src"),
+            &["no field \"src\"", "Who.Addr"],
+        );
         assert_refused(&run(" --field clinet=a"), &["clinet", "client"]);
-        let named = " --field time=when --field client=who.addr --field path=Route --field header:x-api-key=Token";
+        let named = " --field time=when --field client=who.addr --field path=Route --field \
+                     header:x-api-key=Token";
         let read = run(named);
-        assert!(read.out.contains("with client=Who.Addr, path=Route, time=When."), "{}{}", read.out, read.err);
-        assert!(read.out.contains("1 (50.0%) denied") && read.err.is_empty(), "{}{}", read.out, read.err);
-        assert!(run(&format!("{named} --field cost=units")).err.contains("no line has the field \"units\""));
+        assert!(
+            read.out
+                .contains("with client=Who.Addr, path=Route, time=When."),
+            "{}{}",
+            read.out,
+            read.err
+        );
+        assert!(
+            read.out.contains("1 (50.0%) denied") && read.err.is_empty(),
+            "{}{}",
+            read.out,
+            read.err
+        );
+        assert!(
+            run(&format!("{named} --field cost=units"))
+                .err
+                .contains("no line has the field \"units\"")
+        );
     }
-    let joined = replay(&[b"time,key,cost\n1,a,2\ncost,time,key\n3,2,a"], "0 --limit 9/min --decisions");
+    let joined = replay(
+        &[b"time,key,cost\n1,a,2\ncost,time,key\n3,2,a"],
+        "0 --limit 9/min --decisions",
+    );
     assert_eq!(joined.column("used"), json!([2, 5]));
 }
 
@@ -271,18 +399,32 @@ fn other_fields_are_listed_and_can_be_named() {
 fn a_log_that_runs_newest_first_is_decided_as_the_sorted_one() {
     // Four rows a second, whose costs make their order matter.
     for rows in [40, 4_000] {
-        let mut lines: Vec<_> =
-            (0..rows).map(|nth| format!("{},k{},{}\n", 1_798_189_200 + nth / 4, nth % 2, nth % 7)).collect();
+        let mut lines: Vec<_> = (0..rows)
+            .map(|nth| format!("{},k{},{}\n", 1_798_189_200 + nth / 4, nth % 2, nth % 7))
+            .collect();
         let decided = |lines: &[String]| {
-            let run = replay(&[format!("time,key,cost\n{}", lines.concat()).as_bytes()], "- --limit 9/3s --decisions");
-            (run.column("time"), run.column("allowed"), run.column("used"), run.err)
+            let run = replay(
+                &[format!("time,key,cost\n{}", lines.concat()).as_bytes()],
+                "- --limit 9/3s --decisions",
+            );
+            (
+                run.column("time"),
+                run.column("allowed"),
+                run.column("used"),
+                run.err,
+            )
         };
         let sorted = decided(&lines);
         lines.reverse();
         assert_eq!(decided(&lines), sorted);
     }
     let run = replay(&[&sample("newest-first.csv")], "0 --limit 1/s");
-    assert!(run.out.contains("Read as events in CSV, newest first, with key=key, time=time."), "{}", run.out);
+    assert!(
+        run.out
+            .contains("Read as events in CSV, newest first, with key=key, time=time."),
+        "{}",
+        run.out
+    );
 }
 
 #[test]
@@ -303,42 +445,84 @@ fn what_must_be_unpacked_is_named_with_its_command() {
         (packed("xz", &["-c"]), ["xz", "xz -dc"]),
         (packed("zip", &["-q", "-"]), ["a zip archive", "unzip"]),
         (packed("tar", &["-c"]), ["a tar archive", "tar -xf"]),
-        (json!([object, object]).to_string().into(), ["a JSON array", "jq -c '.[]'"]),
+        (
+            json!([object, object]).to_string().into(),
+            ["a JSON array", "jq -c '.[]'"],
+        ),
         (long_array.into(), ["a JSON array", "jq -c '.[]'"]),
-        (format!("{:#}", json!([object])).into(), ["a JSON array", "jq -c '.[]'"]),
-        (format!("{object:#}").into(), ["JSON over several lines", "jq -c ."]),
+        (
+            format!("{:#}", json!([object])).into(),
+            ["a JSON array", "jq -c '.[]'"],
+        ),
+        (
+            format!("{object:#}").into(),
+            ["JSON over several lines", "jq -c ."],
+        ),
     ] {
         assert_refused(&replay(&[&content], "0 --limit 1/s"), &causes);
     }
     let one_a_line = format!("[\n{object},\n{object}\n]");
     let zstd = sample("compressed.log.zst");
-    for (content, requests) in [(one_a_line.into(), 2), (zstd.repeat(2), 28), (gzip(&zstd), 14)] {
+    for (content, requests) in [
+        (one_a_line.into(), 2),
+        (zstd.repeat(2), 28),
+        (gzip(&zstd), 14),
+    ] {
         let report = replay(&[&content], "0 --limit 1/s --json").json();
         assert_eq!([&report["requests"], &report["skipped"]], [requests, 0]);
     }
-    assert_refused(&replay(&[&zstd[..zstd.len() - 9]], "0 --limit 1/s"), &["cannot read 0"]);
+    assert_refused(
+        &replay(&[&zstd[..zstd.len() - 9]], "0 --limit 1/s"),
+        &["cannot read 0"],
+    );
 }
 
 #[test]
 fn a_log_that_would_mislead_gets_a_warning() {
-    let log = |line: &dyn Fn(u32) -> String| (0..120).map(|nth| line(nth) + "\n").collect::<String>();
+    let log =
+        |line: &dyn Fn(u32) -> String| (0..120).map(|nth| line(nth) + "\n").collect::<String>();
     let at = |nth: u32| 1_798_189_200 + nth;
     let behind_cdn = |nth| json!({"time": at(nth), "ip": format!("192.0.2.{nth}"), "cf-connecting-ip": "203.0.113.7"});
     for (log, args, warning) in [
-        (log(&|nth| behind_cdn(nth).to_string()), "0", "120 requests counted under an address that forwarded"),
-        (log(&|nth| json!({"time": at(nth), "ip": "10.0.0.1"}).to_string()), "0", "a few private addresses"),
-        (log(&|nth| json!({"time": at(nth / 60 * 60), "key": "a"}).to_string()), "0", "a multiple of 60 s"),
-        (log(&|nth| json!({"time": at(nth), "key": "a"}).to_string()), "0 ./0", "given twice"),
-        ("time,key\n0,a\n200,a\n400,a\n100,a".into(), "0", "raise --reorder-window to 300s"),
+        (
+            log(&|nth| behind_cdn(nth).to_string()),
+            "0",
+            "120 requests counted under an address that forwarded",
+        ),
+        (
+            log(&|nth| json!({"time": at(nth), "ip": "10.0.0.1"}).to_string()),
+            "0",
+            "a few private addresses",
+        ),
+        (
+            log(&|nth| json!({"time": at(nth / 60 * 60), "key": "a"}).to_string()),
+            "0",
+            "a multiple of 60 s",
+        ),
+        (
+            log(&|nth| json!({"time": at(nth), "key": "a"}).to_string()),
+            "0 ./0",
+            "given twice",
+        ),
+        (
+            "time,key\n0,a\n200,a\n400,a\n100,a".into(),
+            "0",
+            "raise --reorder-window to 300s",
+        ),
     ] {
         let run = replay(&[log.as_bytes()], &format!("{args} --limit 1/s"));
-        assert!(run.err.contains(warning) && run.err.lines().count() == 1, "{warning}: {}", run.err);
+        assert!(
+            run.err.contains(warning) && run.err.lines().count() == 1,
+            "{warning}: {}",
+            run.err
+        );
     }
 }
 
 #[test]
 fn what_shippers_do_to_lines_is_undone_or_refused() {
-    let line = r#"203.0.113.7 a.test - - [25/Dec/2026:09:00:01 +0000] "GET / HTTP/1.1" 200 3 "-" "a""#;
+    let line =
+        r#"203.0.113.7 a.test - - [25/Dec/2026:09:00:01 +0000] "GET / HTTP/1.1" 200 3 "-" "a""#;
     let late_stamp = "2026-12-25T09:00:30Z";
     for (log, requests) in [
         (format!("Dec 25 09:00:01 edge1 nginx: message repeated 40 times: [ {line}]"), 40),
@@ -366,7 +550,13 @@ fn what_shippers_do_to_lines_is_undone_or_refused() {
             "{log}"
         );
     }
-    for log in [json!({"message": format!("{line}\n{line}")}).to_string(), format!("{line}#012{line}")] {
-        assert_refused(&replay(&[log.as_bytes()], "0 --limit 1/s"), &["several lines"]);
+    for log in [
+        json!({"message": format!("{line}\n{line}")}).to_string(),
+        format!("{line}#012{line}"),
+    ] {
+        assert_refused(
+            &replay(&[log.as_bytes()], "0 --limit 1/s"),
+            &["several lines"],
+        );
     }
 }

@@ -22,8 +22,16 @@ impl Ruled {
         let folder = TempDir::new().unwrap();
         let file = folder.path().join("rules.yaml");
         fs::write(&file, rules).unwrap();
-        let own = ["--rules", file.to_str().unwrap(), "--gateway-listen", "127.0.0.1:0"];
-        Self { server: crate::serve(&[&own, flags].concat()), folder }
+        let own = [
+            "--rules",
+            file.to_str().unwrap(),
+            "--gateway-listen",
+            "127.0.0.1:0",
+        ];
+        Self {
+            server: crate::serve(&[&own, flags].concat()),
+            folder,
+        }
     }
 
     pub(crate) fn file(&self) -> PathBuf {
@@ -41,16 +49,28 @@ impl Ruled {
     /// `request` is `METHOD TARGET`.
     pub(crate) fn visit(&self, request: &str, headers: &[&str]) -> Reply {
         let (method, target) = request.split_once(' ').unwrap();
-        let (method, target) = (format!("X-Forwarded-Method: {method}"), format!("X-Forwarded-Uri: {target}"));
-        self.gateway().send("GET", "/v1/forward-auth", &[&[&*method, &target], headers].concat(), "")
+        let (method, target) = (
+            format!("X-Forwarded-Method: {method}"),
+            format!("X-Forwarded-Uri: {target}"),
+        );
+        self.gateway().send(
+            "GET",
+            "/v1/forward-auth",
+            &[&[&*method, &target], headers].concat(),
+            "",
+        )
     }
 
     /// What is left after a request, or nothing if no enforced rule matched it.
     pub(crate) fn left(&self, request: &str, headers: &[&str]) -> Option<u64> {
-        self.visit(request, headers).header("x-ratelimit-remaining").map(|left| left.parse().unwrap())
+        self.visit(request, headers)
+            .header("x-ratelimit-remaining")
+            .map(|left| left.parse().unwrap())
     }
 
     pub(crate) fn decisions(&self, rule: &str, outcome: &str) -> f64 {
-        self.server.metric(&format!(r#"ratewell_decisions_total{{rule="{rule}",outcome="{outcome}"}}"#))
+        self.server.metric(&format!(
+            r#"ratewell_decisions_total{{rule="{rule}",outcome="{outcome}"}}"#
+        ))
     }
 }

@@ -21,8 +21,12 @@ impl Paths {
                 start.push(path.ident.to_string());
                 self.add_tree(start, &path.tree);
             }
-            UseTree::Group(group) => group.items.iter().for_each(|tree| self.add_tree(start.clone(), tree)),
-            UseTree::Name(syn::UseName { ident }) | UseTree::Rename(syn::UseRename { ident, .. }) => {
+            UseTree::Group(group) => group
+                .items
+                .iter()
+                .for_each(|tree| self.add_tree(start.clone(), tree)),
+            UseTree::Name(syn::UseName { ident })
+            | UseTree::Rename(syn::UseRename { ident, .. }) => {
                 start.push(ident.to_string());
                 self.0.push(start);
             }
@@ -38,7 +42,12 @@ impl Visit<'_> for Paths {
 
     fn visit_path(&mut self, path: &syn::Path) {
         if path.segments.len() > 1 {
-            self.0.push(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
+            self.0.push(
+                path.segments
+                    .iter()
+                    .map(|segment| segment.ident.to_string())
+                    .collect(),
+            );
         }
         visit::visit_path(self, path);
     }
@@ -47,7 +56,11 @@ impl Visit<'_> for Paths {
 }
 
 fn read_modules(folder: &Path, parent: &Module, modules: &mut BTreeMap<Module, Paths>) {
-    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+    for path in folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         let mut module = parent.clone();
         let name = path.file_stem().unwrap().to_str().unwrap();
         if name == "tests" || path.is_file() && path.extension().is_none_or(|it| it != "rs") {
@@ -81,13 +94,25 @@ fn target(from: &Module, path: &[String], modules: &BTreeMap<Module, Paths>) -> 
     Some(target)
 }
 
-/// Each import, as an edge between the two modules that are side by side. A parent counts as importing its children.
+/// Each import, as an edge between the two modules that are side by side. A parent counts as
+/// importing its children.
 fn imports(modules: &BTreeMap<Module, Paths>) -> BTreeSet<(Module, Module)> {
     let mut edges = BTreeSet::new();
     for (from, paths) in modules {
-        for to in paths.0.iter().filter_map(|path| target(from, path, modules)) {
-            let shared = from.iter().zip(&to).take_while(|(one, other)| one == other).count();
-            assert!(shared < to.len() || to == *from, "{from:?} imports from its parent {to:?}");
+        for to in paths
+            .0
+            .iter()
+            .filter_map(|path| target(from, path, modules))
+        {
+            let shared = from
+                .iter()
+                .zip(&to)
+                .take_while(|(one, other)| one == other)
+                .count();
+            assert!(
+                shared < to.len() || to == *from,
+                "{from:?} imports from its parent {to:?}"
+            );
             if shared < from.len() {
                 edges.insert((from[..=shared].to_vec(), to[..=shared].to_vec()));
             }
@@ -98,9 +123,13 @@ fn imports(modules: &BTreeMap<Module, Paths>) -> BTreeSet<(Module, Module)> {
 
 #[test]
 fn no_modules_import_each_other() {
-    let crates =
-        testkit::repository().join("crates").read_dir().unwrap().map(|entry| entry.unwrap().path().join("src"));
-    let others = ["clients/python/src", "clients/node/native", "benches/src"].map(|it| testkit::repository().join(it));
+    let crates = testkit::repository()
+        .join("crates")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path().join("src"));
+    let others = ["clients/python/src", "clients/node/native", "benches/src"]
+        .map(|it| testkit::repository().join(it));
     let mut edge_count = 0;
     for folder in crates.chain(others) {
         let name = folder.display();
@@ -109,10 +138,17 @@ fn no_modules_import_each_other() {
         let mut edges = imports(&modules);
         edge_count += edges.len();
         // Taking away the imports of modules that import nothing leaves just the cycles.
-        while let Some(edge) = edges.iter().find(|(_, to)| edges.iter().all(|(from, _)| from != to)).cloned() {
+        while let Some(edge) = edges
+            .iter()
+            .find(|(_, to)| edges.iter().all(|(from, _)| from != to))
+            .cloned()
+        {
             edges.remove(&edge);
         }
-        assert!(edges.is_empty(), "{name} has a cycle among these: {edges:#?}");
+        assert!(
+            edges.is_empty(),
+            "{name} has a cycle among these: {edges:#?}"
+        );
     }
     assert!(edge_count > 500, "{edge_count}");
 }
@@ -120,8 +156,14 @@ fn no_modules_import_each_other() {
 #[test]
 fn the_files_that_the_architecture_page_names_exist() {
     let page = fs::read_to_string(testkit::repository().join("docs/architecture.md")).unwrap();
-    let is_file_name = |word: &&str| word.ends_with(".rs") || word.ends_with(".lua") || word.ends_with('/');
-    let names: Vec<_> = page.split('`').skip(1).step_by(2).filter(is_file_name).collect();
+    let is_file_name =
+        |word: &&str| word.ends_with(".rs") || word.ends_with(".lua") || word.ends_with('/');
+    let names: Vec<_> = page
+        .split('`')
+        .skip(1)
+        .step_by(2)
+        .filter(is_file_name)
+        .collect();
     assert!(names.len() > 20);
     let roots = [
         "",
@@ -135,6 +177,11 @@ fn the_files_that_the_architecture_page_names_exist() {
         "clients/php/src",
     ];
     for name in names {
-        assert!(roots.iter().any(|root| testkit::repository().join(root).join(name).exists()), "{name}");
+        assert!(
+            roots
+                .iter()
+                .any(|root| testkit::repository().join(root).join(name).exists()),
+            "{name}"
+        );
     }
 }

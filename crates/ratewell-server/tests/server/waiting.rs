@@ -49,11 +49,19 @@ fn a_grant_takes_two_store_calls_however_many_wait() {
     let on_redis = Ruled::with_flags("rules: []", &["--store", &redis.url()]);
     let limit = json!({"rate": "50/s", "burst": 1});
     for ruled in [&ruled, &on_redis] {
-        assert_eq!(race(30, |_| ruled.post("check", waiting(&limit)).status), [200; 30]);
+        assert_eq!(
+            race(30, |_| ruled.post("check", waiting(&limit)).status),
+            [200; 30]
+        );
     }
     // Each call has the bucket and its pause.
     assert!(on_redis.server.metric("ratewell_batch_size_sum") <= 30.0 * 2.0 * 2.0);
-    assert_eq!(on_redis.server.metric("ratewell_wait_duration_seconds_count"), 30.0);
+    assert_eq!(
+        on_redis
+            .server
+            .metric("ratewell_wait_duration_seconds_count"),
+        30.0
+    );
 }
 
 #[test]
@@ -64,17 +72,37 @@ fn a_pause_holds_back_those_already_asleep_on_every_server() {
         servers[0].post("check", usage);
         std::thread::scope(|scope| {
             let sleeper = scope.spawn(|| servers[0].post("check", waiting(&limit)).json());
-            eventually("it has booked", || servers[0].server.metric("ratewell_waiters") == 1.0);
+            eventually("it has booked", || {
+                servers[0].server.metric("ratewell_waiters") == 1.0
+            });
             let pause = json!({"key": "vendor", "limit": limit, "for": "3s"});
             let pauses = race(8, |_| servers[1].post("pause", pause.clone()).json());
-            let (first, last) = (pauses.iter().map(at).min().unwrap(), pauses.iter().map(at).max().unwrap());
+            let (first, last) = (
+                pauses.iter().map(at).min().unwrap(),
+                pauses.iter().map(at).max().unwrap(),
+            );
 
-            let hasty =
-                servers[1].post("check", json!({"key": "vendor", "limit": limit, "cost": 0, "wait": "10ms"})).json();
-            assert!(hasty["allowed"] == false && hasty["retry_after_ms"].as_u64().unwrap() <= 3_000, "{hasty}");
-            assert_eq!(servers[1].post("check", json!({"key": "vendor", "limit": limit, "cost": 0})).status, 200);
+            let hasty = servers[1]
+                .post(
+                    "check",
+                    json!({"key": "vendor", "limit": limit, "cost": 0, "wait": "10ms"}),
+                )
+                .json();
+            assert!(
+                hasty["allowed"] == false && hasty["retry_after_ms"].as_u64().unwrap() <= 3_000,
+                "{hasty}"
+            );
+            assert_eq!(
+                servers[1]
+                    .post("check", json!({"key": "vendor", "limit": limit, "cost": 0}))
+                    .status,
+                200
+            );
             let answer = sleeper.join().unwrap();
-            assert!(answer["allowed"] == true && at(&answer) >= last + 3_000_000, "{answer} after {first}");
+            assert!(
+                answer["allowed"] == true && at(&answer) >= last + 3_000_000,
+                "{answer} after {first}"
+            );
         });
     });
 }
@@ -83,12 +111,23 @@ fn a_pause_holds_back_those_already_asleep_on_every_server() {
 fn a_waiter_that_hangs_up_gives_its_booking_back() {
     on_two_servers("rules: []", |servers| {
         let limit = json!({"rate": "1/50s", "burst": 1});
-        let used = || servers[1].post("peek", json!({"key": "vendor", "limit": limit})).json()["used"].clone();
+        let used = || {
+            servers[1]
+                .post("peek", json!({"key": "vendor", "limit": limit}))
+                .json()["used"]
+                .clone()
+        };
         servers[0].post("check", waiting(&limit));
-        let (body, mut stream) =
-            (waiting(&limit).to_string(), TcpStream::connect(("127.0.0.1", servers[0].server.port)).unwrap());
-        write!(stream, "POST /v1/check HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}", body.len())
-            .unwrap();
+        let (body, mut stream) = (
+            waiting(&limit).to_string(),
+            TcpStream::connect(("127.0.0.1", servers[0].server.port)).unwrap(),
+        );
+        write!(
+            stream,
+            "POST /v1/check HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
         eventually("it has booked", || used() == 2);
         assert_eq!(servers[1].post("check", waiting(&limit)).status, 429);
         drop(stream);
@@ -101,8 +140,13 @@ fn a_reservation_can_wait_for_a_slot_or_for_its_turn() {
     on_two_servers("rules: []", |servers| {
         for limit in [json!("2 concurrent"), json!({"rate": "40/s", "burst": 2})] {
             let settled = race(8, |number| {
-                let reservation = servers[number % 2].post("reserve", waiting(&limit)).json()["reservation"].clone();
-                servers[number % 2].post("settle", json!({"reservation": reservation})).json()["settled"].clone()
+                let reservation =
+                    servers[number % 2].post("reserve", waiting(&limit)).json()["reservation"]
+                        .clone();
+                servers[number % 2]
+                    .post("settle", json!({"reservation": reservation}))
+                    .json()["settled"]
+                    .clone()
             });
             assert_eq!(settled, [true; 8], "{limit}");
         }

@@ -1,20 +1,27 @@
--- Twin of offences.rs. State: the start and the length of the latest lock-out, and the number of offences.
+-- Twin of offences.rs. State: the start and the length of the latest lock-out, and the number of
+-- offences.
 ALGORITHMS[OFFENCES] = function(op, steps)
-  local MEMORY = 86400e6
+	local MEMORY = 86400e6
 
-  local function expiry(start, length, offences)
-    if offences == 0 or offences > MAX_USED or length > MAX_LENGTH then return 0 end
-    return start + length + MEMORY
-  end
+	local function expiry(start, length, offences)
+		if offences == 0 or offences > MAX_USED or length > MAX_LENGTH then
+			return 0
+		end
+		return start + length + MEMORY
+	end
 
-  -- It admits 1, or 0 during a lock-out.
-  local function apply(t, _, start, length, offences)
-    if start and t < start + length then return 0 end
-    if op ~= RECORD then return 1 end
-    offences = start and math.min(offences + 1, MAX_USED) or 1
-    length = steps[math.min(offences, #steps)]
-    return 1, t + length + MEMORY, t, length, offences, 0
-  end
+	-- It admits 1, or 0 during a lock-out.
+	local function apply(t, _, start, length, offences)
+		if start and t < start + length then
+			return 0
+		end
+		if op ~= RECORD then
+			return 1
+		end
+		offences = start and math.min(offences + 1, MAX_USED) or 1
+		length = steps[math.min(offences, #steps)]
+		return 1, t + length + MEMORY, t, length, offences, 0
+	end
 
-  return packed(op, 1, expiry, apply)
+	return packed(op, 1, expiry, apply)
 end

@@ -1,137 +1,165 @@
--- Runs the program. It only admits and writes, because Rust works out each answer from the old states.
--- The reply is the time, the old states side by side, and the readings. If a calendar's edges do not span the time,
--- nothing is written and the reply is the time alone.
+-- Runs the program. It only admits and writes, because Rust works out each answer from the old
+-- states. The reply is the time, the old states side by side, and the readings. If a calendar's
+-- edges do not span the time, nothing is written and the reply is the time alone.
 local byte, keys = string.byte, KEYS
 
 -- A limit of 0 admits nothing.
 ALGORITHMS[CLOSED] = function(op)
-  return function() return op == LOOK and 1 or 0 end
+	return function()
+		return op == LOOK and 1 or 0
+	end
 end
 
 local function read_lockout_lengths(count)
-  local lengths = { unpack_struct('<' .. string.rep('d', count), program, position) }
-  position = table.remove(lengths)
-  return lengths
+	local lengths = { unpack_struct("<" .. string.rep("d", count), program, position) }
+	position = table.remove(lengths)
+	return lengths
 end
 
--- Each prepared step has its kind, its operation and seven numbers. Lock-out lengths or a hold may follow.
+-- Each prepared step has its kind, its operation and seven numbers. Lock-out lengths or a hold may
+-- follow.
 for number = 0, prepared_count - 1 do
-  local kind, op = byte(program, position, position + 1)
-  local numbers_at, prepared = position + 2
-  position = numbers_at + 7 * 8
-  if kind == OFFENCES then
-    prepared = ALGORITHMS[kind](op, read_lockout_lengths(unpack_struct('<d', program, numbers_at)))
-  elseif kind == LOCKOUT then
-    local usage, usage_when_locked_out, offends, count = unpack_struct('<dddd', program, numbers_at)
-    prepared = ALGORITHMS[kind](op, usage, usage_when_locked_out, offends, read_lockout_lengths(count))
-  elseif kind == SLOTS then
-    local change, count, need, ttl = unpack_struct('<dddd', program, numbers_at)
-    local hold
-    hold, position = unpack_struct('c16', program, position)
-    prepared = ALGORITHMS[kind](op, change, count, need, ttl, hold)
-  else
-    prepared = ALGORITHMS[kind](op, unpack_struct('<ddddddd', program, numbers_at))
-  end
-  if not prepared then return { now } end
-  prepared_steps[number] = prepared
+	local kind, op = byte(program, position, position + 1)
+	local numbers_at, prepared = position + 2
+	position = numbers_at + 7 * 8
+	if kind == OFFENCES then
+		prepared = ALGORITHMS[kind](op, read_lockout_lengths(unpack_struct("<d", program, numbers_at)))
+	elseif kind == LOCKOUT then
+		local usage, usage_when_locked_out, offends, count = unpack_struct("<dddd", program, numbers_at)
+		prepared = ALGORITHMS[kind](op, usage, usage_when_locked_out, offends, read_lockout_lengths(count))
+	elseif kind == SLOTS then
+		local change, count, need, ttl = unpack_struct("<dddd", program, numbers_at)
+		local hold
+		hold, position = unpack_struct("c16", program, position)
+		prepared = ALGORITHMS[kind](op, change, count, need, ttl, hold)
+	else
+		prepared = ALGORITHMS[kind](op, unpack_struct("<ddddddd", program, numbers_at))
+	end
+	if not prepared then
+		return { now }
+	end
+	prepared_steps[number] = prepared
 end
 
--- Where Redis has MSETEX and the ACL allows it, keys that expire within the same ten seconds are written at once, with
--- the latest of their expiries. A key that outlives its state reads as unused. To ask costs as much as a few writes.
+-- Where Redis has MSETEX and the ACL allows it, keys that expire within the same ten seconds are
+-- written at once, with the latest of their expiries. A key that outlives its state reads as
+-- unused. To ask costs as much as a few writes.
 local write_soon, groups = write, nil
-if #keys >= 8 and select(2, pcall(redis.acl_check_cmd, 'MSETEX', '1', keys[1], '', 'PX', '1')) == true then
-  groups = {}
-  write_soon = function(name, state, expires)
-    if state == EMPTY or state == WRITTEN then return write(name, state) end
-    local span = expires - expires % 1e7
-    local group = groups[span]
-    if not group then
-      group = { size = 0, expires = expires }
-      groups[span] = group
-    end
-    local size = group.size + 2
-    group[size - 1], group[size], group.size = name, state, size
-    if expires > group.expires then group.expires = expires end
-  end
+if #keys >= 8 and select(2, pcall(redis.acl_check_cmd, "MSETEX", "1", keys[1], "", "PX", "1")) == true then
+	groups = {}
+	write_soon = function(name, state, expires)
+		if state == EMPTY or state == WRITTEN then
+			return write(name, state)
+		end
+		local span = expires - expires % 1e7
+		local group = groups[span]
+		if not group then
+			group = { size = 0, expires = expires }
+			groups[span] = group
+		end
+		local size = group.size + 2
+		group[size - 1], group[size], group.size = name, state, size
+		if expires > group.expires then
+			group.expires = expires
+		end
+	end
 end
 
--- Most keys have a single step, which comes first in the program and needs no book-keeping. The others have 0 there.
-states = call('MGET', unpack(keys))
+-- Most keys have a single step, which comes first in the program and needs no book-keeping. The
+-- others have 0 there.
+states = call("MGET", unpack(keys))
 for key = 1, #keys do
-  local state = states[key]
-  if not state or #state ~= STATE_BYTES then state, states[key] = EMPTY, EMPTY end
-  local number, times = byte(program, position, position + 1)
-  position = position + 2
-  if times > 0 then
-    local _, new_state, expires, same_expiry = prepared_steps[number](state, times, key)
-    if same_expiry then
-      call('SETRANGE', keys[key], '0', new_state)
-    elseif new_state then
-      write_soon(keys[key], new_state, expires)
-    end
-  end
+	local state = states[key]
+	if not state or #state ~= STATE_BYTES then
+		state, states[key] = EMPTY, EMPTY
+	end
+	local number, times = byte(program, position, position + 1)
+	position = position + 2
+	if times > 0 then
+		local _, new_state, expires, same_expiry = prepared_steps[number](state, times, key)
+		if same_expiry then
+			call("SETRANGE", keys[key], "0", new_state)
+		elseif new_state then
+			write_soon(keys[key], new_state, expires)
+		end
+	end
 end
 if groups then
-  for _, group in pairs(groups) do
-    local size = group.size
-    group[size + 1], group[size + 2] = 'PX', lifetime(group.expires)
-    call('MSETEX', format('%d', size / 2), unpack(group, 1, size + 2))
-  end
+	for _, group in pairs(groups) do
+		local size = group.size
+		group[size + 1], group[size + 2] = "PX", lifetime(group.expires)
+		call("MSETEX", format("%d", size / 2), unpack(group, 1, size + 2))
+	end
 end
 local old_states = #keys == 1 and states[1] or table.concat(states)
 
 if position <= #program then
-  local expiries, last = {}, #program
-  local function step(prepared, key, times, is_spared)
-    local admitted, state, expires = prepared(states[key], times, key, is_spared)
-    if state then states[key], expiries[key] = state, expires or 0 end
-    return admitted > 0
-  end
+	local expiries, last = {}, #program
+	local function step(prepared, key, times, is_spared)
+		local admitted, state, expires = prepared(states[key], times, key, is_spared)
+		if state then
+			states[key], expiries[key] = state, expires or 0
+		end
+		return admitted > 0
+	end
 
-  -- Of the latest request: whether it was allowed, which items of a group fit, and the wait for its booked turn.
-  local allowed, fits, delay
+	-- Of the latest request: whether it was allowed, which items of a group fit, and the wait for
+	-- its booked turn.
+	local allowed, fits, delay
 
-  -- An all-or-none group, as in group.rs. Each item is four bytes: the step that tries it, its key, its mode, and
-  -- the step that charges it.
-  local function run_group(count)
-    local before, any_of = position - 4, nil
-    allowed, fits, position = true, {}, position + 4 * count
-    for item = 1, count do
-      local trial, key, mode = byte(program, before + 4 * item, before + 4 * item + 2)
-      fits[item] = step(prepared_steps[trial], key, 1, mode == ANY_OF)
-      if mode == ENFORCED then allowed = allowed and fits[item] end
-      if mode == ANY_OF then any_of = any_of or fits[item] end
-    end
-    allowed = allowed and any_of ~= false
-    for item = 1, count do
-      local trial, key, mode, charge = byte(program, before + 4 * item, before + 4 * item + 3)
-      if allowed and fits[item] then step(prepared_steps[charge], key, 1) end
-      -- They were spared while another might fit. Now each of them has offended.
-      if any_of == false and mode == ANY_OF then step(prepared_steps[trial], key, 1) end
-    end
-  end
+	-- An all-or-none group, as in group.rs. Each item is four bytes: the step that tries it, its
+	-- key, its mode, and the step that charges it.
+	local function run_group(count)
+		local before, any_of = position - 4, nil
+		allowed, fits, position = true, {}, position + 4 * count
+		for item = 1, count do
+			local trial, key, mode = byte(program, before + 4 * item, before + 4 * item + 2)
+			fits[item] = step(prepared_steps[trial], key, 1, mode == ANY_OF)
+			if mode == ENFORCED then
+				allowed = allowed and fits[item]
+			end
+			if mode == ANY_OF then
+				any_of = any_of or fits[item]
+			end
+		end
+		allowed = allowed and any_of ~= false
+		for item = 1, count do
+			local trial, key, mode, charge = byte(program, before + 4 * item, before + 4 * item + 3)
+			if allowed and fits[item] then
+				step(prepared_steps[charge], key, 1)
+			end
+			-- They were spared while another might fit. Now each of them has offended.
+			if any_of == false and mode == ANY_OF then
+				step(prepared_steps[trial], key, 1)
+			end
+		end
+	end
 
-  -- Three bytes are a step, a key and how many times to apply it. With 0 times they start a group of so many items,
-  -- or else the second byte is the number of an instruction.
-  while position <= last do
-    local first, second, times = byte(program, position, position + 2)
-    position = position + 3
-    if times > 0 then
-      allowed, delay = step(prepared_steps[first], second, times), 0
-    elseif second == 0 then
-      delay = 0
-      run_group(first)
-    else
-      delay = INSTRUCTIONS[second](first, step, allowed, fits, delay) or delay
-    end
-  end
+	-- Three bytes are a step, a key and how many times to apply it. With 0 times they start a group
+	-- of so many items, or else the second byte is the number of an instruction.
+	while position <= last do
+		local first, second, times = byte(program, position, position + 2)
+		position = position + 3
+		if times > 0 then
+			allowed, delay = step(prepared_steps[first], second, times), 0
+		elseif second == 0 then
+			delay = 0
+			run_group(first)
+		else
+			delay = INSTRUCTIONS[second](first, step, allowed, fits, delay) or delay
+		end
+	end
 
-  for key = 1, #keys do
-    if expiries[key] then write(keys[key], states[key], expiries[key]) end
-  end
+	for key = 1, #keys do
+		if expiries[key] then
+			write(keys[key], states[key], expiries[key])
+		end
+	end
 end
 
 if late_writes then
-  for key, change in pairs(late_writes) do write(keys[key], change.state, change.expires) end
+	for key, change in pairs(late_writes) do
+		write(keys[key], change.state, change.expires)
+	end
 end
 return { now, old_states, readings[1] and table.concat(readings) }

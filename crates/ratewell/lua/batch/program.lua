@@ -4,12 +4,13 @@
 --   ARGV[2]  Only with lock-outs: for each key, the number of the key that has its offences.
 -- This file has what driver.lua shares with the files that are put between the two.
 local program = ARGV[1]
-local given_time, prepared_count, position = unpack_struct('<dH', program)
+local given_time, prepared_count, position = unpack_struct("<dH", program)
 read_clock(given_time)
 
 -- These go by their numbers. Requests with the same limit, operation and cost share one.
 local prepared_steps = {}
 -- Reservations and waiters add their instructions here.
 local INSTRUCTIONS = {}
--- What a step has changed in keys other than its own, by their numbers. The driver writes these last.
+-- What a step has changed in keys other than its own, by their numbers. The driver writes these
+-- last.
 local late_writes

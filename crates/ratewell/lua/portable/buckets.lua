@@ -1,66 +1,86 @@
 -- What bucket.rs works out for a bucket, and Rust's driver leaves to it.
 
 local function divide_up(a, b)
-  local rest = a % b
-  return (a - rest) / b + (rest > 0 and 1 or 0)
+	local rest = a % b
+	return (a - rest) / b + (rest > 0 and 1 or 0)
 end
 
 -- The whole ticks in which so many units drain from a bucket, and the drops left over.
 local function time_of(bucket, units)
-  local ticks, rest = mul_div(units * 1000, bucket.period / bucket.tick, bucket.drain)
-  if ticks > bucket.max_ticks then return bucket.max_ticks + 1, 0 end
-  return ticks, rest
+	local ticks, rest = mul_div(units * 1000, bucket.period / bucket.tick, bucket.drain)
+	if ticks > bucket.max_ticks then
+		return bucket.max_ticks + 1, 0
+	end
+	return ticks, rest
 end
 
 -- A bucket's numbers, from its limit. For a bad burst: nothing, and a message.
 local function bucket_of(algorithm, thousandths, period, burst)
-  local tick, most_debt = algorithm == 'token-bucket' and period or 1, 36525 * DAY
-  burst = burst or divide_up(thousandths, 1000)
-  if burst > 0 and thousandths == 0 then return nil, 'burst needs a rate above 0 to refill it' end
-  local bucket = {
-    capacity = burst, period = period, window = period, tick = tick, max_ticks = (most_debt - most_debt % tick) / tick,
-    drain = thousandths > 0 and thousandths or 1, full_ticks = 0, full_rest = 0,
-  }
-  bucket.full_ticks, bucket.full_rest = time_of(bucket, burst)
-  local ticks = bucket.full_ticks + (bucket.full_rest > 0 and 1 or 0)
-  if ticks > bucket.max_ticks then return nil, format('burst %d must refill within 100 years', burst) end
-  if burst > 0 then bucket.window = ticks * tick end
-  return bucket
+	local tick, most_debt = algorithm == "token-bucket" and period or 1, 36525 * DAY
+	burst = burst or divide_up(thousandths, 1000)
+	if burst > 0 and thousandths == 0 then
+		return nil, "burst needs a rate above 0 to refill it"
+	end
+	local bucket = {
+		capacity = burst,
+		period = period,
+		window = period,
+		tick = tick,
+		max_ticks = (most_debt - most_debt % tick) / tick,
+		drain = thousandths > 0 and thousandths or 1,
+		full_ticks = 0,
+		full_rest = 0,
+	}
+	bucket.full_ticks, bucket.full_rest = time_of(bucket, burst)
+	local ticks = bucket.full_ticks + (bucket.full_rest > 0 and 1 or 0)
+	if ticks > bucket.max_ticks then
+		return nil, format("burst %d must refill within 100 years", burst)
+	end
+	if burst > 0 then
+		bucket.window = ticks * tick
+	end
+	return bucket
 end
 
 -- Twin of the bucket's Scripted::arguments.
 local function bucket_arguments(bucket, cost)
-  local ticks, rest = time_of(bucket, cost)
-  return ticks, rest, bucket.full_ticks, bucket.full_rest, bucket.drain, bucket.tick, bucket.max_ticks
+	local ticks, rest = time_of(bucket, cost)
+	return ticks, rest, bucket.full_ticks, bucket.full_rest, bucket.drain, bucket.tick, bucket.max_ticks
 end
 
 -- A level in units, rounded up.
 local function units_of(bucket, ticks, rest)
-  local drain, ticks_per_period = bucket.drain, bucket.period / bucket.tick
-  local drops = ticks * drain + rest
-  if drops < 2 ^ 52 then return divide_up(drops, 1000 * ticks_per_period) end
-  -- A double would lose digits, so the rate's whole count and its thousandths go apart.
-  local fraction = drain % 1000
-  local whole, whole_left = mul_div(ticks, (drain - fraction) / 1000, ticks_per_period)
-  local of_whole, first_left = mul_div(whole_left, 1000, ticks_per_period)
-  local of_fraction, second_left = mul_div(ticks, fraction, ticks_per_period)
-  local thousandths = of_whole + of_fraction + divide_up(first_left + second_left + rest, ticks_per_period)
-  return math.min(whole + divide_up(thousandths, 1000), MAX_USED)
+	local drain, ticks_per_period = bucket.drain, bucket.period / bucket.tick
+	local drops = ticks * drain + rest
+	if drops < 2 ^ 52 then
+		return divide_up(drops, 1000 * ticks_per_period)
+	end
+	-- A double would lose digits, so the rate's whole count and its thousandths go apart.
+	local fraction = drain % 1000
+	local whole, whole_left = mul_div(ticks, (drain - fraction) / 1000, ticks_per_period)
+	local of_whole, first_left = mul_div(whole_left, 1000, ticks_per_period)
+	local of_fraction, second_left = mul_div(ticks, fraction, ticks_per_period)
+	local thousandths = of_whole + of_fraction + divide_up(first_left + second_left + rest, ticks_per_period)
+	return math.min(whole + divide_up(thousandths, 1000), MAX_USED)
 end
 
 -- As `figures` in figures.lua.
 local function bucket_figures(bucket, t, expires, units, anchor, ticks, rest, writer)
-  local tick = bucket.tick
-  if writer ~= bucket.drain then ticks, rest = rescaled(ticks, rest, writer, bucket.drain, bucket.max_ticks) end
-  local elapsed = t - anchor
-  elapsed = elapsed - elapsed % tick
-  anchor, ticks = anchor + elapsed, ticks - elapsed / tick
-  if ticks < 0 then return 0 end
-  -- A slower limit cannot hold the key past the expiry that its writer gave it.
-  local empty_at, room_at = anchor + (rest > 0 and ticks + 1 or ticks) * tick, nil
-  if units then
-    local kept_ticks, kept_rest = time_of(bucket, bucket.capacity - units)
-    room_at = math.min(anchor + (ticks - kept_ticks + (rest > kept_rest and 1 or 0)) * tick, expires)
-  end
-  return units_of(bucket, ticks, rest), empty_at < expires and empty_at or expires, room_at
+	local tick = bucket.tick
+	if writer ~= bucket.drain then
+		ticks, rest = rescaled(ticks, rest, writer, bucket.drain, bucket.max_ticks)
+	end
+	local elapsed = t - anchor
+	elapsed = elapsed - elapsed % tick
+	anchor, ticks = anchor + elapsed, ticks - elapsed / tick
+	if ticks < 0 then
+		return 0
+	end
+	-- A slower limit cannot hold the key past the expiry that its writer gave it.
+	local empty_at, room_at = anchor + (rest > 0 and ticks + 1 or ticks) * tick, nil
+	if units then
+		local kept_ticks, kept_rest = time_of(bucket, bucket.capacity - units)
+		room_at = math.min(anchor + (ticks - kept_ticks + (rest > kept_rest and 1 or 0)) * tick, expires)
+	end
+	return units_of(bucket, ticks, rest), empty_at < expires and empty_at or expires, room_at
 end

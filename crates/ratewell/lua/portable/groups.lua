@@ -1,64 +1,87 @@
--- Twin of store/group.rs: what several items need of one key, and how their results become one verdict.
+-- Twin of store/group.rs: what several items need of one key, and how their results become one
+-- verdict.
 
--- Items on one key must fit together. An item makes room for the others of its own mode or a stricter one.
+-- Items on one key must fit together. An item makes room for the others of its own mode or a
+-- stricter one.
 local function need_of(item)
-  local need = 0
-  for _, other in ipairs(request) do
-    if other.key == item.key and other.mode <= item.mode then need = need + other.cost end
-  end
-  return item.cost > 0 and need or 0
+	local need = 0
+	for _, other in ipairs(request) do
+		if other.key == item.key and other.mode <= item.mode then
+			need = need + other.cost
+		end
+	end
+	return item.cost > 0 and need or 0
 end
 
 -- Refunds that rewrite a charge log share the entries that one call may rewrite.
 local function share_rewrites()
-  local rewriting = 0
-  for _, item in ipairs(request) do
-    if item.kind == CHARGE_LOG and (item.at or (item.actual or item.cost) < item.cost) then rewriting = rewriting + 1 end
-  end
-  for _, item in ipairs(request) do item.max_rewrites = math.floor(MAX_REWRITES / math.max(rewriting, 1)) end
+	local rewriting = 0
+	for _, item in ipairs(request) do
+		if item.kind == CHARGE_LOG and (item.at or (item.actual or item.cost) < item.cost) then
+			rewriting = rewriting + 1
+		end
+	end
+	for _, item in ipairs(request) do
+		item.max_rewrites = math.floor(MAX_REWRITES / math.max(rewriting, 1))
+	end
 end
 
 -- The any-of item with the shortest wait, if there is any.
 local function best_any_of()
-  local best
-  for _, item in ipairs(request) do
-    if item.mode == ANY_OF and (not best or item.result.retry_after < best.result.retry_after) then best = item end
-  end
-  return best
+	local best
+	for _, item in ipairs(request) do
+		if item.mode == ANY_OF and (not best or item.result.retry_after < best.result.retry_after) then
+			best = item
+		end
+	end
+	return best
 end
 
 -- The item whose denial has the longest wait, if the request is denied.
 local function denial()
-  local longest
-  local function consider(item)
-    if not item.result.allowed and (not longest or item.result.retry_after > longest.result.retry_after) then longest = item end
-  end
-  for _, item in ipairs(request) do
-    if item.mode == ENFORCED then consider(item) end
-  end
-  local any_of = best_any_of()
-  if any_of then consider(any_of) end
-  return longest
+	local longest
+	local function consider(item)
+		if not item.result.allowed and (not longest or item.result.retry_after > longest.result.retry_after) then
+			longest = item
+		end
+	end
+	for _, item in ipairs(request) do
+		if item.mode == ENFORCED then
+			consider(item)
+		end
+	end
+	local any_of = best_any_of()
+	if any_of then
+		consider(any_of)
+	end
+	return longest
 end
 
 -- The allowed item with the least that remains. A rate or quota comes before a concurrent limit.
 local function tightest()
-  local function slack(item) return item.result.remaining + (item.kind == SLOTS and 2 * MAX_COUNT or 0) end
-  local found
-  for mode = ENFORCED, ANY_OF do
-    for _, item in ipairs(request) do
-      if item.mode == mode and item.result.allowed and (not found or slack(item) < slack(found)) then found = item end
-    end
-  end
-  return found
+	local function slack(item)
+		return item.result.remaining + (item.kind == SLOTS and 2 * MAX_COUNT or 0)
+	end
+	local found
+	for mode = ENFORCED, ANY_OF do
+		for _, item in ipairs(request) do
+			if item.mode == mode and item.result.allowed and (not found or slack(item) < slack(found)) then
+				found = item
+			end
+		end
+	end
+	return found
 end
 
 local function verdict(detail)
-  local item = denial() or tightest()
-  if item then return as_list(item, item.result, detail) end
-  -- There are only shadows.
-  local first = request[1].result
-  local figures_alone = { used = first.used, remaining = first.remaining, reset_after = first.reset_after, at = first.at }
-  figures_alone.allowed, figures_alone.retry_after = true, 0
-  return as_list(request[1], figures_alone, detail)
+	local item = denial() or tightest()
+	if item then
+		return as_list(item, item.result, detail)
+	end
+	-- There are only shadows.
+	local first = request[1].result
+	local figures_alone =
+		{ used = first.used, remaining = first.remaining, reset_after = first.reset_after, at = first.at }
+	figures_alone.allowed, figures_alone.retry_after = true, 0
+	return as_list(request[1], figures_alone, detail)
 end

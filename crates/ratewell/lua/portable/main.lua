@@ -23,15 +23,15 @@
 
 -- Most calls are about one rate or quota, and need none of these definitions either.
 local function answer_any(request)
---#include holds.lua
---#include bookings.lua
---#include portable/groups.lua
---#include portable/operations.lua
+	--#include holds.lua
+	--#include bookings.lua
+	--#include portable/groups.lua
+	--#include portable/operations.lua
 end
 
 local is_valid, request = pcall(read_request)
 if not is_valid then
-  return redis.error_reply('ERR ratewell: ' .. (item_number and 'item ' .. item_number .. ': ' or '') .. request)
+	return redis.error_reply("ERR ratewell: " .. (item_number and "item " .. item_number .. ": " or "") .. request)
 end
 
 read_states()

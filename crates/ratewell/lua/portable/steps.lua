@@ -1,114 +1,147 @@
--- One operation on one item, and its decision. Twin of Meter::apply, Slots::decision and lockout.rs.
+-- One operation on one item, and its decision. Twin of Meter::apply, Slots::decision and
+-- lockout.rs.
 local NEVER = 1 / 0
 -- The most entries of charge logs that one request's refunds may rewrite.
 local MAX_REWRITES = 1024
--- The new expiry of each key that has changed; or true, if the one that it has in Redis still holds.
+-- The new expiry of each key that has changed; or true, if the one that it has in Redis still
+-- holds.
 local changes = {}
 
 local function read_states()
-  states = call('MGET', unpack(KEYS))
-  for key = 1, #states do
-    if not states[key] or #states[key] ~= STATE_BYTES then states[key] = EMPTY end
-  end
+	states = call("MGET", unpack(KEYS))
+	for key = 1, #states do
+		if not states[key] or #states[key] ~= STATE_BYTES then
+			states[key] = EMPTY
+		end
+	end
 end
 
 local function write_states()
-  for key = 1, #states do
-    local expires = changes[key]
-    if expires == true then
-      call('SETRANGE', KEYS[key], '0', states[key])
-    elseif expires then
-      write(KEYS[key], states[key], expires)
-    end
-  end
+	for key = 1, #states do
+		local expires = changes[key]
+		if expires == true then
+			call("SETRANGE", KEYS[key], "0", states[key])
+		elseif expires then
+			write(KEYS[key], states[key], expires)
+		end
+	end
 end
 
--- Says whether the prepared step admits one request, and gives the state's expiry and the time that the key is at.
+-- Says whether the prepared step admits one request, and gives the state's expiry and the time that
+-- the key is at.
 local function apply_step(prepared, key)
-  local admitted, state, expires, same_expiry, t = prepared(states[key], 1, key)
-  if state then states[key], changes[key] = state, same_expiry and (changes[key] or true) or expires or 0 end
-  return admitted > 0, expires, t
+	local admitted, state, expires, same_expiry, t = prepared(states[key], 1, key)
+	if state then
+		states[key], changes[key] = state, same_expiry and (changes[key] or true) or expires or 0
+	end
+	return admitted > 0, expires, t
 end
 
 -- Twin of each Scripted::arguments.
 local function arguments_of(item, cost)
-  local kind, charged_at = item.kind, item.at and item.at + 1 or 0
-  if kind == BUCKET then
-    return bucket_arguments(item, cost)
-  elseif kind == CHARGE_LOG then
-    return cost, charged_at, item.capacity, item.span, item.grain, item.max_entries, item.max_rewrites or MAX_REWRITES
-  elseif kind == CALENDAR then
-    return cost, charged_at, item.capacity, item.period, unpack(item.edges)
-  end
-  return cost, charged_at, item.capacity, item.period, item.grain
+	local kind, charged_at = item.kind, item.at and item.at + 1 or 0
+	if kind == BUCKET then
+		return bucket_arguments(item, cost)
+	elseif kind == CHARGE_LOG then
+		return cost,
+			charged_at,
+			item.capacity,
+			item.span,
+			item.grain,
+			item.max_entries,
+			item.max_rewrites or MAX_REWRITES
+	elseif kind == CALENDAR then
+		return cost, charged_at, item.capacity, item.period, unpack(item.edges)
+	end
+	return cost, charged_at, item.capacity, item.period, item.grain
 end
 
 -- `ends` is when the whole limit is free, and `room_at` when the cost is.
 local function decision_of(item, allowed, cost, used, t, ends, room_at)
-  local capacity = item.capacity
-  return {
-    allowed = allowed, reason = 'limit', at = t, used = used, remaining = used < capacity and capacity - used or 0,
-    retry_after = allowed and 0 or cost > capacity and NEVER or room_at - now,
-    reset_after = used > 0 and ends - now or 0,
-  }
+	local capacity = item.capacity
+	return {
+		allowed = allowed,
+		reason = "limit",
+		at = t,
+		used = used,
+		remaining = used < capacity and capacity - used or 0,
+		retry_after = allowed and 0 or cost > capacity and NEVER or room_at - now,
+		reset_after = used > 0 and ends - now or 0,
+	}
 end
 
 -- `change` is TAKE, RENEW, FREE or FREE_ALL. With none, it only looks.
 local function decide_on_slots(item, op, cost, change, ttl)
-  local need = (op == CHECK or op == PEEK) and cost or 0
-  local allowed = apply_step(ALGORITHMS[SLOTS](op, change or 0, item.capacity, need, ttl, item.hold), item.key)
-  local changed, used, first_expiry, final_expiry = unpack_struct(READING, readings[#readings])
-  -- Work can end at any moment, so a denial's wait is only a hint.
-  local decision = decision_of(item, allowed, cost, used, now, now + final_expiry, now + math.min(first_expiry, 1e6))
-  decision.reason, decision.has_changed = 'concurrent', changed > 0
-  return decision
+	local need = (op == CHECK or op == PEEK) and cost or 0
+	local allowed = apply_step(ALGORITHMS[SLOTS](op, change or 0, item.capacity, need, ttl, item.hold), item.key)
+	local changed, used, first_expiry, final_expiry = unpack_struct(READING, readings[#readings])
+	-- Work can end at any moment, so a denial's wait is only a hint.
+	local decision = decision_of(item, allowed, cost, used, now, now + final_expiry, now + math.min(first_expiry, 1e6))
+	decision.reason, decision.has_changed = "concurrent", changed > 0
+	return decision
 end
 
 local function decide_on_usage(item, op, cost)
-  local cannot_deny = op ~= CHECK and op ~= PEEK
-  if item.capacity == 0 and op ~= RESET then return decision_of(item, cannot_deny or cost == 0, cost, 0, now) end
-  local prepared = ALGORITHMS[item.kind]((cost > 0 or op == RESET) and op or LOOK, arguments_of(item, cost))
-  local admits, expires, t = apply_step(prepared, item.key)
-  local allowed = admits or cannot_deny
-  if item.kind == CHARGE_LOG then
-    local _, used, retry_after, reset_after, at = unpack_struct(READING, readings[#readings])
-    return decision_of(item, allowed, cost, used, at, now + reset_after, now + retry_after)
-  end
-  local state = states[item.key]
-  if state == EMPTY then return decision_of(item, allowed, cost, 0, t) end
-  local units = not allowed and cost <= item.capacity and cost
-  local used, ends, room_at = figures(item, t, expires, units, unpack_struct(STATE, state))
-  return decision_of(item, allowed, cost, used, t, ends, room_at)
+	local cannot_deny = op ~= CHECK and op ~= PEEK
+	if item.capacity == 0 and op ~= RESET then
+		return decision_of(item, cannot_deny or cost == 0, cost, 0, now)
+	end
+	local prepared = ALGORITHMS[item.kind]((cost > 0 or op == RESET) and op or LOOK, arguments_of(item, cost))
+	local admits, expires, t = apply_step(prepared, item.key)
+	local allowed = admits or cannot_deny
+	if item.kind == CHARGE_LOG then
+		local _, used, retry_after, reset_after, at = unpack_struct(READING, readings[#readings])
+		return decision_of(item, allowed, cost, used, at, now + reset_after, now + retry_after)
+	end
+	local state = states[item.key]
+	if state == EMPTY then
+		return decision_of(item, allowed, cost, 0, t)
+	end
+	local units = not allowed and cost <= item.capacity and cost
+	local used, ends, room_at = figures(item, t, expires, units, unpack_struct(STATE, state))
+	return decision_of(item, allowed, cost, used, t, ends, room_at)
 end
 
 -- Applies an operation to the item's offences, and gives the time that is left of its lock-out.
 local function locked_for_after(item, op)
-  local _, _, t = apply_step(ALGORITHMS[OFFENCES](op, item.lockout), item.offences_key)
-  local start, length = unpack_struct(STATE, states[item.offences_key])
-  return t < start + length and start + length - now or 0
+	local _, _, t = apply_step(ALGORITHMS[OFFENCES](op, item.lockout), item.offences_key)
+	local start, length = unpack_struct(STATE, states[item.offences_key])
+	return t < start + length and start + length - now or 0
 end
 
 -- For a rate or a quota. With `offends`, a denial starts a lock-out, if the limit has any.
 local function decide(item, op, cost, offends)
-  -- A limit of 0 denies for good, so a lock-out adds nothing.
-  if not item.lockout or (item.capacity == 0 and op ~= RESET) then return decide_on_usage(item, op, cost) end
-  local locked_for = locked_for_after(item, op == RESET and RESET or PEEK)
-  local decision = decide_on_usage(item, locked_for > 0 and op == CHECK and PEEK or op, cost)
-  if locked_for == 0 and offends and not decision.allowed and decision.retry_after ~= NEVER then
-    locked_for = locked_for_after(item, RECORD)
-  end
-  if locked_for == 0 then return decision end
-  decision.allowed, decision.reason, decision.remaining = op ~= CHECK and op ~= PEEK, 'lockout', 0
-  decision.retry_after = decision.allowed and 0 or math.max(decision.retry_after, locked_for)
-  decision.reset_after = math.max(decision.reset_after, locked_for)
-  return decision
+	-- A limit of 0 denies for good, so a lock-out adds nothing.
+	if not item.lockout or (item.capacity == 0 and op ~= RESET) then
+		return decide_on_usage(item, op, cost)
+	end
+	local locked_for = locked_for_after(item, op == RESET and RESET or PEEK)
+	local decision = decide_on_usage(item, locked_for > 0 and op == CHECK and PEEK or op, cost)
+	if locked_for == 0 and offends and not decision.allowed and decision.retry_after ~= NEVER then
+		locked_for = locked_for_after(item, RECORD)
+	end
+	if locked_for == 0 then
+		return decision
+	end
+	decision.allowed, decision.reason, decision.remaining = op ~= CHECK and op ~= PEEK, "lockout", 0
+	decision.retry_after = decision.allowed and 0 or math.max(decision.retry_after, locked_for)
+	decision.reset_after = math.max(decision.reset_after, locked_for)
+	return decision
 end
 
 -- A decision as the caller gets it.
 local function as_list(item, decision, detail)
-  local allowed, retry_after = decision.allowed, decision.retry_after
-  return {
-    allowed and 1 or 0, item.capacity, decision.used, decision.remaining, retry_after == NEVER and -1 or retry_after,
-    decision.reset_after, decision.at, item.window, allowed and '' or decision.reason, detail,
-  }
+	local allowed, retry_after = decision.allowed, decision.retry_after
+	return {
+		allowed and 1 or 0,
+		item.capacity,
+		decision.used,
+		decision.remaining,
+		retry_after == NEVER and -1 or retry_after,
+		decision.reset_after,
+		decision.at,
+		item.window,
+		allowed and "" or decision.reason,
+		detail,
+	}
 end

@@ -1,5 +1,6 @@
-//! The token bucket and the leaky bucket. Both hold a level of usage that falls by a fixed amount each tick. They
-//! differ only in the tick: one period for the token bucket, one microsecond for the leaky one.
+//! The token bucket and the leaky bucket. Both hold a level of usage that falls by a fixed amount
+//! each tick. They differ only in the tick: one period for the token bucket, one microsecond for
+//! the leaky one.
 
 #[cfg(feature = "redis")]
 use super::meter::Report;
@@ -9,7 +10,8 @@ use crate::clock::DAY;
 /// A hundred years: the most debt that a bucket remembers.
 const MAX_DEBT: u64 = 36_525 * DAY;
 
-/// Levels are in drops, sized so that a tick drains a whole number of them: the rate's count in thousandths.
+/// Levels are in drops, sized so that a tick drains a whole number of them: the rate's count in
+/// thousandths.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Bucket {
     tick: u64,
@@ -27,12 +29,14 @@ pub(crate) struct Level {
     drops: u128,
     /// The tick at which the level was `drops`.
     anchor: u64,
-    /// When it is empty under the limit that wrote it. A later, slower limit cannot hold the key past this.
+    /// When it is empty under the limit that wrote it. A later, slower limit cannot hold the key
+    /// past this.
     clears_at: u64,
 }
 
 impl Bucket {
-    /// A bucket that gains `thousandths` of a unit in each `period`. `None` if it would not refill in 100 years.
+    /// A bucket that gains `thousandths` of a unit in each `period`. `None` if it would not refill
+    /// in 100 years.
     pub(crate) fn new(thousandths: u64, period: u64, burst: u64, tick: u64) -> Option<Self> {
         // A rate of 0 has a burst of 0 and never drains anything; 1 keeps the divisions defined.
         let drain = thousandths.max(1);
@@ -42,7 +46,15 @@ impl Bucket {
         if full > ceiling {
             return None;
         }
-        Some(Self { tick, drain, drops_per_unit, burst, full, ceiling, is_small: full < 1 << 62 })
+        Some(Self {
+            tick,
+            drain,
+            drops_per_unit,
+            burst,
+            full,
+            ceiling,
+            is_small: full < 1 << 62,
+        })
     }
 
     /// How long an empty token bucket, or a full leaky one, takes to offer its whole burst again.
@@ -56,12 +68,21 @@ impl Bucket {
         divide_up(drops, self.drain) * self.tick
     }
 
-    /// The level at the last tick, and that tick's time. An empty bucket has no phase: its ticks count from now.
+    /// The level at the last tick, and that tick's time. An empty bucket has no phase: its ticks
+    /// count from now.
     #[inline(always)]
     fn drained(&self, level: &Level, now: u64) -> (u128, u64) {
         let elapsed = now - level.anchor;
-        let ticks = if self.tick == 1 { elapsed } else { elapsed / self.tick };
-        match level.drops.min(self.ceiling).saturating_sub(product(ticks, self.drain)) {
+        let ticks = if self.tick == 1 {
+            elapsed
+        } else {
+            elapsed / self.tick
+        };
+        match level
+            .drops
+            .min(self.ceiling)
+            .saturating_sub(product(ticks, self.drain))
+        {
             0 => (0, now),
             drops => (drops, level.anchor + ticks * self.tick),
         }
@@ -69,7 +90,11 @@ impl Bucket {
 
     #[inline(always)]
     fn level(&self, drops: u128, anchor: u64) -> Level {
-        Level { drops, anchor, clears_at: anchor + self.time_to_drain(drops) }
+        Level {
+            drops,
+            anchor,
+            clears_at: anchor + self.time_to_drain(drops),
+        }
     }
 }
 
@@ -81,16 +106,20 @@ pub(crate) struct Mark {
     pub(crate) rest: u64,
 }
 
-/// What reservations and waiters do to a level that a step has just brought up to date. The twins are in
-/// `redis/script/holds.lua` and `redis/script/bookings.lua`.
+/// What reservations and waiters do to a level that a step has just brought up to date. The twins
+/// are in `redis/script/holds.lua` and `redis/script/bookings.lua`.
 impl Bucket {
     pub(crate) fn mark(&self, level: &Level) -> Mark {
         let drops = level.drops.min(self.ceiling);
         let ticks = divide(drops, self.drain);
-        Mark { drained_at: level.anchor + ticks * self.tick, rest: (drops - product(ticks, self.drain)) as u64 }
+        Mark {
+            drained_at: level.anchor + ticks * self.tick,
+            rest: (drops - product(ticks, self.drain)) as u64,
+        }
     }
 
-    /// Refunds no more than what is left of the marked level. The rest of the bucket is newer charges.
+    /// Refunds no more than what is left of the marked level. The rest of the bucket is newer
+    /// charges.
     pub(crate) fn give_back(&self, level: &mut Level, now: u64, units: u64, mark: Mark) {
         if now < mark.drained_at + self.tick {
             let ticks = mark.drained_at.saturating_sub(now).div_ceil(self.tick);
@@ -99,20 +128,30 @@ impl Bucket {
         }
     }
 
-    /// Makes a leaky bucket's newest charge count from a later `turn`. Returns the gap that this has filled.
+    /// Makes a leaky bucket's newest charge count from a later `turn`. Returns the gap that this
+    /// has filled.
     pub(crate) fn postpone(&self, level: &mut Level, cost: u64, turn: u64) -> u64 {
-        let wanted = product(turn.saturating_sub(level.anchor), self.drain) + product(cost, self.drops_per_unit);
+        let wanted = product(turn.saturating_sub(level.anchor), self.drain)
+            + product(cost, self.drops_per_unit);
         let padding = divide_up(wanted.saturating_sub(level.drops), self.drain);
-        *level = self.level((level.drops + product(padding, self.drain)).min(self.ceiling), level.anchor);
+        *level = self.level(
+            (level.drops + product(padding, self.drain)).min(self.ceiling),
+            level.anchor,
+        );
         padding
     }
 
-    /// Undoes a charge and its postponement, if the leaky bucket is still to be empty at `until`, as it was just after
-    /// them. A later booking rests on all of it: another limit may have postponed that one's turn, and then to give
-    /// back even a part would let a newcomer go too close to it.
+    /// Undoes a charge and its postponement, if the leaky bucket is still to be empty at `until`,
+    /// as it was just after them. A later booking rests on all of it: another limit may have
+    /// postponed that one's turn, and then to give back even a part would let a newcomer go too
+    /// close to it.
     pub(crate) fn unbook(&self, level: &mut Level, now: u64, cost: u64, until: u64, padding: u64) {
         if level.clears_at == until {
-            self.take_out(level, now, product(cost, self.drops_per_unit) + product(padding, self.drain));
+            self.take_out(
+                level,
+                now,
+                product(cost, self.drops_per_unit) + product(padding, self.drain),
+            );
         }
     }
 
@@ -120,7 +159,10 @@ impl Bucket {
     #[cfg(feature = "redis")]
     fn time_of(&self, cost: u64) -> (u64, u64) {
         let drops = product(cost, self.drops_per_unit).min(self.ceiling + 1);
-        (divide(drops, self.drain), (drops % u128::from(self.drain)) as u64)
+        (
+            divide(drops, self.drain),
+            (drops % u128::from(self.drain)) as u64,
+        )
     }
 
     fn take_out(&self, level: &mut Level, now: u64, taken: u128) {
@@ -148,7 +190,11 @@ impl Meter for Bucket {
     }
 
     fn open(&self, now: u64) -> Level {
-        Level { drops: 0, anchor: now, clears_at: 0 }
+        Level {
+            drops: 0,
+            anchor: now,
+            clears_at: 0,
+        }
     }
 
     fn is_clear(&self, level: &Level, now: u64) -> bool {
@@ -173,7 +219,12 @@ impl Meter for Bucket {
     }
 
     fn used(&self, level: &Level, now: u64) -> u64 {
-        divide_up(self.drained(level, now).0.min(product(MAX_USED, self.drops_per_unit)), self.drops_per_unit)
+        divide_up(
+            self.drained(level, now)
+                .0
+                .min(product(MAX_USED, self.drops_per_unit)),
+            self.drops_per_unit,
+        )
     }
 
     #[inline(always)]
@@ -186,34 +237,65 @@ impl Meter for Bucket {
     #[inline(always)]
     fn charge(&self, level: &mut Level, now: u64, cost: u64) {
         let (drops, anchor) = self.drained(level, now);
-        *level = self.level((drops + product(cost, self.drops_per_unit)).min(self.ceiling), anchor);
+        *level = self.level(
+            (drops + product(cost, self.drops_per_unit)).min(self.ceiling),
+            anchor,
+        );
     }
 
-    /// The same as the general steps, in 64 bits, for a state that is neither ahead of the clock nor in debt.
+    /// The same as the general steps, in 64 bits, for a state that is neither ahead of the clock
+    /// nor in debt.
     #[inline(always)]
     fn quick_check(&self, level: &mut Level, now: u64, cost: u64) -> Option<(u64, u64)> {
-        let (drops, anchor) = if now >= level.clears_at { (0, now) } else { (level.drops, level.anchor) };
+        let (drops, anchor) = if now >= level.clears_at {
+            (0, now)
+        } else {
+            (level.drops, level.anchor)
+        };
         if !self.is_small || drops > self.full || anchor > now || cost > self.burst {
             return None;
         }
-        let ticks = if self.tick == 1 { now - anchor } else { (now - anchor) / self.tick };
+        let ticks = if self.tick == 1 {
+            now - anchor
+        } else {
+            (now - anchor) / self.tick
+        };
         let left = (drops as u64).saturating_sub(ticks.saturating_mul(self.drain));
         let drops = left + cost * self.drops_per_unit;
-        let anchor = if left == 0 { now } else { anchor + ticks * self.tick };
+        let anchor = if left == 0 {
+            now
+        } else {
+            anchor + ticks * self.tick
+        };
         let room = (self.full as u64).checked_sub(drops)?;
         let clears_at = anchor + drops.div_ceil(self.drain) * self.tick;
-        *level = Level { drops: drops.into(), anchor, clears_at };
+        *level = Level {
+            drops: drops.into(),
+            anchor,
+            clears_at,
+        };
         Some((room / self.drops_per_unit, clears_at - now))
     }
 
     #[cfg(feature = "redis")]
     fn restore(&self, Report { decision, .. }: &Report, now: u64) -> Level {
-        // The wait gives the level to within a tick's draining, and what remains gives it to within a unit.
+        // The wait gives the level to within a tick's draining, and what remains gives it to within
+        // a unit.
         let ticks = decision.reset_after.div_ceil(self.tick);
         let by_wait = product(ticks, self.drain);
-        let by_remaining = product(self.burst.saturating_sub(decision.remaining), self.drops_per_unit);
-        let drops = if decision.used > self.burst { by_wait } else { by_wait.min(by_remaining) };
-        self.level(drops, (now + decision.reset_after).saturating_sub(ticks * self.tick))
+        let by_remaining = product(
+            self.burst.saturating_sub(decision.remaining),
+            self.drops_per_unit,
+        );
+        let drops = if decision.used > self.burst {
+            by_wait
+        } else {
+            by_wait.min(by_remaining)
+        };
+        self.level(
+            drops,
+            (now + decision.reset_after).saturating_sub(ticks * self.tick),
+        )
     }
 
     fn refund(&self, level: &mut Level, now: u64, Step { cost, .. }: Step) {
@@ -228,7 +310,15 @@ impl super::meter::Scripted for Bucket {
     /// Levels pass 2^53, so Lua gets each as whole ticks of draining and the drops left over.
     fn arguments(&self, step: Step, _about: u64) -> [u64; 7] {
         let (cost, full) = (self.time_of(step.cost), self.time_of(self.burst));
-        [cost.0, cost.1, full.0, full.1, self.drain, self.tick, MAX_DEBT / self.tick]
+        [
+            cost.0,
+            cost.1,
+            full.0,
+            full.1,
+            self.drain,
+            self.tick,
+            MAX_DEBT / self.tick,
+        ]
     }
 }
 
@@ -239,7 +329,11 @@ impl super::meter::Packed for Bucket {
         readable.then(|| Level {
             drops: product(ticks, drain) + u128::from(rest),
             anchor,
-            clears_at: if ticks + rest == 0 { 0 } else { anchor + (ticks + rest.min(1)) * self.tick },
+            clears_at: if ticks + rest == 0 {
+                0
+            } else {
+                anchor + (ticks + rest.min(1)) * self.tick
+            },
         })
     }
 }

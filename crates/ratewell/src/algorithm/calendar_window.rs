@@ -1,5 +1,5 @@
-//! The calendar quota: a fixed window that ends at a civil time. The state holds that end, so a change of zone or
-//! anchor takes effect with the next window.
+//! The calendar quota: a fixed window that ends at a civil time. The state holds that end, so a
+//! change of zone or anchor takes effect with the next window.
 
 #[cfg(feature = "redis")]
 use super::meter::Report;
@@ -25,7 +25,11 @@ pub(crate) struct Term {
 
 impl CalendarWindow {
     pub(crate) fn new(count: u64, usual_period: u64, calendar: Calendar) -> Self {
-        Self { count, grain: usual_period, calendar }
+        Self {
+            count,
+            grain: usual_period,
+            calendar,
+        }
     }
 }
 
@@ -42,7 +46,11 @@ impl Meter for CalendarWindow {
 
     /// Finding the window's end takes a while, and so waits for a charge.
     fn open(&self, now: u64) -> Term {
-        Term { first_charge: now, used: 0, length: 0 }
+        Term {
+            first_charge: now,
+            used: 0,
+            length: 0,
+        }
     }
 
     fn is_clear(&self, term: &Term, now: u64) -> bool {
@@ -73,15 +81,28 @@ impl Meter for CalendarWindow {
         term.used = (term.used + cost).min(MAX_USED);
     }
 
-    fn refund(&self, term: &mut Term, _now: u64, Step { cost, charged_at, .. }: Step) {
-        if charged_at.is_none_or(|at| (term.first_charge..term.first_charge + term.length).contains(&at)) {
+    fn refund(
+        &self,
+        term: &mut Term,
+        _now: u64,
+        Step {
+            cost, charged_at, ..
+        }: Step,
+    ) {
+        if charged_at
+            .is_none_or(|at| (term.first_charge..term.first_charge + term.length).contains(&at))
+        {
             term.used = term.used.saturating_sub(cost);
         }
     }
 
     #[cfg(feature = "redis")]
     fn restore(&self, Report { decision, .. }: &Report, now: u64) -> Term {
-        Term { first_charge: now, used: decision.used, length: decision.reset_after }
+        Term {
+            first_charge: now,
+            used: decision.used,
+            length: decision.reset_after,
+        }
     }
 
     #[inline(always)]
@@ -96,13 +117,25 @@ impl super::meter::Scripted for CalendarWindow {
 
     fn arguments(&self, step: Step, about: u64) -> [u64; 7] {
         let [first, middle, last] = self.calendar.edges_near(about);
-        [step.cost, super::meter::charged_at_argument(step), self.count, self.grain, first, middle, last]
+        [
+            step.cost,
+            super::meter::charged_at_argument(step),
+            self.count,
+            self.grain,
+            first,
+            middle,
+            last,
+        ]
     }
 }
 
 #[cfg(feature = "redis")]
 impl super::meter::Packed for CalendarWindow {
     fn unpack(&self, [first_charge, used, length, _]: [u64; 4]) -> Option<Term> {
-        (used <= MAX_USED && length <= super::meter::MAX_LENGTH).then_some(Term { first_charge, used, length })
+        (used <= MAX_USED && length <= super::meter::MAX_LENGTH).then_some(Term {
+            first_charge,
+            used,
+            length,
+        })
     }
 }

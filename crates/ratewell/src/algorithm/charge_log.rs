@@ -1,5 +1,6 @@
-//! The sliding log and sliding slices. Both keep a log of charges, oldest first, each of which counts for a fixed
-//! span. They differ only in how finely they note the time: to the microsecond, or to the slice.
+//! The sliding log and sliding slices. Both keep a log of charges, oldest first, each of which
+//! counts for a fixed span. They differ only in how finely they note the time: to the microsecond,
+//! or to the slice.
 
 use std::collections::VecDeque;
 
@@ -22,8 +23,8 @@ pub(crate) struct ChargeLog {
     max_entries: u64,
 }
 
-/// Entries hold running totals, so that any stretch is summed by one subtraction and searched by bisection.
-/// Totals wrap; only their differences matter.
+/// Entries hold running totals, so that any stretch is summed by one subtraction and searched by
+/// bisection. Totals wrap; only their differences matter.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Entries {
     list: VecDeque<Entry>,
@@ -40,15 +41,20 @@ struct Entry {
 impl Entries {
     #[inline(always)]
     fn total_before(&self, index: usize) -> u64 {
-        index.checked_sub(1).map_or(self.base, |previous| self.list[previous].total)
+        index
+            .checked_sub(1)
+            .map_or(self.base, |previous| self.list[previous].total)
     }
 
     #[inline(always)]
     fn used_from(&self, index: usize) -> u64 {
-        self.list.back().map_or(0, |newest| newest.total.wrapping_sub(self.total_before(index)))
+        self.list.back().map_or(0, |newest| {
+            newest.total.wrapping_sub(self.total_before(index))
+        })
     }
 
-    /// The first entry from `start` on that is `reached`. It gallops, since the answer is nearly always close.
+    /// The first entry from `start` on that is `reached`. It gallops, since the answer is nearly
+    /// always close.
     #[inline(always)]
     fn search(&self, start: usize, reached: impl Fn(&Entry) -> bool) -> usize {
         let reached = |index| self.list.get(index).is_none_or(&reached);
@@ -90,8 +96,15 @@ impl Entries {
 
     fn refund_entry(&mut self, time: u64, cost: u64, max_rewrites: u32) {
         let later = self.search(0, |entry| entry.time > time);
-        let Some(index) = later.checked_sub(1).filter(|index| self.list[*index].time == time) else { return };
-        let held = self.list[index].total.wrapping_sub(self.total_before(index));
+        let Some(index) = later
+            .checked_sub(1)
+            .filter(|index| self.list[*index].time == time)
+        else {
+            return;
+        };
+        let held = self.list[index]
+            .total
+            .wrapping_sub(self.total_before(index));
         let taken = cost.min(held);
         if self.list.len() - later > max_rewrites as usize {
             return self.refund_out_of_reach(index, held, taken);
@@ -104,8 +117,9 @@ impl Entries {
         }
     }
 
-    /// Lowering every later total would hold Redis for too long. So the units pass to the next entry's time, and as
-    /// many of the oldest go in their place. Usage falls at once, and is never below what it would have been.
+    /// Lowering every later total would hold Redis for too long. So the units pass to the next
+    /// entry's time, and as many of the oldest go in their place. Usage falls at once, and is never
+    /// below what it would have been.
     fn refund_out_of_reach(&mut self, index: usize, held: u64, taken: u64) {
         if taken == held {
             self.list[index].time = self.list[index + 1].time;
@@ -120,12 +134,22 @@ impl Entries {
 
 impl ChargeLog {
     pub(crate) fn log(count: u64, period: u64) -> Self {
-        Self { count, grain: 1, span: period, max_entries: count + SPARE_ENTRIES }
+        Self {
+            count,
+            grain: 1,
+            span: period,
+            max_entries: count + SPARE_ENTRIES,
+        }
     }
 
     pub(crate) fn sliced(count: u64, period: u64, slices: u32) -> Self {
         let grain = period.div_ceil(slices.into());
-        Self { count, grain, span: grain + period, max_entries: MAX_USED }
+        Self {
+            count,
+            grain,
+            span: grain + period,
+            max_entries: MAX_USED,
+        }
     }
 
     #[inline(always)]
@@ -162,7 +186,10 @@ impl Meter for ChargeLog {
     }
 
     fn is_clear(&self, entries: &Entries, now: u64) -> bool {
-        entries.list.back().is_none_or(|newest| now >= newest.time + self.span)
+        entries
+            .list
+            .back()
+            .is_none_or(|newest| now >= newest.time + self.span)
     }
 
     fn stamp(entries: &Entries) -> u64 {
@@ -170,7 +197,10 @@ impl Meter for ChargeLog {
     }
 
     fn shift_back(entries: &mut Entries, by: u64) {
-        entries.list.iter_mut().for_each(|entry| entry.time = entry.time.saturating_sub(by));
+        entries
+            .list
+            .iter_mut()
+            .for_each(|entry| entry.time = entry.time.saturating_sub(by));
     }
 
     #[inline(always)]
@@ -197,15 +227,32 @@ impl Meter for ChargeLog {
         }
         let total = entries.base.wrapping_add((used + cost).min(MAX_USED));
         let full = entries.list.len() as u64 >= self.max_entries;
-        let time = || if self.grain == 1 { now } else { now - now % self.grain };
+        let time = || {
+            if self.grain == 1 {
+                now
+            } else {
+                now - now % self.grain
+            }
+        };
         match entries.list.back_mut() {
             Some(newest) if now < newest.time + self.grain => newest.total = total,
-            Some(newest) if full => *newest = Entry { time: time(), total },
-            Some(_) => entries.list.push_back(Entry { time: time(), total }),
+            Some(newest) if full => {
+                *newest = Entry {
+                    time: time(),
+                    total,
+                }
+            }
+            Some(_) => entries.list.push_back(Entry {
+                time: time(),
+                total,
+            }),
             None => {
                 // Most keys are seen once, and a list would start with room for four.
                 entries.list.reserve_exact(1);
-                entries.list.push_back(Entry { time: time(), total });
+                entries.list.push_back(Entry {
+                    time: time(),
+                    total,
+                });
             }
         }
     }
@@ -213,15 +260,25 @@ impl Meter for ChargeLog {
     #[cfg(feature = "redis")]
     fn restore(&self, Report { decision, cost }: &Report, now: u64) -> Entries {
         let used = decision.used;
-        let expiring_in = |wait: u64, total: u64| Entry { time: (now + wait).saturating_sub(self.span), total };
+        let expiring_in = |wait: u64, total: u64| Entry {
+            time: (now + wait).saturating_sub(self.span),
+            total,
+        };
         let mut entries = Entries::default();
         // A denial tells when its cost will fit. The rest may be as new as the newest charge.
         let lacking = (used + cost).saturating_sub(self.count);
-        if !decision.allowed && decision.retry_after < decision.reset_after && (1..used).contains(&lacking) {
-            entries.list.push_back(expiring_in(decision.retry_after, lacking));
+        if !decision.allowed
+            && decision.retry_after < decision.reset_after
+            && (1..used).contains(&lacking)
+        {
+            entries
+                .list
+                .push_back(expiring_in(decision.retry_after, lacking));
         }
         if used > 0 {
-            entries.list.push_back(expiring_in(decision.reset_after, used));
+            entries
+                .list
+                .push_back(expiring_in(decision.reset_after, used));
         }
         entries
     }
@@ -231,7 +288,17 @@ impl Meter for ChargeLog {
         entries.list.len() / ENTRIES_PER_KEY
     }
 
-    fn refund(&self, entries: &mut Entries, now: u64, Step { cost, charged_at, max_rewrites, .. }: Step) {
+    fn refund(
+        &self,
+        entries: &mut Entries,
+        now: u64,
+        Step {
+            cost,
+            charged_at,
+            max_rewrites,
+            ..
+        }: Step,
+    ) {
         self.trim(entries, now);
         match charged_at {
             Some(at) => entries.refund_entry(at - at % self.grain, cost, max_rewrites),

@@ -9,7 +9,8 @@ use crate::clock::Time;
 pub(crate) struct FixedWindow {
     count: u64,
     period: u64,
-    /// Windows start at multiples of this: the period if they follow the clock, else any microsecond.
+    /// Windows start at multiples of this: the period if they follow the clock, else any
+    /// microsecond.
     grain: u64,
 }
 
@@ -21,7 +22,11 @@ pub(crate) struct Window {
 
 impl FixedWindow {
     pub(crate) fn new(count: u64, period: u64, aligned: bool) -> Self {
-        Self { count, period, grain: if aligned { period } else { 1 } }
+        Self {
+            count,
+            period,
+            grain: if aligned { period } else { 1 },
+        }
     }
 }
 
@@ -37,7 +42,10 @@ impl Meter for FixedWindow {
     }
 
     fn open(&self, now: u64) -> Window {
-        Window { start: now - now % self.grain, used: 0 }
+        Window {
+            start: now - now % self.grain,
+            used: 0,
+        }
     }
 
     fn is_clear(&self, window: &Window, now: u64) -> bool {
@@ -67,7 +75,10 @@ impl Meter for FixedWindow {
     #[cfg(feature = "redis")]
     fn restore(&self, Report { decision, .. }: &Report, now: u64) -> Window {
         let start = (now + decision.reset_after).saturating_sub(self.period);
-        Window { start, used: decision.used }
+        Window {
+            start,
+            used: decision.used,
+        }
     }
 
     #[inline(always)]
@@ -76,7 +87,14 @@ impl Meter for FixedWindow {
         if is_aligned { now.unix } else { now.steady }
     }
 
-    fn refund(&self, window: &mut Window, _now: u64, Step { cost, charged_at, .. }: Step) {
+    fn refund(
+        &self,
+        window: &mut Window,
+        _now: u64,
+        Step {
+            cost, charged_at, ..
+        }: Step,
+    ) {
         if charged_at.is_none_or(|at| (window.start..window.start + self.period).contains(&at)) {
             window.used = window.used.saturating_sub(cost);
         }
@@ -88,7 +106,15 @@ impl super::meter::Scripted for FixedWindow {
     const KIND: u8 = 2;
 
     fn arguments(&self, step: Step, _about: u64) -> [u64; 7] {
-        [step.cost, super::meter::charged_at_argument(step), self.count, self.period, self.grain, 0, 0]
+        [
+            step.cost,
+            super::meter::charged_at_argument(step),
+            self.count,
+            self.period,
+            self.grain,
+            0,
+            0,
+        ]
     }
 }
 

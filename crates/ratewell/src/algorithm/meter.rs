@@ -30,7 +30,13 @@ pub(crate) const MAX_REWRITES: u32 = 1_024;
 impl Step {
     #[inline(always)]
     pub(crate) fn new(operation: Operation, cost: u64) -> Self {
-        Self { operation, cost, charged_at: None, max_rewrites: MAX_REWRITES, offends: operation == Operation::Check }
+        Self {
+            operation,
+            cost,
+            charged_at: None,
+            max_rewrites: MAX_REWRITES,
+            offends: operation == Operation::Check,
+        }
     }
 }
 
@@ -43,8 +49,8 @@ pub(crate) struct Report {
     pub(crate) cost: u64,
 }
 
-/// An algorithm with its parameters. Apart from `is_clear`, methods get a state that is open or not yet clear, and a
-/// `now` that is not before its stamp.
+/// An algorithm with its parameters. Apart from `is_clear`, methods get a state that is open or not
+/// yet clear, and a `now` that is not before its stamp.
 pub(crate) trait Meter: Clone {
     type State;
 
@@ -73,13 +79,14 @@ pub(crate) trait Meter: Clone {
     /// The units in use, rounded up. They can be above the capacity.
     fn used(&self, state: &Self::State, now: u64) -> u64;
 
-    /// The shortest wait until `units` are available. They are within the capacity, and not available now.
+    /// The shortest wait until `units` are available. They are within the capacity, and not
+    /// available now.
     fn wait_for(&self, state: &Self::State, now: u64, units: u64) -> u64;
 
     fn charge(&self, state: &mut Self::State, now: u64, cost: u64);
 
-    /// A short cut for a check with a cost: if it is plainly allowed, charges it and gives what remains and the wait
-    /// until reset. Otherwise it changes nothing. It takes any state.
+    /// A short cut for a check with a cost: if it is plainly allowed, charges it and gives what
+    /// remains and the wait until reset. Otherwise it changes nothing. It takes any state.
     #[inline(always)]
     fn quick_check(&self, _state: &mut Self::State, _clock: u64, _cost: u64) -> Option<(u64, u64)> {
         None
@@ -87,7 +94,8 @@ pub(crate) trait Meter: Clone {
 
     fn refund(&self, state: &mut Self::State, now: u64, step: Step);
 
-    /// A state that explains a report which was made at `now`. Where several do, it is the strictest.
+    /// A state that explains a report which was made at `now`. Where several do, it is the
+    /// strictest.
     #[cfg(feature = "redis")]
     fn restore(&self, report: &Report, now: u64) -> Self::State;
 
@@ -97,38 +105,52 @@ pub(crate) trait Meter: Clone {
         0
     }
 
-    /// The time that it counts in. Only a limit that is aligned to the clock or the calendar follows a step of the system's.
+    /// The time that it counts in. Only a limit that is aligned to the clock or the calendar
+    /// follows a step of the system's.
     #[inline(always)]
     fn time(&self, now: Time) -> u64 {
         now.steady
     }
 
-    /// [`apply`](Self::apply) in this process, where callers' times are Unix time and the state's may not be.
+    /// [`apply`](Self::apply) in this process, where callers' times are Unix time and the state's
+    /// may not be.
     #[inline(always)]
     fn apply_here(&self, state: &mut Self::State, now: Time, step: Step) -> Decision {
         let own = self.time(now);
         let lead = now.unix.wrapping_sub(own) as i64;
         let charged_at = step.charged_at.map(|at| at.saturating_add_signed(-lead));
         let decision = self.apply(state, own, Step { charged_at, ..step });
-        Decision { at: decision.at.wrapping_add_signed(lead), ..decision }
+        Decision {
+            at: decision.at.wrapping_add_signed(lead),
+            ..decision
+        }
     }
 
-    /// A limit of 0 denies every cost, and neither reads nor writes state. It can still forget a key.
+    /// A limit of 0 denies every cost, and neither reads nor writes state. It can still forget a
+    /// key.
     #[inline(always)]
     fn is_closed_to(&self, step: Step) -> bool {
         self.capacity() == 0 && step.operation != Operation::Reset
     }
 
-    /// Applies a step at the store's time `clock`. The store may drop the state afterwards if it is clear.
+    /// Applies a step at the store's time `clock`. The store may drop the state afterwards if it is
+    /// clear.
     #[inline(always)]
     fn apply(&self, state: &mut Self::State, clock: u64, step: Step) -> Decision {
         let limit = self.capacity();
-        let Step { operation, cost, .. } = step;
+        let Step {
+            operation, cost, ..
+        } = step;
         if operation == Operation::Check
             && cost > 0
             && let Some((remaining, reset_after)) = self.quick_check(state, clock, cost)
         {
-            return Decision { used: limit - remaining, remaining, reset_after, ..Decision::unused(limit, clock) };
+            return Decision {
+                used: limit - remaining,
+                remaining,
+                reset_after,
+                ..Decision::unused(limit, clock)
+            };
         }
         if self.is_closed_to(step) {
             return closed(clock, step);
@@ -136,7 +158,11 @@ pub(crate) trait Meter: Clone {
         if operation == Operation::Reset || self.is_clear(state, clock) {
             *state = self.open(clock);
         }
-        let now = if Self::stamp(state) > clock { self.after_clock_step(state, clock) } else { clock };
+        let now = if Self::stamp(state) > clock {
+            self.after_clock_step(state, clock)
+        } else {
+            clock
+        };
 
         let mut remaining = self.available(state, now);
         let allowed = cost <= remaining || !operation.can_be_denied();
@@ -153,7 +179,8 @@ pub(crate) trait Meter: Clone {
                 Operation::Peek | Operation::Reset => {}
             }
         }
-        // No time passes for the key until the clock is back at `now`, so an honest wait includes that lag.
+        // No time passes for the key until the clock is back at `now`, so an honest wait includes
+        // that lag.
         let wait_for = |units| self.wait_for(state, now, units) + (now - clock);
         let retry_after = if allowed {
             0
@@ -162,13 +189,29 @@ pub(crate) trait Meter: Clone {
         } else {
             wait_for(cost)
         };
-        let reset_after = if remaining == limit { 0 } else { wait_for(limit) };
-        let used = if remaining > 0 { limit - remaining } else { self.used(state, now) };
-        Decision { allowed, used, remaining, retry_after, reset_after, ..Decision::unused(limit, now) }
+        let reset_after = if remaining == limit {
+            0
+        } else {
+            wait_for(limit)
+        };
+        let used = if remaining > 0 {
+            limit - remaining
+        } else {
+            self.used(state, now)
+        };
+        Decision {
+            allowed,
+            used,
+            remaining,
+            retry_after,
+            reset_after,
+            ..Decision::unused(limit, now)
+        }
     }
 
-    /// The clock is behind the state. A small step counts as no time passing. A larger one moves the state back,
-    /// never past the clock: the key neither gets a free refill nor freezes for more than one grain.
+    /// The clock is behind the state. A small step counts as no time passing. A larger one moves
+    /// the state back, never past the clock: the key neither gets a free refill nor freezes for
+    /// more than one grain.
     #[cold]
     fn after_clock_step(&self, state: &mut Self::State, clock: u64) -> u64 {
         let lag = Self::stamp(state) - clock;
@@ -181,7 +224,11 @@ pub(crate) trait Meter: Clone {
 
 /// The answer of a limit of 0.
 pub(crate) fn closed(clock: u64, step: Step) -> Decision {
-    if step.cost > 0 && step.operation.can_be_denied() { Decision::never(0, clock) } else { Decision::unused(0, clock) }
+    if step.cost > 0 && step.operation.can_be_denied() {
+        Decision::never(0, clock)
+    } else {
+        Decision::unused(0, clock)
+    }
 }
 
 /// How an algorithm and its Lua twin talk.
@@ -194,7 +241,8 @@ pub(crate) trait Scripted: Meter {
     fn arguments(&self, step: Step, about: u64) -> [u64; 7];
 }
 
-/// An algorithm whose state in Redis is four numbers. It must find unreadable just what its twin does.
+/// An algorithm whose state in Redis is four numbers. It must find unreadable just what its twin
+/// does.
 #[cfg(feature = "redis")]
 pub(crate) trait Packed: Scripted {
     fn unpack(&self, fields: [u64; 4]) -> Option<Self::State>;
@@ -206,7 +254,8 @@ pub(super) fn charged_at_argument(step: Step) -> u64 {
     step.charged_at.map_or(0, |at| at + 1)
 }
 
-/// `a / b` for a quotient that fits 64 bits. The dividend nearly always does too, and then it is one instruction.
+/// `a / b` for a quotient that fits 64 bits. The dividend nearly always does too, and then it is
+/// one instruction.
 #[inline(always)]
 pub(super) fn divide(a: u128, b: u64) -> u64 {
     match u64::try_from(a) {

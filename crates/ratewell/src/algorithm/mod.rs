@@ -1,5 +1,5 @@
-//! The algorithms, as pure functions of state and time. Each file has a Lua twin beside it, which must admit and
-//! write exactly what it does. Times are Unix microseconds.
+//! The algorithms, as pure functions of state and time. Each file has a Lua twin beside it, which
+//! must admit and write exactly what it does. Times are Unix microseconds.
 
 mod bucket;
 mod calendar_window;
@@ -45,8 +45,18 @@ pub(crate) enum AnyMeter {
 #[cfg(feature = "redis")]
 impl AnyMeter {
     /// What a peek at `cost` would get, `elapsed` after a report, if nothing was charged meanwhile.
-    pub(crate) fn estimate(&self, report: &Report, elapsed: u64, cost: u64) -> crate::decision::Decision {
-        fn peek<M: Meter>(meter: &M, report: &Report, elapsed: u64, cost: u64) -> crate::decision::Decision {
+    pub(crate) fn estimate(
+        &self,
+        report: &Report,
+        elapsed: u64,
+        cost: u64,
+    ) -> crate::decision::Decision {
+        fn peek<M: Meter>(
+            meter: &M,
+            report: &Report,
+            elapsed: u64,
+            cost: u64,
+        ) -> crate::decision::Decision {
             let at = report.decision.at;
             meter.apply(
                 &mut meter.restore(report, at),
@@ -68,7 +78,8 @@ impl AnyMeter {
     }
 }
 
-/// How a limit of `N` per period `P` counts. The [crate's guide](crate#choosing-an-algorithm) compares them.
+/// How a limit of `N` per period `P` counts. The [crate's guide](crate#choosing-an-algorithm)
+/// compares them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
 pub enum Algorithm {
@@ -128,11 +139,23 @@ impl FromStr for Algorithm {
     /// Ignores case, takes `_` for `-`, and takes `gcra` for the leaky bucket.
     fn from_str(text: &str) -> Result<Self, Error> {
         let name = text.trim().to_ascii_lowercase().replace('_', "-");
-        let name = if name == Self::GCRA { Self::LeakyBucket.name() } else { &name };
-        Self::ALL.iter().copied().find(|algorithm| algorithm.name() == name).ok_or_else(|| {
-            let known: Vec<_> = Self::ALL.iter().map(|algorithm| algorithm.name()).collect();
-            Error::invalid(format!("algorithm {} is unknown; {}", quoted(text), suggestion(text, &known)))
-        })
+        let name = if name == Self::GCRA {
+            Self::LeakyBucket.name()
+        } else {
+            &name
+        };
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|algorithm| algorithm.name() == name)
+            .ok_or_else(|| {
+                let known: Vec<_> = Self::ALL.iter().map(|algorithm| algorithm.name()).collect();
+                Error::invalid(format!(
+                    "algorithm {} is unknown; {}",
+                    quoted(text),
+                    suggestion(text, &known)
+                ))
+            })
     }
 }
 

@@ -1,5 +1,5 @@
-//! A key's offences and its lock-out, as a meter. It has room for one unit, or none during a lock-out, and to record
-//! a unit is to offend. `lockout.rs` joins it to a limit.
+//! A key's offences and its lock-out, as a meter. It has room for one unit, or none during a
+//! lock-out, and to record a unit is to offend. `lockout.rs` joins it to a limit.
 
 use std::sync::Arc;
 
@@ -37,7 +37,11 @@ impl Meter for Offences {
     }
 
     fn open(&self, now: u64) -> Lockout {
-        Lockout { start: now, length: 0, offences: 0 }
+        Lockout {
+            start: now,
+            length: 0,
+            offences: 0,
+        }
     }
 
     fn is_clear(&self, lockout: &Lockout, now: u64) -> bool {
@@ -65,7 +69,11 @@ impl Meter for Offences {
         if self.used(lockout, now) == 0 {
             let step = lockout.offences.min(self.steps.len() as u64 - 1);
             let offences = (lockout.offences + 1).min(MAX_USED);
-            *lockout = Lockout { start: now, length: self.steps[step as usize], offences };
+            *lockout = Lockout {
+                start: now,
+                length: self.steps[step as usize],
+                offences,
+            };
         }
     }
 
@@ -74,7 +82,11 @@ impl Meter for Offences {
     /// A decision does not say how many offences came before.
     #[cfg(feature = "redis")]
     fn restore(&self, Report { decision, .. }: &Report, now: u64) -> Lockout {
-        Lockout { start: now, length: decision.reset_after, offences: 1 }
+        Lockout {
+            start: now,
+            length: decision.reset_after,
+            offences: 1,
+        }
     }
 }
 
@@ -91,6 +103,10 @@ impl super::meter::Scripted for Offences {
 #[cfg(feature = "redis")]
 impl super::meter::Packed for Offences {
     fn unpack(&self, [start, length, offences, _]: [u64; 4]) -> Option<Lockout> {
-        (length <= super::meter::MAX_LENGTH && offences <= MAX_USED).then_some(Lockout { start, length, offences })
+        (length <= super::meter::MAX_LENGTH && offences <= MAX_USED).then_some(Lockout {
+            start,
+            length,
+            offences,
+        })
     }
 }

@@ -1,5 +1,5 @@
-//! A pause of a key's waiters, as a meter. It has room for one unit, or none during a pause. A waiter asks for that
-//! unit beside its own limits, so a pause reaches it in any store.
+//! A pause of a key's waiters, as a meter. It has room for one unit, or none during a pause. A
+//! waiter asks for that unit beside its own limits, so a pause reaches it in any store.
 
 #[cfg(feature = "redis")]
 use super::meter::Report;
@@ -15,7 +15,8 @@ pub(crate) struct Paused {
 }
 
 impl Pause {
-    /// The cost that, when recorded, pauses for so many microseconds. A waiter's one unit pauses for none.
+    /// The cost that, when recorded, pauses for so many microseconds. A waiter's one unit pauses
+    /// for none.
     pub(crate) fn cost_of(length: u64) -> u64 {
         length + 1
     }
@@ -33,7 +34,10 @@ impl Meter for Pause {
     }
 
     fn open(&self, now: u64) -> Paused {
-        Paused { start: now, length: 0 }
+        Paused {
+            start: now,
+            length: 0,
+        }
     }
 
     fn is_clear(&self, paused: &Paused, now: u64) -> bool {
@@ -68,7 +72,10 @@ impl Meter for Pause {
 
     #[cfg(feature = "redis")]
     fn restore(&self, Report { decision, .. }: &Report, now: u64) -> Paused {
-        Paused { start: now, length: decision.reset_after }
+        Paused {
+            start: now,
+            length: decision.reset_after,
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! The sliding counter: this window's count, plus the share of the last one that the past period still covers.
+//! The sliding counter: this window's count, plus the share of the last one that the past period
+//! still covers.
 
 #[cfg(feature = "redis")]
 use super::meter::Report;
@@ -28,9 +29,17 @@ impl SlidingCounter {
     #[inline(always)]
     fn rolled(&self, counts: &Counts, now: u64) -> Counts {
         if now < counts.start + self.period {
-            Counts { written_at: now, ..*counts }
+            Counts {
+                written_at: now,
+                ..*counts
+            }
         } else {
-            Counts { written_at: now, start: counts.start + self.period, previous: counts.current, current: 0 }
+            Counts {
+                written_at: now,
+                start: counts.start + self.period,
+                previous: counts.current,
+                current: 0,
+            }
         }
     }
 }
@@ -47,14 +56,24 @@ impl Meter for SlidingCounter {
     }
 
     fn open(&self, now: u64) -> Counts {
-        Counts { written_at: now, start: now - now % self.period, previous: 0, current: 0 }
+        Counts {
+            written_at: now,
+            start: now - now % self.period,
+            previous: 0,
+            current: 0,
+        }
     }
 
     /// Clear once the newest count weighs less than one unit.
     #[inline(always)]
     fn is_clear(&self, counts: &Counts, now: u64) -> bool {
-        let (used, windows) = if counts.current > 0 { (counts.current, 2) } else { (counts.previous, 1) };
-        let covered = (counts.start + windows * self.period).saturating_sub(now.max(counts.written_at));
+        let (used, windows) = if counts.current > 0 {
+            (counts.current, 2)
+        } else {
+            (counts.previous, 1)
+        };
+        let covered =
+            (counts.start + windows * self.period).saturating_sub(now.max(counts.written_at));
         product(used, covered) < self.period.into()
     }
 
@@ -69,16 +88,31 @@ impl Meter for SlidingCounter {
 
     #[inline(always)]
     fn used(&self, counts: &Counts, now: u64) -> u64 {
-        let Counts { start, previous, current, .. } = self.rolled(counts, now);
-        let carried = if previous == 0 { 0 } else { divide(product(previous, start + self.period - now), self.period) };
+        let Counts {
+            start,
+            previous,
+            current,
+            ..
+        } = self.rolled(counts, now);
+        let carried = if previous == 0 {
+            0
+        } else {
+            divide(product(previous, start + self.period - now), self.period)
+        };
         carried + current
     }
 
     #[inline(always)]
     fn wait_for(&self, counts: &Counts, now: u64, units: u64) -> u64 {
-        let Counts { start, previous, current, .. } = self.rolled(counts, now);
+        let Counts {
+            start,
+            previous,
+            current,
+            ..
+        } = self.rolled(counts, now);
         let room = self.count - units;
-        // One count has to fade: the previous one if that is enough, else the current one during the next window.
+        // One count has to fade: the previous one if that is enough, else the current one during
+        // the next window.
         let (fading, room, gone_at) = match room.checked_sub(current) {
             Some(room) => (previous, room, start + self.period),
             None => (current, room, start + 2 * self.period),
@@ -102,15 +136,33 @@ impl Meter for SlidingCounter {
         let mut current = 0;
         if decision.reset_after > left {
             let covered_when_clear = (left + self.period).saturating_sub(decision.reset_after);
-            current = (self.period - 1).checked_div(covered_when_clear).map_or(used, |most| most.min(used));
+            current = (self.period - 1)
+                .checked_div(covered_when_clear)
+                .map_or(used, |most| most.min(used));
         }
         // The most that, weighted, rounds down to the rest.
         let previous = (product(used - current + 1, self.period) - 1) / u128::from(left);
-        let previous = if used == 0 { 0 } else { previous.min(MAX_USED.into()) as u64 };
-        Counts { written_at: now, start: now.saturating_sub(passed), previous, current }
+        let previous = if used == 0 {
+            0
+        } else {
+            previous.min(MAX_USED.into()) as u64
+        };
+        Counts {
+            written_at: now,
+            start: now.saturating_sub(passed),
+            previous,
+            current,
+        }
     }
 
-    fn refund(&self, counts: &mut Counts, now: u64, Step { cost, charged_at, .. }: Step) {
+    fn refund(
+        &self,
+        counts: &mut Counts,
+        now: u64,
+        Step {
+            cost, charged_at, ..
+        }: Step,
+    ) {
         *counts = self.rolled(counts, now);
         let (from_current, from_previous) = match charged_at.map(|at| at - at % self.period) {
             None => (cost, cost.saturating_sub(counts.current)),
@@ -128,13 +180,25 @@ impl super::meter::Scripted for SlidingCounter {
     const KIND: u8 = 3;
 
     fn arguments(&self, step: Step, _about: u64) -> [u64; 7] {
-        [step.cost, super::meter::charged_at_argument(step), self.count, self.period, 0, 0, 0]
+        [
+            step.cost,
+            super::meter::charged_at_argument(step),
+            self.count,
+            self.period,
+            0,
+            0,
+            0,
+        ]
     }
 }
 
 #[cfg(feature = "redis")]
 impl super::meter::Packed for SlidingCounter {
     fn unpack(&self, [written_at, previous, current, _]: [u64; 4]) -> Option<Counts> {
-        (previous <= MAX_USED && current <= MAX_USED).then(|| Counts { previous, current, ..self.open(written_at) })
+        (previous <= MAX_USED && current <= MAX_USED).then(|| Counts {
+            previous,
+            current,
+            ..self.open(written_at)
+        })
     }
 }

@@ -64,7 +64,12 @@ pub(crate) struct Occupancy {
 
 impl Slots {
     pub(crate) fn decision(&self, step: Step, occupancy: Occupancy, at: u64) -> Decision {
-        let Occupancy { has_changed, used, first_expiry, last_expiry } = occupancy;
+        let Occupancy {
+            has_changed,
+            used,
+            first_expiry,
+            last_expiry,
+        } = occupancy;
         let remaining = self.count.saturating_sub(used);
         let allowed = match step.operation {
             Operation::Check => has_changed || step.cost == 0,
@@ -77,7 +82,11 @@ impl Slots {
             false if step.cost > self.count || step.cost <= remaining => NEVER,
             false => first_expiry.min(LONGEST_HINT),
         };
-        let effect = if has_changed && step.operation == Operation::Refund { Effect::HoldFound } else { Effect::None };
+        let effect = if has_changed && step.operation == Operation::Refund {
+            Effect::HoldFound
+        } else {
+            Effect::None
+        };
         let unused = Decision::unused(self.count, at);
         Decision {
             allowed,
@@ -138,6 +147,8 @@ impl Holders {
     }
 
     fn free(&mut self, hold: HoldId) -> bool {
-        self.expiries.remove(&hold).is_some_and(|expiry| self.by_expiry.remove(&(expiry, hold)))
+        self.expiries
+            .remove(&hold)
+            .is_some_and(|expiry| self.by_expiry.remove(&(expiry, hold)))
     }
 }

@@ -12,15 +12,18 @@ const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// Finds the client's address behind your proxies, in a way that the client cannot forge.
 ///
-/// `X-Forwarded-For` is read from the right, where your own proxies wrote, up to the first address that is not one of
-/// theirs. Whatever stands to the left of that is the client's own claim.
+/// `X-Forwarded-For` is read from the right, where your own proxies wrote, up to the first address
+/// that is not one of theirs. Whatever stands to the left of that is the client's own claim.
 ///
 /// ```
 /// use ratewell::http::{ClientAddresses, IpSet};
 ///
 /// let addresses = ClientAddresses::new().trusted_proxies(IpSet::parse(["10.0.0.0/8"])?);
 /// let mut headers = http::HeaderMap::new();
-/// headers.insert("x-forwarded-for", "192.0.2.1, 203.0.113.7:4711, 10.0.0.2".parse().unwrap());
+/// headers.insert(
+///     "x-forwarded-for",
+///     "192.0.2.1, 203.0.113.7:4711, 10.0.0.2".parse().unwrap(),
+/// );
 /// let client = addresses.client("10.0.0.1".parse().unwrap(), &headers);
 /// assert_eq!(addresses.key(client).to_string(), "203.0.113.7");
 /// # Ok::<(), ratewell::Error>(())
@@ -42,7 +45,11 @@ impl Default for ClientAddresses {
 impl ClientAddresses {
     /// Trusts no proxy, and groups IPv6 addresses by /64.
     pub fn new() -> Self {
-        Self { trusted: IpSet::default(), ipv6_prefix: 64, client_ip_header: None }
+        Self {
+            trusted: IpSet::default(),
+            ipv6_prefix: 64,
+            client_ip_header: None,
+        }
     }
 
     /// Believes what these addresses add to `X-Forwarded-For`.
@@ -50,21 +57,30 @@ impl ClientAddresses {
         Self { trusted, ..self }
     }
 
-    /// Takes the client from a header that your CDN sets, such as `CF-Connecting-IP`. It is believed only when the last
-    /// entry of `X-Forwarded-For` is a trusted proxy, since a client that goes round the CDN can send it too.
+    /// Takes the client from a header that your CDN sets, such as `CF-Connecting-IP`. It is
+    /// believed only when the last entry of `X-Forwarded-For` is a trusted proxy, since a client
+    /// that goes round the CDN can send it too.
     pub fn client_ip_header(self, name: HeaderName) -> Self {
-        Self { client_ip_header: Some(name), ..self }
+        Self {
+            client_ip_header: Some(name),
+            ..self
+        }
     }
 
-    /// How many leading bits of an IPv6 address make one client: 1 to 128. One subscriber has at least a /64.
+    /// How many leading bits of an IPv6 address make one client: 1 to 128. One subscriber has at
+    /// least a /64.
     pub fn ipv6_prefix(self, bits: u8) -> Result<Self, Error> {
         match bits {
-            1..=128 => Ok(Self { ipv6_prefix: bits, ..self }),
+            1..=128 => Ok(Self {
+                ipv6_prefix: bits,
+                ..self
+            }),
             _ => Err(Error::invalid("ipv6_prefix must be 1 to 128")),
         }
     }
 
-    /// The client of a request that came from `peer`. The header counts only if the peer is a trusted proxy.
+    /// The client of a request that came from `peer`. The header counts only if the peer is a
+    /// trusted proxy.
     pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let forwarded = if !self.trusted.contains(peer) {
             None
@@ -76,13 +92,16 @@ impl ClientAddresses {
         forwarded.unwrap_or(peer.to_canonical())
     }
 
-    /// The client that `X-Forwarded-For` names, for a peer that you trust whatever its address. The search stops at
-    /// an entry that is no address, and then gives the proxy that wrote it.
+    /// The client that `X-Forwarded-For` names, for a peer that you trust whatever its address. The
+    /// search stops at an entry that is no address, and then gives the proxy that wrote it.
     pub fn forwarded(&self, headers: &HeaderMap) -> Option<IpAddr> {
         let lines = headers.get_all(FORWARDED_FOR).into_iter().rev();
         let entries = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
         let mut nearest = None;
-        for hop in entries.filter(|entry| !entry.trim_ascii().is_empty()).map_while(Self::parse) {
+        for hop in entries
+            .filter(|entry| !entry.trim_ascii().is_empty())
+            .map_while(Self::parse)
+        {
             if !self.trusted.contains(hop) {
                 return Some(hop);
             }
@@ -98,7 +117,10 @@ impl ClientAddresses {
 
     /// A proxy that appends in place of replacing puts its own value last.
     fn in_client_ip_header(&self, headers: &HeaderMap) -> Option<IpAddr> {
-        let line = headers.get_all(self.client_ip_header.as_ref()?).into_iter().next_back()?;
+        let line = headers
+            .get_all(self.client_ip_header.as_ref()?)
+            .into_iter()
+            .next_back()?;
         Self::parse(line.as_bytes().rsplit(|byte| *byte == b',').next()?)
     }
 
@@ -117,22 +139,29 @@ impl ClientAddresses {
             None => text.split_at(text.rfind(':')?),
         };
         let address: IpAddr = host.split('%').next()?.parse().ok()?;
-        (port.is_empty() || port.strip_prefix(':')?.parse::<u16>().is_ok()).then(|| address.to_canonical())
+        (port.is_empty() || port.strip_prefix(':')?.parse::<u16>().is_ok())
+            .then(|| address.to_canonical())
     }
 
-    /// What a client is counted under: its IPv4 address, or its IPv6 network such as `2001:db8::/64`.
+    /// What a client is counted under: its IPv4 address, or its IPv6 network such as
+    /// `2001:db8::/64`.
     pub fn key(&self, client: IpAddr) -> impl fmt::Display + use<> {
         let bits = self.ipv6_prefix;
         fmt::from_fn(move |f| match client.to_canonical() {
             IpAddr::V4(address) => fmt::Display::fmt(&address, f),
             IpAddr::V6(address) => {
-                write!(f, "{}/{bits}", Ipv6Addr::from_bits(address.to_bits() & (!0 << (128 - bits))))
+                write!(
+                    f,
+                    "{}/{bits}",
+                    Ipv6Addr::from_bits(address.to_bits() & (!0 << (128 - bits)))
+                )
             }
         })
     }
 }
 
-/// Nearly every address is such a one, and this reads it in under half the time that `FromStr` takes.
+/// Nearly every address is such a one, and this reads it in under half the time that `FromStr`
+/// takes.
 #[inline]
 fn plain_ipv4(text: &[u8]) -> Option<Ipv4Addr> {
     let mut octets = [0; 4];
@@ -142,10 +171,18 @@ fn plain_ipv4(text: &[u8]) -> Option<Ipv4Addr> {
             rest = rest.strip_prefix(b".")?;
         }
         (*octet, rest) = match *rest {
-            [a @ b'1'..=b'2', b @ b'0'..=b'9', c @ b'0'..=b'9', ref rest @ ..] => {
-                (((a - b'0') * 100).checked_add((b - b'0') * 10 + (c - b'0'))?, rest)
+            [
+                a @ b'1'..=b'2',
+                b @ b'0'..=b'9',
+                c @ b'0'..=b'9',
+                ref rest @ ..,
+            ] => (
+                ((a - b'0') * 100).checked_add((b - b'0') * 10 + (c - b'0'))?,
+                rest,
+            ),
+            [a @ b'1'..=b'9', b @ b'0'..=b'9', ref rest @ ..] => {
+                ((a - b'0') * 10 + (b - b'0'), rest)
             }
-            [a @ b'1'..=b'9', b @ b'0'..=b'9', ref rest @ ..] => ((a - b'0') * 10 + (b - b'0'), rest),
             [a @ b'0'..=b'9', ref rest @ ..] => (a - b'0', rest),
             _ => return None,
         };
@@ -160,7 +197,11 @@ mod tests {
     #[test]
     fn the_quick_reading_of_an_address_is_the_standard_one() {
         for number in 0..1_100 {
-            for text in [format!("{number}.2.30.{number}"), format!("1.0{number}.3.4"), format!("1.2.{number}")] {
+            for text in [
+                format!("{number}.2.30.{number}"),
+                format!("1.0{number}.3.4"),
+                format!("1.2.{number}"),
+            ] {
                 assert_eq!(plain_ipv4(text.as_bytes()), text.parse().ok(), "{text}");
             }
         }

@@ -1,4 +1,5 @@
-//! What a request is told: the summary, each limit's result by name, the headers, and perhaps a reservation.
+//! What a request is told: the summary, each limit's result by name, the headers, and perhaps a
+//! reservation.
 
 use std::sync::OnceLock;
 
@@ -6,7 +7,9 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName};
 use smallvec::SmallVec;
 
-use super::headers::{HeaderStyle, Quota, header_lines, quota_exceeded_body, quota_name, tightest_quotas};
+use super::headers::{
+    HeaderStyle, Quota, header_lines, quota_exceeded_body, quota_name, tightest_quotas,
+};
 use crate::decision::{Decision, Decisions};
 use crate::item::{Item, Mode};
 use crate::limit::Limit;
@@ -43,10 +46,17 @@ pub struct LimitResult {
 ///
 /// let (burst, hourly): (Limit, Limit) = ("1/s".parse()?, "9/h".parse()?);
 /// let items = [burst.on("alice").label("burst"), hourly.on("alice")];
-/// let verdict = Verdict::new(items, &MemoryStore::new().check_all(items)?, HeaderStyle::ALL);
+/// let verdict = Verdict::new(
+///     items,
+///     &MemoryStore::new().check_all(items)?,
+///     HeaderStyle::ALL,
+/// );
 /// assert_eq!(verdict.headers()["x-ratelimit-remaining"], "0");
 ///
-/// let left: Vec<_> = verdict.results().map(|(name, result)| (name, result.remaining())).collect();
+/// let left: Vec<_> = verdict
+///     .results()
+///     .map(|(name, result)| (name, result.remaining()))
+///     .collect();
 /// assert_eq!(left, [("burst", 0), ("9/h", 8)]);
 /// # Ok::<(), ratewell::Error>(())
 /// ```
@@ -55,26 +65,49 @@ pub struct Verdict {
     summary: Decision,
     results: SmallVec<[LimitResult; 1]>,
     style: HeaderStyle,
-    /// Most callers write the headers into their own response, so these are made only when they are asked for.
+    /// Most callers write the headers into their own response, so these are made only when they are
+    /// asked for.
     headers: OnceLock<Box<HeaderMap>>,
 }
 
 impl Verdict {
     /// Names the results that a store gave for these items.
-    pub fn new<'a>(items: impl IntoIterator<Item = Item<'a>>, decisions: &Decisions, style: HeaderStyle) -> Self {
+    pub fn new<'a>(
+        items: impl IntoIterator<Item = Item<'a>>,
+        decisions: &Decisions,
+        style: HeaderStyle,
+    ) -> Self {
         let is_alone = decisions.results.len() == 1;
         let mut results = SmallVec::with_capacity(decisions.results.len());
         for (item, &decision) in items.into_iter().zip(&decisions.results) {
-            let name = if item.label.is_empty() { quota_name(item.limit, is_alone) } else { item.label.into() };
+            let name = if item.label.is_empty() {
+                quota_name(item.limit, is_alone)
+            } else {
+                item.label.into()
+            };
             let is_shadow = item.params.mode == Mode::Shadow;
-            results.push(LimitResult { name: name.into_owned(), limit: item.limit.clone(), decision, is_shadow });
+            results.push(LimitResult {
+                name: name.into_owned(),
+                limit: item.limit.clone(),
+                decision,
+                is_shadow,
+            });
         }
-        Self { summary: decisions.summary, results, style, headers: OnceLock::new() }
+        Self {
+            summary: decisions.summary,
+            results,
+            style,
+            headers: OnceLock::new(),
+        }
     }
 
     /// The usage after a settlement, under the names that the reservation had.
     pub fn of_settlement(reservation: &Reservation, settlement: &Settlement) -> Self {
-        Self::new(reservation.items(), settlement.decisions(), HeaderStyle::ALL)
+        Self::new(
+            reservation.items(),
+            settlement.decisions(),
+            HeaderStyle::ALL,
+        )
     }
 
     /// Whether the request may go ahead.
@@ -88,14 +121,18 @@ impl Verdict {
         self.results.iter().any(|result| !result.is_shadow)
     }
 
-    /// The denying limit with the longest wait or, if the request is allowed, the limit with the least remaining.
+    /// The denying limit with the longest wait or, if the request is allowed, the limit with the
+    /// least remaining.
     pub fn summary(&self) -> Decision {
         self.summary
     }
 
-    /// Each limit's name and own decision, in the order of the request. Those of shadows are among them.
+    /// Each limit's name and own decision, in the order of the request. Those of shadows are among
+    /// them.
     pub fn results(&self) -> impl Iterator<Item = (&str, Decision)> {
-        self.results.iter().map(|result| (result.name.as_str(), result.decision))
+        self.results
+            .iter()
+            .map(|result| (result.name.as_str(), result.decision))
     }
 
     /// The same, with the limits themselves.
@@ -121,7 +158,10 @@ impl Verdict {
 
     /// The names and values of those headers, for a response that has no `HeaderMap`.
     pub fn header_lines(&self) -> impl Iterator<Item = (HeaderName, Bytes)> {
-        self.is_enforced().then(|| header_lines(self.style, self.summary, self.quotas())).into_iter().flatten()
+        self.is_enforced()
+            .then(|| header_lines(self.style, self.summary, self.quotas()))
+            .into_iter()
+            .flatten()
     }
 
     /// The `application/problem+json` body of a 429, which names the limits that denied.
@@ -131,6 +171,8 @@ impl Verdict {
 
     fn quotas(&self) -> SmallVec<[Quota<'_>; 2]> {
         let enforced = self.results.iter().filter(|result| !result.is_shadow);
-        tightest_quotas(enforced.map(|result| Quota::new(&result.name, &result.limit, result.decision)))
+        tightest_quotas(
+            enforced.map(|result| Quota::new(&result.name, &result.limit, result.decision)),
+        )
     }
 }

@@ -16,18 +16,27 @@ pin_project_lite::pin_project! {
         #[pin]
         inner: Option<B>,
         own: Bytes,
-        // The server drops the body once it is sent, or the client has gone. That frees the request's slots.
+        // The server drops the body once it is sent, or the client has gone. That frees the
+        // request's slots.
         reservation: AssertUnwindSafe<Option<Box<Reservation>>>,
     }
 }
 
 impl<B> ResponseBody<B> {
     pub(super) fn inner(body: B, reservation: Option<Box<Reservation>>) -> Self {
-        Self { inner: Some(body), own: Bytes::new(), reservation: AssertUnwindSafe(reservation) }
+        Self {
+            inner: Some(body),
+            own: Bytes::new(),
+            reservation: AssertUnwindSafe(reservation),
+        }
     }
 
     pub(super) fn own(body: Vec<u8>) -> Self {
-        Self { inner: None, own: body.into(), reservation: AssertUnwindSafe(None) }
+        Self {
+            inner: None,
+            own: body.into(),
+            reservation: AssertUnwindSafe(None),
+        }
     }
 }
 
@@ -42,19 +51,28 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
     type Data = Bytes;
     type Error = B::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let this = self.project();
         match this.inner.as_pin_mut() {
             Some(inner) => inner.poll_frame(context),
-            None => Poll::Ready((!this.own.is_empty()).then(|| Ok(Frame::data(std::mem::take(this.own))))),
+            None => Poll::Ready(
+                (!this.own.is_empty()).then(|| Ok(Frame::data(std::mem::take(this.own)))),
+            ),
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.inner.as_ref().map_or(self.own.is_empty(), B::is_end_stream)
+        self.inner
+            .as_ref()
+            .map_or(self.own.is_empty(), B::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.inner.as_ref().map_or(SizeHint::with_exact(self.own.len() as u64), B::size_hint)
+        self.inner
+            .as_ref()
+            .map_or(SizeHint::with_exact(self.own.len() as u64), B::size_hint)
     }
 }

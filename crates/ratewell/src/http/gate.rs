@@ -1,5 +1,5 @@
-//! From an HTTP request to its answer, for limits that are written in code. The tower layer and the middleware of
-//! the Python and Node packages all come through here.
+//! From an HTTP request to its answer, for limits that are written in code. The tower layer and the
+//! middleware of the Python and Node packages all come through here.
 
 use std::borrow::Cow;
 use std::net::IpAddr;
@@ -29,9 +29,9 @@ const MAX_LIMITS: usize = 16;
 pub const REQUEST_TTL: Duration = Duration::from_secs(30);
 
 /// The message for a request that must be counted by its address, and has none.
-pub const NO_PEER_ADDRESS: &str = "The rate limiter cannot tell clients apart, because the request carries no peer \
-    address. With axum, serve app.into_make_service_with_connect_info::<SocketAddr>(). With hyper, put the SocketAddr \
-    in the request's extensions. With tonic, use the layer's peer_with.";
+pub const NO_PEER_ADDRESS: &str = "The rate limiter cannot tell clients apart, because the request carries no peer address. \
+     With axum, serve app.into_make_service_with_connect_info::<SocketAddr>(). With hyper, put \
+     the SocketAddr in the request's extensions. With tonic, use the layer's peer_with.";
 
 /// The settings of one middleware whose limits are in code.
 #[derive(Debug, Clone, Default)]
@@ -61,17 +61,21 @@ pub struct Visit<'a> {
 }
 
 impl LimitGate {
-    /// Charges the request if it is allowed, and holds its slots until the answer is dropped. It gives `None` if there
-    /// are no limits. An error is the programmer's mistake, since nothing that a client sends can cause one.
+    /// Charges the request if it is allowed, and holds its slots until the answer is dropped. It
+    /// gives `None` if there are no limits. An error is the programmer's mistake, since nothing
+    /// that a client sends can cause one.
     ///
-    /// A store with no failure policy gets [`FailurePolicy::Local`], so that the service outlives its Redis.
+    /// A store with no failure policy gets [`FailurePolicy::Local`], so that the service outlives
+    /// its Redis.
     pub async fn admit(&self, store: &Store, visit: Visit<'_>) -> Result<Option<Answer>, Error> {
         let count = visit.limits.len();
         if count == 0 {
             return Ok(None);
         }
         if count > MAX_LIMITS {
-            let message = format!("A request may have at most {MAX_LIMITS} rate limits, and this one has {count}.");
+            let message = format!(
+                "A request may have at most {MAX_LIMITS} rate limits, and this one has {count}."
+            );
             return Err(Error::invalid(message));
         }
         let (limits, cost) = if is_preflight(visit.method, visit.headers) {
@@ -83,18 +87,34 @@ impl LimitGate {
         if keys.is_empty() || keys.len() * count > MAX_ITEMS || cost > MAX_COUNT {
             return Ok(Some(self.refusal(store, &limits)));
         }
-        let names: Vec<_> = limits.iter().map(|limit| quota_name(limit, count == 1)).collect();
+        let names: Vec<_> = limits
+            .iter()
+            .map(|limit| quota_name(limit, count == 1))
+            .collect();
         let mut items = Vec::with_capacity(keys.len() * count);
         for key in &keys {
             items.extend(
-                limits.iter().zip(&names).map(|(limit, name)| key.under(limit).cost(cost).label(name).unheld()),
+                limits
+                    .iter()
+                    .zip(&names)
+                    .map(|(limit, name)| key.under(limit).cost(cost).label(name).unheld()),
             );
         }
-        let with_policy = store.failure_policy().is_none().then(|| store.with_failure_policy(FailurePolicy::Local));
+        let with_policy = store
+            .failure_policy()
+            .is_none()
+            .then(|| store.with_failure_policy(FailurePolicy::Local));
         let store = with_policy.as_ref().unwrap_or(store);
-        let (decisions, reservation) = store.run(Action::Admit { ttl: REQUEST_TTL }, items.iter().copied()).await?;
-        reservation.iter().try_for_each(|held| held.keep_alive(REQUEST_TTL))?;
-        Ok(Some(Answer { verdict: Verdict::new(items, &decisions, self.headers), reservation }))
+        let (decisions, reservation) = store
+            .run(Action::Admit { ttl: REQUEST_TTL }, items.iter().copied())
+            .await?;
+        reservation
+            .iter()
+            .try_for_each(|held| held.keep_alive(REQUEST_TTL))?;
+        Ok(Some(Answer {
+            verdict: Verdict::new(items, &decisions, self.headers),
+            reservation,
+        }))
     }
 
     /// It gives none if the request has too many values for its key.
@@ -106,8 +126,14 @@ impl LimitGate {
             ),
             None => Offered::of(visit.key.map(|value| (value, true))),
         };
-        let Some(offered) = offered else { return Ok(Vec::new()) };
-        let mut keys: Vec<_> = offered.values.iter().map(|value| Key::of_secret(value)).collect();
+        let Some(offered) = offered else {
+            return Ok(Vec::new());
+        };
+        let mut keys: Vec<_> = offered
+            .values
+            .iter()
+            .map(|value| Key::of_secret(value))
+            .collect();
         if offered.may_be_missing {
             let peer = visit.peer.ok_or_else(|| Error::invalid(NO_PEER_ADDRESS))?;
             let mut key = Key::default();
@@ -120,9 +146,22 @@ impl LimitGate {
     /// A denial that no wait will cure, for a request that cannot be charged in full.
     fn refusal(&self, store: &Store, limits: &[Limit]) -> Answer {
         let now = store.clock.now().unix;
-        let never = |limit: &Limit| Decision { remaining: 0, ..Decision::never(limit.capacity(), now) };
-        let decisions = Decisions { summary: never(&limits[0]), results: limits.iter().map(never).collect() };
-        let verdict = Verdict::new(limits.iter().map(|limit| limit.on("")), &decisions, self.headers);
-        Answer { verdict, reservation: None }
+        let never = |limit: &Limit| Decision {
+            remaining: 0,
+            ..Decision::never(limit.capacity(), now)
+        };
+        let decisions = Decisions {
+            summary: never(&limits[0]),
+            results: limits.iter().map(never).collect(),
+        };
+        let verdict = Verdict::new(
+            limits.iter().map(|limit| limit.on("")),
+            &decisions,
+            self.headers,
+        );
+        Answer {
+            verdict,
+            reservation: None,
+        }
     }
 }

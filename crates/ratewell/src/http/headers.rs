@@ -18,7 +18,8 @@ const X_RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 const STATE: HeaderName = HeaderName::from_static("ratelimit");
 
-/// Gateways have small buffers for response headers, and nginx lets a request through when they overflow.
+/// Gateways have small buffers for response headers, and nginx lets a request through when they
+/// overflow.
 const MAX_LISTED: usize = 8;
 
 /// One limit as a client sees it: its name, and what it decided.
@@ -34,7 +35,12 @@ pub struct Quota<'a> {
 impl<'a> Quota<'a> {
     /// Characters of the name that are not printable ASCII show as `?`.
     pub fn new(name: &'a str, limit: &'a Limit, decision: Decision) -> Self {
-        Self { name, limit, decision, namesakes: 0 }
+        Self {
+            name,
+            limit,
+            decision,
+            namesakes: 0,
+        }
     }
 
     /// The time in which the limit's whole capacity comes back.
@@ -50,8 +56,17 @@ impl<'a> Quota<'a> {
     }
 
     fn wait(&self) -> u64 {
-        let Decision { allowed, retry_after, reset_after, .. } = self.decision;
-        if allowed || retry_after == NEVER { reset_after } else { retry_after }
+        let Decision {
+            allowed,
+            retry_after,
+            reset_after,
+            ..
+        } = self.decision;
+        if allowed || retry_after == NEVER {
+            reset_after
+        } else {
+            retry_after
+        }
     }
 
     /// Least for the quota that is closest to denying.
@@ -60,16 +75,24 @@ impl<'a> Quota<'a> {
     }
 }
 
-/// The limits to tell a client about. Of a limit that a request has on several keys, that is the tightest.
-/// Different limits of one name are told apart as `name`, `name~2` and so on.
-pub(super) fn tightest_quotas<'a>(all: impl IntoIterator<Item = Quota<'a>>) -> SmallVec<[Quota<'a>; 2]> {
+/// The limits to tell a client about. Of a limit that a request has on several keys, that is the
+/// tightest. Different limits of one name are told apart as `name`, `name~2` and so on.
+pub(super) fn tightest_quotas<'a>(
+    all: impl IntoIterator<Item = Quota<'a>>,
+) -> SmallVec<[Quota<'a>; 2]> {
     let mut shown = SmallVec::<[Quota; 2]>::new();
     for quota in all {
-        match shown.iter_mut().find(|other| other.name == quota.name && other.limit == quota.limit) {
+        match shown
+            .iter_mut()
+            .find(|other| other.name == quota.name && other.limit == quota.limit)
+        {
             Some(same) if quota.slack() < same.slack() => same.decision = quota.decision,
             Some(_) => {}
             None => {
-                let namesakes = shown.iter().filter(|other| other.name == quota.name).count() as u64;
+                let namesakes = shown
+                    .iter()
+                    .filter(|other| other.name == quota.name)
+                    .count() as u64;
                 shown.push(Quota { namesakes, ..quota });
             }
         }
@@ -77,7 +100,8 @@ pub(super) fn tightest_quotas<'a>(all: impl IntoIterator<Item = Quota<'a>>) -> S
     shown
 }
 
-/// What headers call a limit that has no label. One with no name is `default` if it is alone, and else its rate.
+/// What headers call a limit that has no label. One with no name is `default` if it is alone, and
+/// else its rate.
 pub fn quota_name(limit: &Limit, is_alone: bool) -> Cow<'_, str> {
     match limit.name() {
         Some(name) => name.into(),
@@ -96,7 +120,11 @@ pub fn quota_name(limit: &Limit, is_alone: bool) -> Cow<'_, str> {
 /// let limiter = Limiter::new("10/min".parse()?);
 /// let decision = limiter.check("alice");
 /// let mut headers = http::HeaderMap::new();
-/// HeaderStyle::ALL.write(&mut headers, decision, [Quota::new("api", limiter.limit(), decision)]);
+/// HeaderStyle::ALL.write(
+///     &mut headers,
+///     decision,
+///     [Quota::new("api", limiter.limit(), decision)],
+/// );
 /// assert_eq!(headers["x-ratelimit-remaining"], "9");
 /// assert_eq!(headers["ratelimit-policy"], r#""api";q=10;w=60"#);
 /// assert_eq!(headers["ratelimit"], r#""api";r=9;t=6"#);
@@ -116,17 +144,36 @@ impl Default for HeaderStyle {
 
 impl HeaderStyle {
     /// Both families; the default.
-    pub const ALL: Self = Self { x_ratelimit: true, draft_10: true };
-    /// `X-RateLimit-Limit`, `X-RateLimit-Remaining` and `X-RateLimit-Reset` (Unix seconds), for the summary.
-    pub const X_RATELIMIT: Self = Self { x_ratelimit: true, draft_10: false };
-    /// `RateLimit-Policy` and `RateLimit` of draft-ietf-httpapi-ratelimit-headers-10, which list each limit.
-    pub const DRAFT_10: Self = Self { x_ratelimit: false, draft_10: true };
+    pub const ALL: Self = Self {
+        x_ratelimit: true,
+        draft_10: true,
+    };
+    /// `X-RateLimit-Limit`, `X-RateLimit-Remaining` and `X-RateLimit-Reset` (Unix seconds), for the
+    /// summary.
+    pub const X_RATELIMIT: Self = Self {
+        x_ratelimit: true,
+        draft_10: false,
+    };
+    /// `RateLimit-Policy` and `RateLimit` of draft-ietf-httpapi-ratelimit-headers-10, which list
+    /// each limit.
+    pub const DRAFT_10: Self = Self {
+        x_ratelimit: false,
+        draft_10: true,
+    };
     /// Neither family.
-    pub const NONE: Self = Self { x_ratelimit: false, draft_10: false };
+    pub const NONE: Self = Self {
+        x_ratelimit: false,
+        draft_10: false,
+    };
 
-    /// Sets the headers for a request's summary and its limits. Waits are rounded up to seconds. Of more than eight
-    /// limits, the eight that are closest to denying are listed.
-    pub fn write<'a>(self, headers: &mut HeaderMap, summary: Decision, quotas: impl IntoIterator<Item = Quota<'a>>) {
+    /// Sets the headers for a request's summary and its limits. Waits are rounded up to seconds. Of
+    /// more than eight limits, the eight that are closest to denying are listed.
+    pub fn write<'a>(
+        self,
+        headers: &mut HeaderMap,
+        summary: Decision,
+        quotas: impl IntoIterator<Item = Quota<'a>>,
+    ) {
         for (name, value) in header_lines(self, summary, quotas) {
             if let Ok(value) = HeaderValue::from_maybe_shared(value) {
                 headers.insert(name, value);
@@ -141,11 +188,16 @@ pub(super) fn header_lines<'a>(
     summary: Decision,
     quotas: impl IntoIterator<Item = Quota<'a>>,
 ) -> impl Iterator<Item = (HeaderName, Bytes)> {
-    let mut values = Values { text: Vec::with_capacity(128), ends: SmallVec::new() };
+    let mut values = Values {
+        text: Vec::with_capacity(128),
+        ends: SmallVec::new(),
+    };
     if style.x_ratelimit {
         values.number("", summary.limit).end(X_LIMIT);
         values.number("", summary.remaining).end(X_REMAINING);
-        values.number("", (summary.at + summary.reset_after).div_ceil(SECOND)).end(X_RESET);
+        values
+            .number("", (summary.at + summary.reset_after).div_ceil(SECOND))
+            .end(X_RESET);
     }
     let mut quotas: SmallVec<[Quota; 2]> = quotas.into_iter().collect();
     if quotas.len() > MAX_LISTED {
@@ -154,7 +206,9 @@ pub(super) fn header_lines<'a>(
     }
     if style.draft_10 && !quotas.is_empty() {
         for (index, quota) in quotas.iter().enumerate() {
-            values.member(index, quota).number(";q=", quota.limit.capacity());
+            values
+                .member(index, quota)
+                .number(";q=", quota.limit.capacity());
             if quota.limit.is_concurrent() {
                 values.text.extend(br#";qu="concurrent-requests""#);
             } else {
@@ -163,7 +217,9 @@ pub(super) fn header_lines<'a>(
         }
         values.end(POLICY);
         for (index, quota) in quotas.iter().enumerate() {
-            values.member(index, quota).number(";r=", quota.decision.remaining);
+            values
+                .member(index, quota)
+                .number(";r=", quota.decision.remaining);
             // Slots come back when work ends, and at no time that we know.
             if !quota.limit.is_concurrent() || !quota.decision.allowed {
                 values.number(";t=", quota.wait().div_ceil(SECOND));
@@ -172,7 +228,9 @@ pub(super) fn header_lines<'a>(
         values.end(STATE);
     }
     if !summary.allowed && summary.retry_after != NEVER {
-        values.number("", summary.retry_after.div_ceil(SECOND).max(1)).end(RETRY_AFTER);
+        values
+            .number("", summary.retry_after.div_ceil(SECOND).max(1))
+            .end(RETRY_AFTER);
     }
     values.into_lines()
 }
@@ -193,8 +251,15 @@ pub fn quota_exceeded_body<'a>(quotas: impl IntoIterator<Item = Quota<'a>>) -> S
         r#"{"type":"https://iana.org/assignments/http-problem-types#quota-exceeded","#,
         r#""title":"Quota Exceeded","status":429,"violated-policies":["#
     );
-    let mut values = Values { text: START.into(), ends: SmallVec::new() };
-    for (index, quota) in quotas.into_iter().filter(|quota| !quota.decision.allowed).enumerate() {
+    let mut values = Values {
+        text: START.into(),
+        ends: SmallVec::new(),
+    };
+    for (index, quota) in quotas
+        .into_iter()
+        .filter(|quota| !quota.decision.allowed)
+        .enumerate()
+    {
         values.member(index, &quota);
     }
     values.text.extend(b"]}");
@@ -210,13 +275,15 @@ struct Values {
 impl Values {
     fn number(&mut self, before: &str, number: u64) -> &mut Self {
         self.text.extend_from_slice(before.as_bytes());
-        self.text.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+        self.text
+            .extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
         self
     }
 
     /// A quoted member of a list, which is spelled alike in a Structured Field and in JSON.
     fn member(&mut self, index: usize, quota: &Quota) -> &mut Self {
-        self.text.extend_from_slice(if index == 0 { b"\"" } else { b", \"" });
+        self.text
+            .extend_from_slice(if index == 0 { b"\"" } else { b", \"" });
         for c in quota.name.chars() {
             match c {
                 '"' | '\\' => self.text.extend([b'\\', c as u8]),
@@ -238,6 +305,8 @@ impl Values {
     fn into_lines(self) -> impl Iterator<Item = (HeaderName, Bytes)> {
         let text = Bytes::from(self.text);
         let mut start = 0;
-        self.ends.into_iter().map(move |(name, end)| (name, text.slice(std::mem::replace(&mut start, end)..end)))
+        self.ends
+            .into_iter()
+            .map(move |(name, end)| (name, text.slice(std::mem::replace(&mut start, end)..end)))
     }
 }

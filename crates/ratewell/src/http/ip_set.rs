@@ -33,7 +33,10 @@ pub struct IpSet {
 impl IpSet {
     /// Each entry is an address, or a network such as `10.0.0.0/8`.
     pub fn parse(entries: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
-        let mut ranges = entries.into_iter().map(|entry| range(entry.as_ref())).collect::<Result<Vec<_>, _>>()?;
+        let mut ranges = entries
+            .into_iter()
+            .map(|entry| range(entry.as_ref()))
+            .collect::<Result<Vec<_>, _>>()?;
         // Two networks are apart, or one holds the other.
         ranges.sort_unstable_by_key(|&(first, last)| (first, std::cmp::Reverse(last)));
         ranges.dedup_by(|inner, outer| inner.1 <= outer.1);
@@ -43,14 +46,22 @@ impl IpSet {
     /// Whether an entry holds the address.
     pub fn contains(&self, address: IpAddr) -> bool {
         let point = point(address.to_canonical());
-        self.ranges.get(self.ranges.partition_point(|range| range.1 < point)).is_some_and(|range| range.0 <= point)
+        self.ranges
+            .get(self.ranges.partition_point(|range| range.1 < point))
+            .is_some_and(|range| range.0 <= point)
     }
 }
 
 fn range(text: &str) -> Result<(Point, Point), Error> {
-    let network = text.trim().parse::<IpNet>().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+    let network = text
+        .trim()
+        .parse::<IpNet>()
+        .or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
     let network = network.map_err(|_| {
-        Error::invalid(format!("{} is no address or network; write one such as 192.0.2.7 or 10.0.0.0/8", quoted(text)))
+        Error::invalid(format!(
+            "{} is no address or network; write one such as 192.0.2.7 or 10.0.0.0/8",
+            quoted(text)
+        ))
     })?;
     let (first, last) = (network.network(), network.broadcast());
     if first.to_canonical().is_ipv4() {

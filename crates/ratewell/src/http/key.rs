@@ -1,7 +1,9 @@
-//! Whose usage a request counts as: the keys of the layer, of rules files and of Envoy's descriptors.
+//! Whose usage a request counts as: the keys of the layer, of rules files and of Envoy's
+//! descriptors.
 //!
-//! A key is made of parts. Each part has a tag for its kind, and `|` and `\` in a value are escaped, so parts never run
-//! together and no value lands in another kind's bucket. Keys reach Redis, so this spelling must never change.
+//! A key is made of parts. Each part has a tag for its kind, and `|` and `\` in a value are
+//! escaped, so parts never run together and no value lands in another kind's bucket. Keys reach
+//! Redis, so this spelling must never change.
 
 use std::net::IpAddr;
 
@@ -25,7 +27,8 @@ const MIN_BYTES_TO_HINT: usize = 16;
 /// A hashed key starts with a CRC and a hash. What it is shown as follows.
 pub(super) const HASHED_BYTES: usize = 2 + 16;
 
-/// Whose usage a request counts as, put together part by part. The default has no parts, and is shared by everyone.
+/// Whose usage a request counts as, put together part by part. The default has no parts, and is
+/// shared by everyone.
 #[derive(Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub(super) bytes: SmallVec<[u8; 32]>,
@@ -35,20 +38,29 @@ pub struct Key {
 impl Clone for Key {
     /// `SmallVec`'s own goes byte by byte.
     fn clone(&self) -> Self {
-        Self { bytes: SmallVec::from_slice(&self.bytes), form: self.form }
+        Self {
+            bytes: SmallVec::from_slice(&self.bytes),
+            form: self.form,
+        }
     }
 }
 
 impl Key {
     /// A key that the caller of an inline limit chose whole.
     pub fn verbatim(bytes: &[u8]) -> Self {
-        Self { bytes: SmallVec::from_slice(bytes), form: KeyForm::Plain }
+        Self {
+            bytes: SmallVec::from_slice(bytes),
+            form: KeyForm::Plain,
+        }
     }
 
     /// The same key as a credential, of which only the hash goes to Redis.
     #[must_use]
     pub fn into_secret(self) -> Self {
-        Self { form: KeyForm::Secret, ..self }
+        Self {
+            form: KeyForm::Secret,
+            ..self
+        }
     }
 
     /// The layer's key for a value. It can have no other part, so nothing is escaped.
@@ -58,22 +70,34 @@ impl Key {
         } else {
             [&b"h:"[..], &digest(value).to_be_bytes()].concat()
         };
-        Self { bytes: bytes.into(), form: KeyForm::Secret }
+        Self {
+            bytes: bytes.into(),
+            form: KeyForm::Secret,
+        }
     }
 
     /// A key with no parts is shared by everyone.
     pub fn as_bytes(&self) -> &[u8] {
-        if self.bytes.is_empty() { b"global" } else { &self.bytes }
+        if self.bytes.is_empty() {
+            b"global"
+        } else {
+            &self.bytes
+        }
     }
 
     /// A limit on this key.
     pub fn under<'a>(&'a self, limit: &'a Limit) -> Item<'a> {
-        Item { form: self.form, ..limit.on(self.as_bytes()) }
+        Item {
+            form: self.form,
+            ..limit.on(self.as_bytes())
+        }
     }
 
     fn start_part(&mut self, tag: &[u8]) {
         if self.bytes.len() > MAX_JOINED_BYTES {
-            self.bytes = [b"h:", hex_digest(&self.bytes, 16).as_bytes()].concat().into();
+            self.bytes = [b"h:", hex_digest(&self.bytes, 16).as_bytes()]
+                .concat()
+                .into();
         }
         if !self.bytes.is_empty() {
             self.bytes.push(b'|');
@@ -85,7 +109,9 @@ impl Key {
     pub fn push_address(&mut self, addresses: &ClientAddresses, client: IpAddr) {
         let IpAddr::V4(address) = client else {
             self.start_part(b"ip:");
-            return self.bytes.extend_from_slice(addresses.key(client).to_string().as_bytes());
+            return self
+                .bytes
+                .extend_from_slice(addresses.key(client).to_string().as_bytes());
         };
         // Put together on the stack, since many small copies cost replay a twentieth of its time.
         let mut text = *b"ip:................";
@@ -117,7 +143,8 @@ impl Key {
     fn push(&mut self, tag: &[u8], value: &[u8]) {
         if value.len() > MAX_PLAIN_BYTES {
             self.start_part(b"h:");
-            self.bytes.extend_from_slice(hex_digest(&[tag, value].concat(), 16).as_bytes());
+            self.bytes
+                .extend_from_slice(hex_digest(&[tag, value].concat(), 16).as_bytes());
             return;
         }
         self.start_part(tag);
@@ -146,7 +173,10 @@ impl Key {
 
     /// The address or the IPv6 network, if that is the key's only part.
     pub fn client(&self) -> Option<&str> {
-        let text = self.bytes.strip_prefix(b"ip:").filter(|rest| self.form == KeyForm::Plain && !rest.contains(&b'|'));
+        let text = self
+            .bytes
+            .strip_prefix(b"ip:")
+            .filter(|rest| self.form == KeyForm::Plain && !rest.contains(&b'|'));
         std::str::from_utf8(text?).ok()
     }
 
@@ -157,13 +187,25 @@ impl Key {
         }
         let show = |part: &Vec<u8>| match part.as_slice() {
             [b's', b':', secret @ ..] => {
-                let hint = if secret.len() >= MIN_BYTES_TO_HINT { &secret[..4] } else { &[] };
+                let hint = if secret.len() >= MIN_BYTES_TO_HINT {
+                    &secret[..4]
+                } else {
+                    &[]
+                };
                 format!("{}***#{}", printable(hint, 4), hex_digest(secret, 3))
             }
-            [b'h', b':', hash @ ..] => format!("(long)#{}", printable(&hash[..hash.len().min(6)], 6)),
-            [b'v' | b'n', b':', value @ ..] | [b'i', b'p', b':', value @ ..] | value => printable(value, 80),
+            [b'h', b':', hash @ ..] => {
+                format!("(long)#{}", printable(&hash[..hash.len().min(6)], 6))
+            }
+            [b'v' | b'n', b':', value @ ..] | [b'i', b'p', b':', value @ ..] | value => {
+                printable(value, 80)
+            }
         };
-        self.parts().iter().map(show).collect::<Vec<_>>().join(" | ")
+        self.parts()
+            .iter()
+            .map(show)
+            .collect::<Vec<_>>()
+            .join(" | ")
     }
 }
 
@@ -185,6 +227,9 @@ mod tests {
         assert_eq!(String::from_utf8_lossy(key.as_bytes()), spelled);
 
         assert_eq!(Key::of_secret(br"a|b\c").as_bytes(), br"s:a|b\c");
-        assert_eq!([4_093, 4_094].map(|length| Key::of_secret(&vec![b'x'; length]).as_bytes().len()), [4_095, 18]);
+        assert_eq!(
+            [4_093, 4_094].map(|length| Key::of_secret(&vec![b'x'; length]).as_bytes().len()),
+            [4_095, 18]
+        );
     }
 }

@@ -1,5 +1,5 @@
-//! Handles: text that stands for a key in any process, and gives away no secret. Overrides in Redis hold them, so this
-//! spelling must never change.
+//! Handles: text that stands for a key in any process, and gives away no secret. Overrides in Redis
+//! hold them, so this spelling must never change.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -9,7 +9,8 @@ use crate::digest::{crc, digest};
 use crate::item::{KeyForm, MAX_KEY_BYTES};
 
 impl Key {
-    /// A letter for its kind, and then base64url: of the key, or for a secret one of its CRC, hash and masked text.
+    /// A letter for its kind, and then base64url: of the key, or for a secret one of its CRC, hash
+    /// and masked text.
     pub fn handle(&self) -> String {
         let (kind, bytes) = match self.form {
             KeyForm::Plain => ('p', self.bytes.to_vec()),
@@ -19,19 +20,30 @@ impl Key {
                 ('h', [&crc[..], &hash, self.shown().as_bytes()].concat())
             }
         };
-        format!("{kind}{}", URL_SAFE_NO_PAD.encode(&bytes[..bytes.len().min(MAX_KEY_BYTES)]))
+        format!(
+            "{kind}{}",
+            URL_SAFE_NO_PAD.encode(&bytes[..bytes.len().min(MAX_KEY_BYTES)])
+        )
     }
 
     /// The handle of a secret key gives a [hashed](Self::is_hashed) one.
     pub fn from_handle(handle: &str) -> Option<Self> {
         let (kind, encoded) = handle.split_at_checked(1)?;
-        let bytes = URL_SAFE_NO_PAD.decode(encoded).ok().filter(|bytes| bytes.len() <= MAX_KEY_BYTES)?;
+        let bytes = URL_SAFE_NO_PAD
+            .decode(encoded)
+            .ok()
+            .filter(|bytes| bytes.len() <= MAX_KEY_BYTES)?;
         let form = match kind {
-            "p" if bytes.is_empty() || bytes.iter().take(3).any(|byte| *byte == b':') => KeyForm::Plain,
+            "p" if bytes.is_empty() || bytes.iter().take(3).any(|byte| *byte == b':') => {
+                KeyForm::Plain
+            }
             "h" if bytes.len() > HASHED_BYTES => KeyForm::Hashed,
             _ => return None,
         };
-        Some(Self { bytes: bytes.into(), form })
+        Some(Self {
+            bytes: bytes.into(),
+            form,
+        })
     }
 
     /// Whether it has a secret part, which its handle lacks.
@@ -47,7 +59,9 @@ impl Key {
     /// The same for a key and for what its handle gives.
     pub fn digest(&self) -> u128 {
         match self.form {
-            KeyForm::Hashed => self.bytes[2..HASHED_BYTES].iter().fold(0, |all, byte| all << 8 | u128::from(*byte)),
+            KeyForm::Hashed => self.bytes[2..HASHED_BYTES]
+                .iter()
+                .fold(0, |all, byte| all << 8 | u128::from(*byte)),
             _ => digest(self.as_bytes()),
         }
     }
@@ -62,11 +76,21 @@ mod tests {
         let [mut plain, mut secret] = [Key::default(), Key::default()];
         plain.push_value(b"acme", false);
         secret.push_value(b"hunter2", true);
-        assert_eq!([plain.handle(), secret.handle()], ["pdjphY21l", "hIVT6B4ZVIkReJF28_PW4FiFBKioqI2Y1MmZiZA"]);
+        assert_eq!(
+            [plain.handle(), secret.handle()],
+            ["pdjphY21l", "hIVT6B4ZVIkReJF28_PW4FiFBKioqI2Y1MmZiZA"]
+        );
         assert!(Key::from_handle(&plain.handle()) == Some(plain));
 
         let hashed = Key::from_handle(&secret.handle()).unwrap();
-        assert_eq!((hashed.digest(), hashed.shown()), (secret.digest(), secret.shown()));
-        assert!(["", "é", "h", "hAAAA", "xAAAA", "p!", "plain"].iter().all(|bad| Key::from_handle(bad).is_none()));
+        assert_eq!(
+            (hashed.digest(), hashed.shown()),
+            (secret.digest(), secret.shown())
+        );
+        assert!(
+            ["", "é", "h", "hAAAA", "xAAAA", "p!", "plain"]
+                .iter()
+                .all(|bad| Key::from_handle(bad).is_none())
+        );
     }
 }

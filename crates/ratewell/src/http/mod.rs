@@ -1,7 +1,7 @@
 //! Rate limiting for HTTP services. Start with [`RateLimitLayer`].
 //!
-//! The rest are its parts, for other frameworks. A [`LimitGate`] turns a request into an [`Answer`], whose [`Verdict`]
-//! has the headers for the response.
+//! The rest are its parts, for other frameworks. A [`LimitGate`] turns a request into an
+//! [`Answer`], whose [`Verdict`] has the headers for the response.
 
 mod address;
 mod answer;

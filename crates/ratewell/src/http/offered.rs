@@ -4,10 +4,12 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-/// Backends differ on which of a repeated value they read, so each is charged. A request with more is denied.
+/// Backends differ on which of a repeated value they read, so each is charged. A request with more
+/// is denied.
 const MAX_VALUES: usize = 4;
 
-/// What a request offers for one part of its key. Any of it may be what the backend reads, so all of it is charged.
+/// What a request offers for one part of its key. Any of it may be what the backend reads, so all
+/// of it is charged.
 pub struct Offered<'a> {
     /// They differ, and none is empty.
     pub values: SmallVec<[Cow<'a, [u8]>; 1]>,
@@ -16,9 +18,13 @@ pub struct Offered<'a> {
 }
 
 impl<'a> Offered<'a> {
-    /// Each value comes with whether it is under the name itself. It gives nothing if more than four differ.
+    /// Each value comes with whether it is under the name itself. It gives nothing if more than
+    /// four differ.
     pub fn of(sent: impl IntoIterator<Item = (impl Into<Cow<'a, [u8]>>, bool)>) -> Option<Self> {
-        let mut offered = Self { values: SmallVec::new(), may_be_missing: true };
+        let mut offered = Self {
+            values: SmallVec::new(),
+            may_be_missing: true,
+        };
         for (value, is_as_named) in sent {
             let value = value.into();
             if value.is_empty() {

@@ -1,4 +1,5 @@
-//! The tower service behind every layer. Its gate decides on each request, and this turns that into a response.
+//! The tower service behind every layer. Its gate decides on each request, and this turns that into
+//! a response.
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
@@ -16,12 +17,15 @@ use super::answer::{Answer, Verdict};
 use super::body::ResponseBody;
 use crate::decision::Decision;
 
-/// The answer to a request, or `None` if no limit applies. An error is the programmer's mistake, and gets a 500.
+/// The answer to a request, or `None` if no limit applies. An error is the programmer's mistake,
+/// and gets a 500.
 pub type Admission<'a> = Pin<Box<dyn Future<Output = Result<Option<Answer>, String>> + Send + 'a>>;
 
-/// What a [`RateLimit`] service asks about each request. Limits in code have one gate, and a rules file is another.
+/// What a [`RateLimit`] service asks about each request. Limits in code have one gate, and a rules
+/// file is another.
 pub trait Gate: Send + Sync + 'static {
-    /// Charges the request if it is allowed. `peer` is the other end of its connection, if that is known.
+    /// Charges the request if it is allowed. `peer` is the other end of its connection, if that is
+    /// known.
     fn admit<'a>(&'a self, request: &'a Parts, peer: Option<IpAddr>) -> Admission<'a>;
 }
 
@@ -46,7 +50,9 @@ impl LayerHooks {
         &mut self,
         respond: impl Fn(&Parts, Decision) -> Response<B> + Send + Sync + 'static,
     ) {
-        self.denial = Some(Arc::new(move |request, decision| respond(request, decision).map(B::into)));
+        self.denial = Some(Arc::new(move |request, decision| {
+            respond(request, decision).map(B::into)
+        }));
     }
 
     fn peer(&self, request: &Parts) -> Option<IpAddr> {
@@ -58,7 +64,13 @@ impl LayerHooks {
 
     /// Puts a service behind the decisions.
     pub fn wrap<S>(&self, inner: S, gate: impl Gate) -> RateLimit<S> {
-        RateLimit { inner, guard: Arc::new(Guard { gate: Box::new(gate), hooks: self.clone() }) }
+        RateLimit {
+            inner,
+            guard: Arc::new(Guard {
+                gate: Box::new(gate),
+                hooks: self.clone(),
+            }),
+        }
     }
 
     fn denial(&self, request: &Parts, verdict: &Verdict) -> Response<Vec<u8>> {
@@ -66,16 +78,29 @@ impl LayerHooks {
         match &self.denial {
             Some(custom) => custom(request, verdict.summary()),
             None if is_grpc(request) => grpc_error(RESOURCE_EXHAUSTED, "Quota exceeded"),
-            None => respond(StatusCode::TOO_MANY_REQUESTS, "application/problem+json", verdict.denial_body()),
+            None => respond(
+                StatusCode::TOO_MANY_REQUESTS,
+                "application/problem+json",
+                verdict.denial_body(),
+            ),
         }
     }
 }
 
 fn peer_in_extensions(request: &Parts) -> Option<IpAddr> {
     let extensions = &request.extensions;
-    let from_axum = extensions.get::<ConnectInfo<SocketAddr>>().map(|info| &info.0);
-    let mocked = || extensions.get::<MockConnectInfo<SocketAddr>>().map(|info| &info.0);
-    from_axum.or_else(|| extensions.get::<SocketAddr>()).or_else(mocked).map(SocketAddr::ip)
+    let from_axum = extensions
+        .get::<ConnectInfo<SocketAddr>>()
+        .map(|info| &info.0);
+    let mocked = || {
+        extensions
+            .get::<MockConnectInfo<SocketAddr>>()
+            .map(|info| &info.0)
+    };
+    from_axum
+        .or_else(|| extensions.get::<SocketAddr>())
+        .or_else(mocked)
+        .map(SocketAddr::ip)
 }
 
 struct Guard {
@@ -83,7 +108,8 @@ struct Guard {
     hooks: LayerHooks,
 }
 
-/// A service behind a [`RateLimitLayer`](super::RateLimitLayer), or behind the layer of a rules file.
+/// A service behind a [`RateLimitLayer`](super::RateLimitLayer), or behind the layer of a rules
+/// file.
 #[derive(Clone)]
 pub struct RateLimit<S> {
     inner: S,
@@ -92,7 +118,9 @@ pub struct RateLimit<S> {
 
 impl<S: fmt::Debug> fmt::Debug for RateLimit<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RateLimit").field("inner", &self.inner).finish_non_exhaustive()
+        f.debug_struct("RateLimit")
+            .field("inner", &self.inner)
+            .finish_non_exhaustive()
     }
 }
 
@@ -116,11 +144,17 @@ where
         let guard = self.guard.clone();
         Box::pin(async move {
             let (mut head, body) = request.into_parts();
-            let (verdict, reservation) = match guard.gate.admit(&head, guard.hooks.peer(&head)).await {
-                Ok(Some(Answer { verdict, reservation })) => (Some(verdict), reservation.map(Box::new)),
-                Ok(None) => (None, None),
-                Err(mistake) => return Ok(misconfigured(&head, &mistake).map(ResponseBody::own)),
-            };
+            let (verdict, reservation) =
+                match guard.gate.admit(&head, guard.hooks.peer(&head)).await {
+                    Ok(Some(Answer {
+                        verdict,
+                        reservation,
+                    })) => (Some(verdict), reservation.map(Box::new)),
+                    Ok(None) => (None, None),
+                    Err(mistake) => {
+                        return Ok(misconfigured(&head, &mistake).map(ResponseBody::own));
+                    }
+                };
             let Some(verdict) = verdict.filter(Verdict::is_enforced) else {
                 let response = inner.call(Request::from_parts(head, body)).await?;
                 return Ok(response.map(|body| ResponseBody::inner(body, reservation)));
@@ -128,7 +162,10 @@ where
             let summary = verdict.summary();
             let mut response = if summary.allowed {
                 head.extensions.insert(summary);
-                inner.call(Request::from_parts(head, body)).await?.map(|body| ResponseBody::inner(body, reservation))
+                inner
+                    .call(Request::from_parts(head, body))
+                    .await?
+                    .map(|body| ResponseBody::inner(body, reservation))
             } else {
                 guard.hooks.denial(&head, &verdict).map(ResponseBody::own)
             };
@@ -150,16 +187,25 @@ fn misconfigured(request: &Parts, mistake: &str) -> Response<Vec<u8>> {
     if is_grpc(request) {
         return grpc_error(INTERNAL, mistake);
     }
-    respond(StatusCode::INTERNAL_SERVER_ERROR, "text/plain; charset=utf-8", format!("{mistake}\n"))
+    respond(
+        StatusCode::INTERNAL_SERVER_ERROR,
+        "text/plain; charset=utf-8",
+        format!("{mistake}\n"),
+    )
 }
 
 fn is_grpc(request: &Parts) -> bool {
-    request.headers.get(CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
+    request
+        .headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"))
 }
 
 fn grpc_error(code: &'static str, message: &str) -> Response<Vec<u8>> {
     let mut response = respond(StatusCode::OK, "application/grpc", String::new());
-    response.headers_mut().insert("grpc-status", HeaderValue::from_static(code));
+    response
+        .headers_mut()
+        .insert("grpc-status", HeaderValue::from_static(code));
     if let Ok(message) = HeaderValue::from_str(message) {
         response.headers_mut().insert("grpc-message", message);
     }
@@ -169,6 +215,8 @@ fn grpc_error(code: &'static str, message: &str) -> Response<Vec<u8>> {
 fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response<Vec<u8>> {
     let mut response = Response::new(body.into_bytes());
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

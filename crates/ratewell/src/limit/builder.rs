@@ -10,7 +10,8 @@ use super::rate::{MAX_COUNT, MAX_PERIOD, Rate};
 use super::table_place::TablePlace;
 use super::validated::{DEFAULT_SLICES, Limit, Validated};
 use crate::algorithm::{
-    Algorithm, AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow, Offences, SlidingCounter, Slots,
+    Algorithm, AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow, Offences, SlidingCounter,
+    Slots,
 };
 use crate::calendar::Calendar;
 use crate::digest::digest;
@@ -62,13 +63,23 @@ impl Limit {
     /// Starts a limit of `count` pieces of work in flight on each key, up to 100,000. Each is a
     /// [reservation](crate::Store::reserve), so `check`, `record` and `refund` refuse this limit.
     pub fn concurrent(count: u64) -> LimitBuilder {
-        LimitBuilder::new(Algorithm::Concurrent, Rate::new(count.min(MAX_COUNT), Duration::from_secs(1)))
+        LimitBuilder::new(
+            Algorithm::Concurrent,
+            Rate::new(count.min(MAX_COUNT), Duration::from_secs(1)),
+        )
     }
 
     /// Ten times this limit, as far as the bounds allow, with usage of its own and no lock-out.
     #[cfg(feature = "tower")]
     pub(crate) fn for_preflights(&self) -> Self {
-        let Validated { algorithm, rate, capacity, aligned, slices, .. } = *self.0;
+        let Validated {
+            algorithm,
+            rate,
+            capacity,
+            aligned,
+            slices,
+            ..
+        } = *self.0;
         let most = match algorithm {
             Algorithm::SlidingLog => MAX_LOG_COUNT,
             Algorithm::Concurrent => MAX_SLOTS,
@@ -84,7 +95,13 @@ impl Limit {
             name: self.0.name.clone(),
             namespace: self.0.namespace.clone(),
             preflight: true,
-            ..Self::builder(algorithm, Rate { thousandths: (rate.thousandths * 10).min(most * 1_000), ..rate })
+            ..Self::builder(
+                algorithm,
+                Rate {
+                    thousandths: (rate.thousandths * 10).min(most * 1_000),
+                    ..rate
+                },
+            )
         };
         builder.build().unwrap_or_else(|_| self.clone())
     }
@@ -93,8 +110,8 @@ impl Limit {
 impl FromStr for Limit {
     type Err = Error;
 
-    /// A [`Rate`], enforced by the default algorithm. One in months or years is a calendar quota in UTC.
-    /// `3 concurrent` is a [concurrent limit](Self::concurrent).
+    /// A [`Rate`], enforced by the default algorithm. One in months or years is a calendar quota in
+    /// UTC. `3 concurrent` is a [concurrent limit](Self::concurrent).
     fn from_str(text: &str) -> Result<Self, Error> {
         if let Some(count) = parse_concurrent(text)? {
             return Self::concurrent(count).build();
@@ -110,10 +127,14 @@ pub(crate) fn parse_concurrent(text: &str) -> Result<Option<u64>, Error> {
     if !lower.contains("concurren") {
         return Ok(None);
     }
-    let count = lower.trim().strip_suffix("concurrent").and_then(|count| count.trim().replace('_', "").parse().ok());
+    let count = lower
+        .trim()
+        .strip_suffix("concurrent")
+        .and_then(|count| count.trim().replace('_', "").parse().ok());
     let fault = || {
         Error::invalid(format!(
-            "limit {}: write only a count and that word, as in \"3 concurrent\", and a rate as another limit",
+            "limit {}: write only a count and that word, as in \"3 concurrent\", and a rate as \
+             another limit",
             quoted(text)
         ))
     };
@@ -121,7 +142,11 @@ pub(crate) fn parse_concurrent(text: &str) -> Result<Option<u64>, Error> {
 }
 
 pub(crate) fn default_algorithm(is_calendar_quota: bool) -> Algorithm {
-    if is_calendar_quota { Algorithm::FixedWindow } else { Algorithm::default() }
+    if is_calendar_quota {
+        Algorithm::FixedWindow
+    } else {
+        Algorithm::default()
+    }
 }
 
 /// The options of a [`Limit`]. [`build`](Self::build) checks them together.
@@ -162,91 +187,143 @@ impl LimitBuilder {
 
     /// The size of a bucket. The default is the count, rounded up.
     pub fn burst(self, burst: u64) -> Self {
-        Self { burst: Some(burst), ..self }
+        Self {
+            burst: Some(burst),
+            ..self
+        }
     }
 
-    /// Starts fixed windows at multiples of the period since the Unix epoch, not at the first charge. Such weeks
-    /// start on Thursday; for weeks that start on Monday, give a [`timezone`](Self::timezone) instead.
+    /// Starts fixed windows at multiples of the period since the Unix epoch, not at the first
+    /// charge. Such weeks start on Thursday; for weeks that start on Monday, give a
+    /// [`timezone`](Self::timezone) instead.
     pub fn align_to_clock(self) -> Self {
-        Self { aligned: true, ..self }
+        Self {
+            aligned: true,
+            ..self
+        }
     }
 
-    /// How many slices [`Algorithm::SlidingSlices`] cuts the period into: 1 to 1,000, by default 60.
+    /// How many slices [`Algorithm::SlidingSlices`] cuts the period into: 1 to 1,000, by default
+    /// 60.
     pub fn slices(self, slices: u32) -> Self {
-        Self { slices: Some(slices), ..self }
+        Self {
+            slices: Some(slices),
+            ..self
+        }
     }
 
-    /// Makes a fixed window a calendar quota, whose windows start at civil times in this zone: an IANA name, or an
-    /// offset such as `+09:00`. The period must be whole days, weeks, months or a year. The default is UTC.
+    /// Makes a fixed window a calendar quota, whose windows start at civil times in this zone: an
+    /// IANA name, or an offset such as `+09:00`. The period must be whole days, weeks, months or a
+    /// year. The default is UTC.
     ///
     /// ```
     /// use ratewell::{Algorithm, Limit};
     ///
     /// let monthly = Limit::builder(Algorithm::FixedWindow, "10000/month".parse()?);
-    /// let quota = monthly.timezone("Asia/Tokyo").anchor("2026-01-31").named("api").build()?;
-    /// assert_eq!(quota.to_string(), "10000/month fixed-window, from 2026-01-31T00:00:00 in Asia/Tokyo");
+    /// let quota = monthly
+    ///     .timezone("Asia/Tokyo")
+    ///     .anchor("2026-01-31")
+    ///     .named("api")
+    ///     .build()?;
+    /// assert_eq!(
+    ///     quota.to_string(),
+    ///     "10000/month fixed-window, from 2026-01-31T00:00:00 in Asia/Tokyo"
+    /// );
     /// # Ok::<(), ratewell::Error>(())
     /// ```
     pub fn timezone(self, timezone: impl Into<String>) -> Self {
-        Self { timezone: Some(timezone.into()), ..self }
+        Self {
+            timezone: Some(timezone.into()),
+            ..self
+        }
     }
 
-    /// Makes a fixed window a calendar quota, one of whose windows starts at this date, or date and time. It may be
-    /// past or future. With an offset it is an instant, which is converted to the [`timezone`](Self::timezone).
-    /// By default weeks start on Monday, months on the 1st, and years in January.
+    /// Makes a fixed window a calendar quota, one of whose windows starts at this date, or date and
+    /// time. It may be past or future. With an offset it is an instant, which is converted to the
+    /// [`timezone`](Self::timezone). By default weeks start on Monday, months on the 1st, and years
+    /// in January.
     ///
-    /// Never take the zone or the anchor from the customer: after a change, a short window has a full allowance.
+    /// Never take the zone or the anchor from the customer: after a change, a short window has a
+    /// full allowance.
     pub fn anchor(self, anchor: impl Into<String>) -> Self {
-        Self { anchor: Some(anchor.into()), ..self }
+        Self {
+            anchor: Some(anchor.into()),
+            ..self
+        }
     }
 
-    /// When this limit denies a check, the key is locked out for the first of these 1 to 16 times. Each further
-    /// offence takes the next, and the last repeats. Offences are forgotten 24 hours after a lock-out ends.
+    /// When this limit denies a check, the key is locked out for the first of these 1 to 16 times.
+    /// Each further offence takes the next, and the last repeats. Offences are forgotten 24 hours
+    /// after a lock-out ends.
     ///
     /// ```
-    /// use std::time::Duration;
     /// use ratewell::{Limit, Limiter, Reason};
+    /// use std::time::Duration;
     ///
     /// let hour = Duration::from_secs(3600);
-    /// let logins = Limiter::new(Limit::sliding_log(1, Duration::from_secs(60)).lockout([hour, 24 * hour]).build()?);
+    /// let logins = Limiter::new(
+    ///     Limit::sliding_log(1, Duration::from_secs(60))
+    ///         .lockout([hour, 24 * hour])
+    ///         .build()?,
+    /// );
     /// assert!(logins.check("alice").is_allowed());
     /// let denial = logins.check("alice");
-    /// assert_eq!((denial.reason(), denial.retry_after()), (Some(Reason::Lockout), Some(hour)));
+    /// assert_eq!(
+    ///     (denial.reason(), denial.retry_after()),
+    ///     (Some(Reason::Lockout), Some(hour))
+    /// );
     /// # Ok::<(), ratewell::Error>(())
     /// ```
     pub fn lockout(self, steps: impl IntoIterator<Item = Duration>) -> Self {
-        Self { lockout: Some(steps.into_iter().take(MAX_LOCKOUT_STEPS + 1).collect()), ..self }
+        Self {
+            lockout: Some(steps.into_iter().take(MAX_LOCKOUT_STEPS + 1).collect()),
+            ..self
+        }
     }
 
-    /// Lets a Redis store charge a busy key in advance, and decide from that lease for this long: 10 ms to 60 s. It is
-    /// for buckets, fixed windows and calendar quotas, with no lock-out. A memory store ignores it.
+    /// Lets a Redis store charge a busy key in advance, and decide from that lease for this long:
+    /// 10 ms to 60 s. It is for buckets, fixed windows and calendar quotas, with no lock-out. A
+    /// memory store ignores it.
     ///
-    /// Nothing is admitted that was not charged, and usage is shared with the same limit without this option. But for
-    /// that long `remaining` is an estimate, a reset in another process is not seen, and one process may deny while
-    /// another holds units. Call [`return_prefetched`](crate::Store::return_prefetched) before you exit.
+    /// Nothing is admitted that was not charged, and usage is shared with the same limit without
+    /// this option. But for that long `remaining` is an estimate, a reset in another process is not
+    /// seen, and one process may deny while another holds units. Call
+    /// [`return_prefetched`](crate::Store::return_prefetched) before you exit.
     ///
     /// ```
-    /// use std::time::Duration;
     /// use ratewell::Limit;
+    /// use std::time::Duration;
     ///
-    /// let busy = Limit::leaky_bucket(1_000_000, Duration::from_secs(60)).prefetch(Duration::from_millis(500)).build()?;
+    /// let busy = Limit::leaky_bucket(1_000_000, Duration::from_secs(60))
+    ///     .prefetch(Duration::from_millis(500))
+    ///     .build()?;
     /// assert!(busy.shares_usage_with(&"1000000/min".parse()?));
     /// # Ok::<(), ratewell::Error>(())
     /// ```
     pub fn prefetch(self, time: Duration) -> Self {
-        Self { prefetch: Some(time), ..self }
+        Self {
+            prefetch: Some(time),
+            ..self
+        }
     }
 
-    /// Names the limit, in 1 to 128 printable ASCII characters. The name shows in headers, keeps this limit's usage
-    /// apart from that of an equal one, and lets the count and burst change without losing usage.
+    /// Names the limit, in 1 to 128 printable ASCII characters. The name shows in headers, keeps
+    /// this limit's usage apart from that of an equal one, and lets the count and burst change
+    /// without losing usage.
     pub fn named(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
+        Self {
+            name: Some(name.into()),
+            ..self
+        }
     }
 
-    /// Keeps this limit apart from all limits outside the namespace, whatever they are named. Unlike a name, a
-    /// namespace is not shown to clients. It takes the same characters.
+    /// Keeps this limit apart from all limits outside the namespace, whatever they are named.
+    /// Unlike a name, a namespace is not shown to clients. It takes the same characters.
     pub fn namespace(self, namespace: impl Into<String>) -> Self {
-        Self { namespace: Some(namespace.into()), ..self }
+        Self {
+            namespace: Some(namespace.into()),
+            ..self
+        }
     }
 
     /// The limit, or an error that names the option at fault and its range.
@@ -256,7 +333,8 @@ impl LimitBuilder {
         let capacity = self.burst.unwrap_or(rate.thousandths.div_ceil(1_000));
         let calendar = self.calendar(rate).map_err(Error::invalid)?;
         let lockout = self.lockout_steps().map_err(Error::invalid)?;
-        let slices = (self.algorithm == Algorithm::SlidingSlices).then(|| self.slices.unwrap_or(DEFAULT_SLICES));
+        let slices = (self.algorithm == Algorithm::SlidingSlices)
+            .then(|| self.slices.unwrap_or(DEFAULT_SLICES));
         let identity = Identity {
             preflight: self.preflight,
             namespace: self.namespace.as_deref(),
@@ -290,8 +368,11 @@ impl LimitBuilder {
             preflight: self.preflight,
         };
         if !lockout.is_empty() {
-            let meter = AnyMeter::Offences(Offences { steps: lockout.into() });
-            validated.offences = Some(validated.companion(meter, identity::of_offences(&validated.identity)));
+            let meter = AnyMeter::Offences(Offences {
+                steps: lockout.into(),
+            });
+            validated.offences =
+                Some(validated.companion(meter, identity::of_offences(&validated.identity)));
         }
         Ok(Limit(Arc::new(validated)))
     }
@@ -304,37 +385,57 @@ impl LimitBuilder {
         if algorithm != Algorithm::FixedWindow && rate.months > 0 {
             let days = rate.period / crate::clock::DAY;
             return Err(format!(
-                "rate {rate}: a calendar quota is a fixed-window; leave algorithm out, or write {days}d for {algorithm}"
+                "rate {rate}: a calendar quota is a fixed-window; leave algorithm out, or write \
+                 {days}d for {algorithm}"
             ));
         }
         if algorithm != Algorithm::FixedWindow {
-            return Err(format!("timezone and anchor are for fixed-window; {algorithm} has none"));
+            return Err(format!(
+                "timezone and anchor are for fixed-window; {algorithm} has none"
+            ));
         }
         if self.aligned {
-            return Err("a calendar quota's windows follow its timezone and anchor; leave align out".into());
+            return Err(
+                "a calendar quota's windows follow its timezone and anchor; leave align out".into(),
+            );
         }
         civil::calendar(rate, self.timezone.as_deref(), self.anchor.as_deref()).map(Some)
     }
 
     fn lockout_steps(&self) -> Result<Vec<u64>, String> {
-        let Some(steps) = &self.lockout else { return Ok(Vec::new()) };
+        let Some(steps) = &self.lockout else {
+            return Ok(Vec::new());
+        };
         if !(1..=MAX_LOCKOUT_STEPS).contains(&steps.len()) {
-            return Err(format!("lockout takes 1 to {MAX_LOCKOUT_STEPS} times, such as [\"15min\", \"1h\"]"));
+            return Err(format!(
+                "lockout takes 1 to {MAX_LOCKOUT_STEPS} times, such as [\"15min\", \"1h\"]"
+            ));
         }
-        if !steps.iter().all(|step| (1_000..=MAX_PERIOD.into()).contains(&step.as_micros())) {
+        if !steps
+            .iter()
+            .all(|step| (1_000..=MAX_PERIOD.into()).contains(&step.as_micros()))
+        {
             return Err("each time in lockout must be 1ms to 366d".into());
         }
         Ok(steps.iter().map(|step| step.as_micros() as u64).collect())
     }
 
     fn prefetch_time(&self) -> Result<u64, String> {
-        let Some(time) = self.prefetch else { return Ok(0) };
+        let Some(time) = self.prefetch else {
+            return Ok(0);
+        };
         let algorithm = self.algorithm;
         if !algorithm.is_bucket() && algorithm != Algorithm::FixedWindow {
-            return Err(format!("prefetch is for token-bucket, leaky-bucket and fixed-window; {algorithm} has none"));
+            return Err(format!(
+                "prefetch is for token-bucket, leaky-bucket and fixed-window; {algorithm} has none"
+            ));
         }
         if self.lockout.is_some() {
-            return Err("prefetch cannot go with lockout, since units held elsewhere would make false offences".into());
+            return Err(
+                "prefetch cannot go with lockout, since units held elsewhere would make false \
+                 offences"
+                    .into(),
+            );
         }
         if !(Duration::from_millis(10)..=Duration::from_secs(60)).contains(&time) {
             return Err(format!("prefetch must be 10ms to 60s, not {time:?}"));
@@ -342,25 +443,42 @@ impl LimitBuilder {
         Ok(time.as_micros() as u64)
     }
 
-    fn meter(&self, rate: Rate, capacity: u64, calendar: Option<Calendar>) -> Result<AnyMeter, Error> {
+    fn meter(
+        &self,
+        rate: Rate,
+        capacity: u64,
+        calendar: Option<Calendar>,
+    ) -> Result<AnyMeter, Error> {
         if let Some(calendar) = calendar {
-            return Ok(AnyMeter::CalendarWindow(CalendarWindow::new(capacity, rate.period, calendar)));
+            return Ok(AnyMeter::CalendarWindow(CalendarWindow::new(
+                capacity,
+                rate.period,
+                calendar,
+            )));
         }
         let bucket = |tick| {
             Bucket::new(rate.thousandths, rate.period, capacity, tick).ok_or_else(|| {
-                Error::invalid(format!("burst {capacity} must refill within 100 years, which {rate} does not do"))
+                Error::invalid(format!(
+                    "burst {capacity} must refill within 100 years, which {rate} does not do"
+                ))
             })
         };
         Ok(match self.algorithm {
             Algorithm::TokenBucket => AnyMeter::Bucket(bucket(rate.period)?),
             Algorithm::LeakyBucket => AnyMeter::Bucket(bucket(1)?),
-            Algorithm::FixedWindow => AnyMeter::FixedWindow(FixedWindow::new(capacity, rate.period, self.aligned)),
-            Algorithm::SlidingLog => AnyMeter::ChargeLog(ChargeLog::log(capacity, rate.period)),
-            Algorithm::SlidingCounter => AnyMeter::SlidingCounter(SlidingCounter::new(capacity, rate.period)),
-            Algorithm::Concurrent => AnyMeter::Slots(Slots { count: capacity }),
-            Algorithm::SlidingSlices => {
-                AnyMeter::ChargeLog(ChargeLog::sliced(capacity, rate.period, self.slices.unwrap_or(DEFAULT_SLICES)))
+            Algorithm::FixedWindow => {
+                AnyMeter::FixedWindow(FixedWindow::new(capacity, rate.period, self.aligned))
             }
+            Algorithm::SlidingLog => AnyMeter::ChargeLog(ChargeLog::log(capacity, rate.period)),
+            Algorithm::SlidingCounter => {
+                AnyMeter::SlidingCounter(SlidingCounter::new(capacity, rate.period))
+            }
+            Algorithm::Concurrent => AnyMeter::Slots(Slots { count: capacity }),
+            Algorithm::SlidingSlices => AnyMeter::ChargeLog(ChargeLog::sliced(
+                capacity,
+                rate.period,
+                self.slices.unwrap_or(DEFAULT_SLICES),
+            )),
         })
     }
 
@@ -374,7 +492,9 @@ impl LimitBuilder {
         }
         if let Some(burst) = self.burst {
             if !algorithm.is_bucket() {
-                return Err(format!("burst is for token-bucket and leaky-bucket; {algorithm} has none"));
+                return Err(format!(
+                    "burst is for token-bucket and leaky-bucket; {algorithm} has none"
+                ));
             }
             if burst > MAX_COUNT {
                 return Err(format!("burst must be 0 to {MAX_COUNT}"));
@@ -385,7 +505,9 @@ impl LimitBuilder {
         }
         if let Some(slices) = self.slices {
             if algorithm != Algorithm::SlidingSlices {
-                return Err(format!("slices is for sliding-slices; {algorithm} has none"));
+                return Err(format!(
+                    "slices is for sliding-slices; {algorithm} has none"
+                ));
             }
             if !(1..=MAX_SLICES).contains(&slices) {
                 return Err(format!("slices must be 1 to {MAX_SLICES}"));
@@ -395,11 +517,14 @@ impl LimitBuilder {
             return Err(format!("align is for fixed-window; {algorithm} has none"));
         }
         if !algorithm.is_bucket() && !rate.thousandths.is_multiple_of(1_000) {
-            return Err(format!("rate {rate}: {algorithm} needs a whole count; only the buckets take a fraction"));
+            return Err(format!(
+                "rate {rate}: {algorithm} needs a whole count; only the buckets take a fraction"
+            ));
         }
         if algorithm == Algorithm::SlidingLog && rate.thousandths > MAX_LOG_COUNT * 1_000 {
             return Err(format!(
-                "rate {rate}: a sliding-log's count must be 0 to {MAX_LOG_COUNT}; use sliding-slices above"
+                "rate {rate}: a sliding-log's count must be 0 to {MAX_LOG_COUNT}; use \
+                 sliding-slices above"
             ));
         }
         validate_name("name", self.name.as_deref())?;
@@ -411,7 +536,10 @@ fn validate_name(field: &str, text: Option<&str>) -> Result<(), String> {
     let Some(text) = text else { return Ok(()) };
     let is_printable = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
     if !is_printable || !(1..=MAX_NAME_BYTES).contains(&text.len()) {
-        return Err(format!("{field} {} must be 1 to {MAX_NAME_BYTES} printable ASCII characters", quoted(text)));
+        return Err(format!(
+            "{field} {} must be 1 to {MAX_NAME_BYTES} printable ASCII characters",
+            quoted(text)
+        ));
     }
     Ok(())
 }

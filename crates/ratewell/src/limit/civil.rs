@@ -16,18 +16,31 @@ const DEFAULT_ANCHOR: DateTime = jiff::civil::datetime(2001, 1, 1, 0, 0, 0, 0);
 const FIRST_YEAR: i16 = 1900;
 
 /// Spellings beside ISO 8601's that can mean only one date.
-const DATE_FORMATS: [&str; 7] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"];
+const DATE_FORMATS: [&str; 7] = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+];
 
 const MAX_TEXT_BYTES: usize = 128;
 
-pub(crate) fn calendar(rate: Rate, timezone: Option<&str>, anchor: Option<&str>) -> Result<Calendar, String> {
+pub(crate) fn calendar(
+    rate: Rate,
+    timezone: Option<&str>,
+    anchor: Option<&str>,
+) -> Result<Calendar, String> {
     let period = if rate.months > 0 {
         Recurrence::Months(rate.months.into())
     } else if rate.period.is_multiple_of(DAY) {
         Recurrence::Days((rate.period / DAY) as i64)
     } else {
         return Err(format!(
-            "rate {rate}: with a timezone or an anchor, the period must be whole days, weeks, months or a year"
+            "rate {rate}: with a timezone or an anchor, the period must be whole days, weeks, \
+             months or a year"
         ));
     };
     let zone = timezone.map_or(Ok(TimeZone::UTC), parse_zone)?;
@@ -37,9 +50,15 @@ pub(crate) fn calendar(rate: Rate, timezone: Option<&str>, anchor: Option<&str>)
         Some(Anchor::Instant { at, .. }) => zone.to_datetime(at),
     };
     if anchor.year() < FIRST_YEAR {
-        return Err(format!("anchor: in this timezone it is before {FIRST_YEAR}; write a later date"));
+        return Err(format!(
+            "anchor: in this timezone it is before {FIRST_YEAR}; write a later date"
+        ));
     }
-    Ok(Calendar { zone, anchor, period })
+    Ok(Calendar {
+        zone,
+        anchor,
+        period,
+    })
 }
 
 /// An IANA name in any case, or an offset.
@@ -54,11 +73,14 @@ pub(crate) fn parse_zone(text: &str) -> Result<TimeZone, String> {
         None
     } else {
         // Some systems leave out older names, such as US/Eastern.
-        TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name)).ok()
+        TimeZone::get(name)
+            .or_else(|_| TimeZoneDatabase::bundled().get(name))
+            .ok()
     };
     zone.filter(|zone| !zone.is_unknown()).ok_or_else(|| {
         format!(
-            "timezone {} is unknown; write an IANA name such as Asia/Tokyo, or an offset such as +09:00",
+            "timezone {} is unknown; write an IANA name such as Asia/Tokyo, or an offset such as \
+             +09:00",
             quoted(text)
         )
     })
@@ -68,7 +90,10 @@ pub(crate) fn parse_zone(text: &str) -> Result<TimeZone, String> {
 pub(crate) fn zone_name(zone: &TimeZone) -> String {
     match zone.iana_name() {
         Some(name) => name.into(),
-        None => jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(zone.clone()).strftime("%:z").to_string(),
+        None => jiff::Timestamp::UNIX_EPOCH
+            .to_zoned_datetime(zone.clone())
+            .strftime("%:z")
+            .to_string(),
     }
 }
 
@@ -95,19 +120,32 @@ pub(crate) fn parse_anchor(text: &str) -> Result<Anchor, String> {
     let written = without_space_before_offset(text.trim());
     let written = written.as_str();
     let pieces = Pieces::parse(written).ok().or_else(|| {
-        let date = DATE_FORMATS.iter().find_map(|format| Date::strptime(format, written).ok())?;
+        let date = DATE_FORMATS
+            .iter()
+            .find_map(|format| Date::strptime(format, written).ok())?;
         Some(Pieces::from(date))
     });
     let pieces = pieces
         .filter(|pieces| pieces.date().year() >= FIRST_YEAR)
-        .ok_or_else(|| fault("write a real date from 1900 on, year first, such as 2026-01-31 or 2026-01-31T09:00"))?;
+        .ok_or_else(|| {
+            fault(
+                "write a real date from 1900 on, year first, such as 2026-01-31 or \
+                 2026-01-31T09:00",
+            )
+        })?;
     let time = pieces.time().unwrap_or(Time::midnight());
     let in_whole_micros = time.with().nanosecond(0).build().unwrap_or(time);
     let civil = pieces.date().to_datetime(in_whole_micros);
-    let instant = |offset: Offset| offset.to_timestamp(civil).map_err(|_| fault("write an earlier date"));
+    let instant = |offset: Offset| {
+        offset
+            .to_timestamp(civil)
+            .map_err(|_| fault("write an earlier date"))
+    };
     match pieces.to_numeric_offset() {
         Some(offset) => instant(offset).map(|at| Anchor::Instant { at, offset }),
-        None if pieces.time_zone_annotation().is_some() => Err(fault("write the zone in timezone, and not here")),
+        None if pieces.time_zone_annotation().is_some() => {
+            Err(fault("write the zone in timezone, and not here"))
+        }
         None => Ok(Anchor::Civil(civil)),
     }
 }

@@ -1,4 +1,5 @@
-//! The text that is equal for limits that share usage. It is part of stored key names, so it must never change.
+//! The text that is equal for limits that share usage. It is part of stored key names, so it must
+//! never change.
 
 use std::fmt;
 
@@ -7,7 +8,8 @@ use super::rate::{Rate, time_text};
 use crate::algorithm::Algorithm;
 use crate::calendar::Calendar;
 
-/// Prints as `[preflight~][NAMESPACE@][NAME=]ALGORITHM/PARAMETERS`, which docs/stored-format.md describes.
+/// Prints as `[preflight~][NAMESPACE@][NAME=]ALGORITHM/PARAMETERS`, which docs/stored-format.md
+/// describes.
 #[derive(Clone, Copy)]
 pub(super) struct Identity<'a> {
     pub(super) preflight: bool,
@@ -30,13 +32,23 @@ impl fmt::Display for Identity<'_> {
         if let Some(namespace) = self.namespace {
             write!(f, "{}@", escaped(namespace))?;
         }
-        let algorithm = if self.calendar.is_some() { "cal" } else { short_name(self.algorithm) };
+        let algorithm = if self.calendar.is_some() {
+            "cal"
+        } else {
+            short_name(self.algorithm)
+        };
         match self.name {
-            Some(name) if self.algorithm == Algorithm::Concurrent => write!(f, "{}={algorithm}/slots", escaped(name))?,
-            None if self.algorithm == Algorithm::Concurrent => write!(f, "{algorithm}/{}", self.capacity)?,
+            Some(name) if self.algorithm == Algorithm::Concurrent => {
+                write!(f, "{}={algorithm}/slots", escaped(name))?
+            }
+            None if self.algorithm == Algorithm::Concurrent => {
+                write!(f, "{algorithm}/{}", self.capacity)?
+            }
             // With no count or burst, so that those can change and keep the usage.
             Some(name) => write!(f, "{}={algorithm}/{}", escaped(name), self.rate.period())?,
-            None if self.algorithm.is_bucket() => write!(f, "{algorithm}/{}/{}", self.rate, self.capacity)?,
+            None if self.algorithm.is_bucket() => {
+                write!(f, "{algorithm}/{}/{}", self.rate, self.capacity)?
+            }
             None => write!(f, "{algorithm}/{}", self.rate)?,
         }
         if self.aligned {
@@ -49,7 +61,12 @@ impl fmt::Display for Identity<'_> {
             return Ok(());
         }
         if let Some(Calendar { zone, anchor, .. }) = self.calendar {
-            write!(f, "/{}/{}", escaped(&zone_name(zone)), anchor.strftime("%Y%m%dT%H%M%S%.f"))?;
+            write!(
+                f,
+                "/{}/{}",
+                escaped(&zone_name(zone)),
+                anchor.strftime("%Y%m%dT%H%M%S%.f")
+            )?;
         }
         if !self.lockout.is_empty() {
             write!(f, "/lockout")?;

@@ -23,10 +23,13 @@ const UNITS: [(u64, &[&str]); 6] = [
 ];
 
 /// The units of no fixed length, in months, with their spellings.
-const CALENDAR_UNITS: [(u64, &[&str]); 2] =
-    [(1, &["month", "months", "mo", "mon"]), (12, &["year", "years", "y", "yr", "yrs"])];
+const CALENDAR_UNITS: [(u64, &[&str]); 2] = [
+    (1, &["month", "months", "mo", "mon"]),
+    (12, &["year", "years", "y", "yr", "yrs"]),
+];
 
-/// A count per period, held exactly: 0 to 10^12 with up to three decimals, per 1 ms to 366 days or per 1 to 12 months.
+/// A count per period, held exactly: 0 to 10^12 with up to three decimals, per 1 ms to 366 days or
+/// per 1 to 12 months.
 ///
 /// ```
 /// use ratewell::Rate;
@@ -49,7 +52,9 @@ impl Rate {
     /// A whole count per period. For a fractional count, parse text such as `"1.5/2s"`.
     pub fn new(count: u64, period: Duration) -> Result<Self, Error> {
         if !period.subsec_nanos().is_multiple_of(1_000) {
-            return Err(Error::invalid("rate: the period must be a whole number of microseconds"));
+            return Err(Error::invalid(
+                "rate: the period must be a whole number of microseconds",
+            ));
         }
         Self::bounded(u128::from(count) * 1_000, period.as_micros())
             .map_err(|why| Error::invalid(format!("rate: {why}")))
@@ -75,38 +80,64 @@ impl Rate {
         if !(1_000..=u128::from(MAX_PERIOD)).contains(&period) {
             return Err("the period must be 1ms to 366d".into());
         }
-        Ok(Self { thousandths: thousandths as u64, period: period as u64, months: 0 })
+        Ok(Self {
+            thousandths: thousandths as u64,
+            period: period as u64,
+            months: 0,
+        })
     }
 
     fn parse(text: &str) -> Result<Self, String> {
         if text.contains(',') {
-            return Err("a comma is ambiguous; write 1.5/s for a fraction, or 1000/s for a thousand".into());
+            return Err(
+                "a comma is ambiguous; write 1.5/s for a fraction, or 1000/s for a thousand".into(),
+            );
         }
         let (count, rest) = split_number(text.trim());
         if count.is_empty() {
-            return Err("it must start with a count of 0 or more; write COUNT/PERIOD, such as 100/min".into());
+            return Err(
+                "it must start with a count of 0 or more; write COUNT/PERIOD, such as 100/min"
+                    .into(),
+            );
         }
         if rest.is_empty() {
             return Err("it has no period; write COUNT/PERIOD, such as 100/s or 100/min".into());
         }
-        let period = after_separator(rest).ok_or("write COUNT/PERIOD, such as 100/min or 5/15min")?;
-        let thousandths = scale(count, 1_000).ok_or("the count must be a number with at most three decimals")?;
-        let Some(months) = parse_months(period)? else { return Self::bounded(thousandths, parse_period(period)?) };
-        Ok(Self { months, ..Self::bounded(thousandths, Period::Months(months).typical_length().as_micros())? })
+        let period =
+            after_separator(rest).ok_or("write COUNT/PERIOD, such as 100/min or 5/15min")?;
+        let thousandths =
+            scale(count, 1_000).ok_or("the count must be a number with at most three decimals")?;
+        let Some(months) = parse_months(period)? else {
+            return Self::bounded(thousandths, parse_period(period)?);
+        };
+        Ok(Self {
+            months,
+            ..Self::bounded(
+                thousandths,
+                Period::Months(months).typical_length().as_micros(),
+            )?
+        })
     }
 }
 
 fn split_number(text: &str) -> (&str, &str) {
-    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.' && c != '_').unwrap_or(text.len());
+    let end = text
+        .find(|c: char| !c.is_ascii_digit() && c != '.' && c != '_')
+        .unwrap_or(text.len());
     (&text[..end], text[end..].trim_start())
 }
 
 /// What follows `/` or `per`, either of which may come after a word for "requests".
 fn after_separator(text: &str) -> Option<&str> {
     fn strip<'a>(text: &'a str, word: &str) -> Option<&'a str> {
-        text.get(..word.len())?.eq_ignore_ascii_case(word).then(|| text[word.len()..].trim_start())
+        text.get(..word.len())?
+            .eq_ignore_ascii_case(word)
+            .then(|| text[word.len()..].trim_start())
     }
-    let text = ["requests", "request", "reqs", "req", "r"].iter().find_map(|word| strip(text, word)).unwrap_or(text);
+    let text = ["requests", "request", "reqs", "req", "r"]
+        .iter()
+        .find_map(|word| strip(text, word))
+        .unwrap_or(text);
     strip(text, "/").or_else(|| strip(text, "per"))
 }
 
@@ -114,7 +145,10 @@ fn after_separator(text: &str) -> Option<&str> {
 fn parse_months(text: &str) -> Result<Option<u8>, String> {
     let (amount, unit) = split_number(text);
     let unit = unit.to_ascii_lowercase();
-    let Some((unit, _)) = CALENDAR_UNITS.iter().find(|(_, names)| names.contains(&unit.as_str())) else {
+    let Some((unit, _)) = CALENDAR_UNITS
+        .iter()
+        .find(|(_, names)| names.contains(&unit.as_str()))
+    else {
         return Ok(None);
     };
     match scale(if amount.is_empty() { "1" } else { amount }, *unit) {
@@ -127,7 +161,9 @@ fn parse_months(text: &str) -> Result<Option<u8>, String> {
 #[cfg(feature = "serde")]
 pub(crate) fn parse_time(text: &str) -> Option<Duration> {
     let text = text.trim();
-    let micros = parse_period(text).ok().filter(|_| text.starts_with(|c: char| c.is_ascii_digit()))?;
+    let micros = parse_period(text)
+        .ok()
+        .filter(|_| text.starts_with(|c: char| c.is_ascii_digit()))?;
     Some(Duration::from_micros(micros.try_into().unwrap_or(u64::MAX)))
 }
 
@@ -137,17 +173,27 @@ fn parse_period(text: &str) -> Result<u128, String> {
     if unit == "M" {
         return Err("M could be a minute or a month; write min or month".into());
     }
-    let (micros, _) = UNITS.iter().find(|(_, names)| names.contains(&lower.as_str())).ok_or(
-        "the period must be a positive amount of ms, s, min, h, d, week, month or year, such as 10/s or 5/15min",
-    )?;
+    let (micros, _) = UNITS
+        .iter()
+        .find(|(_, names)| names.contains(&lower.as_str()))
+        .ok_or(
+            "the period must be a positive amount of ms, s, min, h, d, week, month or year, such \
+             as 10/s or 5/15min",
+        )?;
     let amount = if amount.is_empty() { "1" } else { amount };
     scale(amount, *micros).ok_or_else(|| "the period must be a whole number of microseconds".into())
 }
 
-/// `decimal * unit`, if that is a whole number. Saturates, so that a huge number fails the range check.
+/// `decimal * unit`, if that is a whole number. Saturates, so that a huge number fails the range
+/// check.
 fn scale(decimal: &str, unit: u64) -> Option<u128> {
     fn digits(text: &str) -> Option<u128> {
-        text.chars().try_fold(0u128, |sum, c| Some(sum.saturating_mul(10).saturating_add(c.to_digit(10)?.into())))
+        text.chars().try_fold(0u128, |sum, c| {
+            Some(
+                sum.saturating_mul(10)
+                    .saturating_add(c.to_digit(10)?.into()),
+            )
+        })
     }
     let plain = decimal.replace('_', "");
     let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
@@ -158,9 +204,13 @@ fn scale(decimal: &str, unit: u64) -> Option<u128> {
     if fraction.len() > 20 {
         return None;
     }
-    let (part, divisor) = (digits(fraction)? * u128::from(unit), 10u128.pow(fraction.len() as u32));
+    let (part, divisor) = (
+        digits(fraction)? * u128::from(unit),
+        10u128.pow(fraction.len() as u32),
+    );
     let whole = digits(whole)?.saturating_mul(unit.into());
-    part.is_multiple_of(divisor).then(|| whole.saturating_add(part / divisor))
+    part.is_multiple_of(divisor)
+        .then(|| whole.saturating_add(part / divisor))
 }
 
 impl FromStr for Rate {
@@ -180,8 +230,15 @@ impl fmt::Display for Rate {
     /// The shortest spelling. It is part of stored key names, so it must never change.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let period = self.period().to_string();
-        let bare_unit = period.strip_prefix('1').filter(|unit| unit.starts_with(char::is_alphabetic));
-        write!(f, "{}/{}", decimal(self.thousandths), bare_unit.unwrap_or(&period))
+        let bare_unit = period
+            .strip_prefix('1')
+            .filter(|unit| unit.starts_with(char::is_alphabetic));
+        write!(
+            f,
+            "{}/{}",
+            decimal(self.thousandths),
+            bare_unit.unwrap_or(&period)
+        )
     }
 }
 
@@ -195,7 +252,8 @@ pub enum Period {
 }
 
 impl Period {
-    /// A length for reports and estimates, with 30 days to a month and 365 to a year. No decision uses it.
+    /// A length for reports and estimates, with 30 days to a month and 365 to a year. No decision
+    /// uses it.
     pub fn typical_length(self) -> Duration {
         match self {
             Self::Fixed(length) => length,
@@ -219,7 +277,10 @@ impl fmt::Display for Period {
 
 /// Microseconds in the largest unit, up to days, that divides them: `1s`, `15min`, `1.5ms`.
 pub(super) fn time_text(micros: u64) -> String {
-    match UNITS[1..].iter().find(|(unit, _)| micros.is_multiple_of(*unit)) {
+    match UNITS[1..]
+        .iter()
+        .find(|(unit, _)| micros.is_multiple_of(*unit))
+    {
         Some((unit, names)) => format!("{}{}", micros / unit, names[0]),
         None => format!("{}ms", decimal(micros)),
     }

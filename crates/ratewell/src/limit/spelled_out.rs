@@ -1,5 +1,6 @@
-//! A whole limit as one line of text, which a reservation carries so that it outlives a change to the limit.
-//! Reservations pass between releases, so a field may be added at the end and none may change.
+//! A whole limit as one line of text, which a reservation carries so that it outlives a change to
+//! the limit. Reservations pass between releases, so a field may be added at the end and none may
+//! change.
 
 use std::time::Duration;
 
@@ -18,9 +19,15 @@ impl Limit {
             let fields = [
                 self.algorithm().name().into(),
                 self.0.rate.to_string(),
-                if self.algorithm().is_bucket() { self.capacity().to_string() } else { String::new() },
+                if self.algorithm().is_bucket() {
+                    self.capacity().to_string()
+                } else {
+                    String::new()
+                },
                 flag(self.is_aligned_to_clock()),
-                self.slices().map(|slices| slices.to_string()).unwrap_or_default(),
+                self.slices()
+                    .map(|slices| slices.to_string())
+                    .unwrap_or_default(),
                 timezone,
                 anchor,
                 lockout.join(" "),
@@ -33,11 +40,27 @@ impl Limit {
     }
 
     pub(crate) fn from_spelled_out(text: &str) -> Option<Self> {
-        let mut fields = text.split(SEPARATOR).map(|field| Some(field).filter(|field| !field.is_empty()));
-        let [algorithm, rate, burst, aligned, slices, timezone, anchor, lockout, name, namespace, preflight] =
-            std::array::from_fn(|_| fields.next().flatten());
+        let mut fields = text
+            .split(SEPARATOR)
+            .map(|field| Some(field).filter(|field| !field.is_empty()));
+        let [
+            algorithm,
+            rate,
+            burst,
+            aligned,
+            slices,
+            timezone,
+            anchor,
+            lockout,
+            name,
+            namespace,
+            preflight,
+        ] = std::array::from_fn(|_| fields.next().flatten());
         let mut algorithms = Algorithm::ALL.iter().chain([&Algorithm::Concurrent]);
-        let mut builder = Self::builder(*algorithms.find(|it| Some(it.name()) == algorithm)?, rate?.parse().ok()?);
+        let mut builder = Self::builder(
+            *algorithms.find(|it| Some(it.name()) == algorithm)?,
+            rate?.parse().ok()?,
+        );
         builder.preflight = preflight.is_some();
         if let Some(burst) = burst {
             builder = builder.burst(burst.parse().ok()?);
@@ -52,7 +75,9 @@ impl Limit {
             builder = builder.timezone(timezone).anchor(anchor);
         }
         if let Some(steps) = lockout {
-            let steps = steps.split(' ').map(|step| step.parse().ok().map(Duration::from_micros));
+            let steps = steps
+                .split(' ')
+                .map(|step| step.parse().ok().map(Duration::from_micros));
             builder = builder.lockout(steps.collect::<Option<Vec<_>>>()?);
         }
         if let Some(name) = name {

@@ -17,14 +17,18 @@ pub(crate) const DEFAULT_SLICES: u32 = 60;
 /// What each key may do: a rate and the algorithm that enforces it. Cheap to clone.
 ///
 /// Usage belongs to a limit and a key. An unnamed limit is identified by all of its parameters. A
-/// [named](LimitBuilder::named) one keeps its usage when its count, burst, time zone, anchor or lock-out changes.
+/// [named](LimitBuilder::named) one keeps its usage when its count, burst, time zone, anchor or
+/// lock-out changes.
 ///
 /// ```
-/// use std::time::Duration;
 /// use ratewell::Limit;
+/// use std::time::Duration;
 ///
 /// let steady: Limit = "100/min".parse()?; // a leaky bucket
-/// let api = Limit::token_bucket(1, Duration::from_secs(1)).burst(10).named("api").build()?;
+/// let api = Limit::token_bucket(1, Duration::from_secs(1))
+///     .burst(10)
+///     .named("api")
+///     .build()?;
 /// assert_eq!((steady.capacity(), api.capacity()), (100, 10));
 /// # Ok::<(), ratewell::Error>(())
 /// ```
@@ -47,7 +51,8 @@ pub(crate) struct Validated {
     /// How long a lease lasts, in microseconds; 0 for no prefetching.
     pub(crate) prefetch: u64,
     pub(super) algorithm: Algorithm,
-    /// A concurrent limit keeps its count a second here, which is how the text of a reservation spells it.
+    /// A concurrent limit keeps its count a second here, which is how the text of a reservation
+    /// spells it.
     pub(crate) rate: Rate,
     pub(super) capacity: u64,
     pub(super) aligned: bool,
@@ -95,7 +100,12 @@ impl Limit {
 
     /// A calendar quota's time zone and anchor.
     pub fn timezone_and_anchor(&self) -> Option<(String, String)> {
-        self.calendar().map(|calendar| (civil::zone_name(&calendar.zone), calendar.anchor.to_string()))
+        self.calendar().map(|calendar| {
+            (
+                civil::zone_name(&calendar.zone),
+                calendar.anchor.to_string(),
+            )
+        })
     }
 
     /// Whether its denials start lock-outs.
@@ -105,7 +115,10 @@ impl Limit {
 
     /// The length of each lock-out in turn.
     pub fn lockouts(&self) -> impl Iterator<Item = Duration> {
-        self.lockout_steps().iter().copied().map(Duration::from_micros)
+        self.lockout_steps()
+            .iter()
+            .copied()
+            .map(Duration::from_micros)
     }
 
     /// How long prefetched units last, if it prefetches.
@@ -121,7 +134,12 @@ impl Limit {
 
     /// What keeps the pauses of its waiters. Stores treat it as one more limit on the same key.
     pub(crate) fn pauses(&self) -> &Limit {
-        self.0.pauses.get_or_init(|| self.0.companion(AnyMeter::Pause(Pause), identity::of_pauses(&self.0.identity)))
+        self.0.pauses.get_or_init(|| {
+            self.0.companion(
+                AnyMeter::Pause(Pause),
+                identity::of_pauses(&self.0.identity),
+            )
+        })
     }
 
     pub(crate) fn calendar(&self) -> Option<&Calendar> {
@@ -139,10 +157,14 @@ impl Limit {
         }
     }
 
-    /// What keeps the lock-outs, if the operation has to do with them. A limit of 0 has no state to read.
+    /// What keeps the lock-outs, if the operation has to do with them. A limit of 0 has no state to
+    /// read.
     #[inline(always)]
     pub(crate) fn offences(&self, operation: Operation) -> Option<&Limit> {
-        self.0.offences.as_ref().filter(|_| self.capacity() > 0 || operation == Operation::Reset)
+        self.0
+            .offences
+            .as_ref()
+            .filter(|_| self.capacity() > 0 || operation == Operation::Reset)
     }
 }
 
@@ -150,7 +172,15 @@ impl Validated {
     /// A limit of 1 that keeps another state for each of this one's keys.
     pub(super) fn companion(&self, meter: AnyMeter, identity: String) -> Limit {
         let id = digest(identity.as_bytes());
-        Limit(Arc::new(Self { meter, id, identity, capacity: 1, offences: None, prefetch: 0, ..self.clone() }))
+        Limit(Arc::new(Self {
+            meter,
+            id,
+            identity,
+            capacity: 1,
+            offences: None,
+            prefetch: 0,
+            ..self.clone()
+        }))
     }
 }
 
@@ -178,14 +208,19 @@ impl fmt::Display for Limit {
         match self.slices() {
             Some(slices) if slices != DEFAULT_SLICES => write!(f, ", {slices} slices")?,
             _ if self.is_aligned_to_clock() => write!(f, ", aligned to the clock")?,
-            _ if self.capacity() * 1_000 != self.0.rate.thousandths => write!(f, ", burst {}", self.capacity())?,
+            _ if self.capacity() * 1_000 != self.0.rate.thousandths => {
+                write!(f, ", burst {}", self.capacity())?
+            }
             _ => {}
         }
         if let Some((timezone, anchor)) = self.timezone_and_anchor() {
             write!(f, ", from {anchor} in {timezone}")?;
         }
         if self.has_lockout() {
-            let lengths: Vec<_> = self.lockouts().map(|length| Period::Fixed(length).to_string()).collect();
+            let lengths: Vec<_> = self
+                .lockouts()
+                .map(|length| Period::Fixed(length).to_string())
+                .collect();
             write!(f, ", lock-out {}", lengths.join(" then "))?;
         }
         if let Some(time) = self.prefetch() {

@@ -29,7 +29,8 @@ impl Choice for Align {
 
 impl FromText for Rate {
     fn from_text(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|error: crate::error::Error| error.to_string())
+        text.parse()
+            .map_err(|error: crate::error::Error| error.to_string())
     }
 
     fn schema() -> Schema {
@@ -40,18 +41,26 @@ impl FromText for Rate {
 
 impl FromText for Algorithm {
     fn from_text(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|error: crate::error::Error| error.to_string())
+        text.parse()
+            .map_err(|error: crate::error::Error| error.to_string())
     }
 
     fn schema() -> Schema {
-        let names: Vec<_> = Self::ALL.iter().map(|algorithm| algorithm.name()).chain([Self::GCRA]).collect();
+        let names: Vec<_> = Self::ALL
+            .iter()
+            .map(|algorithm| algorithm.name())
+            .chain([Self::GCRA])
+            .collect();
         let pattern = algorithm_pattern(&names);
         json_schema!({"type": "string", "anyOf": [{"enum": names}, {"pattern": pattern}]})
     }
 }
 
 pub(super) fn algorithm_pattern(names: &[&str]) -> String {
-    format!(r"^\s*({})\s*$", any_case(&names.join("|")).replace('-', "[-_]"))
+    format!(
+        r"^\s*({})\s*$",
+        any_case(&names.join("|")).replace('-', "[-_]")
+    )
 }
 
 /// A valid time zone, as it was written.
@@ -100,7 +109,10 @@ impl FromText for Length {
 
     fn from_text(text: &str) -> Result<Self, String> {
         parse_time(text).map(Self).ok_or_else(|| {
-            format!("time {}: write one amount with its unit (ms, s, min, h or d), such as 30s", quoted(text))
+            format!(
+                "time {}: write one amount with its unit (ms, s, min, h or d), such as 30s",
+                quoted(text)
+            )
         })
     }
 
@@ -123,7 +135,8 @@ impl FromText for LockoutStep {
     fn from_text(text: &str) -> Result<Self, String> {
         parse_time(text).map(Self).ok_or_else(|| {
             format!(
-                "lockout {}: write an amount of ms, s, min, h, d or week, such as 15min, or a list such as [15min, 1h]",
+                "lockout {}: write an amount of ms, s, min, h, d or week, such as 15min, or a \
+                 list such as [15min, 1h]",
                 quoted(text)
             )
         })
@@ -146,7 +159,9 @@ impl<'de> Deserialize<'de> for LockoutSteps {
             }
 
             fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
-                LockoutStep::from_text(text).map(|step| vec![step.0]).map_err(E::custom)
+                LockoutStep::from_text(text)
+                    .map(|step| vec![step.0])
+                    .map_err(E::custom)
             }
 
             fn visit_seq<S: SeqAccess<'de>>(self, mut list: S) -> Result<Self::Value, S::Error> {

@@ -1,4 +1,5 @@
-//! The one reader of a limit as data. The HTTP API, rules files, Envoy's config and replay all use it.
+//! The one reader of a limit as data. The HTTP API, rules files, Envoy's config and replay all use
+//! it.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -11,7 +12,9 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use super::fields::{Align, AnchorText, Length, LockoutSteps, ZoneText, algorithm_pattern};
 use super::scalars::{FromText, Parsed, Units, Whole, any_case};
 use crate::algorithm::Algorithm;
-use crate::limit::builder::{LimitBuilder, MAX_NAME_BYTES, MAX_SLICES, MAX_SLOTS, default_algorithm, parse_concurrent};
+use crate::limit::builder::{
+    LimitBuilder, MAX_NAME_BYTES, MAX_SLICES, MAX_SLOTS, default_algorithm, parse_concurrent,
+};
 use crate::limit::rate::Rate;
 use crate::limit::validated::{DEFAULT_SLICES, Limit};
 
@@ -25,7 +28,8 @@ pub struct LimitSpec {
     pub rate: Option<Parsed<Rate>>,
     /// In place of rate: how many reservations a key may have at once.
     pub concurrent: Option<Whole<MAX_SLOTS>>,
-    /// How the rate is enforced; by default the leaky bucket, or a fixed window for a calendar quota.
+    /// How the rate is enforced; by default the leaky bucket, or a fixed window for a calendar
+    /// quota.
     pub algorithm: Option<Parsed<Algorithm>>,
     /// A bucket's size; by default the count.
     pub burst: Option<Units>,
@@ -38,9 +42,11 @@ pub struct LimitSpec {
     pub timezone: Option<Parsed<ZoneText>>,
     /// For a calendar quota: a date, or a date and time, at which one of its windows starts.
     pub anchor: Option<Parsed<AnchorText>>,
-    /// How long a key is locked out when this limit denies it. With a list, each offence takes the next time.
+    /// How long a key is locked out when this limit denies it. With a list, each offence takes the
+    /// next time.
     pub lockout: Option<LockoutSteps>,
-    /// On Redis, lets each process charge a busy key in advance, and decide from that for this long: 10ms to 60s.
+    /// On Redis, lets each process charge a busy key in advance, and decide from that for this
+    /// long: 10ms to 60s.
     pub prefetch: Option<Parsed<Length>>,
     /// What headers and results call the limit.
     #[schemars(length(min = 1, max = MAX_NAME_BYTES), pattern("^[ -~]*$"))]
@@ -68,39 +74,58 @@ fn among(algorithms: &[&str]) -> Schema {
 }
 
 fn is_in_months() -> Schema {
-    let pattern = format!(r"(/|{}|[0-9])\s*({})\s*$", any_case("per"), any_case("mo|mon|months?|y|yrs?|years?"));
+    let pattern = format!(
+        r"(/|{}|[0-9])\s*({})\s*$",
+        any_case("per"),
+        any_case("mo|mon|months?|y|yrs?|years?")
+    );
     json_schema!({"properties": {"rate": {"pattern": pattern}}})
 }
 
 fn calendar_quota() -> Schema {
-    let has_other_options = json_schema!({"anyOf": [{"required": ["burst"]}, {"required": ["align"]}]});
+    let has_other_options =
+        json_schema!({"anyOf": [{"required": ["burst"]}, {"required": ["align"]}]});
     json_schema!({"properties": among(&[Algorithm::FixedWindow.name()]), "not": has_other_options})
 }
 
 impl LimitSpec {
     /// A rate with no options.
     pub fn of(rate: Rate) -> Self {
-        Self { rate: Some(Parsed(rate)), ..Self::default() }
+        Self {
+            rate: Some(Parsed(rate)),
+            ..Self::default()
+        }
     }
 
     /// Its rate or its count, with no options.
     pub fn bare(&self) -> Self {
-        Self { rate: self.rate, concurrent: self.concurrent, ..Self::default() }
+        Self {
+            rate: self.rate,
+            concurrent: self.concurrent,
+            ..Self::default()
+        }
     }
 
     /// What tells it from the other limits of a list: `1s`, `1month` or `concurrent`.
     pub fn period_text(&self) -> String {
-        self.rate.map_or(Algorithm::Concurrent.name().into(), |Parsed(rate)| rate.period().to_string())
+        self.rate
+            .map_or(Algorithm::Concurrent.name().into(), |Parsed(rate)| {
+                rate.period().to_string()
+            })
     }
 
     /// For messages about a field that stands in the wrong place.
     pub fn has_field(name: &str) -> bool {
-        schemars::schema_for!(Self).as_value()["properties"].get(name).is_some()
+        schemars::schema_for!(Self).as_value()["properties"]
+            .get(name)
+            .is_some()
     }
 
     /// Whether its windows start at civil times.
     pub fn is_calendar_quota(&self) -> bool {
-        self.rate.is_some_and(|rate| rate.0.months > 0) || self.timezone.is_some() || self.anchor.is_some()
+        self.rate.is_some_and(|rate| rate.0.months > 0)
+            || self.timezone.is_some()
+            || self.anchor.is_some()
     }
 
     /// The one that it names, or the default.
@@ -108,7 +133,10 @@ impl LimitSpec {
         if self.concurrent.is_some() {
             return Algorithm::Concurrent;
         }
-        self.algorithm.map_or(default_algorithm(self.is_calendar_quota()), |Parsed(named)| named)
+        self.algorithm.map_or(
+            default_algorithm(self.is_calendar_quota()),
+            |Parsed(named)| named,
+        )
     }
 
     /// The builder checks the options together.
@@ -148,7 +176,10 @@ impl LimitSpec {
 impl FromText for LimitSpec {
     fn from_text(text: &str) -> Result<Self, String> {
         match parse_concurrent(text).map_err(|error| error.to_string())? {
-            Some(count) => Ok(Self { concurrent: Some(Whole(count)), ..Self::default() }),
+            Some(count) => Ok(Self {
+                concurrent: Some(Whole(count)),
+                ..Self::default()
+            }),
             None => Rate::from_text(text).map(Self::of),
         }
     }
@@ -181,12 +212,18 @@ impl<'de> Deserialize<'de> for LimitValue {
 
             fn visit_map<M: MapAccess<'de>>(self, fields: M) -> Result<LimitSpec, M::Error> {
                 let spec = LimitSpec::deserialize(MapAccessDeserializer::new(fields))?;
-                let is_alone = LimitSpec { name: None, ..spec.clone() } == LimitSpec { rate: None, ..spec.bare() };
+                let is_alone = LimitSpec {
+                    name: None,
+                    ..spec.clone()
+                } == LimitSpec {
+                    rate: None,
+                    ..spec.bare()
+                };
                 match spec.concurrent {
                     None if spec.rate.is_none() => Err(M::Error::missing_field("rate")),
-                    Some(_) if !is_alone => {
-                        Err(M::Error::custom("concurrent takes only a name; write a rate as another limit"))
-                    }
+                    Some(_) if !is_alone => Err(M::Error::custom(
+                        "concurrent takes only a name; write a rate as another limit",
+                    )),
                     _ => Ok(spec),
                 }
             }

@@ -1,4 +1,5 @@
-//! A limit as data, with its JSON Schema. Rules files, the HTTP API and the packages all read their limits with this.
+//! A limit as data, with its JSON Schema. Rules files, the HTTP API and the packages all read their
+//! limits with this.
 //!
 //! ```
 //! use ratewell::spec::LimitValue;

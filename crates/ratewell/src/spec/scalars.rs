@@ -1,5 +1,5 @@
-//! The values that requests and config files are made of. Each type reads itself, says what it expects, and
-//! describes itself in a JSON Schema, so the three cannot drift apart.
+//! The values that requests and config files are made of. Each type reads itself, says what it
+//! expects, and describes itself in a JSON Schema, so the three cannot drift apart.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -36,8 +36,12 @@ pub trait Choice: Copy + 'static {
 
 impl<T: Choice> FromText for T {
     fn from_text(text: &str) -> Result<Self, String> {
-        let found = T::WORDS.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
-        found.map(|(_, value)| *value).ok_or_else(|| unknown(T::FIELD, text, &words::<T>()))
+        let found = T::WORDS
+            .iter()
+            .find(|(word, _)| word.eq_ignore_ascii_case(text));
+        found
+            .map(|(_, value)| *value)
+            .ok_or_else(|| unknown(T::FIELD, text, &words::<T>()))
     }
 
     /// Editors offer the list, and the pattern takes the other spellings.
@@ -53,7 +57,13 @@ fn words<T: Choice>() -> Vec<&'static str> {
 
 /// Makes the letters of a pattern match in either case. JSON Schema has no flag for that.
 pub fn any_case(pattern: &str) -> String {
-    let either = |c: char| if c.is_ascii_lowercase() { format!("[{c}{}]", c.to_ascii_uppercase()) } else { c.into() };
+    let either = |c: char| {
+        if c.is_ascii_lowercase() {
+            format!("[{c}{}]", c.to_ascii_uppercase())
+        } else {
+            c.into()
+        }
+    };
     pattern.chars().map(either).collect()
 }
 
@@ -126,7 +136,9 @@ impl<'de, const MOST: u64> Deserialize<'de> for Whole<MOST> {
             }
 
             fn visit_i64<E: Error>(self, number: i64) -> Result<u64, E> {
-                let whole = number.try_into().map_err(|_| E::invalid_value(Unexpected::Signed(number), &self))?;
+                let whole = number
+                    .try_into()
+                    .map_err(|_| E::invalid_value(Unexpected::Signed(number), &self))?;
                 self.visit_u64(whole)
             }
 

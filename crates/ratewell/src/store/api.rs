@@ -25,13 +25,16 @@ use crate::limit::Limit;
 use crate::operation::Operation;
 use crate::policy::FailurePolicy;
 
-/// Where usage is kept: in this process, or in Redis for all of your servers. Clones share their state.
+/// Where usage is kept: in this process, or in Redis for all of your servers. Clones share their
+/// state.
 ///
-/// Each call names its limit, so limits can differ from call to call. Keys are 1 to 4,096 bytes, and costs 0 to 10^12.
-/// A call fails on bad input, or when Redis cannot answer and the store has no [`FailurePolicy`].
+/// Each call names its limit, so limits can differ from call to call. Keys are 1 to 4,096 bytes,
+/// and costs 0 to 10^12. A call fails on bad input, or when Redis cannot answer and the store has
+/// no [`FailurePolicy`].
 ///
 /// ```
-/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), ratewell::Error> {
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), ratewell::Error> {
 /// use ratewell::{Limit, Store};
 ///
 /// let store = Store::memory(); // or Store::connect("redis://127.0.0.1").await?
@@ -65,16 +68,20 @@ pub(super) struct OnRedis {
 }
 
 impl Store {
-    /// A store in this process, which works on any async runtime. For another cap on keys or a manual clock, convert
-    /// a [`MemoryStore`] with `into`.
+    /// A store in this process, which works on any async runtime. For another cap on keys or a
+    /// manual clock, convert a [`MemoryStore`] with `into`.
     pub fn memory() -> Self {
         MemoryStore::new().into()
     }
 
-    /// Another handle to the same store, which answers by `policy` when Redis cannot. A memory store never fails.
+    /// Another handle to the same store, which answers by `policy` when Redis cannot. A memory
+    /// store never fails.
     #[must_use]
     pub fn with_failure_policy(&self, policy: FailurePolicy) -> Self {
-        Self { policy: Some(policy), ..self.clone() }
+        Self {
+            policy: Some(policy),
+            ..self.clone()
+        }
     }
 
     /// The policy that this handle answers by when Redis cannot, if it has one.
@@ -82,7 +89,8 @@ impl Store {
         self.policy
     }
 
-    /// Why the store, or a node of it, is known to be down. It asks nothing of Redis, and so answers at once.
+    /// Why the store, or a node of it, is known to be down. It asks nothing of Redis, and so
+    /// answers at once.
     pub fn health(&self) -> Result<(), Error> {
         #[cfg(feature = "redis")]
         if let Some(redis) = &self.redis {
@@ -96,13 +104,21 @@ impl Store {
         let waiters = self.lines.count();
         #[cfg(feature = "redis")]
         if let Some(redis) = &self.redis {
-            return StoreStats { waiters, pending_settlements: redis.background.pending(), ..redis.layers.stats() };
+            return StoreStats {
+                waiters,
+                pending_settlements: redis.background.pending(),
+                ..redis.layers.stats()
+            };
         }
-        StoreStats { waiters, ..StoreStats::default() }
+        StoreStats {
+            waiters,
+            ..StoreStats::default()
+        }
     }
 
-    /// Gives back to Redis the units that this process has [prefetched](crate::LimitBuilder::prefetch) and not used.
-    /// Call it before you exit, or they stay charged. The store can still be used afterwards.
+    /// Gives back to Redis the units that this process has
+    /// [prefetched](crate::LimitBuilder::prefetch) and not used. Call it before you exit, or they
+    /// stay charged. The store can still be used afterwards.
     pub async fn return_prefetched(&self) {
         #[cfg(feature = "redis")]
         if let Some(redis) = &self.redis {
@@ -112,28 +128,50 @@ impl Store {
 
     /// Charges one unit if the key has room for it.
     pub async fn check(&self, limit: &Limit, key: impl AsRef<[u8]>) -> Result<Decision, Error> {
-        self.apply_one(Operation::Check, limit.on(key.as_ref())).await
+        self.apply_one(Operation::Check, limit.on(key.as_ref()))
+            .await
     }
 
     /// Charges `cost` units if the key has room for them all.
-    pub async fn check_n(&self, limit: &Limit, key: impl AsRef<[u8]>, cost: u64) -> Result<Decision, Error> {
-        self.apply_one(Operation::Check, limit.on(key.as_ref()).cost(cost)).await
+    pub async fn check_n(
+        &self,
+        limit: &Limit,
+        key: impl AsRef<[u8]>,
+        cost: u64,
+    ) -> Result<Decision, Error> {
+        self.apply_one(Operation::Check, limit.on(key.as_ref()).cost(cost))
+            .await
     }
 
     /// Says whether a check of `cost` would be allowed, and changes nothing.
-    pub async fn peek(&self, limit: &Limit, key: impl AsRef<[u8]>, cost: u64) -> Result<Decision, Error> {
-        self.apply_one(Operation::Peek, limit.on(key.as_ref()).cost(cost)).await
+    pub async fn peek(
+        &self,
+        limit: &Limit,
+        key: impl AsRef<[u8]>,
+        cost: u64,
+    ) -> Result<Decision, Error> {
+        self.apply_one(Operation::Peek, limit.on(key.as_ref()).cost(cost))
+            .await
     }
 
-    /// Charges even past the limit, for a cost known only afterwards. The debt delays later requests.
-    pub async fn record(&self, limit: &Limit, key: impl AsRef<[u8]>, cost: u64) -> Result<Decision, Error> {
-        self.apply_one(Operation::Record, limit.on(key.as_ref()).cost(cost)).await
+    /// Charges even past the limit, for a cost known only afterwards. The debt delays later
+    /// requests.
+    pub async fn record(
+        &self,
+        limit: &Limit,
+        key: impl AsRef<[u8]>,
+        cost: u64,
+    ) -> Result<Decision, Error> {
+        self.apply_one(Operation::Record, limit.on(key.as_ref()).cost(cost))
+            .await
     }
 
-    /// Gives usage back: that of the decision made [at](Decision::at) `charged_at`, or else the newest.
+    /// Gives usage back: that of the decision made [at](Decision::at) `charged_at`, or else the
+    /// newest.
     ///
-    /// Redis may never have heard of a [degraded](Decision::is_degraded) decision, and refunding one would take real
-    /// usage away. With `charged_at`, the process that made the decision knows it, and leaves Redis as it is.
+    /// Redis may never have heard of a [degraded](Decision::is_degraded) decision, and refunding
+    /// one would take real usage away. With `charged_at`, the process that made the decision knows
+    /// it, and leaves Redis as it is.
     pub async fn refund(
         &self,
         limit: &Limit,
@@ -150,7 +188,8 @@ impl Store {
 
     /// Forgets the key, with any lock-out, pause and slots.
     pub async fn reset(&self, limit: &Limit, key: impl AsRef<[u8]>) -> Result<Decision, Error> {
-        self.apply_one(Operation::Reset, limit.on(key.as_ref())).await
+        self.apply_one(Operation::Reset, limit.on(key.as_ref()))
+            .await
     }
 
     /// Whether its usage is in this process alone.
@@ -169,26 +208,39 @@ impl Store {
     }
 
     /// Gives a result for each of 1 to 64 valid items.
-    pub(super) async fn decide(&self, operation: Operation, items: &[Item<'_>]) -> Result<Results, Error> {
+    pub(super) async fn decide(
+        &self,
+        operation: Operation,
+        items: &[Item<'_>],
+    ) -> Result<Results, Error> {
         #[cfg_attr(not(feature = "redis"), allow(unused_labels))]
         let results = 'decided: {
             #[cfg(feature = "redis")]
             if let Some(redis) = &self.redis {
-                let fallback = self.policy.map(|policy| ByPolicy { policy, local: &self.memory });
+                let fallback = self.policy.map(|policy| ByPolicy {
+                    policy,
+                    local: &self.memory,
+                });
                 break 'decided redis
                     .layers
-                    .apply(operation, items, fallback.as_ref().map(|it| it as &dyn Fallback))
+                    .apply(
+                        operation,
+                        items,
+                        fallback.as_ref().map(|it| it as &dyn Fallback),
+                    )
                     .await;
             }
             Ok(self.memory.0.apply(operation, items))
         };
         if matches!(operation, Operation::Refund | Operation::Reset) {
-            self.lines.notify(items.iter().map(|item| self.line_of(&self.locate(item))));
+            self.lines
+                .notify(items.iter().map(|item| self.line_of(&self.locate(item))));
         }
         results
     }
 
-    /// The item as it can be kept. It counts as charged in this store, until a decision says otherwise.
+    /// The item as it can be kept. It counts as charged in this store, until a decision says
+    /// otherwise.
     pub(super) fn locate(&self, item: &Item) -> OwnedItem {
         #[cfg_attr(not(feature = "redis"), allow(unused_mut))]
         let mut owned = OwnedItem {
@@ -219,7 +271,14 @@ impl Store {
     /// Which line the waiters for this limit and key stand in.
     pub(super) fn line_of(&self, item: &OwnedItem) -> u128 {
         let ending = &item.in_redis.ending;
-        self.memory.0.usage_id(&item.limit, if ending.is_empty() { item.in_memory } else { self.memory.0.pack(ending) })
+        self.memory.0.usage_id(
+            &item.limit,
+            if ending.is_empty() {
+                item.in_memory
+            } else {
+                self.memory.0.pack(ending)
+            },
+        )
     }
 }
 
@@ -249,6 +308,9 @@ impl fmt::Display for Store {
 
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Store").field("at", &self.to_string()).field("policy", &self.policy).finish()
+        f.debug_struct("Store")
+            .field("at", &self.to_string())
+            .field("policy", &self.policy)
+            .finish()
     }
 }

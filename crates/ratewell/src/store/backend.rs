@@ -9,8 +9,8 @@ use crate::item::Item;
 use crate::operation::Operation;
 
 pub(crate) trait Backend {
-    /// Gives a result for each of 1 to 64 valid items, within the store's deadline. `fallback` answers for the
-    /// items that it cannot reach; with none, that is an error.
+    /// Gives a result for each of 1 to 64 valid items, within the store's deadline. `fallback`
+    /// answers for the items that it cannot reach; with none, that is an error.
     fn apply(
         &self,
         operation: Operation,
@@ -21,8 +21,10 @@ pub(crate) trait Backend {
     /// Adds to `owned` what this backend and those below it need to find the item again.
     fn locate(&self, item: &Item, owned: &mut OwnedItem);
 
-    /// Settles, renews or unbooks one or more items that were charged here. No policy can answer for that.
-    fn follow_up(&self, items: &[OwnedItem]) -> impl Future<Output = Result<Results, Error>> + Send;
+    /// Settles, renews or unbooks one or more items that were charged here. No policy can answer
+    /// for that.
+    fn follow_up(&self, items: &[OwnedItem])
+    -> impl Future<Output = Result<Results, Error>> + Send;
 
     fn stats(&self) -> StoreStats;
 }

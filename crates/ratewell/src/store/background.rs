@@ -9,7 +9,8 @@ use tokio::sync::Semaphore;
 use super::holds::GRACE;
 use super::task::Task;
 
-/// Past this many, a settlement is dropped: its estimate stays charged, and its slots last until their time is up.
+/// Past this many, a settlement is dropped: its estimate stays charged, and its slots last until
+/// their time is up.
 const MAX_PENDING: usize = 65_536;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -23,7 +24,10 @@ pub(crate) struct Background {
 impl Background {
     /// On the current runtime.
     pub(super) fn new() -> Self {
-        Self { runtime: Handle::current(), places: Arc::new(Semaphore::new(MAX_PENDING)) }
+        Self {
+            runtime: Handle::current(),
+            places: Arc::new(Semaphore::new(MAX_PENDING)),
+        }
     }
 
     pub(super) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> Task {
@@ -36,7 +40,9 @@ impl Background {
 
     /// Runs a follow-up to its end, unless too many are pending.
     pub(super) fn queue(&self, follow_up: impl Future<Output = ()> + Send + 'static) {
-        let Ok(place) = self.places.clone().try_acquire_owned() else { return };
+        let Ok(place) = self.places.clone().try_acquire_owned() else {
+            return;
+        };
         self.runtime.spawn(async move {
             follow_up.await;
             drop(place);
@@ -52,10 +58,14 @@ pub(super) struct Backoff {
 
 impl Backoff {
     pub(super) fn new() -> Self {
-        Self { started: Instant::now(), pause: FIRST_PAUSE }
+        Self {
+            started: Instant::now(),
+            pause: FIRST_PAUSE,
+        }
     }
 
-    /// Sleeps until the next try. Returns false once it is too late for a settlement to take effect.
+    /// Sleeps until the next try. Returns false once it is too late for a settlement to take
+    /// effect.
     pub(super) async fn wait(&mut self) -> bool {
         if self.started.elapsed() >= Duration::from_micros(GRACE) {
             return false;

@@ -26,7 +26,10 @@ impl Fallback for ByPolicy<'_> {
             self.local.0.apply(operation, items)
         } else {
             let now = self.local.clock().now().unix;
-            items.iter().map(|item| without_counting(self.policy, operation, item, now)).collect()
+            items
+                .iter()
+                .map(|item| without_counting(self.policy, operation, item, now))
+                .collect()
         };
         for (result, item) in results.iter_mut().zip(items) {
             result.degraded = item.needs_store(operation);
@@ -39,18 +42,43 @@ impl Fallback for ByPolicy<'_> {
     }
 }
 
-fn without_counting(policy: FailurePolicy, operation: Operation, item: &Item, now: u64) -> Decision {
-    let reason = if item.limit.is_concurrent() { Reason::Concurrent } else { Reason::Limit };
-    let unused = Decision { reason, ..Decision::unused(item.limit.capacity(), now) };
+fn without_counting(
+    policy: FailurePolicy,
+    operation: Operation,
+    item: &Item,
+    now: u64,
+) -> Decision {
+    let reason = if item.limit.is_concurrent() {
+        Reason::Concurrent
+    } else {
+        Reason::Limit
+    };
+    let unused = Decision {
+        reason,
+        ..Decision::unused(item.limit.capacity(), now)
+    };
     if !operation.can_be_denied() || item.params.cost == 0 {
         return unused;
     }
     if item.can_never_fit() {
-        return Decision { reason, remaining: 0, ..Decision::never(unused.limit, now) };
+        return Decision {
+            reason,
+            remaining: 0,
+            ..Decision::never(unused.limit, now)
+        };
     }
     if policy == FailurePolicy::Deny {
-        let denial = Decision { allowed: false, reason: Reason::Store, remaining: 0, ..unused };
-        return Decision { retry_after: SECOND, reset_after: SECOND, ..denial };
+        let denial = Decision {
+            allowed: false,
+            reason: Reason::Store,
+            remaining: 0,
+            ..unused
+        };
+        return Decision {
+            retry_after: SECOND,
+            reset_after: SECOND,
+            ..denial
+        };
     }
     unused
 }

@@ -1,5 +1,5 @@
-//! A follow-up is a later call about what an earlier one charged: a settlement, a renewal, or giving back a booked
-//! turn. Each item's goes to wherever that item was charged.
+//! A follow-up is a later call about what an earlier one charged: a settlement, a renewal, or
+//! giving back a booked turn. Each item's goes to wherever that item was charged.
 
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ use crate::error::Error;
 use crate::operation::Operation;
 use crate::policy::FailurePolicy;
 
-/// Clean-ups are skipped while so many follow-ups wait, which keeps most of the queue free for settlements.
+/// Clean-ups are skipped while so many follow-ups wait, which keeps most of the queue free for
+/// settlements.
 #[cfg(feature = "redis")]
 const MAX_PENDING_FOR_CLEAN_UP: usize = 4_096;
 
@@ -48,7 +49,10 @@ impl Store {
         let result = |item: &OwnedItem| {
             let found = match item.charged_in {
                 ChargedIn::Redis => in_redis.next(),
-                ChargedIn::Memory => in_memory.next().map(|it| Decision { degraded: !self.is_memory(), ..it }),
+                ChargedIn::Memory => in_memory.next().map(|it| Decision {
+                    degraded: !self.is_memory(),
+                    ..it
+                }),
                 ChargedIn::Nowhere => None,
             };
             found.unwrap_or(Decision::unused(item.limit.capacity(), now))
@@ -61,7 +65,10 @@ impl Store {
         if items.is_empty() {
             return Results::new();
         }
-        let results = self.memory.0.apply_to_keys(Operation::Refund, &items, |item| item.in_memory);
+        let results = self
+            .memory
+            .0
+            .apply_to_keys(Operation::Refund, &items, |item| item.in_memory);
         self.notify_waiters(&items);
         results
     }
@@ -72,7 +79,11 @@ impl Store {
         if let Some(redis) = &self.redis {
             let items = only_charged_in(items, ChargedIn::Redis);
             if !items.is_empty() {
-                return redis.layers.follow_up(&items).await.inspect(|_| self.notify_waiters(&items));
+                return redis
+                    .layers
+                    .follow_up(&items)
+                    .await
+                    .inspect(|_| self.notify_waiters(&items));
             }
         }
         Ok(Results::new())
@@ -85,18 +96,25 @@ impl Store {
         #[cfg(feature = "redis")]
         if let Some(redis) = &self.redis {
             let items = only_charged_in(items, ChargedIn::Redis);
-            if items.is_empty() || effort == Effort::CleanUp && redis.background.pending() >= MAX_PENDING_FOR_CLEAN_UP {
+            if items.is_empty()
+                || effort == Effort::CleanUp
+                    && redis.background.pending() >= MAX_PENDING_FOR_CLEAN_UP
+            {
                 return;
             }
             let store = self.clone();
             redis.background.queue(async move {
                 let mut backoff = super::background::Backoff::new();
-                while store.follow_up(&items).await.is_err() && effort != Effort::Once && backoff.wait().await {}
+                while store.follow_up(&items).await.is_err()
+                    && effort != Effort::Once
+                    && backoff.wait().await
+                {}
             });
         }
     }
 
-    /// Repeats a follow-up until the result is dropped. A memory store has no task to do that, and gives nothing.
+    /// Repeats a follow-up until the result is dropped. A memory store has no task to do that, and
+    /// gives nothing.
     #[cfg_attr(not(feature = "redis"), allow(unused_variables))]
     pub(super) fn keep_renewing(
         &self,
@@ -120,10 +138,15 @@ impl Store {
 
     /// Room may have been freed, so the first waiter in each line should ask again.
     fn notify_waiters(&self, items: &[OwnedItem]) {
-        self.lines.notify(items.iter().map(|item| self.line_of(item)));
+        self.lines
+            .notify(items.iter().map(|item| self.line_of(item)));
     }
 }
 
 fn only_charged_in(items: &[OwnedItem], place: ChargedIn) -> Vec<OwnedItem> {
-    items.iter().filter(|item| item.charged_in == place).cloned().collect()
+    items
+        .iter()
+        .filter(|item| item.charged_in == place)
+        .cloned()
+        .collect()
 }

@@ -1,5 +1,5 @@
-//! All or none: how several items become steps on single keys, and how their results become one verdict.
-//! Every store runs this; `redis/script/driver.lua` mirrors [`run`].
+//! All or none: how several items become steps on single keys, and how their results become one
+//! verdict. Every store runs this; `redis/script/driver.lua` mirrors [`run`].
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -16,18 +16,27 @@ pub(crate) type Items<'a> = SmallVec<[Item<'a>; 2]>;
 
 /// Takes the items of a request, reading no further than the most that one may have.
 #[inline]
-pub(crate) fn collect<'a>(operation: Operation, items: impl IntoIterator<Item = Item<'a>>) -> Result<Items<'a>, Error> {
+pub(crate) fn collect<'a>(
+    operation: Operation,
+    items: impl IntoIterator<Item = Item<'a>>,
+) -> Result<Items<'a>, Error> {
     let items = collect_any_kind(items)?;
-    items.iter().try_for_each(|item| item.validate_for(operation))?;
+    items
+        .iter()
+        .try_for_each(|item| item.validate_for(operation))?;
     Ok(items)
 }
 
 /// The same, for a request that may have concurrent limits.
 #[inline]
-pub(crate) fn collect_any_kind<'a>(items: impl IntoIterator<Item = Item<'a>>) -> Result<Items<'a>, Error> {
+pub(crate) fn collect_any_kind<'a>(
+    items: impl IntoIterator<Item = Item<'a>>,
+) -> Result<Items<'a>, Error> {
     let mut items: Items = items.into_iter().take(MAX_ITEMS + 1).collect();
     if !(1..=MAX_ITEMS).contains(&items.len()) {
-        return Err(Error::invalid(format_args!("a request must have 1 to {MAX_ITEMS} checks")));
+        return Err(Error::invalid(format_args!(
+            "a request must have 1 to {MAX_ITEMS} checks"
+        )));
     }
     items.iter().try_for_each(Item::validate)?;
     if items.len() > 1 {
@@ -42,7 +51,10 @@ pub(crate) fn collect_any_kind<'a>(items: impl IntoIterator<Item = Item<'a>>) ->
 
 /// How many items share the entries that one request may rewrite in charge logs. It is at least 1.
 pub(crate) fn count_log_rewrites(items: &[impl AnyItem]) -> u32 {
-    let rewriting = items.iter().filter(|item| item.params().rewrites_log(item.limit())).count();
+    let rewriting = items
+        .iter()
+        .filter(|item| item.params().rewrites_log(item.limit()))
+        .count();
     rewriting.max(1) as u32
 }
 
@@ -51,9 +63,14 @@ fn need(item: &Item, all: &[Item]) -> u64 {
         return 0;
     }
     let is_rival = |other: &&Item| {
-        other.params.mode <= item.params.mode && other.limit.shares_usage_with(item.limit) && other.key == item.key
+        other.params.mode <= item.params.mode
+            && other.limit.shares_usage_with(item.limit)
+            && other.key == item.key
     };
-    all.iter().filter(is_rival).map(|other| other.params.cost).sum()
+    all.iter()
+        .filter(is_rival)
+        .map(|other| other.params.cost)
+        .sum()
 }
 
 /// Whether the operation must look at every item before it charges any.
@@ -79,7 +96,13 @@ pub(crate) fn run(
     for (index, item) in items.iter().enumerate() {
         let trial = item.params().trial();
         // An any-of item offends only if all the others deny too, which is not yet known.
-        results.push(step(index, Step { offends: trial.offends && item.params().mode != Mode::AnyOf, ..trial }));
+        results.push(step(
+            index,
+            Step {
+                offends: trial.offends && item.params().mode != Mode::AnyOf,
+                ..trial
+            },
+        ));
     }
     if is_allowed(items, &results) {
         for (index, item) in items.iter().enumerate() {
@@ -88,7 +111,11 @@ pub(crate) fn run(
             }
         }
     } else if no_any_of_fits(items, &results) {
-        for (index, item) in items.iter().enumerate().filter(|(_, item)| item.params().mode == Mode::AnyOf) {
+        for (index, item) in items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| item.params().mode == Mode::AnyOf)
+        {
             results[index] = step(index, item.params().trial());
         }
     }
@@ -99,15 +126,25 @@ pub(crate) fn no_any_of_fits(items: &[impl AnyItem], results: &[Decision]) -> bo
     in_mode(Mode::AnyOf, items, results).all(|result| !result.allowed)
 }
 
-fn in_mode<'a>(mode: Mode, items: &'a [impl AnyItem], results: &'a [Decision]) -> impl Iterator<Item = &'a Decision> {
-    results.iter().zip(items).filter(move |(_, item)| item.params().mode == mode).map(|(result, _)| result)
+fn in_mode<'a>(
+    mode: Mode,
+    items: &'a [impl AnyItem],
+    results: &'a [Decision],
+) -> impl Iterator<Item = &'a Decision> {
+    results
+        .iter()
+        .zip(items)
+        .filter(move |(_, item)| item.params().mode == mode)
+        .map(|(result, _)| result)
 }
 
-/// The result that denies the request and has the longest wait. One any-of item is enough, so the shortest of
-/// their waits stands for them all.
+/// The result that denies the request and has the longest wait. One any-of item is enough, so the
+/// shortest of their waits stands for them all.
 fn denial<'a>(items: &'a [impl AnyItem], results: &'a [Decision]) -> Option<&'a Decision> {
     let best_any_of = in_mode(Mode::AnyOf, items, results).min_by_key(|result| result.retry_after);
-    let denials = in_mode(Mode::Enforced, items, results).chain(best_any_of).filter(|result| !result.allowed);
+    let denials = in_mode(Mode::Enforced, items, results)
+        .chain(best_any_of)
+        .filter(|result| !result.allowed);
     denials.min_by_key(|result| Reverse(result.retry_after))
 }
 
@@ -118,31 +155,51 @@ pub(crate) fn is_allowed(items: &[impl AnyItem], results: &[Decision]) -> bool {
 /// `results` has one entry for each item, and there is at least one.
 pub(crate) fn summarise(items: &[impl AnyItem], results: Results) -> Decisions {
     if items.len() == 1 && items[0].params().mode == Mode::Enforced {
-        return Decisions { summary: results[0], results };
+        return Decisions {
+            summary: results[0],
+            results,
+        };
     }
     if let Some(&summary) = denial(items, &results) {
         return Decisions { summary, results };
     }
-    let counted = || in_mode(Mode::Enforced, items, &results).chain(in_mode(Mode::AnyOf, items, &results));
+    let counted =
+        || in_mode(Mode::Enforced, items, &results).chain(in_mode(Mode::AnyOf, items, &results));
     let tightness = |result: &&Decision| (result.reason == Reason::Concurrent, result.remaining);
-    let summary = match counted().filter(|result| result.allowed).min_by_key(tightness) {
-        Some(tightest) => Decision { degraded: counted().any(|result| result.degraded), ..*tightest },
+    let summary = match counted()
+        .filter(|result| result.allowed)
+        .min_by_key(tightness)
+    {
+        Some(tightest) => Decision {
+            degraded: counted().any(|result| result.degraded),
+            ..*tightest
+        },
         // There are only shadows.
         None => {
             let degraded = results.iter().any(|result| result.degraded);
-            Decision { allowed: true, retry_after: 0, degraded, ..results[0] }
+            Decision {
+                allowed: true,
+                retry_after: 0,
+                degraded,
+                ..results[0]
+            }
         }
     };
     Decisions { summary, results }
 }
 
 impl Decisions {
-    /// The verdict on items that were decided in separate calls, each with its result. It is `None` if there are none.
+    /// The verdict on items that were decided in separate calls, each with its result. It is `None`
+    /// if there are none.
     pub fn combine<'a>(decided: impl IntoIterator<Item = (Item<'a>, Decision)>) -> Option<Self> {
         let (items, results): (Items, Results) = decided.into_iter().unzip();
         let mut decisions = (!items.is_empty()).then(|| summarise(&items, results))?;
         // A block is the reason even when the longest wait is another limit's.
-        if decisions.results.iter().any(|result| result.reason() == Some(Reason::Blocked)) {
+        if decisions
+            .results
+            .iter()
+            .any(|result| result.reason() == Some(Reason::Blocked))
+        {
             decisions.summary = decisions.summary.blocked(Some(Duration::ZERO));
         }
         Some(decisions)

@@ -12,7 +12,8 @@ use crate::operation::Operation;
 /// For how long after a reservation has expired its cost can still be corrected.
 pub(crate) const GRACE: u64 = 3_600 * SECOND;
 
-/// What a store keeps for one check of a reservation, until that is settled. A concurrent limit has its slot instead.
+/// What a store keeps for one check of a reservation, until that is settled. A concurrent limit has
+/// its slot instead.
 #[derive(Clone, Copy)]
 pub(crate) struct Hold {
     /// Unix time. The others are steady time.
@@ -44,15 +45,29 @@ pub(crate) fn look() -> Step {
 /// Applies an operation with its items' purposes. The caller makes the whole of it atomic.
 #[inline]
 pub(crate) fn run(operation: Operation, items: &[impl AnyItem], keys: &mut impl Keys) -> Results {
-    let has_hold_ops = items.iter().any(|item| item.params().hold_op != HoldOp::None);
+    let has_hold_ops = items
+        .iter()
+        .any(|item| item.params().hold_op != HoldOp::None);
     if has_hold_ops && operation == Operation::Refund {
-        return items.iter().enumerate().map(|(index, item)| follow_up(keys, index, item)).collect();
+        return items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| follow_up(keys, index, item))
+            .collect();
     }
     let mut results = group::run(operation, items, |index, step| keys.step(index, step));
     if operation == Operation::Check {
-        let delay = if items[0].params().books_within > 0 { book(keys, items, &mut results) } else { 0 };
+        let delay = if items[0].params().books_within > 0 {
+            book(keys, items, &mut results)
+        } else {
+            0
+        };
         if has_hold_ops && group::is_allowed(items, &results) {
-            for (index, item) in items.iter().enumerate().filter(|(index, _)| results[*index].allowed) {
+            for (index, item) in items
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| results[*index].allowed)
+            {
                 place_hold(keys, index, item, delay);
             }
         }
@@ -69,15 +84,26 @@ fn bucket_of(item: &impl AnyItem) -> Option<&Bucket> {
 
 /// The items that book: leaky buckets, which come before their pauses.
 pub(crate) fn booking_count(items: &[impl AnyItem]) -> usize {
-    items.iter().take_while(|item| item.params().books_within > 0).count()
+    items
+        .iter()
+        .take_while(|item| item.params().books_within > 0)
+        .count()
 }
 
-/// Turns a denial into a turn, if that is soon enough and nothing is paused. Each bucket is charged as of the moment
-/// when all of them have room, which keeps its bound for the times at which callers are let go. Returns the wait.
+/// Turns a denial into a turn, if that is soon enough and nothing is paused. Each bucket is charged
+/// as of the moment when all of them have room, which keeps its bound for the times at which
+/// callers are let go. Returns the wait.
 fn book(keys: &mut impl Keys, items: &[impl AnyItem], results: &mut Results) -> u64 {
     let (buckets, pauses) = results.split_at_mut(booking_count(items));
-    let delay = buckets.iter().map(|result| result.retry_after).max().unwrap_or(0);
-    if delay == 0 || delay > items[0].params().books_within.into() || pauses.iter().any(|pause| !pause.allowed) {
+    let delay = buckets
+        .iter()
+        .map(|result| result.retry_after)
+        .max()
+        .unwrap_or(0);
+    if delay == 0
+        || delay > items[0].params().books_within.into()
+        || pauses.iter().any(|pause| !pause.allowed)
+    {
         return 0;
     }
     let turn = keys.now().steady + delay;
@@ -85,21 +111,40 @@ fn book(keys: &mut impl Keys, items: &[impl AnyItem], results: &mut Results) -> 
         let cost = item.params().cost;
         keys.step(index, Step::new(Operation::Record, cost));
         let level = keys.level(index).filter(|_| cost > 0);
-        let padding = bucket_of(item).zip(level).map_or(0, |(bucket, level)| bucket.postpone(level, cost, turn));
-        *result = Decision { retry_after: delay, padding: padding as u32, ..keys.step(index, look()) };
+        let padding = bucket_of(item)
+            .zip(level)
+            .map_or(0, |(bucket, level)| bucket.postpone(level, cost, turn));
+        *result = Decision {
+            retry_after: delay,
+            padding: padding as u32,
+            ..keys.step(index, look())
+        };
     }
     delay
 }
 
 /// A booked reservation lives from its turn, which is `delay` away.
 fn place_hold(keys: &mut impl Keys, index: usize, item: &impl AnyItem, delay: u64) {
-    let Params { hold_op: HoldOp::Reserve { ttl, .. }, cost, .. } = *item.params() else { return };
+    let Params {
+        hold_op: HoldOp::Reserve { ttl, .. },
+        cost,
+        ..
+    } = *item.params()
+    else {
+        return;
+    };
     if item.limit().is_concurrent() {
         return;
     }
     let now = keys.now();
-    let mark = bucket_of(item).filter(|_| cost > 0).and_then(|bucket| Some(bucket.mark(keys.level(index)?)));
-    let hold = Hold { charged_at: now.unix, expires: now.steady + delay + ttl, mark: mark.unwrap_or_default() };
+    let mark = bucket_of(item)
+        .filter(|_| cost > 0)
+        .and_then(|bucket| Some(bucket.mark(keys.level(index)?)));
+    let hold = Hold {
+        charged_at: now.unix,
+        expires: now.steady + delay + ttl,
+        mark: mark.unwrap_or_default(),
+    };
     keys.set_hold(index, Some(hold));
 }
 
@@ -117,7 +162,13 @@ fn follow_up(keys: &mut impl Keys, index: usize, item: &impl AnyItem) -> Decisio
             effect = Effect::HoldFound;
         }
         (HoldOp::Renew { ttl, .. }, Some(hold)) if now.steady < hold.expires => {
-            keys.set_hold(index, Some(Hold { expires: now.steady + ttl, ..hold }));
+            keys.set_hold(
+                index,
+                Some(Hold {
+                    expires: now.steady + ttl,
+                    ..hold
+                }),
+            );
             effect = Effect::HoldFound;
         }
         (HoldOp::Unbook { until, padding }, _) => {
@@ -129,13 +180,24 @@ fn follow_up(keys: &mut impl Keys, index: usize, item: &impl AnyItem) -> Decisio
         }
         _ => {}
     }
-    Decision { effect, ..keys.step(index, look()) }
+    Decision {
+        effect,
+        ..keys.step(index, look())
+    }
 }
 
-/// The step from a reservation's estimate to its actual cost. A refund still needs the time of the charge.
+/// The step from a reservation's estimate to its actual cost. A refund still needs the time of the
+/// charge.
 pub(crate) fn correction(params: &Params, actual: u64) -> Step {
-    let operation = if actual < params.cost { Operation::Refund } else { Operation::Record };
-    Step { max_rewrites: params.max_rewrites, ..Step::new(operation, actual.abs_diff(params.cost)) }
+    let operation = if actual < params.cost {
+        Operation::Refund
+    } else {
+        Operation::Record
+    };
+    Step {
+        max_rewrites: params.max_rewrites,
+        ..Step::new(operation, actual.abs_diff(params.cost))
+    }
 }
 
 fn correct(keys: &mut impl Keys, index: usize, item: &impl AnyItem, actual: u64, hold: Hold) {
@@ -149,6 +211,14 @@ fn correct(keys: &mut impl Keys, index: usize, item: &impl AnyItem, actual: u64,
                 bucket.give_back(level, now, step.cost, hold.mark);
             }
         }
-        _ => _ = keys.step(index, Step { charged_at: Some(hold.charged_at), ..step }),
+        _ => {
+            _ = keys.step(
+                index,
+                Step {
+                    charged_at: Some(hold.charged_at),
+                    ..step
+                },
+            )
+        }
     }
 }

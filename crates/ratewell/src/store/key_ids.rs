@@ -14,7 +14,10 @@ pub(super) struct KeyIds(SipHasher13);
 impl KeyIds {
     pub(super) fn new() -> Self {
         let secret = RandomState::new();
-        Self(SipHasher13::new_with_keys(secret.hash_one(0), secret.hash_one(1)))
+        Self(SipHasher13::new_with_keys(
+            secret.hash_one(0),
+            secret.hash_one(1),
+        ))
     }
 
     pub(super) fn of(&self, item: &Item) -> KeyId {

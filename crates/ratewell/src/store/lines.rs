@@ -1,5 +1,6 @@
-//! The lines in which the waiters of one process stand: one for each limit and key. Only a waiter that is first in
-//! all of its lines asks the store. All lines are in order of arrival, so no two waiters wait for each other.
+//! The lines in which the waiters of one process stand: one for each limit and key. Only a waiter
+//! that is first in all of its lines asks the store. All lines are in order of arrival, so no two
+//! waiters wait for each other.
 
 use std::collections::BTreeSet;
 use std::future::poll_fn;
@@ -62,9 +63,14 @@ impl Lines {
         self.count.load(Relaxed)
     }
 
-    /// A newcomer that finds its lines empty joins them only if it has to sleep. So callers that pass at once, or
-    /// book their turns, ask the store side by side.
-    pub(super) fn arrive<'a>(&'a self, ids: Vec<u128>, clock: &'a Clock, timeout: u64) -> Place<'a> {
+    /// A newcomer that finds its lines empty joins them only if it has to sleep. So callers that
+    /// pass at once, or book their turns, ask the store side by side.
+    pub(super) fn arrive<'a>(
+        &'a self,
+        ids: Vec<u128>,
+        clock: &'a Clock,
+        timeout: u64,
+    ) -> Place<'a> {
         let is_one_too_many = self.count.fetch_add(1, Relaxed) >= MAX_WAITERS;
         let deadline = clock.now().steady + if is_one_too_many { 0 } else { timeout };
         let state = &mut *self.state.lock();
@@ -153,15 +159,22 @@ impl Place<'_> {
         let mut timer = None;
         poll_fn(|context| {
             let state = &mut *self.lines.state.lock();
-            let firsts = self.ids.iter().filter_map(|id| state.lines.get(id)?.first());
-            let held_until =
-                firsts.filter(|ticket| **ticket < self.ticket).map(|it| state.waiters[it].held_until).max();
-            let Some((held_until, own)) = held_until.zip(state.waiters.get_mut(&self.ticket)) else {
+            let firsts = self
+                .ids
+                .iter()
+                .filter_map(|id| state.lines.get(id)?.first());
+            let held_until = firsts
+                .filter(|ticket| **ticket < self.ticket)
+                .map(|it| state.waiters[it].held_until)
+                .max();
+            let Some((held_until, own)) = held_until.zip(state.waiters.get_mut(&self.ticket))
+            else {
                 return Poll::Ready(Ok(()));
             };
             let mut is_late = held_until > self.deadline || self.time_left() == 0;
             if let Clock::System(_) = self.clock {
-                let timer = timer.get_or_insert_with(|| delay(Duration::from_micros(self.time_left())));
+                let timer =
+                    timer.get_or_insert_with(|| delay(Duration::from_micros(self.time_left())));
                 is_late |= timer.as_mut().poll(context).is_ready();
             }
             if is_late {
@@ -175,10 +188,15 @@ impl Place<'_> {
         .await
     }
 
-    /// Sleeps in its lines, or until it is nudged. With `is_certain` there is no room before then, and those behind
-    /// who cannot wait so long are told at once. Returns false if time stands still.
+    /// Sleeps in its lines, or until it is nudged. With `is_certain` there is no room before then,
+    /// and those behind who cannot wait so long are told at once. Returns false if time stands
+    /// still.
     pub(super) async fn sleep_in_line(&self, wait: u64, is_certain: bool) -> bool {
-        self.hold_lines(if is_certain { self.clock.now().steady + wait } else { 0 });
+        self.hold_lines(if is_certain {
+            self.clock.now().steady + wait
+        } else {
+            0
+        });
         let mut sleep = std::pin::pin!(sleep(self.clock, wait));
         poll_fn(|context| {
             if let Some(own) = self.lines.state.lock().waiters.get_mut(&self.ticket) {
@@ -196,7 +214,11 @@ impl Place<'_> {
     fn hold_lines(&self, until: u64) {
         let state = &mut *self.lines.state.lock();
         self.join(state);
-        for ticket in self.ids.iter().flat_map(|id| state.lines[id].range(self.ticket..)) {
+        for ticket in self
+            .ids
+            .iter()
+            .flat_map(|id| state.lines[id].range(self.ticket..))
+        {
             match state.waiters.get_mut(ticket) {
                 Some(own) if *ticket == self.ticket => own.held_until = until,
                 Some(other) if other.deadline < until => other.wake(),

@@ -1,7 +1,8 @@
-//! Where usage is kept. `api.rs` has the type that users hold, and `actions.rs` what they can ask of it.
+//! Where usage is kept. `api.rs` has the type that users hold, and `actions.rs` what they can ask
+//! of it.
 //!
-//! Under it is memory, or a stack of layers that `redis_builder.rs` puts together: prefetching, then remembered keys,
-//! then Redis. Each layer knows only the `Backend` below it.
+//! Under it is memory, or a stack of layers that `redis_builder.rs` puts together: prefetching,
+//! then remembered keys, then Redis. Each layer knows only the `Backend` below it.
 
 mod actions;
 pub(crate) mod api;

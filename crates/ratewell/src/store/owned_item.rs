@@ -1,5 +1,5 @@
-//! An item that outlasts the call that named it, as those of a reservation or of a booked turn do. It knows where its
-//! key is kept, and not the key itself, which may be a secret.
+//! An item that outlasts the call that named it, as those of a reservation or of a booked turn do.
+//! It knows where its key is kept, and not the key itself, which may be a secret.
 
 use smallvec::SmallVec;
 

@@ -22,7 +22,8 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_QUEUE: usize = 1 << 24;
 
 impl Store {
-    /// Connects to Redis or Valkey with the default options. See [`redis`](Self::redis) for the forms of URL.
+    /// Connects to Redis or Valkey with the default options. See [`redis`](Self::redis) for the
+    /// forms of URL.
     pub async fn connect(url: &str) -> Result<Self, Error> {
         Self::redis(url).connect().await
     }
@@ -43,8 +44,8 @@ impl Store {
         RedisStoreBuilder::new(url)
     }
 
-    /// Logs in to Redis with this password from now on. Open connections log in again too, since some hosts close a
-    /// connection when its token expires.
+    /// Logs in to Redis with this password from now on. Open connections log in again too, since
+    /// some hosts close a connection when its token expires.
     pub async fn renew_password(&self, password: Vec<u8>) -> Result<(), Error> {
         match &self.redis {
             Some(redis) => redis.connections.renew_password(password).await,
@@ -52,15 +53,21 @@ impl Store {
         }
     }
 
-    /// Replaces what [`tls_ca`](RedisStoreBuilder::tls_ca) and [`tls_identity`](RedisStoreBuilder::tls_identity) were
-    /// given, for the connections that are made from now on.
+    /// Replaces what [`tls_ca`](RedisStoreBuilder::tls_ca) and
+    /// [`tls_identity`](RedisStoreBuilder::tls_identity) were given, for the connections that are
+    /// made from now on.
     pub fn renew_tls(
         &self,
         authorities: Option<Vec<u8>>,
         certificates_and_key: Option<(Vec<u8>, Vec<u8>)>,
     ) -> Result<(), Error> {
-        let options = TlsOptions { authorities, certificates_and_key };
-        self.redis.as_ref().map_or(Ok(()), |redis| redis.connections.renew_tls(options))
+        let options = TlsOptions {
+            authorities,
+            certificates_and_key,
+        };
+        self.redis
+            .as_ref()
+            .map_or(Ok(()), |redis| redis.connections.renew_tls(options))
     }
 }
 
@@ -68,8 +75,8 @@ impl Store {
 ///
 /// ```no_run
 /// # async fn example() -> Result<(), ratewell::Error> {
-/// use std::time::Duration;
 /// use ratewell::{FailurePolicy, Store};
+/// use std::time::Duration;
 ///
 /// let store = Store::redis("redis+cluster://10.0.0.1:6379,10.0.0.2:6379")
 ///     .timeout(Duration::from_millis(50))
@@ -116,31 +123,43 @@ impl RedisStoreBuilder {
         Self { timeout, ..self }
     }
 
-    /// What every key's name starts with, by default `rw`: up to 64 printable characters, with no space or brace.
+    /// What every key's name starts with, by default `rw`: up to 64 printable characters, with no
+    /// space or brace.
     pub fn key_prefix(self, prefix: impl Into<String>) -> Self {
-        Self { key_prefix: prefix.into(), ..self }
+        Self {
+            key_prefix: prefix.into(),
+            ..self
+        }
     }
 
-    /// How many Cluster slots the keys spread over: 1 to 16,384, by default 64. Fewer make larger batches; more
-    /// spread more evenly. Every process must use the same number, and changing it starts all usage afresh.
-    /// Processes that differ log a warning.
+    /// How many Cluster slots the keys spread over: 1 to 16,384, by default 64. Fewer make larger
+    /// batches; more spread more evenly. Every process must use the same number, and changing it
+    /// starts all usage afresh. Processes that differ log a warning.
     pub fn key_shards(self, key_shards: usize) -> Self {
         Self { key_shards, ..self }
     }
 
-    /// How many requests may wait for one node before more are refused: 1 to 2^24, by default 65,536.
+    /// How many requests may wait for one node before more are refused: 1 to 2^24, by default
+    /// 65,536.
     pub fn max_queue(self, max_queue: usize) -> Self {
         Self { max_queue, ..self }
     }
 
-    /// Answers by this policy when Redis cannot. With a policy, `connect` succeeds while Redis is down.
+    /// Answers by this policy when Redis cannot. With a policy, `connect` succeeds while Redis is
+    /// down.
     pub fn on_failure(self, policy: FailurePolicy) -> Self {
-        Self { policy: Some(policy), ..self }
+        Self {
+            policy: Some(policy),
+            ..self
+        }
     }
 
     /// The store that [`FailurePolicy::Local`] counts in, in place of a default one.
     pub fn local_store(self, store: MemoryStore) -> Self {
-        Self { local: Some(store), ..self }
+        Self {
+            local: Some(store),
+            ..self
+        }
     }
 
     /// Logs in with this password, in place of the URL's.
@@ -158,18 +177,26 @@ impl RedisStoreBuilder {
     }
 
     /// Presents a client certificate: the PEM chain, and its PEM private key.
-    pub fn tls_identity(mut self, certificates: impl Into<Vec<u8>>, key: impl Into<Vec<u8>>) -> Self {
+    pub fn tls_identity(
+        mut self,
+        certificates: impl Into<Vec<u8>>,
+        key: impl Into<Vec<u8>>,
+    ) -> Self {
         self.tls.certificates_and_key = Some((certificates.into(), key.into()));
         self
     }
 
     /// Calls `observe` with the number of items in each script call, for metrics. It must be quick.
     pub fn on_batch(self, observe: impl Fn(usize) + Send + Sync + 'static) -> Self {
-        Self { batch_observer: Some(Arc::new(observe)), ..self }
+        Self {
+            batch_observer: Some(Arc::new(observe)),
+            ..self
+        }
     }
 
-    /// Connects, on the current tokio runtime. It waits for the first attempt, which may take 2 s or the time-out,
-    /// whichever is longer. Without a failure policy, a failed attempt is an error.
+    /// Connects, on the current tokio runtime. It waits for the first attempt, which may take 2 s
+    /// or the time-out, whichever is longer. Without a failure policy, a failed attempt is an
+    /// error.
     pub async fn connect(self) -> Result<Store, Error> {
         let (store, first_attempt) = self.start()?;
         match first_attempt.await {
@@ -178,17 +205,30 @@ impl RedisStoreBuilder {
         }
     }
 
-    /// Connects without waiting. It gives the store, and a future with the outcome of the first attempt.
-    pub fn start(self) -> Result<(Store, impl Future<Output = Result<(), Error>> + Send + 'static), Error> {
+    /// Connects without waiting. It gives the store, and a future with the outcome of the first
+    /// attempt.
+    pub fn start(
+        self,
+    ) -> Result<
+        (
+            Store,
+            impl Future<Output = Result<(), Error>> + Send + 'static,
+        ),
+        Error,
+    > {
         let url = self.url?;
         if !(Duration::from_millis(1)..=MAX_TIMEOUT).contains(&self.timeout) {
             return Err(Error::invalid("the store timeout must be 1ms to 60s"));
         }
         if !(1..=MAX_QUEUE).contains(&self.max_queue) {
-            return Err(Error::invalid(format!("max queue must be 1 to {MAX_QUEUE}")));
+            return Err(Error::invalid(format!(
+                "max queue must be 1 to {MAX_QUEUE}"
+            )));
         }
         if tokio::runtime::Handle::try_current().is_err() {
-            return Err(Error::invalid("a Redis store must be made and used on a tokio runtime"));
+            return Err(Error::invalid(
+                "a Redis store must be made and used on a tokio runtime",
+            ));
         }
         let (redis, connections) = RedisStore::start(Settings {
             names: KeyNames::new(&self.key_prefix, self.key_shards)?,
@@ -204,9 +244,20 @@ impl RedisStoreBuilder {
             clock: self.clock,
         });
         let local = self.local.unwrap_or_default();
-        let layers = Prefetching::new(Remembering::new(redis, local.clone()), local.clock().clone());
-        let on_redis = OnRedis { layers, connections: connections.clone(), background: Background::new() };
-        let store = Store { redis: Some(Arc::new(on_redis)), policy: self.policy, ..local.into() };
+        let layers = Prefetching::new(
+            Remembering::new(redis, local.clone()),
+            local.clock().clone(),
+        );
+        let on_redis = OnRedis {
+            layers,
+            connections: connections.clone(),
+            background: Background::new(),
+        };
+        let store = Store {
+            redis: Some(Arc::new(on_redis)),
+            policy: self.policy,
+            ..local.into()
+        };
         Ok((store, connections.first_attempt()))
     }
 }
@@ -214,6 +265,9 @@ impl RedisStoreBuilder {
 impl fmt::Debug for RedisStoreBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let url = self.url.as_ref().map(StoreUrl::to_string);
-        f.debug_struct("RedisStoreBuilder").field("url", &url).field("timeout", &self.timeout).finish_non_exhaustive()
+        f.debug_struct("RedisStoreBuilder")
+            .field("url", &url)
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
     }
 }

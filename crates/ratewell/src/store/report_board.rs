@@ -25,7 +25,11 @@ impl ReportBoard {
     /// None on a memory store, which has no other server.
     pub fn new(store: &Store, own_id: String) -> Option<Self> {
         let redis = store.redis.as_ref()?.connections.side_channel();
-        Some(Self { senders: redis.key("servers"), redis, own_id })
+        Some(Self {
+            senders: redis.key("servers"),
+            redis,
+            own_id,
+        })
     }
 
     fn key_of(&self, id: &str) -> String {
@@ -35,31 +39,57 @@ impl ReportBoard {
     /// Replaces this server's report.
     pub async fn post(&self, report: &str, lifetime: Duration) -> Result<(), Error> {
         let (redis, millis) = (&self.redis, lifetime.as_millis() as u64);
-        redis.query::<()>(cmd("PSETEX").arg(self.key_of(&self.own_id)).arg(millis).arg(report)).await?;
-        let posts: i64 = redis.query(cmd("RPUSH").arg(&self.senders).arg(&self.own_id)).await?;
-        redis.query::<()>(cmd("PEXPIRE").arg(&self.senders).arg(millis)).await?;
+        redis
+            .query::<()>(
+                cmd("PSETEX")
+                    .arg(self.key_of(&self.own_id))
+                    .arg(millis)
+                    .arg(report),
+            )
+            .await?;
+        let posts: i64 = redis
+            .query(cmd("RPUSH").arg(&self.senders).arg(&self.own_id))
+            .await?;
+        redis
+            .query::<()>(cmd("PEXPIRE").arg(&self.senders).arg(millis))
+            .await?;
         if posts > 2 * LISTED_POSTS {
-            redis.query::<()>(cmd("LTRIM").arg(&self.senders).arg(-LISTED_POSTS).arg(-1)).await?;
+            redis
+                .query::<()>(cmd("LTRIM").arg(&self.senders).arg(-LISTED_POSTS).arg(-1))
+                .await?;
         }
         Ok(())
     }
 
     /// For a server that is stopping.
     pub async fn withdraw(&self) -> Result<(), Error> {
-        self.redis.query_within(READ_WITHIN, cmd("DEL").arg(self.key_of(&self.own_id))).await
+        self.redis
+            .query_within(READ_WITHIN, cmd("DEL").arg(self.key_of(&self.own_id)))
+            .await
     }
 
     /// Those of the other servers.
     pub async fn read(&self) -> Result<Vec<String>, Error> {
-        let latest = cmd("LRANGE").arg(&self.senders).arg(-LISTED_POSTS).arg(-1).take();
+        let latest = cmd("LRANGE")
+            .arg(&self.senders)
+            .arg(-LISTED_POSTS)
+            .arg(-1)
+            .take();
         let mut ids: Vec<String> = self.redis.query_within(READ_WITHIN, &latest).await?;
         ids.sort_unstable();
         ids.dedup();
-        let keys: Vec<_> = ids.iter().filter(|id| **id != self.own_id).map(|id| self.key_of(id)).collect();
+        let keys: Vec<_> = ids
+            .iter()
+            .filter(|id| **id != self.own_id)
+            .map(|id| self.key_of(id))
+            .collect();
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        let reports: Vec<Option<String>> = self.redis.query_within(READ_WITHIN, cmd("MGET").arg(keys)).await?;
+        let reports: Vec<Option<String>> = self
+            .redis
+            .query_within(READ_WITHIN, cmd("MGET").arg(keys))
+            .await?;
         Ok(reports.into_iter().flatten().collect())
     }
 }

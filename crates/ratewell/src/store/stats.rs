@@ -1,6 +1,7 @@
 //! What a store has done under pressure.
 
-/// Counts since the store was made, for metrics. Made by [`Store::stats`](crate::Store::stats). In memory all but the waiters are 0.
+/// Counts since the store was made, for metrics. Made by [`Store::stats`](crate::Store::stats). In
+/// memory all but the waiters are 0.
 ///
 /// ```
 /// assert_eq!(ratewell::Store::memory().stats().shed_requests(), 0);
@@ -17,7 +18,8 @@ pub struct StoreStats {
 }
 
 impl StoreStats {
-    /// Checks that were denied in this process, by what Redis had just said, because others were queueing for Redis.
+    /// Checks that were denied in this process, by what Redis had just said, because others were
+    /// queueing for Redis.
     pub fn shed_requests(&self) -> u64 {
         self.shed_requests
     }
@@ -32,12 +34,14 @@ impl StoreStats {
         self.remembered_keys
     }
 
-    /// Checks that were allowed from [prefetched](crate::LimitBuilder::prefetch) units alone, with no call to Redis.
+    /// Checks that were allowed from [prefetched](crate::LimitBuilder::prefetch) units alone, with
+    /// no call to Redis.
     pub fn prefetched_checks(&self) -> u64 {
         self.prefetched_checks
     }
 
-    /// How many keys this process now watches or holds units of, for prefetching. The most is 131,072.
+    /// How many keys this process now watches or holds units of, for prefetching. The most is
+    /// 131,072.
     pub fn prefetch_keys(&self) -> usize {
         self.prefetch_keys
     }
@@ -47,7 +51,8 @@ impl StoreStats {
         self.waiters
     }
 
-    /// How many settlements are now on their way to Redis in the background. Let it reach 0 before you exit.
+    /// How many settlements are now on their way to Redis in the background. Let it reach 0 before
+    /// you exit.
     pub fn pending_settlements(&self) -> usize {
         self.pending_settlements
     }

@@ -10,7 +10,10 @@ impl Task {
         Self::spawn_on(&Handle::current(), work)
     }
 
-    pub(crate) fn spawn_on(runtime: &Handle, work: impl Future<Output = ()> + Send + 'static) -> Self {
+    pub(crate) fn spawn_on(
+        runtime: &Handle,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> Self {
         Self(runtime.spawn(work).abort_handle())
     }
 }

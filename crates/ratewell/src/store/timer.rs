@@ -9,11 +9,15 @@ pub type Sleep = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
 
 static TIMER: OnceLock<fn(Duration) -> Sleep> = OnceLock::new();
 
-/// For a program that forks, since the default timer's thread cannot be started again. Only the first call counts.
+/// For a program that forks, since the default timer's thread cannot be started again. Only the
+/// first call counts.
 pub fn set_timer(timer: fn(Duration) -> Sleep) {
     TIMER.get_or_init(|| timer);
 }
 
 pub(super) fn delay(length: Duration) -> Sleep {
-    TIMER.get().map_or_else(|| Box::pin(futures_timer::Delay::new(length)) as Sleep, |timer| timer(length))
+    TIMER.get().map_or_else(
+        || Box::pin(futures_timer::Delay::new(length)) as Sleep,
+        |timer| timer(length),
+    )
 }

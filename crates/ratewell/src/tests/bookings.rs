@@ -11,20 +11,44 @@ use crate::item::{Mode, Params};
 use crate::{Decisions, Item, Operation};
 
 /// A waiter's first call. If it booked a turn, this also gives the items that would unbook it.
-pub(super) async fn book<'a>(rig: &'a Rig, items: &[Item<'a>], within: u64) -> (Decisions, Option<Vec<Item<'a>>>) {
+pub(super) async fn book<'a>(
+    rig: &'a Rig,
+    items: &[Item<'a>],
+    within: u64,
+) -> (Decisions, Option<Vec<Item<'a>>>) {
     let books_within = within.clamp(1, 3_600 * SECOND) as u32;
     let with = |item: &Item<'a>, books_within, hold_op| Item {
-        params: Params { mode: Mode::Enforced, books_within, hold_op, ..item.params },
+        params: Params {
+            mode: Mode::Enforced,
+            books_within,
+            hold_op,
+            ..item.params
+        },
         ..*item
     };
-    let asked =
-        items.iter().map(|item| with(item, books_within, HoldOp::None)).chain(items.iter().map(|item| item.pause()));
+    let asked = items
+        .iter()
+        .map(|item| with(item, books_within, HoldOp::None))
+        .chain(items.iter().map(|item| item.pause()));
     let decisions = rig.store.check_all(asked).await.unwrap();
-    let unbook = items.iter().zip(decisions.results()).filter(|(item, _)| item.params.cost > 0);
+    let unbook = items
+        .iter()
+        .zip(decisions.results())
+        .filter(|(item, _)| item.params.cost > 0);
     let unbook: Vec<_> = unbook
-        .map(|(item, it)| with(item, 0, HoldOp::Unbook { until: it.at + it.reset_after, padding: it.padding }))
+        .map(|(item, it)| {
+            with(
+                item,
+                0,
+                HoldOp::Unbook {
+                    until: it.at + it.reset_after,
+                    padding: it.padding,
+                },
+            )
+        })
         .collect();
-    let is_booked = decisions.is_allowed() && decisions.results()[0].retry_after > 0 && !unbook.is_empty();
+    let is_booked =
+        decisions.is_allowed() && decisions.results()[0].retry_after > 0 && !unbook.is_empty();
     (decisions, is_booked.then_some(unbook))
 }
 
@@ -42,7 +66,10 @@ fn assert_within_bound(limit: &Limit, mut released: Vec<(u64, u64)>) {
             cost += own;
             let drained = u128::from(end - start) * u128::from(limit.0.rate.thousandths)
                 / u128::from(1_000 * limit.0.rate.period);
-            assert!(cost <= limit.capacity() + drained as u64, "{cost} from {start} to {end} under {limit}");
+            assert!(
+                cost <= limit.capacity() + drained as u64,
+                "{cost} from {start} to {end} under {limit}"
+            );
         }
     }
 }
@@ -50,7 +77,8 @@ fn assert_within_bound(limit: &Limit, mut released: Vec<(u64, u64)>) {
 #[test]
 fn each_bound_holds_for_the_times_at_which_waiters_are_let_go() {
     let (requests, tokens) = (bucket("7/s", 2), bucket("300/s", 100));
-    // The gap before it, its tokens if it has that limit, whether it has the other, and an earlier waiter that leaves.
+    // The gap before it, its tokens if it has that limit, whether it has the other, and an earlier
+    // waiter that leaves.
     let arrival = (
         0..300_000u64,
         proptest::option::weighted(0.8, 1..=100u64),
@@ -64,7 +92,10 @@ fn each_bound_holds_for_the_times_at_which_waiters_are_let_go() {
                 now += gap;
                 rig.go_to(now);
                 let request = (has_both || cost.is_none()).then(|| requests.on("k"));
-                let items: Vec<_> = request.into_iter().chain(cost.map(|cost| tokens.on("k").cost(cost))).collect();
+                let items: Vec<_> = request
+                    .into_iter()
+                    .chain(cost.map(|cost| tokens.on("k").cost(cost)))
+                    .collect();
                 let (decisions, unbook) = book(rig, &items, 60 * SECOND).await;
                 assert!(decisions.is_allowed());
                 waiters.push((
@@ -73,14 +104,24 @@ fn each_bound_holds_for_the_times_at_which_waiters_are_let_go() {
                     cost.unwrap_or(0),
                     unbook,
                 ));
-                if let Some(at) =
-                    leaver.and_then(|back| waiters.len().checked_sub(back + 1)).filter(|at| waiters[*at].0 > now)
+                if let Some(at) = leaver
+                    .and_then(|back| waiters.len().checked_sub(back + 1))
+                    .filter(|at| waiters[*at].0 > now)
                 {
-                    rig.store.apply(Operation::Refund, waiters.remove(at).3.unwrap()).await.unwrap();
+                    rig.store
+                        .apply(Operation::Refund, waiters.remove(at).3.unwrap())
+                        .await
+                        .unwrap();
                 }
             }
-            assert_within_bound(&requests, waiters.iter().map(|waiter| (waiter.0, waiter.1)).collect());
-            assert_within_bound(&tokens, waiters.iter().map(|waiter| (waiter.0, waiter.2)).collect());
+            assert_within_bound(
+                &requests,
+                waiters.iter().map(|waiter| (waiter.0, waiter.1)).collect(),
+            );
+            assert_within_bound(
+                &tokens,
+                waiters.iter().map(|waiter| (waiter.0, waiter.2)).collect(),
+            );
         }
     });
 }
@@ -91,17 +132,31 @@ async fn eight_workers_take_turns_and_fill_the_tighter_limit() {
     let (requests, tokens) = (bucket("20/s", 5), bucket("4000/s", 4_000));
     for rig in Rig::both().await {
         let (mut next_calls, mut released) = ([0; 8], Vec::new());
-        while let Some((worker, now)) =
-            next_calls.into_iter().enumerate().min_by_key(|it| it.1).filter(|it| it.1 < MINUTE)
+        while let Some((worker, now)) = next_calls
+            .into_iter()
+            .enumerate()
+            .min_by_key(|it| it.1)
+            .filter(|it| it.1 < MINUTE)
         {
             let cost = if worker == 0 { 4_000 } else { 100 };
             rig.go_to(now);
-            let (decisions, _) = book(&rig, &[requests.on("vendor"), tokens.on("vendor").cost(cost)], MINUTE).await;
+            let (decisions, _) = book(
+                &rig,
+                &[requests.on("vendor"), tokens.on("vendor").cost(cost)],
+                MINUTE,
+            )
+            .await;
             next_calls[worker] = now + decisions.results()[0].retry_after + 1_000;
             released.push((worker, now + decisions.results()[0].retry_after, cost));
         }
-        assert_within_bound(&requests, released.iter().map(|(_, at, _)| (*at, 1)).collect());
-        assert_within_bound(&tokens, released.iter().map(|(_, at, cost)| (*at, *cost)).collect());
+        assert_within_bound(
+            &requests,
+            released.iter().map(|(_, at, _)| (*at, 1)).collect(),
+        );
+        assert_within_bound(
+            &tokens,
+            released.iter().map(|(_, at, cost)| (*at, *cost)).collect(),
+        );
         assert!((0..8).all(|worker| released.iter().filter(|it| it.0 == worker).count() >= 40));
         assert!(released.iter().map(|it| it.2).sum::<u64>() >= 60 * 4_000 * 95 / 100);
     }
@@ -118,11 +173,20 @@ async fn a_booking_is_given_back_if_no_later_one_rests_on_it() {
         let (_, both) = book(&rig, &[slow.on("k"), quick.on("k")], 60 * SECOND).await;
         assert_eq!((used(&slow).await, used(&quick).await), (24, 141));
 
-        rig.store.apply(Operation::Refund, both.unwrap()).await.unwrap();
+        rig.store
+            .apply(Operation::Refund, both.unwrap())
+            .await
+            .unwrap();
         assert_eq!((used(&slow).await, used(&quick).await), (23, 0));
-        rig.store.apply(Operation::Refund, large.unwrap()).await.unwrap();
+        rig.store
+            .apply(Operation::Refund, large.unwrap())
+            .await
+            .unwrap();
         assert_eq!(used(&slow).await, 23);
-        rig.store.apply(Operation::Refund, small.unwrap()).await.unwrap();
+        rig.store
+            .apply(Operation::Refund, small.unwrap())
+            .await
+            .unwrap();
         assert_eq!(used(&slow).await, 20);
     }
 }
@@ -132,13 +196,32 @@ async fn pauses_overlap_and_hold_back_only_waiters() {
     let (limit, minute) = (bucket("1/s", 1), Duration::from_secs(60));
     for rig in Rig::both().await {
         for seconds in [30, 30, 10, 30] {
-            rig.store.pause([limit.on("k")], Duration::from_secs(seconds)).await.unwrap();
+            rig.store
+                .pause([limit.on("k")], Duration::from_secs(seconds))
+                .await
+                .unwrap();
         }
-        let denial = rig.store.wait_all([limit.on("k")], minute / 4).await.unwrap().summary();
+        let denial = rig
+            .store
+            .wait_all([limit.on("k")], minute / 4)
+            .await
+            .unwrap()
+            .summary();
         assert_eq!((denial.allowed, denial.retry_after), (false, 30 * SECOND));
         assert!(rig.store.check(&limit, "k").await.unwrap().is_allowed());
-        assert_eq!(rig.store.wait(&limit, "k", 1, minute).await.unwrap().at, START + 30 * SECOND);
-        assert_eq!(rig.store.wait_all([limit.on("k")], minute).await.unwrap().summary().at, START + 31 * SECOND);
+        assert_eq!(
+            rig.store.wait(&limit, "k", 1, minute).await.unwrap().at,
+            START + 30 * SECOND
+        );
+        assert_eq!(
+            rig.store
+                .wait_all([limit.on("k")], minute)
+                .await
+                .unwrap()
+                .summary()
+                .at,
+            START + 31 * SECOND
+        );
 
         rig.store.pause([limit.on("k")], minute).await.unwrap();
         rig.store.reset(&limit, "k").await.unwrap();

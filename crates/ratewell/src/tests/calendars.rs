@@ -7,7 +7,8 @@ use super::*;
 use crate::Algorithm::FixedWindow;
 use crate::clock::DAY;
 
-/// Each has something odd in these years: a skipped or repeated midnight, half an hour of summer time, a lost day.
+/// Each has something odd in these years: a skipped or repeated midnight, half an hour of summer
+/// time, a lost day.
 const ZONES: [(&str, u32); 8] = [
     ("UTC", 2027),
     ("America/New_York", 2027),
@@ -18,10 +19,21 @@ const ZONES: [(&str, u32); 8] = [
     ("Pacific/Apia", 2011),
     ("Asia/Kathmandu", 2027),
 ];
-const ANCHORS: [&str; 5] =
-    ["2001-01-01T00:00", "2026-01-31T02:30", "2024-02-29T01:30", "2030-03-30T02:15", "2020-08-29T23:59:59"];
-const PERIODS: [(&str, u32, u32); 6] =
-    [("d", 1, 0), ("week", 7, 0), ("10d", 10, 0), ("month", 0, 1), ("5months", 0, 5), ("year", 0, 12)];
+const ANCHORS: [&str; 5] = [
+    "2001-01-01T00:00",
+    "2026-01-31T02:30",
+    "2024-02-29T01:30",
+    "2030-03-30T02:15",
+    "2020-08-29T23:59:59",
+];
+const PERIODS: [(&str, u32, u32); 6] = [
+    ("d", 1, 0),
+    ("week", 7, 0),
+    ("10d", 10, 0),
+    ("month", 0, 1),
+    ("5months", 0, 5),
+    ("year", 0, 12),
+];
 
 fn quota(rate: &str, zone: &str, anchor: &str) -> LimitBuilder {
     builder(FixedWindow, rate).timezone(zone).anchor(anchor)
@@ -29,11 +41,22 @@ fn quota(rate: &str, zone: &str, anchor: &str) -> LimitBuilder {
 
 fn edges_by_python(questions: &str) -> Vec<Vec<u64>> {
     let mut python = Command::new(testkit::program("python3"));
-    python.args(["-c", include_str!("calendar_edges.py")]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    python
+        .args(["-c", include_str!("calendar_edges.py")])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
     let mut python = python.spawn().unwrap();
-    python.stdin.take().unwrap().write_all(questions.as_bytes()).unwrap();
+    python
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(questions.as_bytes())
+        .unwrap();
     let answers = String::from_utf8(python.wait_with_output().unwrap().stdout).unwrap();
-    answers.lines().map(|line| line.split(' ').map(|edge| edge.parse().unwrap()).collect()).collect()
+    answers
+        .lines()
+        .map(|line| line.split(' ').map(|edge| edge.parse().unwrap()).collect())
+        .collect()
 }
 
 #[tokio::test]
@@ -55,14 +78,30 @@ async fn the_edges_are_those_that_python_finds() {
         for (number, window) in edges.windows(2).enumerate() {
             let (start, end) = (window[0], window[1]);
             // Redis is told the edges, so the odd windows and a few others are enough for it.
-            let rigs = if number < 3 || (end - start) % DAY != 0 { &[&memory, &redis][..] } else { &[&memory] };
+            let rigs = if number < 3 || (end - start) % DAY != 0 {
+                &[&memory, &redis][..]
+            } else {
+                &[&memory]
+            };
             for rig in rigs {
                 rig.clock.set(system_time(start));
                 let first = rig.store.check(limit, "k").await.unwrap();
-                assert_eq!((first.allowed, first.reset_after), (true, end - start), "{limit} at {start}");
+                assert_eq!(
+                    (first.allowed, first.reset_after),
+                    (true, end - start),
+                    "{limit} at {start}"
+                );
                 rig.clock.set(system_time(end - 1));
-                assert_eq!(rig.store.check(limit, "k").await.unwrap().retry_after, 1, "{limit} at {end}");
-                assert_eq!(rig.store.check(limit, "late").await.unwrap().reset_after, 1, "{limit} at {end}");
+                assert_eq!(
+                    rig.store.check(limit, "k").await.unwrap().retry_after,
+                    1,
+                    "{limit} at {end}"
+                );
+                assert_eq!(
+                    rig.store.check(limit, "late").await.unwrap().reset_after,
+                    1,
+                    "{limit} at {end}"
+                );
             }
         }
     }
@@ -71,7 +110,10 @@ async fn the_edges_are_those_that_python_finds() {
 #[tokio::test]
 async fn a_named_quota_keeps_its_window_when_its_anchor_changes() {
     let named = |rate, anchor| quota(rate, "UTC", anchor).named("api").build().unwrap();
-    let (old, new) = (named("5/month", "2026-01-10"), named("9/month", "2026-01-12"));
+    let (old, new) = (
+        named("5/month", "2026-01-10"),
+        named("9/month", "2026-01-12"),
+    );
     for rig in Rig::both().await {
         rig.store.record(&old, "k", 7).await.unwrap();
         let kept = rig.store.check(&new, "k").await.unwrap();
@@ -84,7 +126,8 @@ async fn a_named_quota_keeps_its_window_when_its_anchor_changes() {
 
 #[tokio::test]
 async fn unnamed_quotas_with_other_anchors_keep_apart() {
-    let quotas = ["2026-01-10", "2026-01-11"].map(|anchor| quota("1/month", "UTC", anchor).build().unwrap());
+    let quotas =
+        ["2026-01-10", "2026-01-11"].map(|anchor| quota("1/month", "UTC", anchor).build().unwrap());
     for rig in Rig::both().await {
         for quota in &quotas {
             assert!(rig.store.check(quota, "k").await.unwrap().is_allowed());
@@ -94,7 +137,9 @@ async fn unnamed_quotas_with_other_anchors_keep_apart() {
 
 #[test]
 fn every_spelling_of_one_calendar_is_the_same_quota() {
-    let usual = quota("5/month", "Asia/Tokyo", "2026-01-31").build().unwrap();
+    let usual = quota("5/month", "Asia/Tokyo", "2026-01-31")
+        .build()
+        .unwrap();
     let anchors = [
         " 2026-01-31 ",
         "2026-01-31T00:00",
@@ -107,7 +152,10 @@ fn every_spelling_of_one_calendar_is_the_same_quota() {
         "31 Jan 2026",
         "January 31, 2026",
     ];
-    for (anchor, zone) in anchors.iter().zip(["Asia/Tokyo", "asia/tokyo", " ASIA/TOKYO "].iter().cycle()) {
+    for (anchor, zone) in anchors
+        .iter()
+        .zip(["Asia/Tokyo", "asia/tokyo", " ASIA/TOKYO "].iter().cycle())
+    {
         let other = quota("5 per 1 Month", zone, anchor).build().unwrap();
         assert!(other == usual && other.shares_usage_with(&usual), "{other}");
     }

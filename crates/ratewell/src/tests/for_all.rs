@@ -30,16 +30,41 @@ pub(super) fn amount() -> impl Strategy<Value = Amount> {
     ]
 }
 
-/// Runs a property on both stores, which start each case empty. `PROPTEST_CASES` and `SEED` run more, or others.
-pub(super) fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl AsyncFn([&Rig; 2], S::Value)) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+/// Runs a property on both stores, which start each case empty. `PROPTEST_CASES` and `SEED` run
+/// more, or others.
+pub(super) fn for_all<S: Strategy>(
+    cases: u32,
+    strategy: S,
+    property: impl AsyncFn([&Rig; 2], S::Value),
+) {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap();
     let redis = runtime.block_on(Rig::redis());
     // Loads the script, since a call that is sent again may overtake a later one.
-    runtime.block_on(redis.store.peek(&limit(Algorithm::FixedWindow, "1/s"), "k", 1)).unwrap();
-    let setting = |name| std::env::var(name).ok().map(|value: String| value.parse::<u32>().unwrap());
-    let (cases, seed) = (setting("PROPTEST_CASES").unwrap_or(cases), setting("SEED").unwrap_or(1));
-    let config =
-        Config { cases, rng_seed: RngSeed::Fixed(seed.into()), failure_persistence: None, ..Config::default() };
+    runtime
+        .block_on(
+            redis
+                .store
+                .peek(&limit(Algorithm::FixedWindow, "1/s"), "k", 1),
+        )
+        .unwrap();
+    let setting = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|value: String| value.parse::<u32>().unwrap())
+    };
+    let (cases, seed) = (
+        setting("PROPTEST_CASES").unwrap_or(cases),
+        setting("SEED").unwrap_or(1),
+    );
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(seed.into()),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let outcome = TestRunner::new(config).run(&strategy, |value| {
         redis.redis.as_ref().unwrap().run("FLUSHALL");
         runtime.block_on(property([&Rig::memory(), &redis], value));

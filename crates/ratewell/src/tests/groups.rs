@@ -5,7 +5,11 @@ use crate::Algorithm::*;
 use crate::Decisions;
 
 fn each(decisions: &Decisions) -> Vec<(bool, u64)> {
-    decisions.results().iter().map(|result| (result.is_allowed(), result.remaining())).collect()
+    decisions
+        .results()
+        .iter()
+        .map(|result| (result.is_allowed(), result.remaining()))
+        .collect()
 }
 
 #[tokio::test]
@@ -13,9 +17,16 @@ async fn denials_do_not_drain_a_shared_limit() {
     for rig in Rig::both().await {
         for (user, site) in each_algorithm("2/min").zip(each_algorithm("10/min")) {
             for _ in 0..20 {
-                rig.store.check_all([site.on("site"), user.on("a")]).await.unwrap();
+                rig.store
+                    .check_all([site.on("site"), user.on("a")])
+                    .await
+                    .unwrap();
             }
-            let b = rig.store.check_all([site.on("site"), user.on("b")]).await.unwrap();
+            let b = rig
+                .store
+                .check_all([site.on("site"), user.on("b")])
+                .await
+                .unwrap();
             assert_eq!(each(&b), [(true, 7), (true, 1)]);
             assert_eq!(b.summary(), b.results()[1]);
         }
@@ -27,10 +38,23 @@ async fn two_limits_on_one_key_count_apart() {
     for rig in Rig::both().await {
         for (minute, hour) in each_algorithm("3/min").zip(each_algorithm("50/h")) {
             for _ in 0..3 {
-                assert!(rig.store.check_all([minute.on("k"), hour.on("k")]).await.unwrap().is_allowed());
+                assert!(
+                    rig.store
+                        .check_all([minute.on("k"), hour.on("k")])
+                        .await
+                        .unwrap()
+                        .is_allowed()
+                );
             }
-            let fourth = rig.store.check_all([minute.on("k"), hour.on("k")]).await.unwrap();
-            assert_eq!((fourth.is_allowed(), each(&fourth)), (false, vec![(false, 0), (true, 47)]));
+            let fourth = rig
+                .store
+                .check_all([minute.on("k"), hour.on("k")])
+                .await
+                .unwrap();
+            assert_eq!(
+                (fourth.is_allowed(), each(&fourth)),
+                (false, vec![(false, 0), (true, 47)])
+            );
         }
     }
 }
@@ -39,7 +63,10 @@ async fn two_limits_on_one_key_count_apart() {
 async fn the_same_limit_and_key_twice_adds_up() {
     for rig in Rig::both().await {
         for limit in each_algorithm("5/min") {
-            let twice = |cost| rig.store.check_all([limit.on("k").cost(cost), limit.on("k").cost(cost)]);
+            let twice = |cost| {
+                rig.store
+                    .check_all([limit.on("k").cost(cost), limit.on("k").cost(cost)])
+            };
             assert_eq!(twice(3).await.unwrap().summary().retry_after(), None);
             assert_eq!(twice(2).await.unwrap().summary().remaining(), 1);
             assert_eq!(each(&twice(1).await.unwrap()), [(false, 1), (false, 1)]);
@@ -51,7 +78,10 @@ async fn the_same_limit_and_key_twice_adds_up() {
 async fn the_longest_wait_is_the_summary() {
     for rig in Rig::both().await {
         let limits = ["1/s", "1/h", "1/min"].map(|rate| limit(FixedWindow, rate));
-        let all = || rig.store.check_all(limits.iter().map(|limit| limit.on("k")));
+        let all = || {
+            rig.store
+                .check_all(limits.iter().map(|limit| limit.on("k")))
+        };
         all().await.unwrap();
         assert_eq!(all().await.unwrap().summary().retry_after, 3_600 * SECOND);
     }
@@ -61,15 +91,34 @@ async fn the_longest_wait_is_the_summary() {
 async fn a_shadow_item_never_denies_and_is_charged_only_with_the_request() {
     for rig in Rig::both().await {
         for (real, trial) in each_algorithm("2/min").zip(each_algorithm("3/h")) {
-            let ask = |key, cost| rig.store.check_all([trial.on("k").cost(cost).shadow(), real.on(key)]);
+            let ask = |key, cost| {
+                rig.store
+                    .check_all([trial.on("k").cost(cost).shadow(), real.on(key)])
+            };
             assert_eq!(each(&ask("a", 2).await.unwrap()), [(true, 1), (true, 1)]);
             let over = ask("a", 2).await.unwrap();
-            assert_eq!((over.summary(), each(&over)), (over.results()[1], vec![(false, 1), (true, 0)]));
+            assert_eq!(
+                (over.summary(), each(&over)),
+                (over.results()[1], vec![(false, 1), (true, 0)])
+            );
             assert_eq!(each(&ask("a", 1).await.unwrap()), [(true, 1), (false, 0)]);
-            assert!(rig.store.check_all([trial.on("k").cost(9).shadow()]).await.unwrap().is_allowed());
+            assert!(
+                rig.store
+                    .check_all([trial.on("k").cost(9).shadow()])
+                    .await
+                    .unwrap()
+                    .is_allowed()
+            );
 
-            let same_usage = rig.store.check_all([real.on("b").cost(2).shadow(), real.on("b")]).await.unwrap();
-            assert_eq!((same_usage.is_allowed(), same_usage.summary().remaining()), (true, 1));
+            let same_usage = rig
+                .store
+                .check_all([real.on("b").cost(2).shadow(), real.on("b")])
+                .await
+                .unwrap();
+            assert_eq!(
+                (same_usage.is_allowed(), same_usage.summary().remaining()),
+                (true, 1)
+            );
         }
     }
 }
@@ -77,12 +126,28 @@ async fn a_shadow_item_never_denies_and_is_charged_only_with_the_request() {
 #[tokio::test]
 async fn any_of_items_deny_only_when_none_fits() {
     for rig in Rig::both().await {
-        let (hour, minute, site) = (limit(SlidingLog, "1/h"), limit(FixedWindow, "2/min"), limit(LeakyBucket, "9/d"));
-        let ask = || rig.store.check_all([hour.on("k").any_of(), minute.on("k").any_of(), site.on("k")]);
-        assert_eq!(each(&ask().await.unwrap()), [(true, 0), (true, 1), (true, 8)]);
+        let (hour, minute, site) = (
+            limit(SlidingLog, "1/h"),
+            limit(FixedWindow, "2/min"),
+            limit(LeakyBucket, "9/d"),
+        );
+        let ask = || {
+            rig.store
+                .check_all([hour.on("k").any_of(), minute.on("k").any_of(), site.on("k")])
+        };
+        assert_eq!(
+            each(&ask().await.unwrap()),
+            [(true, 0), (true, 1), (true, 8)]
+        );
         let second = ask().await.unwrap();
-        assert_eq!((second.is_allowed(), each(&second)), (true, vec![(false, 0), (true, 0), (true, 7)]));
+        assert_eq!(
+            (second.is_allowed(), each(&second)),
+            (true, vec![(false, 0), (true, 0), (true, 7)])
+        );
         let third = ask().await.unwrap();
-        assert_eq!((third.summary().retry_after, each(&third)), (60 * SECOND, vec![(false, 0), (false, 0), (true, 7)]));
+        assert_eq!(
+            (third.summary().retry_after, each(&third)),
+            (60 * SECOND, vec![(false, 0), (false, 0), (true, 7)])
+        );
     }
 }

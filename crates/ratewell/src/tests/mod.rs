@@ -1,5 +1,5 @@
-//! The store suite: every test here runs on the memory store and on a real Redis. It lives inside the crate because
-//! it sets Redis's time, which the public API cannot do.
+//! The store suite: every test here runs on the memory store and on a real Redis. It lives inside
+//! the crate because it sets Redis's time, which the public API cannot do.
 
 mod any_limit;
 mod bookings;
@@ -39,21 +39,39 @@ impl Rig {
     /// Without the janitor, whose timing would show when the clock steps back.
     fn memory() -> Self {
         let clock = ManualClock::new();
-        let store = MemoryStore(Arc::new(Shards::new(Clock::Manual(clock.clone()), 100_000))).into();
-        Self { store, clock, redis: None }.at_start()
+        let store =
+            MemoryStore(Arc::new(Shards::new(Clock::Manual(clock.clone()), 100_000))).into();
+        Self {
+            store,
+            clock,
+            redis: None,
+        }
+        .at_start()
     }
 
     async fn redis() -> Self {
         let redis = Redis::start();
         let rig = Self::connect(&redis.url()).await;
-        Self { redis: Some(redis), ..rig }
+        Self {
+            redis: Some(redis),
+            ..rig
+        }
     }
 
     async fn connect(url: &str) -> Self {
-        let (clock, mut builder) = (ManualClock::new(), Store::redis(url).timeout(Duration::from_secs(30)));
+        let (clock, mut builder) = (
+            ManualClock::new(),
+            Store::redis(url).timeout(Duration::from_secs(30)),
+        );
         builder.clock = Some(clock.clone());
-        let builder = builder.local_store(MemoryStore::builder().clock(clock.clone()).build().unwrap());
-        Self { store: builder.connect().await.unwrap(), clock, redis: None }.at_start()
+        let builder =
+            builder.local_store(MemoryStore::builder().clock(clock.clone()).build().unwrap());
+        Self {
+            store: builder.connect().await.unwrap(),
+            clock,
+            redis: None,
+        }
+        .at_start()
     }
 
     async fn both() -> [Self; 2] {
@@ -71,7 +89,10 @@ impl Rig {
     }
 
     fn key_count(&self) -> usize {
-        self.redis.as_ref().map_or_else(|| self.store.memory.key_count(), |redis| redis.query("DBSIZE"))
+        self.redis.as_ref().map_or_else(
+            || self.store.memory.key_count(),
+            |redis| redis.query("DBSIZE"),
+        )
     }
 }
 
@@ -84,5 +105,7 @@ fn limit(algorithm: Algorithm, rate: &str) -> Limit {
 }
 
 fn each_algorithm(rate: &str) -> impl Iterator<Item = Limit> {
-    Algorithm::ALL.iter().map(move |algorithm| limit(*algorithm, rate))
+    Algorithm::ALL
+        .iter()
+        .map(move |algorithm| limit(*algorithm, rate))
 }

@@ -12,25 +12,58 @@ const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: u64 = 3_600 * SECOND;
 
 async fn reserve<'a>(rig: &'a Rig, items: impl IntoIterator<Item = Item<'a>>) -> String {
-    rig.store.reserve(items, MINUTE).await.unwrap().1.map(Reservation::into_token).unwrap()
+    rig.store
+        .reserve(items, MINUTE)
+        .await
+        .unwrap()
+        .1
+        .map(Reservation::into_token)
+        .unwrap()
 }
 
 /// Whether it settled, and the first limit's usage.
 async fn settle(rig: &Rig, token: &str, costs: &[Option<u64>]) -> (bool, u64) {
-    let settlement = rig.store.reservation(token).unwrap().settle_each(costs).await.unwrap();
-    (settlement.has_changed(), settlement.decisions().results()[0].used())
+    let settlement = rig
+        .store
+        .reservation(token)
+        .unwrap()
+        .settle_each(costs)
+        .await
+        .unwrap();
+    (
+        settlement.has_changed(),
+        settlement.decisions().results()[0].used(),
+    )
 }
 
 #[tokio::test]
 async fn a_settlement_corrects_the_estimate_once() {
     for rig in Rig::both().await {
         for limit in each_algorithm("1000/h").chain([limit(FixedWindow, "1000/month")]) {
-            let (over, short) =
-                (reserve(&rig, [limit.on("k").cost(400)]).await, reserve(&rig, [limit.on("k").cost(0)]).await);
-            assert_eq!(settle(&rig, &over, &[Some(100)]).await, (true, 100), "{limit}");
-            assert_eq!(settle(&rig, &over, &[Some(0)]).await, (false, 100), "{limit}");
-            assert_eq!(settle(&rig, &short, &[Some(5_000)]).await, (true, 5_100), "{limit}");
-            assert_eq!(settle(&rig, &short, &[Some(5_000)]).await, (false, 5_100), "{limit}");
+            let (over, short) = (
+                reserve(&rig, [limit.on("k").cost(400)]).await,
+                reserve(&rig, [limit.on("k").cost(0)]).await,
+            );
+            assert_eq!(
+                settle(&rig, &over, &[Some(100)]).await,
+                (true, 100),
+                "{limit}"
+            );
+            assert_eq!(
+                settle(&rig, &over, &[Some(0)]).await,
+                (false, 100),
+                "{limit}"
+            );
+            assert_eq!(
+                settle(&rig, &short, &[Some(5_000)]).await,
+                (true, 5_100),
+                "{limit}"
+            );
+            assert_eq!(
+                settle(&rig, &short, &[Some(5_000)]).await,
+                (false, 5_100),
+                "{limit}"
+            );
         }
     }
 }
@@ -64,17 +97,30 @@ async fn a_bucket_gives_back_only_what_has_not_drained() {
 
 #[tokio::test]
 async fn after_its_ttl_the_slot_is_free_and_the_cost_can_be_corrected_for_an_hour() {
-    let (tokens, jobs) = (limit(FixedWindow, "1000/d"), Limit::concurrent(2).build().unwrap());
+    let (tokens, jobs) = (
+        limit(FixedWindow, "1000/d"),
+        Limit::concurrent(2).build().unwrap(),
+    );
     for rig in Rig::both().await {
         let items = [tokens.on("k").cost(300), jobs.on("k").cost(300)];
         let (first, second) = (reserve(&rig, items).await, reserve(&rig, items).await);
         let denial = rig.store.reserve(items, MINUTE).await.unwrap().0;
-        assert_eq!((denial.summary().reason(), denial.summary().retry_after), (Some(Reason::Concurrent), SECOND));
+        assert_eq!(
+            (denial.summary().reason(), denial.summary().retry_after),
+            (Some(Reason::Concurrent), SECOND)
+        );
         assert_eq!(denial.results()[0].used(), 600);
 
         rig.go_to(60 * SECOND - 7);
         assert_eq!(rig.store.peek(&jobs, "k", 1).await.unwrap().retry_after, 7);
-        let renew = async |token| rig.store.reservation(token).unwrap().renew(MINUTE).await.unwrap();
+        let renew = async |token| {
+            rig.store
+                .reservation(token)
+                .unwrap()
+                .renew(MINUTE)
+                .await
+                .unwrap()
+        };
         assert!(renew(&second).await);
         rig.go_to(60 * SECOND);
         assert!(!renew(&first).await);
@@ -109,9 +155,11 @@ async fn only_a_reservation_can_take_a_slot() {
     let jobs: Limit = "3 Concurrent".parse().unwrap();
     for rig in Rig::both().await {
         let store = &rig.store;
-        for refused in
-            [store.check(&jobs, "k").await, store.record(&jobs, "k", 1).await, store.refund(&jobs, "k", 1, None).await]
-        {
+        for refused in [
+            store.check(&jobs, "k").await,
+            store.record(&jobs, "k", 1).await,
+            store.refund(&jobs, "k", 1, None).await,
+        ] {
             assert!(refused.is_err_and(|error| error.is_invalid() && error.to_string().contains("reserve")));
         }
         reserve(&rig, [jobs.on("k").cost(0)]).await;
@@ -125,7 +173,10 @@ fn text_of(token: &str) -> String {
 }
 
 fn token_of(text: &str) -> String {
-    format!("rw1_{}", URL_SAFE_NO_PAD.encode(hex_digest(text.as_bytes(), 4) + text))
+    format!(
+        "rw1_{}",
+        URL_SAFE_NO_PAD.encode(hex_digest(text.as_bytes(), 4) + text)
+    )
 }
 
 #[tokio::test]
@@ -137,9 +188,14 @@ async fn a_token_shows_no_secret_key_and_an_altered_one_settles_nothing() {
         let text = text_of(&token);
         assert!(!text.contains("sk-secret") && token_of(&text) == token);
         for (at, own) in text.char_indices() {
-            for other in ["1", "9", "\t", "\n", ""].into_iter().filter(|other| !other.starts_with(own)) {
+            for other in ["1", "9", "\t", "\n", ""]
+                .into_iter()
+                .filter(|other| !other.starts_with(own))
+            {
                 let altered = token_of(&format!("{}{other}{}", &text[..at], &text[at + 1..]));
-                let Ok(reservation) = rig.store.reservation(&altered) else { continue };
+                let Ok(reservation) = rig.store.reservation(&altered) else {
+                    continue;
+                };
                 // Renewing shows whether it is the same reservation, and settles nothing.
                 let is_same = reservation.renew(MINUTE).await.unwrap();
                 let asked_for = |text: &str| {
@@ -150,11 +206,19 @@ async fn a_token_shows_no_secret_key_and_an_altered_one_settles_nothing() {
                         .take(7)
                         .collect::<Vec<_>>()
                 };
-                assert!(!is_same || asked_for(&text_of(&altered)) == asked_for(&text), "{:?}", text_of(&altered));
+                assert!(
+                    !is_same || asked_for(&text_of(&altered)) == asked_for(&text),
+                    "{:?}",
+                    text_of(&altered)
+                );
             }
         }
         for at in 0..token.len() {
-            let other = if token.as_bytes()[at] == b'A' { 'B' } else { 'A' };
+            let other = if token.as_bytes()[at] == b'A' {
+                'B'
+            } else {
+                'A'
+            };
             assert!(
                 rig.store
                     .reservation(&format!("{}{other}{}", &token[..at], &token[at + 1..]))
@@ -166,7 +230,8 @@ async fn a_token_shows_no_secret_key_and_an_altered_one_settles_nothing() {
     }
 }
 
-/// A token from before an upgrade must settle after it, so neither its form nor its holds' names may change.
+/// A token from before an upgrade must settle after it, so neither its form nor its holds' names
+/// may change.
 #[tokio::test]
 async fn a_token_in_the_documented_form_settles_its_hold() {
     let rig = Rig::redis().await;
@@ -174,13 +239,32 @@ async fn a_token_in_the_documented_form_settles_its_hold() {
     rig.store.check_n(&limit, "alice", 400).await.unwrap();
     let spelled_out = "fixed-window\t1000/d\t\t\t\t\t\t\tapi\t\t";
     let numbers = [0u64, 0, 400, 45].map(u64::to_le_bytes).concat();
-    let hold = hex_digest(&[&[7; 16], &numbers[..], b"\n:alice\n", spelled_out.as_bytes(), b"\n"].concat(), 16);
-    let value: Vec<u8> =
-        [START, START + HOUR, 0, 0].iter().flat_map(|number| number.to_be_bytes()[1..].to_vec()).collect();
+    let hold = hex_digest(
+        &[
+            &[7; 16],
+            &numbers[..],
+            b"\n:alice\n",
+            spelled_out.as_bytes(),
+            b"\n",
+        ]
+        .concat(),
+        16,
+    );
+    let value: Vec<u8> = [START, START + HOUR, 0, 0]
+        .iter()
+        .flat_map(|number| number.to_be_bytes()[1..].to_vec())
+        .collect();
     let mut connection = rig.redis.as_ref().unwrap().connection().unwrap();
-    redis::cmd("SET").arg(format!("rw:1:{{931}}:held:{hold}")).arg(value).exec(&mut connection).unwrap();
+    redis::cmd("SET")
+        .arg(format!("rw:1:{{931}}:held:{hold}"))
+        .arg(value)
+        .exec(&mut connection)
+        .unwrap();
 
-    let token = token_of(&format!("{}\n0\t\tr\te\t400\t45\t:alice\t\t{spelled_out}", "07".repeat(16)));
+    let token = token_of(&format!(
+        "{}\n0\t\tr\te\t400\t45\t:alice\t\t{spelled_out}",
+        "07".repeat(16)
+    ));
     assert_eq!(settle(&rig, &token, &[Some(150)]).await, (true, 150));
     assert_eq!(rig.key_count(), 1);
 }

@@ -6,7 +6,10 @@ use super::*;
 use crate::{Decision, Item, Operation};
 
 fn limit_of(spec: &Value) -> Limit {
-    let mut builder = builder(spec["algorithm"].as_str().unwrap().parse().unwrap(), spec["rate"].as_str().unwrap());
+    let mut builder = builder(
+        spec["algorithm"].as_str().unwrap().parse().unwrap(),
+        spec["rate"].as_str().unwrap(),
+    );
     if let Some(burst) = spec["burst"].as_u64() {
         builder = builder.burst(burst);
     }
@@ -21,7 +24,8 @@ fn limit_of(spec: &Value) -> Limit {
 
 /// `apply` gives the answer to one step.
 pub(super) async fn play_by(rig: &Rig, apply: impl AsyncFn(Operation, Item) -> Decision) {
-    let cases: Value = serde_json::from_str(include_str!("../../../../spec/timelines.json")).unwrap();
+    let cases: Value =
+        serde_json::from_str(include_str!("../../../../spec/timelines.json")).unwrap();
     assert_eq!(cases["start"], START);
     let mut played = 0;
     for (number, timeline) in cases["timelines"].as_array().unwrap().iter().enumerate() {
@@ -42,7 +46,14 @@ pub(super) async fn play_by(rig: &Rig, apply: impl AsyncFn(Operation, Item) -> D
             let item = charged_at.map_or(item, |at| item.charged_at(at));
             let got = apply(operation, item).await;
             assert_eq!(
-                (got.is_allowed(), got.remaining(), got.retry_after(), got.reset_after(), got.at(), got.limit()),
+                (
+                    got.is_allowed(),
+                    got.remaining(),
+                    got.retry_after(),
+                    got.reset_after(),
+                    got.at(),
+                    got.limit()
+                ),
                 (
                     step["allowed"].as_bool().unwrap(),
                     step["remaining"].as_u64().unwrap(),
@@ -61,7 +72,10 @@ pub(super) async fn play_by(rig: &Rig, apply: impl AsyncFn(Operation, Item) -> D
 }
 
 async fn play(rig: &Rig) {
-    play_by(rig, async |operation, item| rig.store.apply(operation, [item]).await.unwrap().summary()).await;
+    play_by(rig, async |operation, item| {
+        rig.store.apply(operation, [item]).await.unwrap().summary()
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -36,9 +36,22 @@ pub(super) enum Request {
 
 fn request() -> impl Strategy<Value = Request> {
     use Operation::*;
-    let mode = select(&[Mode::Enforced, Mode::Enforced, Mode::Enforced, Mode::AnyOf, Mode::Shadow][..]);
+    let mode = select(
+        &[
+            Mode::Enforced,
+            Mode::Enforced,
+            Mode::Enforced,
+            Mode::AnyOf,
+            Mode::Shadow,
+        ][..],
+    );
     let ask = (any::<Index>(), 0..2usize, amount(), mode)
-        .prop_map(|(limit, key, cost, mode)| Ask { limit, key, cost, mode })
+        .prop_map(|(limit, key, cost, mode)| Ask {
+            limit,
+            key,
+            cost,
+            mode,
+        })
         .boxed();
     let asks = prop_oneof![vec(ask.clone(), 1), vec(ask, 2..4)].boxed();
     let operation = select(&[Check, Check, Check, Peek, Peek, Record, Refund, Reset][..]);
@@ -81,14 +94,28 @@ enum Left<'a> {
 
 impl<'a> Run<'a> {
     pub(super) fn new(rig: &'a Rig, limits: &'a [Limit], period: u64) -> Self {
-        Self { rig, limits, period, reserved: Vec::new(), booked: Vec::new() }
+        Self {
+            rig,
+            limits,
+            period,
+            reserved: Vec::new(),
+            booked: Vec::new(),
+        }
     }
 
     pub(super) fn items(&self, asks: &[Ask]) -> Vec<Item<'a>> {
         let item = |ask: &Ask| {
             let limit = ask.limit.get(self.limits);
-            let item = limit.on(["a", "b"][ask.key]).cost(ask.cost.of(limit.capacity()).min(MAX_COUNT));
-            Item { params: Params { mode: ask.mode, ..item.params }, ..item }
+            let item = limit
+                .on(["a", "b"][ask.key])
+                .cost(ask.cost.of(limit.capacity()).min(MAX_COUNT));
+            Item {
+                params: Params {
+                    mode: ask.mode,
+                    ..item.params
+                },
+                ..item
+            }
         };
         asks.iter().map(item).collect()
     }
@@ -105,36 +132,59 @@ impl<'a> Run<'a> {
     async fn make(&self, request: &Request) -> (Outcome, Left<'a>) {
         let store = &self.rig.store;
         let outcome = match request {
-            Request::Plain(operation, asks) => {
-                store.apply(*operation, self.items(asks)).await.map_or(Outcome::Nothing, Outcome::Decided)
-            }
+            Request::Plain(operation, asks) => store
+                .apply(*operation, self.items(asks))
+                .await
+                .map_or(Outcome::Nothing, Outcome::Decided),
             Request::Reserve(asks, ttl) => {
                 let items = self.items(asks);
-                let (decisions, reservation) = store.reserve(items.clone(), self.length(*ttl)).await.unwrap();
+                let (decisions, reservation) = store
+                    .reserve(items.clone(), self.length(*ttl))
+                    .await
+                    .unwrap();
                 let estimates = items.iter().map(|item| item.params.cost).collect();
                 return (
                     Outcome::Decided(decisions),
-                    reservation.map_or(Left::Nothing, |it| Left::Reserved(it.into_token(), estimates)),
+                    reservation.map_or(Left::Nothing, |it| {
+                        Left::Reserved(it.into_token(), estimates)
+                    }),
                 );
             }
-            Request::Settle(..) | Request::Renew(..) if self.reserved.is_empty() => Outcome::Nothing,
+            Request::Settle(..) | Request::Renew(..) if self.reserved.is_empty() => {
+                Outcome::Nothing
+            }
             Request::Settle(which, shares) => {
                 let (ticket, estimates) = self.ticket(which);
-                let costs =
-                    estimates.iter().zip(shares).map(|(estimate, share)| Some((*share)?.of(*estimate).min(MAX_COUNT)));
-                Outcome::Settled(ticket.settle_each(&costs.collect::<Vec<_>>()).await.unwrap())
+                let costs = estimates
+                    .iter()
+                    .zip(shares)
+                    .map(|(estimate, share)| Some((*share)?.of(*estimate).min(MAX_COUNT)));
+                Outcome::Settled(
+                    ticket
+                        .settle_each(&costs.collect::<Vec<_>>())
+                        .await
+                        .unwrap(),
+                )
             }
             Request::Renew(which, ttl) => {
                 Outcome::Renewed(self.ticket(which).0.renew(self.length(*ttl)).await.unwrap())
             }
-            Request::Pause(asks, length) => {
-                Outcome::Decided(store.pause(self.items(asks), self.length(*length)).await.unwrap())
+            Request::Pause(asks, length) => Outcome::Decided(
+                store
+                    .pause(self.items(asks), self.length(*length))
+                    .await
+                    .unwrap(),
+            ),
+            Request::Book(asks, within) => {
+                return self.book(asks, 4 * within.of(self.period)).await;
             }
-            Request::Book(asks, within) => return self.book(asks, 4 * within.of(self.period)).await,
             Request::Unbook(_) if self.booked.is_empty() => Outcome::Nothing,
-            Request::Unbook(which) => {
-                Outcome::Decided(store.apply(Operation::Refund, which.get(&self.booked).clone()).await.unwrap())
-            }
+            Request::Unbook(which) => Outcome::Decided(
+                store
+                    .apply(Operation::Refund, which.get(&self.booked).clone())
+                    .await
+                    .unwrap(),
+            ),
         };
         (outcome, Left::Nothing)
     }
@@ -142,10 +192,20 @@ impl<'a> Run<'a> {
     pub(super) fn bookable(&self, asks: &[Ask]) -> Vec<Item<'a>> {
         let mut buckets = Vec::<Item>::new();
         for item in self.items(asks) {
-            let is_new =
-                !buckets.iter().any(|other| other.limit.shares_usage_with(item.limit) && other.key == item.key);
-            if is_new && item.limit.algorithm() == Algorithm::LeakyBucket && item.limit.lockout_steps().is_empty() {
-                buckets.push(Item { params: Params { mode: Mode::Enforced, ..item.params }, ..item });
+            let is_new = !buckets
+                .iter()
+                .any(|other| other.limit.shares_usage_with(item.limit) && other.key == item.key);
+            if is_new
+                && item.limit.algorithm() == Algorithm::LeakyBucket
+                && item.limit.lockout_steps().is_empty()
+            {
+                buckets.push(Item {
+                    params: Params {
+                        mode: Mode::Enforced,
+                        ..item.params
+                    },
+                    ..item
+                });
             }
         }
         buckets
@@ -157,7 +217,10 @@ impl<'a> Run<'a> {
             return (Outcome::Nothing, Left::Nothing);
         }
         let (decisions, booked) = super::bookings::book(self.rig, &buckets, within).await;
-        (Outcome::Decided(decisions), booked.map_or(Left::Nothing, Left::Booked))
+        (
+            Outcome::Decided(decisions),
+            booked.map_or(Left::Nothing, Left::Booked),
+        )
     }
 
     async fn make_all(&mut self, batch: &[Request]) -> Vec<Outcome> {
@@ -178,7 +241,11 @@ impl<'a> Run<'a> {
 /// Buckets that fill within a few requests, and drain within the longest booking.
 fn quick_buckets() -> impl Strategy<Value = Vec<Limit>> {
     let build = |(count, burst)| {
-        builder(Algorithm::LeakyBucket, &format!("{count}/7s")).burst(burst).named("quick").build().unwrap()
+        builder(Algorithm::LeakyBucket, &format!("{count}/7s"))
+            .burst(burst)
+            .named("quick")
+            .build()
+            .unwrap()
     };
     vec((1..50u64, 1..20u64).prop_map(build), 1..3)
 }
@@ -187,24 +254,46 @@ fn quick_buckets() -> impl Strategy<Value = Vec<Limit>> {
 type Moment = (Amount, bool, Vec<Request>);
 
 pub(super) fn limits_and_moments() -> impl Strategy<Value = (Vec<Limit>, Vec<Moment>)> {
-    let families = vec(prop_oneof![3 => kin_of_any_kind(), 2 => concurrent_kin(), 2 => quick_buckets()], 1..4);
-    let moments = vec((amount(), proptest::bool::weighted(0.05), vec(request(), 1..6)), 1..16);
+    let families = vec(
+        prop_oneof![3 => kin_of_any_kind(), 2 => concurrent_kin(), 2 => quick_buckets()],
+        1..4,
+    );
+    let moments = vec(
+        (
+            amount(),
+            proptest::bool::weighted(0.05),
+            vec(request(), 1..6),
+        ),
+        1..16,
+    );
     (families.prop_map(|families| families.concat()), moments)
 }
 
 fn stores_agree(batched: bool) {
-    for_all(300, limits_and_moments(), async |rigs, (limits, moments)| {
-        let period = limits[0].0.rate.period;
-        let mut runs = rigs.map(|rig| Run::new(rig, &limits, period));
-        let mut now = 0u64;
-        for (gap, backwards, requests) in moments {
-            now = if backwards { now.saturating_sub(gap.of(period)) } else { now + gap.of(period) / 2 };
-            rigs.iter().for_each(|rig| rig.go_to(now));
-            for batch in requests.chunks(if batched { usize::MAX } else { 1 }) {
-                assert_eq!(runs[0].make_all(batch).await, runs[1].make_all(batch).await, "{batch:?}");
+    for_all(
+        300,
+        limits_and_moments(),
+        async |rigs, (limits, moments)| {
+            let period = limits[0].0.rate.period;
+            let mut runs = rigs.map(|rig| Run::new(rig, &limits, period));
+            let mut now = 0u64;
+            for (gap, backwards, requests) in moments {
+                now = if backwards {
+                    now.saturating_sub(gap.of(period))
+                } else {
+                    now + gap.of(period) / 2
+                };
+                rigs.iter().for_each(|rig| rig.go_to(now));
+                for batch in requests.chunks(if batched { usize::MAX } else { 1 }) {
+                    assert_eq!(
+                        runs[0].make_all(batch).await,
+                        runs[1].make_all(batch).await,
+                        "{batch:?}"
+                    );
+                }
             }
-        }
-    });
+        },
+    );
 }
 
 #[test]
@@ -221,26 +310,33 @@ fn the_stores_agree_in_batches() {
 fn nothing_is_left_once_everything_has_expired() {
     let mut limits: Vec<_> = each_algorithm("9/min").collect();
     limits.push(Limit::concurrent(3).build().unwrap());
-    for_all(60, vec((amount(), request()), 1..30), async |rigs, requests| {
-        for rig in rigs {
-            let mut run = Run::new(rig, &limits, 60 * SECOND);
-            let mut now = 0;
-            for (gap, request) in &requests {
-                now += gap.of(10 * SECOND);
-                rig.go_to(now);
-                run.make_all(std::slice::from_ref(request)).await;
+    for_all(
+        60,
+        vec((amount(), request()), 1..30),
+        async |rigs, requests| {
+            for rig in rigs {
+                let mut run = Run::new(rig, &limits, 60 * SECOND);
+                let mut now = 0;
+                for (gap, request) in &requests {
+                    now += gap.of(10 * SECOND);
+                    rig.go_to(now);
+                    run.make_all(std::slice::from_ref(request)).await;
+                }
+                // No ttl or debt here reaches an hour, and then a hold lasts one more.
+                let Some(redis) = &rig.redis else {
+                    rig.go_to(now + 7_200 * SECOND);
+                    rig.store.memory.0.sweep();
+                    assert_eq!(rig.key_count(), 0);
+                    continue;
+                };
+                // Under a test's clock, each key gets a spare hour.
+                for key in redis.keys() {
+                    assert!(
+                        (1..3 * 3_600_000).contains(&redis.query::<i64>(&format!("PTTL {key}"))),
+                        "{key}"
+                    );
+                }
             }
-            // No ttl or debt here reaches an hour, and then a hold lasts one more.
-            let Some(redis) = &rig.redis else {
-                rig.go_to(now + 7_200 * SECOND);
-                rig.store.memory.0.sweep();
-                assert_eq!(rig.key_count(), 0);
-                continue;
-            };
-            // Under a test's clock, each key gets a spare hour.
-            for key in redis.keys() {
-                assert!((1..3 * 3_600_000).contains(&redis.query::<i64>(&format!("PTTL {key}"))), "{key}");
-            }
-        }
-    });
+        },
+    );
 }

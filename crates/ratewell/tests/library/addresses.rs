@@ -7,7 +7,8 @@ use proptest::prelude::*;
 use ratewell::http::{ClientAddresses, IpSet};
 
 fn behind_proxies() -> ClientAddresses {
-    ClientAddresses::new().trusted_proxies(IpSet::parse(["10.0.0.0/8", "10.1.0.0/16", "fd00::/8"]).unwrap())
+    ClientAddresses::new()
+        .trusted_proxies(IpSet::parse(["10.0.0.0/8", "10.1.0.0/16", "fd00::/8"]).unwrap())
 }
 
 fn key(peer: &str, lines: &[&[u8]]) -> String {
@@ -15,32 +16,60 @@ fn key(peer: &str, lines: &[&[u8]]) -> String {
     for line in lines {
         headers.append("x-forwarded-for", HeaderValue::from_bytes(line).unwrap());
     }
-    behind_proxies().key(behind_proxies().client(peer.parse().unwrap(), &headers)).to_string()
+    behind_proxies()
+        .key(behind_proxies().client(peer.parse().unwrap(), &headers))
+        .to_string()
 }
 
 #[test]
 fn each_spelling_of_an_address_is_one_client() {
-    for spelling in
-        ["203.0.113.7:40001", "203.0.113.7:40002", " 203.0.113.7 ", "::ffff:203.0.113.7", "[::ffff:cb00:7107]:1"]
-    {
+    for spelling in [
+        "203.0.113.7:40001",
+        "203.0.113.7:40002",
+        " 203.0.113.7 ",
+        "::ffff:203.0.113.7",
+        "[::ffff:cb00:7107]:1",
+    ] {
         assert_eq!(key("10.0.0.1", &[spelling.as_bytes()]), "203.0.113.7");
     }
-    for spelling in ["[2001:db8::7]:40001", "2001:DB8:0:0:ffff::1", "[2001:db8::8]", "2001:db8::9%eth0"] {
+    for spelling in [
+        "[2001:db8::7]:40001",
+        "2001:DB8:0:0:ffff::1",
+        "[2001:db8::8]",
+        "2001:db8::9%eth0",
+    ] {
         assert_eq!(key("10.0.0.1", &[spelling.as_bytes()]), "2001:db8::/64");
     }
     let by_48 = ClientAddresses::new().ipv6_prefix(48).unwrap();
-    assert_eq!(by_48.key("2001:db8:1:2::3".parse().unwrap()).to_string(), "2001:db8:1::/48");
+    assert_eq!(
+        by_48.key("2001:db8:1:2::3".parse().unwrap()).to_string(),
+        "2001:db8:1::/48"
+    );
     assert!(ClientAddresses::new().ipv6_prefix(0).is_err());
 }
 
 #[test]
 fn only_trusted_proxies_are_believed() {
-    assert_eq!(key("::ffff:10.0.0.1", &[b"192.0.2.1", b"203.0.113.9, 10.2.0.1,, fd00::1"]), "203.0.113.9");
+    assert_eq!(
+        key(
+            "::ffff:10.0.0.1",
+            &[b"192.0.2.1", b"203.0.113.9, 10.2.0.1,, fd00::1"]
+        ),
+        "203.0.113.9"
+    );
     assert_eq!(key("198.51.100.1", &[b"203.0.113.9"]), "198.51.100.1");
-    assert_eq!(key("10.0.0.1", &[b"192.0.2.1, unknown, 10.0.0.2"]), "10.0.0.2");
+    assert_eq!(
+        key("10.0.0.1", &[b"192.0.2.1, unknown, 10.0.0.2"]),
+        "10.0.0.2"
+    );
     assert_eq!(key("10.0.0.1", &[b"10.0.0.3, 10.0.0.2"]), "10.0.0.3");
     assert_eq!(key("10.0.0.1", &[]), "10.0.0.1");
-    assert!(IpSet::parse(["10.0.0.0/33"]).unwrap_err().to_string().contains("such as"));
+    assert!(
+        IpSet::parse(["10.0.0.0/33"])
+            .unwrap_err()
+            .to_string()
+            .contains("such as")
+    );
 }
 
 proptest! {

@@ -22,11 +22,25 @@ async fn each_policy_answers_until_redis_starts() {
     ];
     for (policy, expected) in cases {
         for allowed in expected {
-            let decision = store.with_failure_policy(policy).check(&limit, "a").await.unwrap();
-            assert_eq!((decision.is_allowed(), decision.is_degraded()), (allowed, true), "{policy}");
+            let decision = store
+                .with_failure_policy(policy)
+                .check(&limit, "a")
+                .await
+                .unwrap();
+            assert_eq!(
+                (decision.is_allowed(), decision.is_degraded()),
+                (allowed, true),
+                "{policy}"
+            );
         }
     }
-    assert!(store.health().unwrap_err().to_string().contains("cannot be reached"));
+    assert!(
+        store
+            .health()
+            .unwrap_err()
+            .to_string()
+            .contains("cannot be reached")
+    );
     let _redis = Redis::on_port(port, "");
     assert_eq!(recovered(&store, &limit, "a").await.remaining(), 2);
     assert!(store.health().is_ok());
@@ -35,10 +49,18 @@ async fn each_policy_answers_until_redis_starts() {
 #[tokio::test]
 async fn a_frozen_redis_costs_one_deadline_and_its_late_reply_reaches_nobody() {
     let (redis, limit) = (Redis::start(), daily(5_000));
-    let store = Store::redis(&redis.url()).timeout(Duration::from_millis(50)).connect().await.unwrap();
+    let store = Store::redis(&redis.url())
+        .timeout(Duration::from_millis(50))
+        .connect()
+        .await
+        .unwrap();
     redis.process.signal("STOP");
     let errors = join_all((0..1_000).map(|_| store.check(&limit, "a"))).await;
-    assert!(errors.iter().all(|error| error.as_ref().unwrap_err().is_timeout()));
+    assert!(
+        errors
+            .iter()
+            .all(|error| error.as_ref().unwrap_err().is_timeout())
+    );
     while store.health().is_ok() {
         assert!(store.check(&limit, "a").await.is_err());
     }
@@ -55,7 +77,12 @@ async fn a_frozen_redis_costs_one_deadline_and_its_late_reply_reaches_nobody() {
 #[tokio::test]
 async fn a_full_queue_refuses_at_once() {
     let (redis, limit) = (Redis::start(), daily(500));
-    let store = Store::redis(&redis.url()).timeout(PATIENT).max_queue(10).connect().await.unwrap();
+    let store = Store::redis(&redis.url())
+        .timeout(PATIENT)
+        .max_queue(10)
+        .connect()
+        .await
+        .unwrap();
     let answers = join_all((0..25).map(|_| store.check(&limit, "a"))).await;
     let refused: Vec<_> = answers.into_iter().filter_map(Result::err).collect();
     assert!(refused.len() == 15 && refused[0].to_string().contains("queue"));
@@ -64,12 +91,27 @@ async fn a_full_queue_refuses_at_once() {
 
 #[tokio::test]
 async fn out_of_memory_writes_nothing() {
-    let (redis, limits) = (Redis::start(), [daily(5), crate::limit(ratewell::Algorithm::SlidingLog, "9/h")]);
+    let (redis, limits) = (
+        Redis::start(),
+        [
+            daily(5),
+            crate::limit(ratewell::Algorithm::SlidingLog, "9/h"),
+        ],
+    );
     let store = connect(&redis.url()).await;
     redis.run("CONFIG SET maxmemory 1");
-    let answer = store.check_all(limits.iter().map(|limit| limit.on("a"))).await.unwrap();
+    let answer = store
+        .check_all(limits.iter().map(|limit| limit.on("a")))
+        .await
+        .unwrap();
     assert!(answer.summary().is_degraded() && redis.keys().is_empty());
-    assert!(store.health().unwrap_err().to_string().contains("out of memory"));
+    assert!(
+        store
+            .health()
+            .unwrap_err()
+            .to_string()
+            .contains("out of memory")
+    );
     redis.run("CONFIG SET maxmemory 0");
     assert_eq!(recovered(&store, &limits[0], "a").await.remaining(), 5);
 }
@@ -83,7 +125,14 @@ async fn an_address_that_moves_to_a_new_master_is_followed() {
     old.run(&format!("REPLICAOF 127.0.0.1 {}", new.port));
     address.point_at(new.port);
     let decision = store.check(&limit, "b").await.unwrap();
-    assert_eq!((decision.is_degraded(), decision.remaining(), new.keys().len()), (false, 4, 1));
+    assert_eq!(
+        (
+            decision.is_degraded(),
+            decision.remaining(),
+            new.keys().len()
+        ),
+        (false, 4, 1)
+    );
 }
 
 #[tokio::test]

@@ -53,7 +53,10 @@ fn a_doubtful_rate_is_refused_with_what_to_write() {
         (&format!("{}/s", "9".repeat(99)), "0 to 1000000000000"),
     ] {
         let error = text.parse::<Rate>().unwrap_err();
-        assert!(error.is_invalid() && error.to_string().contains(advice), "{text}: {error}");
+        assert!(
+            error.is_invalid() && error.to_string().contains(advice),
+            "{text}: {error}"
+        );
     }
 }
 
@@ -63,16 +66,34 @@ fn a_bad_option_is_refused_by_name() {
     for (builder, cause) in [
         (Limit::fixed_window(5, second).burst(2), "burst is for"),
         (Limit::token_bucket(5, second).slices(2), "slices is for"),
-        (Limit::sliding_log(5, second).align_to_clock(), "align is for"),
-        (Limit::sliding_slices(5, second).slices(0), "slices must be 1 to 1000"),
-        (Limit::sliding_slices(5, second).slices(1_001), "slices must be 1 to 1000"),
+        (
+            Limit::sliding_log(5, second).align_to_clock(),
+            "align is for",
+        ),
+        (
+            Limit::sliding_slices(5, second).slices(0),
+            "slices must be 1 to 1000",
+        ),
+        (
+            Limit::sliding_slices(5, second).slices(1_001),
+            "slices must be 1 to 1000",
+        ),
         (Limit::sliding_log(1_000_001, second), "0 to 1000000"),
-        (Limit::leaky_bucket(0, second).burst(1), "burst needs a rate above 0"),
-        (Limit::leaky_bucket(1, second).burst(u64::MAX), "burst must be 0 to"),
+        (
+            Limit::leaky_bucket(0, second).burst(1),
+            "burst needs a rate above 0",
+        ),
+        (
+            Limit::leaky_bucket(1, second).burst(u64::MAX),
+            "burst must be 0 to",
+        ),
         (Limit::leaky_bucket(1, year).burst(101), "within 100 years"),
         (Limit::sliding_counter(1, Duration::ZERO), "1ms to 366d"),
         (Limit::sliding_counter(u64::MAX, Duration::MAX), "rate:"),
-        (Limit::builder(Algorithm::FixedWindow, "1.5/s".parse().unwrap()), "whole count"),
+        (
+            Limit::builder(Algorithm::FixedWindow, "1.5/s".parse().unwrap()),
+            "whole count",
+        ),
         (Limit::leaky_bucket(1, second).named(""), "name"),
         (Limit::leaky_bucket(1, second).named("a\r\nb"), "printable"),
     ] {
@@ -83,9 +104,18 @@ fn a_bad_option_is_refused_by_name() {
 
 #[test]
 fn algorithm_names_ignore_case_and_underscores() {
-    assert_eq!("Token_Bucket".parse::<Algorithm>().unwrap(), Algorithm::TokenBucket);
+    assert_eq!(
+        "Token_Bucket".parse::<Algorithm>().unwrap(),
+        Algorithm::TokenBucket
+    );
     assert_eq!("GCRA".parse::<Algorithm>().unwrap(), Algorithm::LeakyBucket);
-    assert!("bucket".parse::<Algorithm>().unwrap_err().to_string().contains("sliding-slices"));
+    assert!(
+        "bucket"
+            .parse::<Algorithm>()
+            .unwrap_err()
+            .to_string()
+            .contains("sliding-slices")
+    );
 }
 
 proptest! {

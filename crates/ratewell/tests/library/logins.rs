@@ -12,8 +12,17 @@ async fn runs_everything(url: &str) {
     let store = Store::redis(url).timeout(PATIENT).connect().await.unwrap();
     for algorithm in Algorithm::ALL {
         let limit = crate::limit(*algorithm, "9/d");
-        for operation in [Operation::Check, Operation::Record, Operation::Peek, Operation::Refund, Operation::Reset] {
-            store.apply(operation, [limit.on("a"), limit.on("b").cost(2)]).await.unwrap();
+        for operation in [
+            Operation::Check,
+            Operation::Record,
+            Operation::Peek,
+            Operation::Refund,
+            Operation::Reset,
+        ] {
+            store
+                .apply(operation, [limit.on("a"), limit.on("b").cost(2)])
+                .await
+                .unwrap();
         }
     }
 }
@@ -27,17 +36,27 @@ async fn the_documented_acl_is_enough_and_each_lack_is_named() {
 
     let refusal = async |url: &str| {
         let error = Store::connect(url).await.unwrap_err();
-        assert!(error.is_auth() && !format!("{error:?}").contains("PASSWORD"), "{error}");
+        assert!(
+            error.is_auth() && !format!("{error:?}").contains("PASSWORD"),
+            "{error}"
+        );
         error.to_string()
     };
-    assert!(refusal(&url.replace("PASSWORD", "PASSWORD2")).await.contains("wrong password"));
+    assert!(
+        refusal(&url.replace("PASSWORD", "PASSWORD2"))
+            .await
+            .contains("wrong password")
+    );
     redis.run("ACL SETUSER ratewell -psetex");
     assert!(refusal(&url).await.contains("may not run psetex"));
     redis.run("CONFIG SET requirepass other");
     assert!(refusal(&redis.url()).await.contains("needs a password"));
 
     let cluster = Cluster::start();
-    cluster.nodes.iter().for_each(|node| node.run(&documented_acl()));
+    cluster
+        .nodes
+        .iter()
+        .for_each(|node| node.run(&documented_acl()));
     runs_everything(&cluster.url().replace("://", "://ratewell:PASSWORD@")).await;
 }
 
@@ -47,8 +66,11 @@ async fn a_unix_socket_and_a_database() {
     let socket = folder.path().join("redis.sock");
     let redis = Redis::with_config(&format!("unixsocket {}", socket.display()));
     testkit::eventually("the socket is there", || socket.exists());
-    let store =
-        Store::redis(&format!("redis+unix://{}?db=5", socket.display())).timeout(PATIENT).connect().await.unwrap();
+    let store = Store::redis(&format!("redis+unix://{}?db=5", socket.display()))
+        .timeout(PATIENT)
+        .connect()
+        .await
+        .unwrap();
     store.check(&daily(1), "a").await.unwrap();
     assert!(redis.info("db5").starts_with("keys=1,"));
 }
@@ -62,12 +84,22 @@ impl Certificates {
     fn for_host(host: &str) -> Self {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(DnType::CommonName, "test authority");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+        authority
+            .distinguished_name
+            .push(DnType::CommonName, "test authority");
+        let authority =
+            CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
-        let certificate = CertificateParams::new([host.into()]).unwrap().signed_by(&key, &authority).unwrap();
+        let certificate = CertificateParams::new([host.into()])
+            .unwrap()
+            .signed_by(&key, &authority)
+            .unwrap();
         let folder = tempfile::TempDir::new().unwrap();
-        for (name, pem) in [("ca-cert", authority.pem()), ("cert", certificate.pem()), ("key", key.serialize_pem())] {
+        for (name, pem) in [
+            ("ca-cert", authority.pem()),
+            ("cert", certificate.pem()),
+            ("key", key.serialize_pem()),
+        ] {
             fs::write(folder.path().join(name), pem).unwrap();
         }
         Self { folder }
@@ -78,8 +110,16 @@ impl Certificates {
     }
 
     fn redis_config(&self, port: u16) -> String {
-        let line = |name| format!("tls-{name}-file {}\n", self.folder.path().join(name).display());
-        format!("tls-port {port}\n{}", ["ca-cert", "cert", "key"].map(line).concat())
+        let line = |name| {
+            format!(
+                "tls-{name}-file {}\n",
+                self.folder.path().join(name).display()
+            )
+        };
+        format!(
+            "tls-port {port}\n{}",
+            ["ca-cert", "cert", "key"].map(line).concat()
+        )
     }
 }
 
@@ -97,7 +137,14 @@ async fn a_tls_cluster_that_announces_addresses_is_verified_by_the_seeds_name() 
     };
     let store = to("localhost").connect().await.unwrap();
     for key in 0..30 {
-        assert_eq!(store.check(&daily(2), key.to_string()).await.unwrap().remaining(), 1);
+        assert_eq!(
+            store
+                .check(&daily(2), key.to_string())
+                .await
+                .unwrap()
+                .remaining(),
+            1
+        );
     }
     assert!(cluster.nodes.iter().all(|node| !node.keys().is_empty()));
     let error = to("127.0.0.1").connect().await.unwrap_err().to_string();
@@ -111,12 +158,26 @@ async fn tls_with_a_private_authority_and_a_client_certificate() {
     redis.process.until_listening(port);
 
     let to = |host: &str| Store::redis(&format!("rediss://{host}:{port}")).timeout(PATIENT);
-    let identified = |host| to(host).tls_identity(certificates.pem("cert"), certificates.pem("key"));
-    let store = identified("127.0.0.1").tls_ca(certificates.pem("ca-cert")).connect().await.unwrap();
+    let identified =
+        |host| to(host).tls_identity(certificates.pem("cert"), certificates.pem("key"));
+    let store = identified("127.0.0.1")
+        .tls_ca(certificates.pem("ca-cert"))
+        .connect()
+        .await
+        .unwrap();
     assert_eq!(store.check(&daily(2), "a").await.unwrap().remaining(), 1);
 
-    assert!(to("127.0.0.1").tls_ca(certificates.pem("ca-cert")).connect().await.is_err());
-    for distrustful in [identified("127.0.0.1"), identified("localhost").tls_ca(certificates.pem("ca-cert"))] {
+    assert!(
+        to("127.0.0.1")
+            .tls_ca(certificates.pem("ca-cert"))
+            .connect()
+            .await
+            .is_err()
+    );
+    for distrustful in [
+        identified("127.0.0.1"),
+        identified("localhost").tls_ca(certificates.pem("ca-cert")),
+    ] {
         let error = distrustful.connect().await.unwrap_err().to_string();
         assert!(error.contains("certificate"), "{error}");
     }

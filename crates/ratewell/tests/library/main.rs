@@ -31,5 +31,7 @@ mod waiting;
 use ratewell::{Algorithm, Limit};
 
 fn limit(algorithm: Algorithm, rate: &str) -> Limit {
-    Limit::builder(algorithm, rate.parse().unwrap()).build().unwrap()
+    Limit::builder(algorithm, rate.parse().unwrap())
+        .build()
+        .unwrap()
 }

@@ -9,19 +9,39 @@ use crate::limit;
 
 fn still_store(max_keys: usize) -> (MemoryStore, ManualClock) {
     let clock = ManualClock::new();
-    (MemoryStore::builder().max_keys(max_keys).clock(clock.clone()).build().unwrap(), clock)
+    (
+        MemoryStore::builder()
+            .max_keys(max_keys)
+            .clock(clock.clone())
+            .build()
+            .unwrap(),
+        clock,
+    )
 }
 
 #[test]
 fn threads_that_lock_in_any_order_admit_exactly_the_limit() {
     for &algorithm in Algorithm::ALL {
-        let ((store, _), limit, admitted) = (still_store(100_000), limit(algorithm, "500/h"), AtomicU64::new(0));
+        let ((store, _), limit, admitted) = (
+            still_store(100_000),
+            limit(algorithm, "500/h"),
+            AtomicU64::new(0),
+        );
         std::thread::scope(|scope| {
-            for keys in [["a", "b", "c"], ["c", "b", "a"], ["b", "c", "a"], ["c", "a", "b"]] {
+            for keys in [
+                ["a", "b", "c"],
+                ["c", "b", "a"],
+                ["b", "c", "a"],
+                ["c", "a", "b"],
+            ] {
                 let (store, limit, admitted) = (&store, &limit, &admitted);
                 scope.spawn(move || {
-                    let allowed =
-                        (0..400).filter(|_| store.check_all(keys.map(|key| limit.on(key))).unwrap().is_allowed());
+                    let allowed = (0..400).filter(|_| {
+                        store
+                            .check_all(keys.map(|key| limit.on(key)))
+                            .unwrap()
+                            .is_allowed()
+                    });
                     admitted.fetch_add(allowed.count() as u64, Ordering::Relaxed);
                 });
             }
@@ -58,7 +78,9 @@ fn a_blocked_caller_cannot_wash_itself_out() {
                 clock.advance(Duration::from_micros(100));
                 (0..sent).for_each(|_| _ = limiter.check(invented.to_le_bytes()));
             }
-            let freed = blocked().filter(|key| limiter.check(key).is_allowed()).count();
+            let freed = blocked()
+                .filter(|key| limiter.check(key).is_allowed())
+                .count();
             assert_eq!(freed, 0, "{algorithm}, each invented key sent {sent} times");
         }
     }
@@ -76,7 +98,11 @@ fn logs_count_against_the_cap_by_their_size() {
         (0..800).for_each(|_| assert!(check(key).is_allowed()));
     }
     // Each log of 800 entries counts as 101 keys.
-    assert!((5..=10).contains(&store.key_count()), "{}", store.key_count());
+    assert!(
+        (5..=10).contains(&store.key_count()),
+        "{}",
+        store.key_count()
+    );
 }
 
 #[test]
@@ -92,8 +118,8 @@ fn one_log_that_is_larger_than_the_cap_keeps_its_usage() {
 #[test]
 fn a_flood_under_one_limit_evicts_nothing_from_a_smaller_one() {
     let (store, _) = still_store(4_096);
-    let [logins, pages] =
-        [Algorithm::SlidingLog, Algorithm::LeakyBucket].map(|it| Limiter::with_store(store.clone(), limit(it, "5/h")));
+    let [logins, pages] = [Algorithm::SlidingLog, Algorithm::LeakyBucket]
+        .map(|it| Limiter::with_store(store.clone(), limit(it, "5/h")));
     let users = || (0..200u32).map(u32::to_le_bytes);
     users().for_each(|user| assert!(logins.check(user).is_allowed()));
     (0..50_000u32).for_each(|key| assert!(pages.check(key.to_le_bytes()).is_allowed()));
@@ -106,7 +132,12 @@ fn a_flood_of_limits_stays_under_even_a_tiny_cap() {
         let (store, _) = still_store(cap);
         for count in 1..3_000 {
             let limit = limit(Algorithm::ALL[count % 6], &format!("{count}/h"));
-            assert!(store.check_all([limit.on("a"), limit.on("b")]).unwrap().is_allowed());
+            assert!(
+                store
+                    .check_all([limit.on("a"), limit.on("b")])
+                    .unwrap()
+                    .is_allowed()
+            );
             assert_eq!(store.key_count(), cap.min(2 * count));
         }
     }
@@ -115,8 +146,12 @@ fn a_flood_of_limits_stays_under_even_a_tiny_cap() {
 #[test]
 fn expired_keys_go_away_with_no_call_and_live_ones_stay() {
     let (store, clock) = still_store(100_000);
-    let limiters =
-        |rate| Algorithm::ALL.iter().map(move |it| limit(*it, rate)).map(|it| Limiter::with_store(store.clone(), it));
+    let limiters = |rate| {
+        Algorithm::ALL
+            .iter()
+            .map(move |it| limit(*it, rate))
+            .map(|it| Limiter::with_store(store.clone(), it))
+    };
     for limiter in limiters("5/s").chain(limiters("5/d")) {
         (0..2_000).for_each(|key| assert!(limiter.check(key.to_string()).is_allowed()));
     }
@@ -142,9 +177,16 @@ fn a_limiter_takes_any_key_and_any_cost() {
 }
 
 #[test]
-#[allow(clippy::disallowed_methods, reason = "compares the store's clock with the system's")]
+#[allow(
+    clippy::disallowed_methods,
+    reason = "compares the store's clock with the system's"
+)]
 fn the_default_clock_tells_unix_time() {
     let (limiter, slack) = (Limiter::new("1/s".parse().unwrap()), Duration::from_secs(1));
-    let (before, at, after) = (std::time::SystemTime::now(), limiter.check("k").at(), std::time::SystemTime::now());
+    let (before, at, after) = (
+        std::time::SystemTime::now(),
+        limiter.check("k").at(),
+        std::time::SystemTime::now(),
+    );
     assert!((before - slack..after + slack).contains(&at));
 }

@@ -53,7 +53,11 @@ async fn a_busy_key_is_mostly_decided_here_and_gets_exactly_its_limit() {
         for limit in kinds(10_000).map(|kind| kind.prefetch(LONG).build().unwrap()) {
             let store = patient(&url).connect().await.unwrap();
             assert_eq!(admitted(&store, &limit, 10_100).await, 10_000, "{limit}");
-            assert!(store.stats().prefetched_checks() > 9_000, "{limit}: {:?}", store.stats());
+            assert!(
+                store.stats().prefetched_checks() > 9_000,
+                "{limit}: {:?}",
+                store.stats()
+            );
             let denial = store.check(&limit, "busy").await.unwrap();
             assert!(denial.remaining() == 0 && denial.retry_after().unwrap() > Duration::ZERO);
         }
@@ -64,12 +68,21 @@ async fn a_busy_key_is_mostly_decided_here_and_gets_exactly_its_limit() {
 #[tokio::test]
 async fn it_pays_first_shares_usage_and_gives_back_what_is_unused() {
     let redis = Redis::start();
-    let (store, other) =
-        (patient(&redis.url()).connect().await.unwrap(), patient(&redis.url()).connect().await.unwrap());
+    let (store, other) = (
+        patient(&redis.url()).connect().await.unwrap(),
+        patient(&redis.url()).connect().await.unwrap(),
+    );
     for kind in kinds(30_000) {
-        let (plain, limit) = (kind.clone().build().unwrap(), kind.prefetch(LONG).build().unwrap());
+        let (plain, limit) = (
+            kind.clone().build().unwrap(),
+            kind.prefetch(LONG).build().unwrap(),
+        );
         let checks = until_leased(&store, &limit).await + 1;
-        assert_eq!(store.check(&limit, "busy").await.unwrap().remaining(), 30_000 - checks, "{limit}");
+        assert_eq!(
+            store.check(&limit, "busy").await.unwrap().remaining(),
+            30_000 - checks,
+            "{limit}"
+        );
         assert!(used(&other, &plain).await > checks);
         store.return_prefetched().await;
         assert_eq!(used(&other, &plain).await, checks, "{limit}");
@@ -80,7 +93,9 @@ async fn it_pays_first_shares_usage_and_gives_back_what_is_unused() {
 async fn a_lease_goes_back_by_itself_even_from_a_store_that_was_dropped() {
     let redis = Redis::start();
     let other = patient(&redis.url()).connect().await.unwrap();
-    for limit in kinds(30_000).map(|kind| kind.prefetch(Duration::from_millis(500)).build().unwrap()) {
+    for limit in
+        kinds(30_000).map(|kind| kind.prefetch(Duration::from_millis(500)).build().unwrap())
+    {
         let store = patient(&redis.url()).connect().await.unwrap();
         let checks = until_leased(&store, &limit).await;
         drop(store);
@@ -98,28 +113,63 @@ async fn a_request_with_other_limits_is_charged_to_all_or_none() {
     let redis = Redis::start();
     let store = patient(&redis.url()).connect().await.unwrap();
     let strict = limit(Algorithm::SlidingLog, "300/d");
-    let busy = builder(Algorithm::FixedWindow, "100000/d").prefetch(LONG).build().unwrap();
+    let busy = builder(Algorithm::FixedWindow, "100000/d")
+        .prefetch(LONG)
+        .build()
+        .unwrap();
     for nth in 1..=900 {
-        let decisions = store.check_all([busy.on("busy").cost(3), strict.on("busy")]).await.unwrap();
-        assert_eq!((decisions.is_allowed(), decisions.results()[0].is_allowed()), (nth <= 300, true));
+        let decisions = store
+            .check_all([busy.on("busy").cost(3), strict.on("busy")])
+            .await
+            .unwrap();
+        assert_eq!(
+            (decisions.is_allowed(), decisions.results()[0].is_allowed()),
+            (nth <= 300, true)
+        );
     }
     assert!(used(&store, &busy).await > 900);
     store.return_prefetched().await;
-    assert_eq!((used(&store, &busy).await, used(&store, &strict).await), (900, 300));
+    assert_eq!(
+        (used(&store, &busy).await, used(&store, &strict).await),
+        (900, 300)
+    );
 
     // The same key twice adds up, and a shadow denies nothing.
     until_leased(&store, &busy).await;
-    assert!(!store.check_all([busy.on("busy"), busy.on("busy").cost(100_000)]).await.unwrap().is_allowed());
-    assert!(store.check_all([busy.on("busy"), strict.on("busy").shadow()]).await.unwrap().is_allowed());
-    assert!(store.check_all([busy.on("busy").any_of(), strict.on("busy").any_of()]).await.unwrap().is_allowed());
+    assert!(
+        !store
+            .check_all([busy.on("busy"), busy.on("busy").cost(100_000)])
+            .await
+            .unwrap()
+            .is_allowed()
+    );
+    assert!(
+        store
+            .check_all([busy.on("busy"), strict.on("busy").shadow()])
+            .await
+            .unwrap()
+            .is_allowed()
+    );
+    assert!(
+        store
+            .check_all([busy.on("busy").any_of(), strict.on("busy").any_of()])
+            .await
+            .unwrap()
+            .is_allowed()
+    );
 }
 
 #[tokio::test]
 async fn a_lower_limit_and_a_reset_here_hold_at_once() {
     let redis = Redis::start();
     let store = patient(&redis.url()).connect().await.unwrap();
-    let [high, low] = ["100000/d", "10/d"]
-        .map(|rate| builder(Algorithm::FixedWindow, rate).named("api").prefetch(LONG).build().unwrap());
+    let [high, low] = ["100000/d", "10/d"].map(|rate| {
+        builder(Algorithm::FixedWindow, rate)
+            .named("api")
+            .prefetch(LONG)
+            .build()
+            .unwrap()
+    });
     until_leased(&store, &high).await;
     assert_eq!(admitted(&store, &low, 5).await, 0);
     store.reset(&high, "busy").await.unwrap();
@@ -130,8 +180,15 @@ async fn a_lower_limit_and_a_reset_here_hold_at_once() {
 #[tokio::test]
 async fn a_lease_outlasts_redis_and_then_the_policy_answers() {
     let mut redis = Redis::start();
-    let store = patient(&redis.url()).on_failure(FailurePolicy::Deny).connect().await.unwrap();
-    let limit = builder(Algorithm::FixedWindow, "100000/d").prefetch(LONG).build().unwrap();
+    let store = patient(&redis.url())
+        .on_failure(FailurePolicy::Deny)
+        .connect()
+        .await
+        .unwrap();
+    let limit = builder(Algorithm::FixedWindow, "100000/d")
+        .prefetch(LONG)
+        .build()
+        .unwrap();
     let checks = until_leased(&store, &limit).await;
     let held = used(&store, &limit).await - checks;
     redis.process.stop();
@@ -142,17 +199,46 @@ async fn a_lease_outlasts_redis_and_then_the_policy_answers() {
 
 #[tokio::test]
 async fn memory_ignores_it_and_some_limits_refuse_it() {
-    let limit = builder(Algorithm::FixedWindow, "10000/d").prefetch(LONG).build().unwrap();
+    let limit = builder(Algorithm::FixedWindow, "10000/d")
+        .prefetch(LONG)
+        .build()
+        .unwrap();
     let memory = Store::memory();
-    assert_eq!((admitted(&memory, &limit, 500).await, used(&memory, &limit).await), (500, 500));
+    assert_eq!(
+        (
+            admitted(&memory, &limit, 500).await,
+            used(&memory, &limit).await
+        ),
+        (500, 500)
+    );
     for (builder, cause) in [
-        (builder(Algorithm::SlidingLog, "9/s").prefetch(LONG), "sliding-log has none"),
+        (
+            builder(Algorithm::SlidingLog, "9/s").prefetch(LONG),
+            "sliding-log has none",
+        ),
         (Limit::concurrent(3).prefetch(LONG), "concurrent has none"),
-        (builder(Algorithm::LeakyBucket, "9/s").prefetch(LONG).lockout([LONG]), "lockout"),
-        (builder(Algorithm::LeakyBucket, "9/s").prefetch(Duration::ZERO), "10ms to 60s"),
-        (builder(Algorithm::LeakyBucket, "9/s").prefetch(Duration::from_secs(500)), "not 500s"),
-        (builder(Algorithm::LeakyBucket, "9/s").prefetch(Duration::MAX), "10ms to 60s"),
+        (
+            builder(Algorithm::LeakyBucket, "9/s")
+                .prefetch(LONG)
+                .lockout([LONG]),
+            "lockout",
+        ),
+        (
+            builder(Algorithm::LeakyBucket, "9/s").prefetch(Duration::ZERO),
+            "10ms to 60s",
+        ),
+        (
+            builder(Algorithm::LeakyBucket, "9/s").prefetch(Duration::from_secs(500)),
+            "not 500s",
+        ),
+        (
+            builder(Algorithm::LeakyBucket, "9/s").prefetch(Duration::MAX),
+            "10ms to 60s",
+        ),
     ] {
-        assert!(builder.build().unwrap_err().to_string().contains(cause), "{cause}");
+        assert!(
+            builder.build().unwrap_err().to_string().contains(cause),
+            "{cause}"
+        );
     }
 }

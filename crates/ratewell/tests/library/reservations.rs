@@ -15,7 +15,12 @@ fn jobs() -> Limit {
 }
 
 async fn reserve(store: &Store, cost: u64, ttl: Duration) -> Reservation {
-    store.reserve([daily(1_000).on("k").cost(cost), jobs().on("k")], ttl).await.unwrap().1.unwrap()
+    store
+        .reserve([daily(1_000).on("k").cost(cost), jobs().on("k")], ttl)
+        .await
+        .unwrap()
+        .1
+        .unwrap()
 }
 
 /// The tokens and the slots in Redis, once nothing is on its way there.
@@ -23,7 +28,10 @@ async fn usage(store: &Store) -> (u64, u64) {
     recovered(store, &jobs(), "k").await;
     for _ in 0..3_000 {
         if store.stats().pending_settlements() == 0 {
-            return (recovered(store, &daily(1_000), "k").await.used(), recovered(store, &jobs(), "k").await.used());
+            return (
+                recovered(store, &daily(1_000), "k").await.used(),
+                recovered(store, &jobs(), "k").await.used(),
+            );
         }
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
@@ -47,12 +55,21 @@ async fn a_settlement_goes_on_through_an_outage() {
     let redis = Redis::start();
     let network = FaultProxy::to(redis.port);
     let store = connect(&network.url()).await;
-    let (settled, dropped) = (reserve(&store, 300, HOUR).await, reserve(&store, 200, HOUR).await);
+    let (settled, dropped) = (
+        reserve(&store, 300, HOUR).await,
+        reserve(&store, 200, HOUR).await,
+    );
     assert_eq!(usage(&store).await, (500, 2));
     network.point_at(testkit::free_port());
     network.lose_next_reply();
     assert!(store.peek(&jobs(), "k", 1).await.unwrap().is_degraded());
-    assert!(settled.settle_each(&[Some(10), None]).await.unwrap_err().is_unavailable());
+    assert!(
+        settled
+            .settle_each(&[Some(10), None])
+            .await
+            .unwrap_err()
+            .is_unavailable()
+    );
     drop(dropped);
     network.point_at(redis.port);
     assert_eq!(usage(&store).await, (210, 0));
@@ -81,8 +98,16 @@ async fn one_that_was_denied_or_failed_costs_nothing_though_redis_granted_it() {
         for timeout in [None, Some(Duration::ZERO)] {
             let redis = Redis::start();
             let network = FaultProxy::to(redis.port);
-            let store = Store::redis(&network.url()).timeout(PATIENT).connect().await.unwrap();
-            let store = if has_policy { store.with_failure_policy(FailurePolicy::Deny) } else { store };
+            let store = Store::redis(&network.url())
+                .timeout(PATIENT)
+                .connect()
+                .await
+                .unwrap();
+            let store = if has_policy {
+                store.with_failure_policy(FailurePolicy::Deny)
+            } else {
+                store
+            };
             reserve(&store, 400, HOUR).await.finish().await.unwrap();
             let (tokens, jobs) = (daily(1_000), jobs());
             let items = [tokens.on("k").cost(300), jobs.on("k")];
@@ -91,8 +116,15 @@ async fn one_that_was_denied_or_failed_costs_nothing_though_redis_granted_it() {
                 Some(timeout) => store.reserve_waiting(items, HOUR, timeout).await,
                 None => store.reserve(items, HOUR).await,
             };
-            assert_eq!(answer.ok().map(|(decisions, _)| decisions.is_allowed()), has_policy.then_some(false));
-            assert_eq!(usage(&store).await, (400, 0), "policy: {has_policy}, timeout: {timeout:?}");
+            assert_eq!(
+                answer.ok().map(|(decisions, _)| decisions.is_allowed()),
+                has_policy.then_some(false)
+            );
+            assert_eq!(
+                usage(&store).await,
+                (400, 0),
+                "policy: {has_policy}, timeout: {timeout:?}"
+            );
         }
     }
 }
@@ -120,7 +152,13 @@ async fn one_that_is_kept_alive_outlasts_its_ttl() {
         let (kept, left) = (reserve(&store, 1, ttl).await, reserve(&store, 1, ttl).await);
         kept.keep_alive(ttl).unwrap();
         tokio::time::sleep(ttl + ttl / 4).await;
-        assert_eq!((kept.renew(ttl).await.unwrap(), left.renew(ttl).await.unwrap()), (true, false));
+        assert_eq!(
+            (
+                kept.renew(ttl).await.unwrap(),
+                left.renew(ttl).await.unwrap()
+            ),
+            (true, false)
+        );
     }
 }
 
@@ -131,21 +169,44 @@ async fn the_least_acl_serves_reservations_and_a_narrower_one_is_refused_by_name
     let url = redis.url().replace("://", "://ratewell:PASSWORD@");
     let store = connect(&url).await;
     let reservation = reserve(&store, 1, HOUR).await;
-    assert!(reservation.renew(HOUR).await.unwrap() && reservation.finish().await.unwrap().has_changed());
-    assert!(!store.pause([daily(1_000).on("k")], HOUR).await.unwrap().summary().is_degraded());
+    assert!(
+        reservation.renew(HOUR).await.unwrap() && reservation.finish().await.unwrap().has_changed()
+    );
+    assert!(
+        !store
+            .pause([daily(1_000).on("k")], HOUR)
+            .await
+            .unwrap()
+            .summary()
+            .is_degraded()
+    );
 
     redis.run("ACL SETUSER ratewell -zcard -zcount");
     let error = Store::connect(&url).await.unwrap_err();
-    assert!(error.is_auth() && error.to_string().contains("may not run zcard, zcount"), "{error}");
+    assert!(
+        error.is_auth() && error.to_string().contains("may not run zcard, zcount"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
 async fn a_settlement_with_the_wrong_number_of_costs_settles_nothing_and_can_be_tried_again() {
     let (store, tokens) = (Store::memory(), daily(10_000));
-    let reservation = store.reserve([tokens.on("k").cost(4_000), jobs().on("k")], HOUR).await.unwrap().1.unwrap();
+    let reservation = store
+        .reserve([tokens.on("k").cost(4_000), jobs().on("k")], HOUR)
+        .await
+        .unwrap()
+        .1
+        .unwrap();
     assert!(reservation.settle(700).await.unwrap_err().is_invalid());
     assert_eq!(store.peek(&jobs(), "k", 1).await.unwrap().used(), 1);
-    assert!(reservation.settle_each(&[Some(700), None]).await.unwrap().has_changed());
+    assert!(
+        reservation
+            .settle_each(&[Some(700), None])
+            .await
+            .unwrap()
+            .has_changed()
+    );
     drop(reservation);
     assert_eq!(store.peek(&tokens, "k", 1).await.unwrap().used(), 700);
 }
@@ -153,17 +214,37 @@ async fn a_settlement_with_the_wrong_number_of_costs_settles_nothing_and_can_be_
 #[tokio::test]
 async fn the_local_policy_starts_from_the_settled_cost_and_forgets_a_pause_that_was_reset() {
     let mut redis = Redis::start();
-    let (store, tokens) = (connect(&redis.url()).await.with_failure_policy(FailurePolicy::Local), daily(1_000));
+    let (store, tokens) = (
+        connect(&redis.url())
+            .await
+            .with_failure_policy(FailurePolicy::Local),
+        daily(1_000),
+    );
     for (key, estimate, actual) in [("over", 900, 10), ("short", 10, 1_000)] {
-        let token = store.reserve([tokens.on(key).cost(estimate)], HOUR).await.unwrap().1.unwrap().into_token();
-        store.reservation(&token).unwrap().settle(actual).await.unwrap();
+        let token = store
+            .reserve([tokens.on(key).cost(estimate)], HOUR)
+            .await
+            .unwrap()
+            .1
+            .unwrap()
+            .into_token();
+        store
+            .reservation(&token)
+            .unwrap()
+            .settle(actual)
+            .await
+            .unwrap();
     }
     store.pause([tokens.on("paused")], HOUR).await.unwrap();
     store.reset(&tokens, "paused").await.unwrap();
     redis.process.stop();
     for (key, is_allowed) in [("over", true), ("short", false), ("paused", true)] {
         let decision = store.wait(&tokens, key, 500, Duration::ZERO).await.unwrap();
-        assert_eq!((decision.is_allowed(), decision.is_degraded()), (is_allowed, true), "{key}");
+        assert_eq!(
+            (decision.is_allowed(), decision.is_degraded()),
+            (is_allowed, true),
+            "{key}"
+        );
     }
 }
 
@@ -171,11 +252,18 @@ async fn the_local_policy_starts_from_the_settled_cost_and_forgets_a_pause_that_
 async fn a_waiter_does_not_wait_for_what_its_own_lost_try_took() {
     let redis = Redis::start();
     let network = FaultProxy::to(redis.port);
-    let store = connect(&network.url()).await.with_failure_policy(FailurePolicy::Deny);
+    let store = connect(&network.url())
+        .await
+        .with_failure_policy(FailurePolicy::Deny);
     let (tokens, one) = (daily(1_000), Limit::concurrent(1).build().unwrap());
     reserve(&store, 0, HOUR).await.finish().await.unwrap();
     network.lose_next_reply();
-    let (decisions, reservation) =
-        store.reserve_waiting([tokens.on("k").cost(600), one.on("k")], HOUR, PATIENT).await.unwrap();
-    assert_eq!((reservation.is_some(), decisions.summary().used()), (true, 600));
+    let (decisions, reservation) = store
+        .reserve_waiting([tokens.on("k").cost(600), one.on("k")], HOUR, PATIENT)
+        .await
+        .unwrap();
+    assert_eq!(
+        (reservation.is_some(), decisions.summary().used()),
+        (true, 600)
+    );
 }

@@ -13,7 +13,9 @@ async fn failovers_are_followed_under_load() {
     let replica = master.replica();
     let mut sentinels = Sentinels::watching(master.port, "");
     sentinels.until_ready();
-    let store = Store::redis(&sentinels.url()).timeout(Duration::from_secs(1)).on_failure(FailurePolicy::Local);
+    let store = Store::redis(&sentinels.url())
+        .timeout(Duration::from_secs(1))
+        .on_failure(FailurePolicy::Local);
     let store = store.connect().await.unwrap();
     store.record(&limit, "before", 7).await.unwrap();
     eventually("the charge is replicated", || replica.keys().len() == 1);
@@ -21,14 +23,25 @@ async fn failovers_are_followed_under_load() {
     let load = Load::start(&store, std::slice::from_ref(&limit), 20);
     eventually("the load has begun", || master.keys().len() == 21);
     master.process.stop();
-    eventually("the replica serves", || replica.info("role") == "master" && replica.calls("evalsha") > 20);
-    assert_eq!(recovered(&store, &limit, "before").await.remaining(), 1_000_000 - 7);
+    eventually("the replica serves", || {
+        replica.info("role") == "master" && replica.calls("evalsha") > 20
+    });
+    assert_eq!(
+        recovered(&store, &limit, "before").await.remaining(),
+        1_000_000 - 7
+    );
     let answers = load.finish().await;
-    assert!(answers.iter().all(|(_, it)| it.is_allowed()) && answers.iter().any(|(_, it)| it.is_degraded()));
+    assert!(
+        answers.iter().all(|(_, it)| it.is_allowed())
+            && answers.iter().any(|(_, it)| it.is_degraded())
+    );
 
     // The master is known, so it serves with no Sentinel left.
     sentinels.nodes.clear();
-    assert_eq!(recovered(&store, &limit, "before").await.remaining(), 1_000_000 - 7);
+    assert_eq!(
+        recovered(&store, &limit, "before").await.remaining(),
+        1_000_000 - 7
+    );
 }
 
 #[tokio::test]
@@ -44,18 +57,33 @@ async fn one_working_sentinel_is_enough() {
     let mut sentinels = Sentinels::watching(master.port, "");
     sentinels.nodes[0].process.signal("STOP");
     sentinels.nodes[1].process.stop();
-    assert!(!connect(&sentinels.url()).await.check(&daily(1), "a").await.unwrap().is_degraded());
+    assert!(
+        !connect(&sentinels.url())
+            .await
+            .check(&daily(1), "a")
+            .await
+            .unwrap()
+            .is_degraded()
+    );
 }
 
 #[tokio::test]
 async fn logins_and_service_names() {
     let master = Redis::with_config("requirepass data");
-    let (own, shared) =
-        ["requirepass watch", "requirepass data"].map(|line| Sentinels::watching(master.port, line)).into();
+    let (own, shared) = ["requirepass watch", "requirepass data"]
+        .map(|line| Sentinels::watching(master.port, line))
+        .into();
     let url = |sentinels: &Sentinels| sentinels.url().replace("://", "://:data@");
     Store::connect(&url(&shared)).await.unwrap();
-    Store::connect(&format!("{}/3?sentinel_password=watch", url(&own))).await.unwrap();
+    Store::connect(&format!("{}/3?sentinel_password=watch", url(&own)))
+        .await
+        .unwrap();
     assert!(Store::connect(&url(&own)).await.unwrap_err().is_auth());
-    let unknown = Store::connect(&url(&shared).replace("/limits", "/other")).await.unwrap_err();
-    assert!(unknown.to_string().contains("no service \"other\""), "{unknown}");
+    let unknown = Store::connect(&url(&shared).replace("/limits", "/other"))
+        .await
+        .unwrap_err();
+    assert!(
+        unknown.to_string().contains("no service \"other\""),
+        "{unknown}"
+    );
 }

@@ -12,7 +12,12 @@ use tokio::task::JoinSet;
 pub(crate) const PATIENT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn connect(url: &str) -> Store {
-    Store::redis(url).timeout(PATIENT).on_failure(FailurePolicy::Allow).connect().await.unwrap()
+    Store::redis(url)
+        .timeout(PATIENT)
+        .on_failure(FailurePolicy::Allow)
+        .connect()
+        .await
+        .unwrap()
 }
 
 pub(crate) fn daily(count: u64) -> Limit {
@@ -51,11 +56,18 @@ impl Load {
             let (store, limits, stop) = (store.clone(), limits.to_vec(), stop.clone());
             callers.spawn(async move {
                 let mut answers = Vec::new();
-                for key in (caller..100_000).map(|nth| nth % keys).take_while(|_| !stop.load(Relaxed)) {
+                for key in (caller..100_000)
+                    .map(|nth| nth % keys)
+                    .take_while(|_| !stop.load(Relaxed))
+                {
                     let name = key.to_string();
                     answers.push((
                         key,
-                        store.check_all(limits.iter().map(|limit| limit.on(&name))).await.unwrap().summary(),
+                        store
+                            .check_all(limits.iter().map(|limit| limit.on(&name)))
+                            .await
+                            .unwrap()
+                            .summary(),
                     ));
                     tokio::time::sleep(Duration::from_millis(2)).await;
                 }
@@ -68,6 +80,9 @@ impl Load {
     /// Every request's key and answer. It returns only if every request got one.
     pub(crate) async fn finish(self) -> Vec<(usize, Decision)> {
         self.stop.store(true, Relaxed);
-        tokio::time::timeout(2 * PATIENT, self.callers.join_all()).await.unwrap().concat()
+        tokio::time::timeout(2 * PATIENT, self.callers.join_all())
+            .await
+            .unwrap()
+            .concat()
     }
 }

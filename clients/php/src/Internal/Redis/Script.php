@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = 'e9f409ac101a56668f9c7e38a1d2a98565718b23';
+    private const SHA = 'd7cfec893fd667b094b73dcf959ee4c393b98698';
 
     public function __construct(private readonly Connector $redis, private readonly KeyNames $names)
     {

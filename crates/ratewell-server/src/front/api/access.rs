@@ -42,8 +42,10 @@ impl Role {
         if self == Self::Admin || others.contains(&self) {
             return Ok(());
         }
-        let needed =
-            others.iter().chain([&Self::Admin]).map(|role| format!("the {} role ({})", role.name(), role.flag()));
+        let needed = others
+            .iter()
+            .chain([&Self::Admin])
+            .map(|role| format!("the {} role ({})", role.name(), role.flag()));
         let detail = format!(
             "this needs {}, and the token has the {} role",
             needed.collect::<Vec<_>>().join(" or "),
@@ -59,12 +61,21 @@ pub(crate) struct Tokens(ArcSwap<Vec<([u8; 32], Role)>>);
 
 impl Tokens {
     pub(crate) fn replace(&self, tokens: &[(String, Role)]) {
-        self.0.store(Arc::new(tokens.iter().map(|(token, role)| (Sha256::digest(token).into(), *role)).collect()));
+        self.0.store(Arc::new(
+            tokens
+                .iter()
+                .map(|(token, role)| (Sha256::digest(token).into(), *role))
+                .collect(),
+        ));
     }
 
     fn role_of(&self, token: &[u8]) -> Option<Role> {
         let given: [u8; 32] = Sha256::digest(token).into();
-        self.0.load().iter().find(|(digest, _)| *digest == given).map(|(_, role)| *role)
+        self.0
+            .load()
+            .iter()
+            .find(|(digest, _)| *digest == given)
+            .map(|(_, role)| *role)
     }
 }
 
@@ -82,18 +93,25 @@ impl Access {
         match self {
             Self::Tokens(tokens) => {
                 let given = header(AUTHORIZATION).and_then(|value| value.split_at_checked(7));
-                let role = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer ")) {
-                    Some((_, token)) => tokens.role_of(token.trim_ascii()).ok_or("the token in Authorization is wrong"),
-                    None => Err("this server needs a token; send it as Authorization: Bearer TOKEN"),
+                let role = match given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
+                {
+                    Some((_, token)) => tokens
+                        .role_of(token.trim_ascii())
+                        .ok_or("the token in Authorization is wrong"),
+                    None => {
+                        Err("this server needs a token; send it as Authorization: Bearer TOKEN")
+                    }
                 };
                 role.map_err(|detail| Problem::new(StatusCode::UNAUTHORIZED, detail))
             }
             Self::Open { loopback } => {
-                let host = header(HOST).or_else(|| request.uri().authority().map(|it| it.as_str().as_bytes()));
+                let host = header(HOST)
+                    .or_else(|| request.uri().authority().map(|it| it.as_str().as_bytes()));
                 let detail = match header(ORIGIN) {
                     // A page can point its own name at 127.0.0.1, and is then of the same origin.
                     _ if *loopback && !host.is_none_or(is_local_name) => {
-                        "Host must be localhost or an IP address; to use another name, start the server with --token"
+                        "Host must be localhost or an IP address; to use another name, start the \
+                         server with --token"
                     }
                     Some(origin) if !host.is_some_and(|host| is_origin_of(origin, host)) => {
                         "Origin is another site; to allow that, start the server with --token"
@@ -107,17 +125,25 @@ impl Access {
 }
 
 fn is_origin_of(origin: &[u8], host: &[u8]) -> bool {
-    let authority = origin.strip_prefix(b"http://").or_else(|| origin.strip_prefix(b"https://"));
+    let authority = origin
+        .strip_prefix(b"http://")
+        .or_else(|| origin.strip_prefix(b"https://"));
     authority.is_some_and(|authority| authority.eq_ignore_ascii_case(host))
 }
 
 /// A name that no DNS server can answer for.
 fn is_local_name(host: &[u8]) -> bool {
-    let Ok(host) = std::str::from_utf8(host) else { return false };
+    let Ok(host) = std::str::from_utf8(host) else {
+        return false;
+    };
     let name = match host.strip_prefix('[') {
         Some(bracketed) => bracketed.split(']').next(),
         None => host.split(':').next(),
     };
     let name = name.unwrap_or_default().trim_end_matches('.');
-    name.parse::<IpAddr>().is_ok() || name.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case("localhost"))
+    name.parse::<IpAddr>().is_ok()
+        || name
+            .rsplit('.')
+            .next()
+            .is_some_and(|last| last.eq_ignore_ascii_case("localhost"))
 }

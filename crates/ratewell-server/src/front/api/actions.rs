@@ -23,7 +23,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Settlement")]
 pub(super) struct Settled<'a> {
-    /// Whether this call settled anything. It is false if all was settled before, or expired over an hour ago.
+    /// Whether this call settled anything. It is false if all was settled before, or expired over
+    /// an hour ago.
     settled: bool,
     #[serde(flatten)]
     usage: DecisionBody<'a>,
@@ -37,15 +38,33 @@ pub(super) struct Renewed {
     renewed: bool,
 }
 
-pub(super) async fn act(state: &ServerState, verb: Verb, body: &str, trace: &Trace) -> Result<Response, Problem> {
+pub(super) async fn act(
+    state: &ServerState,
+    verb: Verb,
+    body: &str,
+    trace: &Trace,
+) -> Result<Response, Problem> {
     let body: RequestBody = ratewell_rules::json::object(body)?;
     let (action, rules) = (body.action(verb)?, state.engine.rules());
     if action.wait() > Some(LONGEST_WAIT) {
         return Err("wait must be at most 60s".into());
     }
-    let checks = body.checks(action, &state.engine, &rules, &|name| state.envoy_limit(name));
+    let checks = body.checks(action, &state.engine, &rules, &|name| {
+        state.envoy_limit(name)
+    });
     let checks = checks.map_err(|error| Problem::under_rules(error, &rules))?;
-    let Answer { verdict, reservation } = state.run(Request { action, checks: &checks }, trace).await?;
+    let Answer {
+        verdict,
+        reservation,
+    } = state
+        .run(
+            Request {
+                action,
+                checks: &checks,
+            },
+            trace,
+        )
+        .await?;
     let mut answer = DecisionBody::new(&verdict, body.is_list());
     answer.reservation = reservation.map(Reservation::into_token);
     if !action.admits() {
@@ -62,14 +81,21 @@ pub(super) async fn act(state: &ServerState, verb: Verb, body: &str, trace: &Tra
 }
 
 pub(super) async fn settle(state: &ServerState, body: &str) -> Result<Response, Problem> {
-    let SettleBody { reservation, cost, costs } = ratewell_rules::json::object(body)?;
+    let SettleBody {
+        reservation,
+        cost,
+        costs,
+    } = ratewell_rules::json::object(body)?;
     let reservation = state.engine.store().reservation(&reservation)?;
     let costs = match (cost, costs, reservation.check_count()) {
         (None, None, count) => vec![None; count],
         (None, Some(costs), _) => costs.iter().map(|cost| cost.map(|cost| cost.0)).collect(),
         (Some(cost), None, 1) => vec![Some(cost.0)],
         (Some(_), None, count) => {
-            return Err(format!("this reservation has {count} checks; give costs, with one for each or null").into());
+            return Err(format!(
+                "this reservation has {count} checks; give costs, with one for each or null"
+            )
+            .into());
         }
         (Some(_), Some(_), _) => return Err("give cost or costs, not both".into()),
     };
@@ -80,16 +106,29 @@ pub(super) async fn settle(state: &ServerState, body: &str) -> Result<Response, 
     match &outcome {
         Ok(settlement) if settlement.has_changed() => metrics.settlements.inc(),
         Ok(_) => metrics.unchanged_settlements.inc(),
-        Err(error) => metrics.failed_settlements.inc_by(error.is_unavailable().into()),
+        Err(error) => metrics
+            .failed_settlements
+            .inc_by(error.is_unavailable().into()),
     };
     let settlement = outcome?;
     let verdict = Verdict::of_settlement(&reservation, &settlement);
-    Ok(json(StatusCode::OK, &Settled { settled: settlement.has_changed(), usage: DecisionBody::new(&verdict, false) }))
+    Ok(json(
+        StatusCode::OK,
+        &Settled {
+            settled: settlement.has_changed(),
+            usage: DecisionBody::new(&verdict, false),
+        },
+    ))
 }
 
 pub(super) async fn renew(state: &ServerState, body: &str) -> Result<Response, Problem> {
     let RenewBody { reservation, ttl } = ratewell_rules::json::object(body)?;
     let ttl = ttl.map_or(DEFAULT_TTL, |Parsed(Length(ttl))| ttl);
-    let renewed = state.engine.store().reservation(&reservation)?.renew(ttl).await?;
+    let renewed = state
+        .engine
+        .store()
+        .reservation(&reservation)?
+        .renew(ttl)
+        .await?;
     Ok(json(StatusCode::OK, &Renewed { renewed }))
 }

@@ -14,14 +14,23 @@ pub(crate) struct Body(Bytes);
 
 impl Body {
     pub(crate) async fn read(request: HttpRequest) -> Result<Self, Problem> {
-        request.into_body().read_all(MAX_BODY_BYTES).await.map(Self).map_err(|error| match error {
-            BodyError::TooLarge => Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("{error}; the most is 64 KiB")),
-            BodyError::TooSlow => Problem::new(StatusCode::REQUEST_TIMEOUT, error.to_string()),
-            BodyError::Broken(_) => error.to_string().into(),
-        })
+        request
+            .into_body()
+            .read_all(MAX_BODY_BYTES)
+            .await
+            .map(Self)
+            .map_err(|error| match error {
+                BodyError::TooLarge => Problem::new(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    format!("{error}; the most is 64 KiB"),
+                ),
+                BodyError::TooSlow => Problem::new(StatusCode::REQUEST_TIMEOUT, error.to_string()),
+                BodyError::Broken(_) => error.to_string().into(),
+            })
     }
 
     pub(crate) fn text(&self) -> Result<&str, Problem> {
-        std::str::from_utf8(without_bom(&self.0)).map_err(|_| "the body must be JSON in UTF-8".into())
+        std::str::from_utf8(without_bom(&self.0))
+            .map_err(|_| "the body must be JSON in UTF-8".into())
     }
 }

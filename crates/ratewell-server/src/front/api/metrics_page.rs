@@ -20,9 +20,16 @@ pub(super) fn render(state: &ServerState) -> String {
     register_decisions(&mut page, state);
     register_store(&mut page, state);
     register_work(&mut page, state);
-    let reloads = by_outcome(&[("ok", &state.metrics.reloads), ("failed", &state.metrics.failed_reloads)]);
+    let reloads = by_outcome(&[
+        ("ok", &state.metrics.reloads),
+        ("failed", &state.metrics.failed_reloads),
+    ]);
     page.register("reloads", "Reloads of a changed config", reloads);
-    let is_stuck = state.files.lock().iter().any(|file| matches!(file.last_reload, Some((_, Some(_)))));
+    let is_stuck = state
+        .files
+        .lock()
+        .iter()
+        .any(|file| matches!(file.last_reload, Some((_, Some(_)))));
     page.register(
         "last_reload_failed",
         "1 while old rules stay in place of a bad file",
@@ -37,22 +44,36 @@ pub(super) fn render(state: &ServerState) -> String {
 fn by_outcome(counters: &[(&str, &Counter)]) -> Labelled {
     let family = Labelled::default();
     for (outcome, counter) in counters {
-        family.get_or_create(&vec![("outcome", (*outcome).into())]).inc_by(counter.get());
+        family
+            .get_or_create(&vec![("outcome", (*outcome).into())])
+            .inc_by(counter.get());
     }
     family
 }
 
 fn register_overrides(page: &mut Registry, state: &ServerState) {
     let freshness = state.engine.overrides().freshness();
-    let age = if let Freshness::Read(age) = freshness { age.as_secs_f64() } else { 0.0 };
+    let age = if let Freshness::Read(age) = freshness {
+        age.as_secs_f64()
+    } else {
+        0.0
+    };
     page.register(
         "overrides",
         "Run-time overrides and blocks",
         ConstGauge::new(state.engine.overrides().count() as i64),
     );
     let is_loaded = ConstGauge::new(i64::from(freshness != Freshness::Unread));
-    page.register("overrides_loaded", "0 while the server decides without the run-time overrides", is_loaded);
-    page.register("overrides_age_seconds", "Time since they were last known to be up to date", ConstGauge::new(age));
+    page.register(
+        "overrides_loaded",
+        "0 while the server decides without the run-time overrides",
+        is_loaded,
+    );
+    page.register(
+        "overrides_age_seconds",
+        "Time since they were last known to be up to date",
+        ConstGauge::new(age),
+    );
 }
 
 fn register_work(page: &mut Registry, state: &ServerState) {
@@ -62,63 +83,141 @@ fn register_work(page: &mut Registry, state: &ServerState) {
         ("unchanged", &metrics.unchanged_settlements),
         ("failed", &metrics.failed_settlements),
     ]);
-    page.register("reservations", "Reservations that were granted", metrics.reservations.clone());
+    page.register(
+        "reservations",
+        "Reservations that were granted",
+        metrics.reservations.clone(),
+    );
     page.register("settlements", "Calls to settle", settlements);
     page.register(
         "waiters",
         "Requests that are waiting their turn",
         ConstGauge::new(state.engine.store().stats().waiters() as i64),
     );
-    page.register("wait_duration_seconds", "Time to the answer, for requests that may wait", metrics.waits.clone());
+    page.register(
+        "wait_duration_seconds",
+        "Time to the answer, for requests that may wait",
+        metrics.waits.clone(),
+    );
     page.register("pauses", "Calls to pause", metrics.pauses.clone());
 }
 
 fn register_decisions(page: &mut Registry, state: &ServerState) {
-    let [decisions, plan_decisions, denials, shadow_denials, lockouts] = std::array::from_fn(|_| Labelled::default());
+    let [decisions, plan_decisions, denials, shadow_denials, lockouts] =
+        std::array::from_fn(|_| Labelled::default());
     for tally in state.tallies() {
         let rule = || ("rule", tally.name.clone());
         add_outcomes(&decisions, vec![rule()], &tally.outcomes);
         tally.for_each_plan(|plan, outcomes| {
-            add_outcomes(&plan_decisions, vec![rule(), ("plan", plan.into())], outcomes);
+            add_outcomes(
+                &plan_decisions,
+                vec![rule(), ("plan", plan.into())],
+                outcomes,
+            );
         });
         for (reason, count) in tally.denials() {
-            denials.get_or_create(&vec![rule(), ("reason", reason.name().into())]).inc_by(count);
+            denials
+                .get_or_create(&vec![rule(), ("reason", reason.name().into())])
+                .inc_by(count);
         }
-        shadow_denials.get_or_create(&vec![rule()]).inc_by(tally.outcomes.get(Outcome::ShadowDenied));
-        lockouts.get_or_create(&vec![rule()]).inc_by(tally.lockouts());
+        shadow_denials
+            .get_or_create(&vec![rule()])
+            .inc_by(tally.outcomes.get(Outcome::ShadowDenied));
+        lockouts
+            .get_or_create(&vec![rule()])
+            .inc_by(tally.lockouts());
     }
     page.register("decisions", "Checks, by each rule's own verdict", decisions);
-    page.register("plan_decisions", "Those of the checks that were under a plan", plan_decisions);
+    page.register(
+        "plan_decisions",
+        "Those of the checks that were under a plan",
+        plan_decisions,
+    );
     page.register("denials", "Denied checks, by their reason", denials);
-    page.register("shadow_denials", "Checks that a shadow rule would have denied", shadow_denials);
+    page.register(
+        "shadow_denials",
+        "Checks that a shadow rule would have denied",
+        shadow_denials,
+    );
     page.register("lockouts", "Lock-outs that began", lockouts);
 }
 
 fn add_outcomes(family: &Labelled, labels: Labels, outcomes: &OutcomeCounts) {
     let allowed = outcomes.get(Outcome::Allowed) + outcomes.get(Outcome::ShadowDenied);
-    for (outcome, count) in [("allowed", allowed), ("denied", outcomes.get(Outcome::Denied))] {
-        family.get_or_create(&[labels.clone(), vec![("outcome", outcome.into())]].concat()).inc_by(count);
+    for (outcome, count) in [
+        ("allowed", allowed),
+        ("denied", outcomes.get(Outcome::Denied)),
+    ] {
+        family
+            .get_or_create(&[labels.clone(), vec![("outcome", outcome.into())]].concat())
+            .inc_by(count);
     }
 }
 
 fn register_store(page: &mut Registry, state: &ServerState) {
-    let ServerState { metrics, memory, .. } = state;
+    let ServerState {
+        metrics, memory, ..
+    } = state;
     let is_up = state.engine.store().health().is_ok();
-    page.register("degraded_decisions", "Operations that a failure policy answered", metrics.degraded.clone());
-    page.register("decision_duration_seconds", "Time in the store for one operation", metrics.latency.clone());
-    page.register("batch_size", "Operations in one Redis script call", metrics.batch_size.clone());
-    page.register("store_up", "1 unless Redis or a node of it is down", ConstGauge::new(i64::from(is_up)));
+    page.register(
+        "degraded_decisions",
+        "Operations that a failure policy answered",
+        metrics.degraded.clone(),
+    );
+    page.register(
+        "decision_duration_seconds",
+        "Time in the store for one operation",
+        metrics.latency.clone(),
+    );
+    page.register(
+        "batch_size",
+        "Operations in one Redis script call",
+        metrics.batch_size.clone(),
+    );
+    page.register(
+        "store_up",
+        "1 unless Redis or a node of it is down",
+        ConstGauge::new(i64::from(is_up)),
+    );
     let stats = state.engine.store().stats();
     let shed = ConstCounter::new(stats.shed_requests());
-    page.register("shed_requests", "Checks denied by a remembered denial while others queued for Redis", shed);
+    page.register(
+        "shed_requests",
+        "Checks denied by a remembered denial while others queued for Redis",
+        shed,
+    );
     let timeouts = ConstCounter::new(stats.queue_timeouts());
-    page.register("queue_timeouts", "Operations whose deadline passed before they were sent to Redis", timeouts);
+    page.register(
+        "queue_timeouts",
+        "Operations whose deadline passed before they were sent to Redis",
+        timeouts,
+    );
     let remembered = ConstGauge::new(stats.remembered_keys() as i64);
-    page.register("remembered_keys", "Keys for which this process remembers Redis's last answer", remembered);
+    page.register(
+        "remembered_keys",
+        "Keys for which this process remembers Redis's last answer",
+        remembered,
+    );
     let prefetched = ConstCounter::new(stats.prefetched_checks());
-    page.register("prefetched_checks", "Checks allowed from prefetched units, with no call to Redis", prefetched);
+    page.register(
+        "prefetched_checks",
+        "Checks allowed from prefetched units, with no call to Redis",
+        prefetched,
+    );
     let watched = ConstGauge::new(stats.prefetch_keys() as i64);
-    page.register("prefetch_keys", "Keys that this process watches or holds units of, for prefetching", watched);
-    page.register("keys", "Keys held in this process", ConstGauge::new(memory.key_count() as i64));
-    page.register("evictions", "Keys in use that the cap forced out", ConstCounter::new(memory.evictions()));
+    page.register(
+        "prefetch_keys",
+        "Keys that this process watches or holds units of, for prefetching",
+        watched,
+    );
+    page.register(
+        "keys",
+        "Keys held in this process",
+        ConstGauge::new(memory.key_count() as i64),
+    );
+    page.register(
+        "evictions",
+        "Keys in use that the cap forced out",
+        ConstCounter::new(memory.evictions()),
+    );
 }

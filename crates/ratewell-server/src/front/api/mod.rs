@@ -49,33 +49,51 @@ impl Front for Api {
     }
 
     async fn answer(&self, request: HttpRequest, _peer: SocketAddr) -> Response {
-        self.route(request).await.unwrap_or_else(Problem::into_response)
+        self.route(request)
+            .await
+            .unwrap_or_else(Problem::into_response)
     }
 }
 
 fn no_route(path: &str) -> String {
-    let hint = if path.starts_with("/v1/forward-auth") { "gateways use --gateway-listen" } else { "see /openapi.json" };
+    let hint = if path.starts_with("/v1/forward-auth") {
+        "gateways use --gateway-listen"
+    } else {
+        "see /openapi.json"
+    };
     format!("no route {}; {hint}", quoted(path))
 }
 
 /// The route at this path that takes the method.
 fn route_for(method: &Method, path: &str) -> Result<Route, Problem> {
-    let method = if method == Method::HEAD { &Method::GET } else { method };
-    Route::at(path).find(|route| route.method() == method).ok_or_else(|| {
-        let taken: Vec<_> = Route::at(path).map(|route| route.method().as_str().replace("GET", "GET, HEAD")).collect();
-        if taken.is_empty() {
-            Problem::new(StatusCode::NOT_FOUND, no_route(path))
-        } else {
-            Problem::wrong_method(&taken.join(", "))
-        }
-    })
+    let method = if method == Method::HEAD {
+        &Method::GET
+    } else {
+        method
+    };
+    Route::at(path)
+        .find(|route| route.method() == method)
+        .ok_or_else(|| {
+            let taken: Vec<_> = Route::at(path)
+                .map(|route| route.method().as_str().replace("GET", "GET, HEAD"))
+                .collect();
+            if taken.is_empty() {
+                Problem::new(StatusCode::NOT_FOUND, no_route(path))
+            } else {
+                Problem::wrong_method(&taken.join(", "))
+            }
+        })
 }
 
 impl Api {
     async fn route(&self, request: HttpRequest) -> Result<Response, Problem> {
         let (state, path) = (self.state, request.uri().path());
         let is_public = Route::at(path).next().is_some_and(Route::is_public);
-        let role = if is_public { Role::Read } else { self.access.admit(&request)? };
+        let role = if is_public {
+            Role::Read
+        } else {
+            self.access.admit(&request)?
+        };
         let route = route_for(request.method(), path)?;
         role.require(route.roles())?;
         match route {
@@ -88,9 +106,18 @@ impl Api {
         }
     }
 
-    async fn answer_other(&self, route: Route, role: Role, request: HttpRequest) -> Result<Response, Problem> {
+    async fn answer_other(
+        &self,
+        route: Route,
+        role: Role,
+        request: HttpRequest,
+    ) -> Result<Response, Problem> {
         let (state, uri) = (self.state, request.uri().clone());
-        let body = if route.method() == Method::POST { Body::read(request).await? } else { Body::default() };
+        let body = if route.method() == Method::POST {
+            Body::read(request).await?
+        } else {
+            Body::default()
+        };
         match route {
             Route::Action(verb) => actions::act(state, verb, body.text()?, &Trace::default()).await,
             Route::Settle => actions::settle(state, body.text()?).await,
@@ -98,17 +125,29 @@ impl Api {
             Route::Usage => usage::answer(state, body.text()?).await,
             Route::ListOverrides => overrides::list(state, uri.query().unwrap_or_default()),
             Route::SetOverride => overrides::set(state, role, body.text()?).await,
-            Route::RemoveOverride => overrides::remove(state, role, &uri.path()["/v1/overrides/".len()..]).await,
+            Route::RemoveOverride => {
+                overrides::remove(state, role, &uri.path()["/v1/overrides/".len()..]).await
+            }
             Route::Health => Ok(json(StatusCode::OK, &serde_json::json!({"status": "ok"}))),
             Route::Readiness => Ok(json(StatusCode::OK, &Readiness::of(state))),
-            Route::Rules => Ok(json(StatusCode::OK, &Rules::of(state, self.fleet, role).await)),
-            Route::Metrics => Ok(respond(StatusCode::OK, OPEN_METRICS, metrics_page::render(state))),
+            Route::Rules => Ok(json(
+                StatusCode::OK,
+                &Rules::of(state, self.fleet, role).await,
+            )),
+            Route::Metrics => Ok(respond(
+                StatusCode::OK,
+                OPEN_METRICS,
+                metrics_page::render(state),
+            )),
             Route::OpenApi => Ok(json(StatusCode::OK, &openapi::document())),
             Route::RulesSchema => Ok(json(StatusCode::OK, &ratewell_rules::file::schema())),
-            Route::Playground(Playground::File(file)) => {
-                Ok(playground::serve(file, matches!(self.access, Access::Tokens(_))))
+            Route::Playground(Playground::File(file)) => Ok(playground::serve(
+                file,
+                matches!(self.access, Access::Tokens(_)),
+            )),
+            Route::Playground(Playground::Compare) => {
+                Ok(json(StatusCode::OK, &compare::compare(body.text()?)?))
             }
-            Route::Playground(Playground::Compare) => Ok(json(StatusCode::OK, &compare::compare(body.text()?)?)),
             Route::Playground(Playground::Try) => {
                 let (verb, body) = trial::unwrap(body.text()?)?;
                 role.require(Route::Action(verb).roles())?;

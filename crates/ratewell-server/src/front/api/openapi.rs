@@ -15,11 +15,13 @@ use super::usage::Usage;
 use crate::front::response::{JSON, PROBLEM_JSON, Problem};
 
 pub(super) fn document() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+    let settings = SchemaSettings::draft2020_12()
+        .with(|it| it.definitions_path = "/components/schemas".into());
     let mut types = settings.clone().for_serialize().into_generator();
     let mut paths = json!({});
     for (path, route, summary) in ROUTES {
-        paths[path][route.method().as_str().to_lowercase()] = describe(path, *route, summary, &mut types);
+        paths[path][route.method().as_str().to_lowercase()] =
+            describe(path, *route, summary, &mut types);
     }
     let mut schemas = types.take_definitions(true);
     schemas.extend(request_schemas(settings.for_deserialize().into_generator()));
@@ -46,7 +48,8 @@ fn request_schemas(mut types: SchemaGenerator) -> Map<String, Value> {
         fields.retain(|name, _| !["checks", "wait", "ttl", "for"].contains(&name.as_str()));
     }
     schemas.insert("Check".into(), check);
-    schemas["Request"]["properties"]["checks"]["items"] = json!({"$ref": "#/components/schemas/Check"});
+    schemas["Request"]["properties"]["checks"]["items"] =
+        json!({"$ref": "#/components/schemas/Check"});
     schemas
 }
 
@@ -66,13 +69,19 @@ fn describe(path: &str, route: Route, summary: &str, types: &mut SchemaGenerator
         Route::RemoveOverride => (JSON, types.subschema_for::<OverrideView>()),
         Route::Rules => (JSON, types.subschema_for::<Rules>()),
         Route::Readiness => (JSON, types.subschema_for::<Readiness>()),
-        Route::Metrics => ("application/openmetrics-text", types.subschema_for::<String>()),
+        Route::Metrics => (
+            "application/openmetrics-text",
+            types.subschema_for::<String>(),
+        ),
         _ => (JSON, types.subschema_for::<Map<String, Value>>()),
     };
     let id = match route {
         Route::SetOverride => "set_override".into(),
         Route::RemoveOverride => "remove_override".into(),
-        _ => path.trim_start_matches("/v1").trim_start_matches('/').replace(['/', '.'], "_"),
+        _ => path
+            .trim_start_matches("/v1")
+            .trim_start_matches('/')
+            .replace(['/', '.'], "_"),
     };
     let mut operation = json!({"operationId": id, "summary": summary});
     let mut responses = json!({"200": response("Done", content_type, answer.clone())});
@@ -82,18 +91,30 @@ fn describe(path: &str, route: Route, summary: &str, types: &mut SchemaGenerator
     } else {
         errors.extend([
             ("401", "The token is missing or wrong"),
-            ("403", "The token lacks the role, or a web page on another origin asked"),
+            (
+                "403",
+                "The token lacks the role, or a web page on another origin asked",
+            ),
         ]);
     }
-    let parameter =
-        |name, place, kind| json!({"name": name, "in": place, "required": place == "path", "schema": {"type": kind}});
+    let parameter = |name, place, kind| json!({"name": name, "in": place, "required": place == "path", "schema": {"type": kind}});
     if matches!(route, Route::ListOverrides) {
-        let queries = [("rule", "string"), ("cursor", "string"), ("limit", "integer")];
+        let queries = [
+            ("rule", "string"),
+            ("cursor", "string"),
+            ("limit", "integer"),
+        ];
         operation["parameters"] = json!(queries.map(|(name, kind)| parameter(name, "query", kind)));
-        errors.extend([("400", "A parameter is wrong"), ("503", "The overrides have not been read from Redis")]);
+        errors.extend([
+            ("400", "A parameter is wrong"),
+            ("503", "The overrides have not been read from Redis"),
+        ]);
     } else if matches!(route, Route::RemoveOverride) {
         operation["parameters"] = json!([parameter("id", "path", "string")]);
-        errors.extend([("404", "No override has this id"), ("503", "The store could not do it")]);
+        errors.extend([
+            ("404", "No override has this id"),
+            ("503", "The store could not do it"),
+        ]);
     }
     let request = match route {
         Route::Action(_) => Some("Request"),
@@ -106,12 +127,26 @@ fn describe(path: &str, route: Route, summary: &str, types: &mut SchemaGenerator
     if let Some(name) = request {
         let body = json!({"schema": {"$ref": format!("#/components/schemas/{name}")}});
         operation["requestBody"] = json!({"required": true, "content": {JSON: body}});
-        errors.extend([("400", "A field is wrong"), ("413", "The body is over 64 KiB")]);
-        errors.extend((!matches!(route, Route::Settle | Route::Renew)).then_some(("404", "No rule has this name")));
+        errors.extend([
+            ("400", "A field is wrong"),
+            ("413", "The body is over 64 KiB"),
+        ]);
+        errors.extend(
+            (!matches!(route, Route::Settle | Route::Renew))
+                .then_some(("404", "No rule has this name")),
+        );
         if matches!(route, Route::Action(action) if action.admits()) {
             responses["200"]["description"] = "Allowed; with the rate-limit headers".into();
-            responses["429"] = response("Denied; with the rate-limit headers and Retry-After", JSON, answer.clone());
-            responses["503"] = response("The store failed, and the policy deny answered", JSON, answer);
+            responses["429"] = response(
+                "Denied; with the rate-limit headers and Retry-After",
+                JSON,
+                answer.clone(),
+            );
+            responses["503"] = response(
+                "The store failed, and the policy deny answered",
+                JSON,
+                answer,
+            );
         } else {
             errors.push(("503", "The store could not do it"));
         }

@@ -37,7 +37,10 @@ pub(super) struct OverrideView {
 }
 
 fn time(micros: u64) -> String {
-    format!("{:.3}", jiff::Timestamp::from_microsecond(micros as i64).unwrap_or(jiff::Timestamp::MAX))
+    format!(
+        "{:.3}",
+        jiff::Timestamp::from_microsecond(micros as i64).unwrap_or(jiff::Timestamp::MAX)
+    )
 }
 
 impl OverrideView {
@@ -57,7 +60,9 @@ impl OverrideView {
             note: entry.note.clone(),
             created_at: time(entry.written_at),
             expires_at: entry.expires_at.map(time),
-            expires_in_ms: entry.expires_at.map(|at| at.saturating_sub(now).div_ceil(1_000)),
+            expires_in_ms: entry
+                .expires_at
+                .map(|at| at.saturating_sub(now).div_ceil(1_000)),
             ignored: why_ignored(rules, entry),
         }
     }

@@ -51,15 +51,23 @@ pub(super) struct Set {
 
 pub(super) fn list(state: &ServerState, query: &str) -> Result<Response, Problem> {
     let (mut rule, mut after, mut most) = (None, None, USUAL_PAGE);
-    for (name, value) in
-        query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+    for (name, value) in query
+        .split('&')
+        .filter(|pair| !pair.is_empty())
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
     {
         let value = percent_decode_str(value).decode_utf8_lossy();
         match name {
             "rule" => rule = Some(value),
-            "cursor" => after = Some(position_in(&value).ok_or("cursor must be the next of an earlier page")?),
+            "cursor" => {
+                after =
+                    Some(position_in(&value).ok_or("cursor must be the next of an earlier page")?)
+            }
             "limit" => {
-                let size = value.parse().ok().filter(|size| (1..=LARGEST_PAGE).contains(size));
+                let size = value
+                    .parse()
+                    .ok()
+                    .filter(|size| (1..=LARGEST_PAGE).contains(size));
                 most = size.ok_or_else(|| format!("limit must be 1 to {LARGEST_PAGE}"))?;
             }
             _ => return Err(unknown("parameter", name, &["rule", "cursor", "limit"]).into()),
@@ -73,10 +81,22 @@ pub(super) fn list(state: &ServerState, query: &str) -> Result<Response, Problem
         ));
     }
     let found = overrides.list(rule.as_deref(), after, most + 1);
-    let next = found.get(most).map(|_| format!("{}-{:x}", found[most - 1].written_at, found[most - 1].id));
+    let next = found
+        .get(most)
+        .map(|_| format!("{}-{:x}", found[most - 1].written_at, found[most - 1].id));
     let rules = state.engine.rules();
-    let views = found.iter().take(most).map(|entry| OverrideView::of(entry, &rules, overrides.now()));
-    Ok(json(StatusCode::OK, &Page { overrides: views.collect(), next, state: overrides_state(state) }))
+    let views = found
+        .iter()
+        .take(most)
+        .map(|entry| OverrideView::of(entry, &rules, overrides.now()));
+    Ok(json(
+        StatusCode::OK,
+        &Page {
+            overrides: views.collect(),
+            next,
+            state: overrides_state(state),
+        },
+    ))
 }
 
 fn position_in(cursor: &str) -> Option<ListPosition> {
@@ -101,47 +121,119 @@ pub(super) async fn set(state: &ServerState, role: Role, body: &str) -> Result<R
         }
         Some(list) => {
             let each = list.into_iter().enumerate().map(|(index, Object(one))| {
-                draft(state, &rules, one).map_err(|problem| problem.within(format_args!("overrides[{index}]")))
+                draft(state, &rules, one)
+                    .map_err(|problem| problem.within(format_args!("overrides[{index}]")))
             });
             each.collect::<Result<_, _>>()?
         }
     };
-    let replaced = drafts.first().filter(|_| !is_list).and_then(|draft| state.engine.overrides().replaced_by(draft));
-    let replaced = replaced.map(|entry| OverrideView::of(&entry, &rules, state.engine.overrides().now()));
-    let entries = state.engine.overrides().set(drafts, is_dry_run).await.map_err(|error| in_doubt(error, role))?;
-    let mut views: Vec<_> = entries.iter().map(|entry| OverrideView::of(entry, &rules, entry.written_at)).collect();
+    let replaced = drafts
+        .first()
+        .filter(|_| !is_list)
+        .and_then(|draft| state.engine.overrides().replaced_by(draft));
+    let replaced =
+        replaced.map(|entry| OverrideView::of(&entry, &rules, state.engine.overrides().now()));
+    let entries = state
+        .engine
+        .overrides()
+        .set(drafts, is_dry_run)
+        .await
+        .map_err(|error| in_doubt(error, role))?;
+    let mut views: Vec<_> = entries
+        .iter()
+        .map(|entry| OverrideView::of(entry, &rules, entry.written_at))
+        .collect();
     if !is_dry_run {
-        views.iter().for_each(|view| log("override set", view, role));
+        views
+            .iter()
+            .for_each(|view| log("override set", view, role));
     }
     let is_local = state.engine.overrides().freshness() == Freshness::Local;
-    let warning = is_local.then_some("the store is memory, so this lasts only until the process ends");
-    let (one, overrides) = if is_list { (None, Some(views)) } else { (views.pop(), None) };
-    Ok(json(StatusCode::OK, &Set { one, overrides, replaced, warning }))
+    let warning =
+        is_local.then_some("the store is memory, so this lasts only until the process ends");
+    let (one, overrides) = if is_list {
+        (None, Some(views))
+    } else {
+        (views.pop(), None)
+    };
+    Ok(json(
+        StatusCode::OK,
+        &Set {
+            one,
+            overrides,
+            replaced,
+            warning,
+        },
+    ))
 }
 
 fn draft(state: &ServerState, rules: &RuleSet, body: OverrideBody) -> Result<Draft, Problem> {
-    let OverrideBody { rule, key, limit, plan, blocked, timezone, anchor, ttl, note, overrides: None, dry_run: None } =
-        body
+    let OverrideBody {
+        rule,
+        key,
+        limit,
+        plan,
+        blocked,
+        timezone,
+        anchor,
+        ttl,
+        note,
+        overrides: None,
+        dry_run: None,
+    } = body
     else {
         return Err("overrides and dry_run cannot be nested".into());
     };
     let name = rule.ok_or("rule is missing")?;
-    let rule = rules.require(&name).map_err(|error| Problem::under_rules(error, rules))?;
+    let rule = rules
+        .require(&name)
+        .map_err(|error| Problem::under_rules(error, rules))?;
     let key = KeyField::named(key.as_ref(), &state.engine)?;
     // In memory, the entry's handle reaches the key's usage only through this.
-    if let (NamedKey::Values(values), Freshness::Local) = (&key, state.engine.overrides().freshness()) {
-        rule.keying.key_of(values).iter().for_each(|key| state.engine.handles.remember(key));
+    if let (NamedKey::Values(values), Freshness::Local) =
+        (&key, state.engine.overrides().freshness())
+    {
+        rule.keying
+            .key_of(values)
+            .iter()
+            .for_each(|key| state.engine.handles.remember(key));
     }
-    let terms = Terms { blocked: blocked == Some(true), limit, plan, timezone, anchor };
-    Ok(draft_override(rule, &key, terms, ttl.map(|Parsed(Length(ttl))| ttl), note.unwrap_or_default())?)
+    let terms = Terms {
+        blocked: blocked == Some(true),
+        limit,
+        plan,
+        timezone,
+        anchor,
+    };
+    Ok(draft_override(
+        rule,
+        &key,
+        terms,
+        ttl.map(|Parsed(Length(ttl))| ttl),
+        note.unwrap_or_default(),
+    )?)
 }
 
 pub(super) async fn remove(state: &ServerState, role: Role, id: &str) -> Result<Response, Problem> {
-    let missing = || Problem::new(StatusCode::NOT_FOUND, "no override has this id; it may have expired");
+    let missing = || {
+        Problem::new(
+            StatusCode::NOT_FOUND,
+            "no override has this id; it may have expired",
+        )
+    };
     let id = u128::from_str_radix(id, 16).map_err(|_| missing())?;
-    let entry =
-        state.engine.overrides().remove(id).await.map_err(|error| in_doubt(error, role))?.ok_or_else(missing)?;
-    let view = OverrideView::of(&entry, &state.engine.rules(), state.engine.overrides().now());
+    let entry = state
+        .engine
+        .overrides()
+        .remove(id)
+        .await
+        .map_err(|error| in_doubt(error, role))?
+        .ok_or_else(missing)?;
+    let view = OverrideView::of(
+        &entry,
+        &state.engine.rules(),
+        state.engine.overrides().now(),
+    );
     log("override removed", &view, role);
     Ok(json(StatusCode::OK, &view))
 }
@@ -151,10 +243,15 @@ fn in_doubt(error: ratewell_rules::Error, role: Role) -> Problem {
     if !error.is_unavailable() {
         return error.into();
     }
-    tracing::warn!(role = role.name(), "Redis did not confirm a change to the overrides, which may yet be made");
+    tracing::warn!(
+        role = role.name(),
+        "Redis did not confirm a change to the overrides, which may yet be made"
+    );
     Problem::new(
         StatusCode::SERVICE_UNAVAILABLE,
-        format!("{error}; if Redis got the change it may yet be made, and it is safe to send again"),
+        format!(
+            "{error}; if Redis got the change it may yet be made, and it is safe to send again"
+        ),
     )
 }
 
@@ -164,7 +261,10 @@ fn log(what: &str, entry: &OverrideView, role: Role) {
         rule = entry.rule,
         key = entry.key,
         blocked = entry.blocked.then_some(true),
-        limit = entry.limit.as_ref().map(|limit| limit.as_str().map_or_else(|| limit.to_string(), Into::into)),
+        limit = entry
+            .limit
+            .as_ref()
+            .map(|limit| limit.as_str().map_or_else(|| limit.to_string(), Into::into)),
         plan = entry.plan,
         expires_at = entry.expires_at,
         note = printable(entry.note.as_bytes(), usize::MAX),

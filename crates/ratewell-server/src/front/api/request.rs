@@ -1,4 +1,5 @@
-//! The bodies of the requests that only the server takes. The doc comments go into the OpenAPI document.
+//! The bodies of the requests that only the server takes. The doc comments go into the OpenAPI
+//! document.
 
 use ratewell::MAX_ITEMS;
 use ratewell::spec::{AnchorText, Length, Parsed, Units, ZoneText};

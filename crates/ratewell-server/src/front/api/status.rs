@@ -1,4 +1,5 @@
-//! What the server has loaded, and how it is doing. Header values and override keys may be secrets, and stay out.
+//! What the server has loaded, and how it is doing. Header values and override keys may be secrets,
+//! and stay out.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -20,7 +21,8 @@ use crate::state::ServerState;
 /// Overrides are read four times a second, so a copy this old has missed many reads.
 const STALE_AFTER: Duration = Duration::from_secs(3);
 
-/// `ok`; `loading` until they are first read, while the server decides without them; `stale` while it obeys an old copy.
+/// `ok`; `loading` until they are first read, while the server decides without them; `stale` while
+/// it obeys an old copy.
 pub(super) fn overrides_state(state: &ServerState) -> &'static str {
     match state.engine.overrides().freshness() {
         Freshness::Unread => "loading",
@@ -36,8 +38,8 @@ pub(super) struct Readiness {
     status: &'static str,
     /// `up`, or `down` if Redis or a node of it is.
     store: &'static str,
-    /// Only if something is amiss: `loading` while the server decides without the run-time overrides, or `stale` while it
-    /// obeys an old copy.
+    /// Only if something is amiss: `loading` while the server decides without the run-time
+    /// overrides, or `stale` while it obeys an old copy.
     #[serde(skip_serializing_if = "Option::is_none")]
     overrides: Option<&'static str>,
 }
@@ -47,8 +49,16 @@ impl Readiness {
         let is_up = state.engine.store().health().is_ok();
         let has_rules = !state.engine.rules().rules.is_empty();
         let overrides = Some(overrides_state(state)).filter(|state| has_rules && *state != "ok");
-        let status = if is_up && overrides.is_none() { "ok" } else { "degraded" };
-        Self { status, store: if is_up { "up" } else { "down" }, overrides }
+        let status = if is_up && overrides.is_none() {
+            "ok"
+        } else {
+            "degraded"
+        };
+        Self {
+            status,
+            store: if is_up { "up" } else { "down" },
+            overrides,
+        }
     }
 }
 
@@ -159,10 +169,19 @@ impl Rules {
     pub(super) async fn of(state: &ServerState, fleet: &Fleet, role: Role) -> Self {
         let (fleet, fleet_error) = fleet.status().await;
         // With no checks to time out, only this read shows that Redis hangs.
-        let error = state.engine.store().health().err().or(fleet_error.filter(|error| error.is_timeout()));
+        let error = state
+            .engine
+            .store()
+            .health()
+            .err()
+            .or(fleet_error.filter(|error| error.is_timeout()));
         let loaded = state.engine.rules();
         Self {
-            rules: loaded.rules.iter().map(|rule| RuleStatus::of(rule, state)).collect(),
+            rules: loaded
+                .rules
+                .iter()
+                .map(|rule| RuleStatus::of(rule, state))
+                .collect(),
             envoy: EnvoyLimit::each_of(state),
             inline: Counts::of(&state.engine.inline_source(None).tally),
             store: StoreStatus {
@@ -171,7 +190,10 @@ impl Rules {
                 keys: state.memory.key_count(),
             },
             reload: Reload::of(state),
-            overrides: OverridesStatus { count: state.engine.overrides().count(), state: overrides_state(state) },
+            overrides: OverridesStatus {
+                count: state.engine.overrides().count(),
+                state: overrides_state(state),
+            },
             fleet,
             role,
         }
@@ -181,7 +203,11 @@ impl Rules {
 impl EnvoyLimit {
     fn each_of(state: &ServerState) -> Vec<Self> {
         let loaded = state.envoy.load();
-        let by_position: BTreeMap<_, _> = loaded.limits.iter().map(|it| (it.source.position, it)).collect();
+        let by_position: BTreeMap<_, _> = loaded
+            .limits
+            .iter()
+            .map(|it| (it.source.position, it))
+            .collect();
         let statuses = loaded.sources().into_iter().map(|source| {
             let (config, tally) = (by_position.get(&source.position), &source.tally);
             Self {
@@ -199,13 +225,24 @@ impl EnvoyLimit {
 }
 
 fn mode_name(mode: Mode) -> &'static str {
-    if mode == Mode::Shadow { "shadow" } else { "enforce" }
+    if mode == Mode::Shadow {
+        "shadow"
+    } else {
+        "enforce"
+    }
 }
 
 impl RuleStatus {
     fn of(rule: &Rule, state: &ServerState) -> Self {
         let tally = &rule.source.tally;
-        let Rule { source, conditions, exceptions, keying, limits, .. } = rule;
+        let Rule {
+            source,
+            conditions,
+            exceptions,
+            keying,
+            limits,
+            ..
+        } = rule;
         Self {
             name: source.name.clone(),
             r#match: Match::of(conditions),
@@ -213,12 +250,19 @@ impl RuleStatus {
             key: keying.parts.iter().map(KeyPart::to_string).collect(),
             on_missing_key: keying.on_missing,
             limits: LimitStatus::each_of(&limits.usual),
-            plans: limits.plans.iter().map(|(name, plan)| (name.clone(), LimitStatus::each_of(plan))).collect(),
+            plans: limits
+                .plans
+                .iter()
+                .map(|(name, plan)| (name.clone(), LimitStatus::each_of(plan)))
+                .collect(),
             plan_header: limits.plan_header.as_ref().map(ToString::to_string),
             overrides: limits.overrides.len(),
             cost: rule.cost,
             mode: mode_name(rule.mode),
-            on_store_failure: source.policy.unwrap_or(state.engine.default_policy()).to_string(),
+            on_store_failure: source
+                .policy
+                .unwrap_or(state.engine.default_policy())
+                .to_string(),
             counts: Counts::of(tally),
             most_denied: own_most_denied(state, tally),
         }
@@ -232,7 +276,10 @@ impl LimitStatus {
             let (timezone, anchor) = it.limit.timezone_and_anchor().unzip();
             Self {
                 name: it.label.clone(),
-                rate: it.spec.rate.map_or_else(|| it.limit.to_string(), |rate| rate.0.to_string()),
+                rate: it
+                    .spec
+                    .rate
+                    .map_or_else(|| it.limit.to_string(), |rate| rate.0.to_string()),
                 algorithm: it.limit.algorithm().name(),
                 limit: it.limit.capacity(),
                 timezone,
@@ -250,8 +297,16 @@ impl Match {
         Self {
             method: conditions.methods.clone(),
             host: conditions.hosts.clone(),
-            path: conditions.paths.iter().map(|pattern| pattern.text.clone()).collect(),
-            header: conditions.headers.iter().map(|(name, _)| name.to_string()).collect(),
+            path: conditions
+                .paths
+                .iter()
+                .map(|pattern| pattern.text.clone())
+                .collect(),
+            header: conditions
+                .headers
+                .iter()
+                .map(|(name, _)| name.to_string())
+                .collect(),
         }
     }
 }

@@ -39,26 +39,63 @@ pub(super) struct Usage<'a> {
 }
 
 pub(super) async fn answer(state: &ServerState, body: &str) -> Result<Response, Problem> {
-    let UsageBody { rule: name, key, plan, timezone, anchor } = ratewell_rules::json::object(body)?;
+    let UsageBody {
+        rule: name,
+        key,
+        plan,
+        timezone,
+        anchor,
+    } = ratewell_rules::json::object(body)?;
     let (rules, overrides) = (&state.engine.rules(), state.engine.overrides());
-    let (rule, key) = (rules.named(&name), KeyField::with_usage(key.as_ref(), &state.engine)?);
+    let (rule, key) = (
+        rules.named(&name),
+        KeyField::with_usage(key.as_ref(), &state.engine)?,
+    );
     let checks = match (rule, &key, state.envoy_limit(&name)) {
         (None, NamedKey::Whole(key), Some(limit)) => {
-            smallvec![Check { label: name.as_str().into(), ..state.engine.inline_check(limit, key.clone(), 1) }]
+            smallvec![Check {
+                label: name.as_str().into(),
+                ..state.engine.inline_check(limit, key.clone(), 1)
+            }]
         }
         _ => {
-            let rule = rules.require(&name).map_err(|error| Problem::under_rules(error, rules))?;
+            let rule = rules
+                .require(&name)
+                .map_err(|error| Problem::under_rules(error, rules))?;
             require_one_key(rule, &key)?;
-            let call = Call { plan: plan.as_deref(), calendar: OwnCalendar { timezone, anchor }, ..Call::default() };
+            let call = Call {
+                plan: plan.as_deref(),
+                calendar: OwnCalendar { timezone, anchor },
+                ..Call::default()
+            };
             rules.checks_for_key(Action::Peek, rule, &key, &call, overrides)?
         }
     };
-    let verdict = state.run(Request { action: Action::Peek, checks: &checks }, &Trace::default()).await?.verdict;
-    let Check { key, plan, role, block, .. } = &checks[0];
+    let verdict = state
+        .run(
+            Request {
+                action: Action::Peek,
+                checks: &checks,
+            },
+            &Trace::default(),
+        )
+        .await?
+        .verdict;
+    let Check {
+        key,
+        plan,
+        role,
+        block,
+        ..
+    } = &checks[0];
     let is_blocked = block.is_some();
     let source = match plan {
         _ if is_blocked => "block",
-        _ if *role != Role::Exempt && rule.is_some_and(|rule| rule.is_overridden(key, overrides)) => "override",
+        _ if *role != Role::Exempt
+            && rule.is_some_and(|rule| rule.is_overridden(key, overrides)) =>
+        {
+            "override"
+        }
         Some(_) => "plan",
         None => "rule",
     };
@@ -69,7 +106,11 @@ pub(super) async fn answer(state: &ServerState, body: &str) -> Result<Response, 
         unlimited: *role != Role::Limit && !is_blocked,
         key: key.shown(),
         key_id: state.engine.handles.of(key),
-        overrides: overrides.of(&name, key).iter().map(|it| OverrideView::of(it, rules, overrides.now())).collect(),
+        overrides: overrides
+            .of(&name, key)
+            .iter()
+            .map(|it| OverrideView::of(it, rules, overrides.now()))
+            .collect(),
     };
     Ok(json(StatusCode::OK, &usage))
 }

@@ -1,5 +1,6 @@
-//! The messages of `envoy.service.ratelimit.v3`. Text from a request is bytes here, because Envoy puts header values
-//! that are not UTF-8 in those strings, and a decoding error would let the request through.
+//! The messages of `envoy.service.ratelimit.v3`. Text from a request is bytes here, because Envoy
+//! puts header values that are not UTF-8 in those strings, and a decoding error would let the
+//! request through.
 
 use bytes::Bytes;
 use prost::Message;

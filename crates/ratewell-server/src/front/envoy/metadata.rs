@@ -7,15 +7,21 @@ use prost_types::value::Kind;
 pub(super) fn merged<'a>(all: impl Iterator<Item = &'a Struct>) -> Option<Struct> {
     let mut merged = Struct::default();
     all.for_each(|next| merge(&mut merged, next));
-    (!merged.fields.is_empty())
-        .then(|| Struct { fields: [("metadata".into(), Kind::StructValue(merged).into())].into() })
+    (!merged.fields.is_empty()).then(|| Struct {
+        fields: [("metadata".into(), Kind::StructValue(merged).into())].into(),
+    })
 }
 
 /// Two maps of one name are merged in turn. Of any other two values, the first stays.
 fn merge(into: &mut Struct, from: &Struct) {
     for (name, value) in &from.fields {
-        match (into.fields.get_mut(name).map(|own| &mut own.kind), &value.kind) {
-            (Some(Some(Kind::StructValue(own))), Some(Kind::StructValue(other))) => merge(own, other),
+        match (
+            into.fields.get_mut(name).map(|own| &mut own.kind),
+            &value.kind,
+        ) {
+            (Some(Some(Kind::StructValue(own))), Some(Kind::StructValue(other))) => {
+                merge(own, other)
+            }
             (Some(_), _) => {}
             (None, _) => _ = into.fields.insert(name.clone(), value.clone()),
         }

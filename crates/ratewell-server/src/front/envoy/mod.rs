@@ -34,7 +34,8 @@ const FRAMING_BYTES: usize = 5;
 const MAX_SMALL_MESSAGE_BYTES: usize = 4 << 10;
 
 type Response = http::Response<Body>;
-type Handler = Box<dyn Fn(HttpRequest) -> BoxFuture<'static, Result<Response, Infallible>> + Send + Sync>;
+type Handler =
+    Box<dyn Fn(HttpRequest) -> BoxFuture<'static, Result<Response, Infallible>> + Send + Sync>;
 
 pub(super) struct Grpc {
     state: &'static ServerState,
@@ -50,53 +51,90 @@ where
         + Sync
         + 'static,
 {
-    (S::NAME, Box::new(move |request| Box::pin(service.clone().call(request))))
+    (
+        S::NAME,
+        Box::new(move |request| Box::pin(service.clone().call(request))),
+    )
 }
 
 impl Grpc {
     pub(super) async fn new(state: &'static ServerState) -> Result<Self> {
-        // A failure policy always answers, so the service is always serving. "ratelimit" is envoyproxy/ratelimit's name.
+        // A failure policy always answers, so the service is always serving. "ratelimit" is
+        // envoyproxy/ratelimit's name.
         let (reporter, health) = tonic_health::server::health_reporter();
         for name in [SERVICE, "ratelimit"] {
-            reporter.set_service_status(name, ServingStatus::Serving).await;
+            reporter
+                .set_service_status(name, ServingStatus::Serving)
+                .await;
         }
         let reflection = || {
             tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(include_bytes!(concat!(env!("OUT_DIR"), "/rls.bin")))
+                .register_encoded_file_descriptor_set(include_bytes!(concat!(
+                    env!("OUT_DIR"),
+                    "/rls.bin"
+                )))
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
         Ok(Self {
             state,
             others: [
                 by_name(health.max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES)),
-                by_name(reflection().build_v1()?.max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES)),
-                by_name(reflection().build_v1alpha()?.max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES)),
+                by_name(
+                    reflection()
+                        .build_v1()?
+                        .max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES),
+                ),
+                by_name(
+                    reflection()
+                        .build_v1alpha()?
+                        .max_decoding_message_size(MAX_SMALL_MESSAGE_BYTES),
+                ),
             ],
         })
     }
 
     pub(super) async fn answer(&self, request: HttpRequest) -> Response {
         if request.uri().path() == METHOD {
-            return self.should_rate_limit(request).await.unwrap_or_else(Status::into_http);
+            return self
+                .should_rate_limit(request)
+                .await
+                .unwrap_or_else(Status::into_http);
         }
         let service = request.uri().path().split('/').nth(1);
         match self.others.iter().find(|(name, _)| service == Some(name)) {
-            Some((_, handler)) => handler(request).await.unwrap_or_else(|never| match never {}),
-            None => Status::unimplemented(format!("this listener serves {METHOD}, health and reflection")).into_http(),
+            Some((_, handler)) => handler(request)
+                .await
+                .unwrap_or_else(|never| match never {}),
+            None => Status::unimplemented(format!(
+                "this listener serves {METHOD}, health and reflection"
+            ))
+            .into_http(),
         }
     }
 
-    /// The message is read whole first, because tonic would set aside whatever length it claims to have.
+    /// The message is read whole first, because tonic would set aside whatever length it claims to
+    /// have.
     async fn should_rate_limit(&self, request: HttpRequest) -> Result<Response, Status> {
         let trace = self.state.trace_of(request.headers());
         let body = request.into_body();
-        let message = body.read_all(FRAMING_BYTES + MAX_MESSAGE_BYTES).await.map_err(|error| match error {
-            BodyError::TooLarge => Status::out_of_range("the message is too large; the most is 4 MiB"),
-            BodyError::TooSlow => Status::deadline_exceeded(error.to_string()),
-            BodyError::Broken(_) => Status::cancelled(error.to_string()),
-        })?;
-        let mut codec = Codec::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        Ok(codec.unary(ShouldRateLimit(self.state, trace), http::Request::new(Full::new(message))).await)
+        let message = body
+            .read_all(FRAMING_BYTES + MAX_MESSAGE_BYTES)
+            .await
+            .map_err(|error| match error {
+                BodyError::TooLarge => {
+                    Status::out_of_range("the message is too large; the most is 4 MiB")
+                }
+                BodyError::TooSlow => Status::deadline_exceeded(error.to_string()),
+                BodyError::Broken(_) => Status::cancelled(error.to_string()),
+            })?;
+        let mut codec =
+            Codec::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        Ok(codec
+            .unary(
+                ShouldRateLimit(self.state, trace),
+                http::Request::new(Full::new(message)),
+            )
+            .await)
     }
 }
 
@@ -108,8 +146,10 @@ impl UnaryService<RateLimitRequest> for ShouldRateLimit {
 
     fn call(&mut self, request: tonic::Request<RateLimitRequest>) -> Self::Future {
         let (state, trace) = (self.0, std::mem::take(&mut self.1));
-        Box::pin(
-            async move { service::should_rate_limit(state, request.get_ref(), &trace).await.map(tonic::Response::new) },
-        )
+        Box::pin(async move {
+            service::should_rate_limit(state, request.get_ref(), &trace)
+                .await
+                .map(tonic::Response::new)
+        })
     }
 }

@@ -13,7 +13,8 @@ use smallvec::SmallVec;
 use tonic::Status;
 
 use super::messages::{
-    Descriptor, DescriptorStatus, OK, OVER_LIMIT, Pair, PerUnit, RateLimitRequest, RateLimitResponse,
+    Descriptor, DescriptorStatus, OK, OVER_LIMIT, Pair, PerUnit, RateLimitRequest,
+    RateLimitResponse,
 };
 use super::{explicit_costs, metadata};
 use crate::denial_log::Trace;
@@ -40,7 +41,9 @@ impl<'a> Matched<'a> {
         place: usize,
     ) -> Result<Option<Self>, Status> {
         let Descriptor { entries, limit, .. } = &request.descriptors[place];
-        let entries = entries.iter().map(|entry| (&entry.key[..], &entry.value[..]));
+        let entries = entries
+            .iter()
+            .map(|entry| (&entry.key[..], &entry.value[..]));
         let Some(own) = limit else {
             return Ok(domains.find(domain, entries).map(|(config, key)| Self {
                 place,
@@ -51,15 +54,22 @@ impl<'a> Matched<'a> {
             }));
         };
         let limit = own_limit(own.requests_per_unit, own.unit);
-        let limit =
-            limit.ok_or_else(|| Status::invalid_argument(format!("descriptors[{place}].limit has no known unit")))?;
+        let limit = limit.ok_or_else(|| {
+            Status::invalid_argument(format!("descriptors[{place}].limit has no known unit"))
+        })?;
         let mut key = Key::default();
         key.push_value(&request.domain, false);
         for (name, value) in entries {
             key.push_value(name, false);
             key.push_value(value, true);
         }
-        Ok(Some(Self { place, config: None, source: &domain.own_limits, limit: Some(Cow::Owned(limit)), key }))
+        Ok(Some(Self {
+            place,
+            config: None,
+            source: &domain.own_limits,
+            limit: Some(Cow::Owned(limit)),
+            key,
+        }))
     }
 
     fn name(&self) -> &'a str {
@@ -68,7 +78,9 @@ impl<'a> Matched<'a> {
 
     fn check(&self, request: &RateLimitRequest) -> Option<Check<'_>> {
         let label = self.config.map_or("default", |config| &config.label);
-        let cost = request.descriptors[self.place].hits_addend.unwrap_or(request.hits_addend.max(1).into());
+        let cost = request.descriptors[self.place]
+            .hits_addend
+            .unwrap_or(request.hits_addend.max(1).into());
         let check = Check::new(
             self.source,
             Cow::Borrowed(self.limit.as_deref()?),
@@ -76,22 +88,37 @@ impl<'a> Matched<'a> {
             self.key.clone(),
             cost.min(MAX_COUNT),
         );
-        Some(Check { mode: self.config.map_or(Mode::Enforced, |config| config.mode), ..check })
+        Some(Check {
+            mode: self.config.map_or(Mode::Enforced, |config| config.mode),
+            ..check
+        })
     }
 }
 
-fn matches<'a>(domains: &'a Domains, request: &RateLimitRequest) -> Result<Vec<Matched<'a>>, Status> {
+fn matches<'a>(
+    domains: &'a Domains,
+    request: &RateLimitRequest,
+) -> Result<Vec<Matched<'a>>, Status> {
     if request.domain.is_empty() {
         return Err(Status::invalid_argument("domain must not be empty"));
     }
     let count = request.descriptors.len();
     if !(1..=MAX_ITEMS).contains(&count) {
-        return Err(Status::invalid_argument(format!("descriptors must have 1 to {MAX_ITEMS} entries, not {count}")));
+        return Err(Status::invalid_argument(format!(
+            "descriptors must have 1 to {MAX_ITEMS} entries, not {count}"
+        )));
     }
-    let Some(domain) = domains.get(&request.domain) else { return Ok(Vec::new()) };
-    let found = (0..count).filter_map(|place| Matched::find(domains, domain, request, place).transpose());
+    let Some(domain) = domains.get(&request.domain) else {
+        return Ok(Vec::new());
+    };
+    let found =
+        (0..count).filter_map(|place| Matched::find(domains, domain, request, place).transpose());
     let mut found = found.collect::<Result<Vec<_>, _>>()?;
-    let replaced: Vec<_> = found.iter().filter_map(|it| it.config).flat_map(|config| &config.replaces).collect();
+    let replaced: Vec<_> = found
+        .iter()
+        .filter_map(|it| it.config)
+        .flat_map(|config| &config.replaces)
+        .collect();
     found.retain(|it| !replaced.iter().any(|name| *name == it.name()));
     Ok(found)
 }
@@ -103,9 +130,15 @@ pub(super) async fn should_rate_limit(
 ) -> Result<RateLimitResponse, Status> {
     let domains = state.envoy.load();
     let matched = matches(&domains, request)?;
-    let statuses = request.descriptors.iter().map(|_| DescriptorStatus { code: OK, ..DescriptorStatus::default() });
-    let mut response =
-        RateLimitResponse { overall_code: OK, statuses: statuses.collect(), ..RateLimitResponse::default() };
+    let statuses = request.descriptors.iter().map(|_| DescriptorStatus {
+        code: OK,
+        ..DescriptorStatus::default()
+    });
+    let mut response = RateLimitResponse {
+        overall_code: OK,
+        statuses: statuses.collect(),
+        ..RateLimitResponse::default()
+    };
     for unlimited in matched.iter().filter(|it| it.limit.is_none()) {
         response.statuses[unlimited.place].limit_remaining = u32::MAX;
     }
@@ -116,26 +149,42 @@ pub(super) async fn should_rate_limit(
 
     if !refunded.is_empty() {
         let checks: Vec<_> = refunded.iter().filter_map(|it| it.check(request)).collect();
-        // The protocol cannot say that a refund failed, so the store's answer stands even if it is degraded.
-        let store = state.engine.store_for(Request { action: Action::Refund, checks: &checks });
-        let (decisions, _) =
-            Box::pin(store.run(Action::Refund, checks.iter().map(Check::item))).await.map_err(refused)?;
+        // The protocol cannot say that a refund failed, so the store's answer stands even if it is
+        // degraded.
+        let store = state.engine.store_for(Request {
+            action: Action::Refund,
+            checks: &checks,
+        });
+        let (decisions, _) = Box::pin(store.run(Action::Refund, checks.iter().map(Check::item)))
+            .await
+            .map_err(refused)?;
         set_statuses(&mut response, &refunded, &checks, &decisions);
     }
     if !charged.is_empty() {
         let started = Instant::now();
         let checks: Checks = charged.iter().filter_map(|it| it.check(request)).collect();
-        let decisions = decide(&state.engine, request, &charged, &checks).await.map_err(refused)?;
-        let as_check = Request { action: Action::CHECK, checks: &checks };
+        let decisions = decide(&state.engine, request, &charged, &checks)
+            .await
+            .map_err(refused)?;
+        let as_check = Request {
+            action: Action::CHECK,
+            checks: &checks,
+        };
         let verdict = state.engine.conclude(as_check, &decisions);
         state.observe(as_check, &verdict, started, trace);
         set_statuses(&mut response, &charged, &checks, &decisions);
         response.overall_code = if verdict.is_allowed() { OK } else { OVER_LIMIT };
-        response.response_headers_to_add =
-            verdict.header_lines().map(|(name, value)| Pair { key: Bytes::from_owner(name), value }).collect();
+        response.response_headers_to_add = verdict
+            .header_lines()
+            .map(|(name, value)| Pair {
+                key: Bytes::from_owner(name),
+                value,
+            })
+            .collect();
     }
     let passed = limited().filter(|it| response.statuses[it.place].code == OK);
-    response.dynamic_metadata = metadata::merged(passed.filter_map(|it| Some(&it.config?.metadata)));
+    response.dynamic_metadata =
+        metadata::merged(passed.filter_map(|it| Some(&it.config?.metadata)));
     Ok(response)
 }
 
@@ -148,18 +197,37 @@ async fn decide(
 ) -> Result<Decisions, ratewell::Error> {
     let mut checks = Cow::Borrowed(checks);
     // A quota in shadow mode is never over, and so always has room.
-    if matched.iter().filter_map(|it| it.config).any(|config| config.is_quota && config.mode == Mode::Shadow) {
+    if matched
+        .iter()
+        .filter_map(|it| it.config)
+        .any(|config| config.is_quota && config.mode == Mode::Shadow)
+    {
         explicit_costs::waive_quotas(checks.to_mut());
     }
-    let is_explicit = matched.iter().map(|it| request.descriptors[it.place].hits_addend.is_some());
-    let store = engine.store_for(Request { action: Action::CHECK, checks: &checks });
+    let is_explicit = matched
+        .iter()
+        .map(|it| request.descriptors[it.place].hits_addend.is_some());
+    let store = engine.store_for(Request {
+        action: Action::CHECK,
+        checks: &checks,
+    });
     if !is_explicit.clone().any(|is_explicit| is_explicit) {
         return store.check_all(checks.iter().map(Check::item)).await;
     }
-    Box::pin(explicit_costs::decide(store, &checks, &is_explicit.collect::<Vec<_>>())).await
+    Box::pin(explicit_costs::decide(
+        store,
+        &checks,
+        &is_explicit.collect::<Vec<_>>(),
+    ))
+    .await
 }
 
-fn set_statuses(response: &mut RateLimitResponse, matched: &[&Matched], checks: &[Check], decisions: &Decisions) {
+fn set_statuses(
+    response: &mut RateLimitResponse,
+    matched: &[&Matched],
+    checks: &[Check],
+    decisions: &Decisions,
+) {
     for ((it, check), result) in matched.iter().zip(checks).zip(decisions.results()) {
         response.statuses[it.place] = status(it.name(), check, result);
     }
@@ -168,10 +236,19 @@ fn set_statuses(response: &mut RateLimitResponse, matched: &[&Matched], checks: 
 fn status(name: &str, check: &Check, result: &Decision) -> DescriptorStatus {
     let rate = check.limit.rate();
     let period = rate.map(|rate| rate.period().typical_length());
-    let unit = UNITS.iter().position(|(_, unit)| period == Some(Duration::from_secs(unit.0)));
-    let wait = result.retry_after().filter(|_| !result.is_allowed()).unwrap_or(result.reset_after());
+    let unit = UNITS
+        .iter()
+        .position(|(_, unit)| period == Some(Duration::from_secs(unit.0)));
+    let wait = result
+        .retry_after()
+        .filter(|_| !result.is_allowed())
+        .unwrap_or(result.reset_after());
     DescriptorStatus {
-        code: if result.is_allowed() || check.mode == Mode::Shadow { OK } else { OVER_LIMIT },
+        code: if result.is_allowed() || check.mode == Mode::Shadow {
+            OK
+        } else {
+            OVER_LIMIT
+        },
         current_limit: Some(PerUnit {
             requests_per_unit: rate.map_or(0, |rate| rate.count() as u32),
             unit: unit.map_or(0, |it| it as i32 + 1),

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
-/// The most that a listener's connections together may hold in unfinished requests and unsent responses.
+/// The most that a listener's connections together may hold in unfinished requests and unsent
+/// responses.
 const MAX_HELD_BYTES: usize = 64 << 20;
 
 /// Every connection has buffers of this size anyway, so only what is beyond it counts.
@@ -19,7 +20,8 @@ const EXCHANGE_BYTES: usize = 4 << 10;
 /// What a header takes in that map. HTTP/2 can send one in a single byte.
 const HEADER_BYTES: usize = 128;
 
-/// In seconds: for a new connection's first request, for the rest of a later one's head, and for a client to read.
+/// In seconds: for a new connection's first request, for the rest of a later one's head, and for a
+/// client to read.
 const SPEAK_WITHIN: u32 = 5;
 const FINISH_HEAD_WITHIN: u32 = 10;
 const READ_WITHIN: u32 = 10;
@@ -67,8 +69,15 @@ pub(super) struct Activity {
 
 impl Activity {
     pub(super) fn new(totals: Arc<Totals>) -> Self {
-        let state = State { last_active: totals.clock.load(Relaxed), ..State::default() };
-        Self { state: Mutex::new(state), totals, task: OnceLock::new() }
+        let state = State {
+            last_active: totals.clock.load(Relaxed),
+            ..State::default()
+        };
+        Self {
+            state: Mutex::new(state),
+            totals,
+            task: OnceLock::new(),
+        }
     }
 
     pub(super) fn is_served_by(&self, task: AbortHandle) {
@@ -84,9 +93,15 @@ impl Activity {
         let state = &mut *self.state.lock();
         let outcome = change(state);
         let held = state.unparsed_bytes.max(state.buffer_bytes) + state.exchange_bytes;
-        let counted = if state.is_closed { 0 } else { held.saturating_sub(FREE_BYTES) };
+        let counted = if state.is_closed {
+            0
+        } else {
+            held.saturating_sub(FREE_BYTES)
+        };
         if counted != state.counted_bytes {
-            self.totals.held_bytes.fetch_add(counted.wrapping_sub(state.counted_bytes), Relaxed);
+            self.totals
+                .held_bytes
+                .fetch_add(counted.wrapping_sub(state.counted_bytes), Relaxed);
             state.counted_bytes = counted;
             if self.totals.is_over_budget() {
                 self.totals.went_over_budget.notify_one();
@@ -97,7 +112,8 @@ impl Activity {
 
     pub(super) fn has_read(&self, bytes: &[u8]) {
         self.update(|state| {
-            if !state.has_spoken && state.unparsed_bytes == 0 && bytes.starts_with(b"PRI * HTTP/2") {
+            if !state.has_spoken && state.unparsed_bytes == 0 && bytes.starts_with(b"PRI * HTTP/2")
+            {
                 // A gRPC client may connect long before its first call.
                 state.is_http2 = true;
                 state.has_spoken = true;
@@ -127,13 +143,19 @@ impl Activity {
             state.exchange_bytes += EXCHANGE_BYTES + head;
             EXCHANGE_BYTES + head
         });
-        Exchange { activity: self, bytes: AtomicUsize::new(bytes), is_being_answered: AtomicBool::new(false) }
+        Exchange {
+            activity: self,
+            bytes: AtomicUsize::new(bytes),
+            is_being_answered: AtomicBool::new(false),
+        }
     }
 
     /// Why the connection has had its time, if it has.
     pub(super) fn overdue(&self) -> Option<&'static str> {
         let state = self.state.lock();
-        let has_lasted = |since: Option<u32>, seconds: u32| since.is_some_and(|since| self.now() - since > seconds);
+        let has_lasted = |since: Option<u32>, seconds: u32| {
+            since.is_some_and(|since| self.now() - since > seconds)
+        };
         if !state.has_spoken && has_lasted(Some(state.last_active), SPEAK_WITHIN) {
             return Some("it sent no request");
         }
@@ -143,18 +165,21 @@ impl Activity {
         has_lasted(state.unread_since, READ_WITHIN).then_some("it does not read its responses")
     }
 
-    /// The greatest is the first to close when the listener holds too much. Closing an idle one loses no request.
+    /// The greatest is the first to close when the listener holds too much. Closing an idle one
+    /// loses no request.
     pub(super) fn rank_by_memory(&self) -> Option<impl Ord + use<>> {
         let state = self.state.lock();
         let is_idle = state.exchange_bytes == 0 && state.unparsed_bytes == 0;
         (state.counted_bytes > 0).then_some((is_idle, state.counted_bytes))
     }
 
-    /// The least is the first to close when the listener is full. One that is being answered never is.
+    /// The least is the first to close when the listener is full. One that is being answered never
+    /// is.
     pub(super) fn rank_by_use(&self) -> Option<impl Ord + use<>> {
         let state = self.state.lock();
         let may_be_wanted = state.has_spoken || self.now() - state.last_active <= 1;
-        (state.being_answered == 0 && !state.is_closed).then_some((may_be_wanted, state.last_active))
+        (state.being_answered == 0 && !state.is_closed)
+            .then_some((may_be_wanted, state.last_active))
     }
 
     pub(super) fn close(&self) {

@@ -1,4 +1,5 @@
-//! The bodies of requests and responses, which count against the listener's memory for as long as they are held.
+//! The bodies of requests and responses, which count against the listener's memory for as long as
+//! they are held.
 
 use std::fmt;
 use std::pin::Pin;
@@ -26,7 +27,11 @@ impl fmt::Display for BodyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TooLarge => write!(f, "the body is too large"),
-            Self::TooSlow => write!(f, "the body did not arrive within {} seconds", BODY_TIMEOUT.as_secs()),
+            Self::TooSlow => write!(
+                f,
+                "the body did not arrive within {} seconds",
+                BODY_TIMEOUT.as_secs()
+            ),
             Self::Broken(error) => write!(f, "the body could not be read: {error}"),
         }
     }
@@ -46,7 +51,11 @@ impl RequestBody {
         if incoming.is_end_stream() {
             exchange.has_arrived();
         }
-        Self { incoming, exchange, deadline: None }
+        Self {
+            incoming,
+            exchange,
+            deadline: None,
+        }
     }
 
     pub(crate) async fn read_all(mut self, most_bytes: usize) -> Result<Bytes, BodyError> {
@@ -76,12 +85,16 @@ impl Body for RequestBody {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let Poll::Ready(frame) = Pin::new(&mut self.incoming).poll_frame(context) else {
-            let deadline = self.deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(BODY_TIMEOUT)));
+            let deadline = self
+                .deadline
+                .get_or_insert_with(|| Box::pin(tokio::time::sleep(BODY_TIMEOUT)));
             ready!(deadline.as_mut().poll(context));
             return Poll::Ready(Some(Err(BodyError::TooSlow)));
         };
         // The end counts too, since a chunked body's last bytes are in no frame.
-        let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
+        let data = frame
+            .as_ref()
+            .and_then(|frame| frame.as_ref().ok()?.data_ref());
         self.exchange.received(data.map_or(0, Bytes::len));
         Poll::Ready(frame.map(|frame| frame.map_err(BodyError::Broken)))
     }
@@ -107,7 +120,8 @@ impl<B: Body> ResponseBody<B> {
     }
 }
 
-/// HTTP/2 keeps what its client has no window for, so there the bytes themselves keep their exchange counted.
+/// HTTP/2 keeps what its client has no window for, so there the bytes themselves keep their
+/// exchange counted.
 struct Unsent {
     bytes: Bytes,
     _exchange: Arc<Exchange>,
@@ -123,12 +137,20 @@ impl<B: Body<Data = Bytes> + Unpin> Body for ResponseBody<B> {
     type Data = Bytes;
     type Error = B::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         if !self.exchange.is_http2() {
             return Poll::Ready(frame);
         }
-        let counted = |bytes| Bytes::from_owner(Unsent { bytes, _exchange: self.exchange.clone() });
+        let counted = |bytes| {
+            Bytes::from_owner(Unsent {
+                bytes,
+                _exchange: self.exchange.clone(),
+            })
+        };
         Poll::Ready(frame.map(|frame| frame.map(|frame| frame.map_data(counted))))
     }
 

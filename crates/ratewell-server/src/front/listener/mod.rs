@@ -1,5 +1,5 @@
-//! Accepts connections and serves HTTP on them until told to stop. No set of clients can hold all of its connections,
-//! or more than a stated amount of memory.
+//! Accepts connections and serves HTTP on them until told to stop. No set of clients can hold all
+//! of its connections, or more than a stated amount of memory.
 
 mod activity;
 mod body;
@@ -33,7 +33,8 @@ use self::stream::Watched;
 
 pub(crate) type HttpRequest = http::Request<RequestBody>;
 
-/// Longer than gateways keep an idle connection, so that they close first and never send on one that we have closed.
+/// Longer than gateways keep an idle connection, so that they close first and never send on one
+/// that we have closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
@@ -41,13 +42,19 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 /// What answers the requests on one listener.
 pub(crate) trait Front: Send + Sync + 'static {
     type Stream: From<Socket> + AsyncRead + AsyncWrite + Unpin + Send + 'static;
-    type Body: Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Unpin + Send + 'static;
+    type Body: Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>>
+        + Unpin
+        + Send
+        + 'static;
 
     /// Sets the protocols' limits.
     fn configure(protocols: &mut auto::Builder<TokioExecutor>);
 
-    fn answer(&self, request: HttpRequest, peer: SocketAddr)
-    -> impl Future<Output = http::Response<Self::Body>> + Send;
+    fn answer(
+        &self,
+        request: HttpRequest,
+        peer: SocketAddr,
+    ) -> impl Future<Output = http::Response<Self::Body>> + Send;
 }
 
 /// Serves until `stop` changes, then lets the requests in progress finish.
@@ -76,8 +83,15 @@ async fn accept<F: Front>(
     shutdown: &GracefulShutdown,
 ) {
     let mut protocols = auto::Builder::new(TokioExecutor::new());
-    protocols.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).writev(false);
-    protocols.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT);
+    protocols
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .writev(false);
+    protocols
+        .http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(IDLE_TIMEOUT);
     F::configure(&mut protocols);
     loop {
         let (stream, peer) = match listener.accept().await {
@@ -92,7 +106,10 @@ async fn accept<F: Front>(
         let _only_slower_without = stream.set_nodelay(true);
         let place = roster.admit().await;
         let activity = place.activity.clone();
-        let stream = TokioIo::new(Watched::new(F::Stream::from(Socket::new(stream, tls.as_ref())), activity.clone()));
+        let stream = TokioIo::new(Watched::new(
+            F::Stream::from(Socket::new(stream, tls.as_ref())),
+            activity.clone(),
+        ));
         let service = service_fn(move |request| answer(front, request, peer, activity.clone()));
         let connection = shutdown.watch(protocols.serve_connection(stream, service).into_owned());
         let activity = place.activity.clone();
@@ -113,6 +130,11 @@ async fn answer<F: Front>(
     activity: Arc<Activity>,
 ) -> Result<http::Response<ResponseBody<F::Body>>, Infallible> {
     let exchange = Arc::new(activity.start_exchange(request.headers().len()));
-    let response = front.answer(request.map(|body| RequestBody::new(body, exchange.clone())), peer).await;
+    let response = front
+        .answer(
+            request.map(|body| RequestBody::new(body, exchange.clone())),
+            peer,
+        )
+        .await;
     Ok(response.map(|body| ResponseBody::new(body, exchange)))
 }

@@ -1,4 +1,5 @@
-//! All the connections of one listener. It closes those that are overdue, and makes room when there is too little.
+//! All the connections of one listener. It closes those that are overdue, and makes room when there
+//! is too little.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -50,19 +51,28 @@ impl Roster {
             if self.room.available_permits() == 0 {
                 self.close_least_used();
             }
-            if let Ok(Ok(room)) = timeout(Duration::from_millis(50), self.room.clone().acquire_owned()).await {
+            if let Ok(Ok(room)) =
+                timeout(Duration::from_millis(50), self.room.clone().acquire_owned()).await
+            {
                 break room;
             }
         };
         let activity = Arc::new(Activity::new(self.totals.clone()));
         let number = self.next_number.fetch_add(1, Relaxed);
         self.connections.lock().insert(number, activity.clone());
-        Place { activity, roster: self.clone(), number, _room: room }
+        Place {
+            activity,
+            roster: self.clone(),
+            number,
+            _room: room,
+        }
     }
 
     fn close_least_used(&self) {
         let connections = self.connections.lock();
-        let ranked = connections.iter().filter_map(|(number, activity)| Some((activity.rank_by_use()?, number)));
+        let ranked = connections
+            .iter()
+            .filter_map(|(number, activity)| Some((activity.rank_by_use()?, number)));
         if let Some((_, number)) = ranked.min() {
             close(&connections[number], "the listener is full");
         }
@@ -95,13 +105,18 @@ impl Roster {
     /// Closes connections until the rest are within the budget.
     fn close_largest(&self) {
         let connections = self.connections.lock();
-        let mut ranked: Vec<_> =
-            connections.iter().filter_map(|(number, activity)| Some((activity.rank_by_memory()?, number))).collect();
+        let mut ranked: Vec<_> = connections
+            .iter()
+            .filter_map(|(number, activity)| Some((activity.rank_by_memory()?, number)))
+            .collect();
         ranked.sort_unstable();
         while self.totals.is_over_budget()
             && let Some((_, number)) = ranked.pop()
         {
-            close(&connections[number], "it holds the most memory, and the listener holds too much");
+            close(
+                &connections[number],
+                "it holds the most memory, and the listener holds too much",
+            );
         }
     }
 }

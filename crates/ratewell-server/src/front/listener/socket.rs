@@ -1,5 +1,5 @@
-//! A client's socket, with or without TLS. The handshake is made by the first read, so the limits that hold for any
-//! connection hold during it too.
+//! A client's socket, with or without TLS. The handshake is made by the first read, so the limits
+//! that hold for any connection hold during it too.
 
 use std::io;
 use std::pin::Pin;
@@ -30,7 +30,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
 impl Socket {
     pub(super) fn new(stream: TcpStream, tls: Option<&Tls>) -> Self {
         match tls {
-            Some(tls) => Self::Handshaking(TlsAcceptor::from(tls.load_full()).accept(stream).into()),
+            Some(tls) => {
+                Self::Handshaking(TlsAcceptor::from(tls.load_full()).accept(stream).into())
+            }
             None => Self::Plain(stream),
         }
     }
@@ -60,7 +62,11 @@ impl AsyncRead for Socket {
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         ready!(self.poll_stream(context))?.poll_write(context, bytes)
     }
 

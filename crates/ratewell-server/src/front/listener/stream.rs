@@ -20,7 +20,12 @@ pub(super) struct Watched<S> {
 
 impl<S> Watched<S> {
     pub(super) fn new(stream: S, activity: Arc<Activity>) -> Self {
-        Self { stream, activity, is_unread: false, bytes_since_yield: 0 }
+        Self {
+            stream,
+            activity,
+            is_unread: false,
+            bytes_since_yield: 0,
+        }
     }
 }
 
@@ -31,7 +36,8 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.bytes_since_yield > BYTES_PER_TURN || self.activity.is_over_budget() {
-            // Yields, so that what was read is counted, and the roster makes room, before this reads any more.
+            // Yields, so that what was read is counted, and the roster makes room, before this
+            // reads any more.
             self.bytes_since_yield = 0;
             context.waker().wake_by_ref();
             return Poll::Pending;
@@ -45,7 +51,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
         if written.is_pending() != self.is_unread {
             self.is_unread = written.is_pending();

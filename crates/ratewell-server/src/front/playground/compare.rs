@@ -16,7 +16,8 @@ use ratewell_rules::json;
 const MAX_COUNT: u64 = 100;
 const MAX_BURST: u64 = 1_000;
 const PERIODS: u64 = 3;
-const PERIOD_RANGE: std::ops::RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(86_400);
+const PERIOD_RANGE: std::ops::RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(86_400);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,8 +38,12 @@ enum Scenario {
 
 impl Choice for Scenario {
     const FIELD: &str = "scenario";
-    const WORDS: &[(&str, Self)] =
-        &[("steady", Self::Steady), ("bursts", Self::Bursts), ("edge", Self::Edge), ("retry-storm", Self::RetryStorm)];
+    const WORDS: &[(&str, Self)] = &[
+        ("steady", Self::Steady),
+        ("bursts", Self::Bursts),
+        ("edge", Self::Edge),
+        ("retry-storm", Self::RetryStorm),
+    ];
 }
 
 #[derive(Serialize)]
@@ -76,18 +81,29 @@ impl Traffic {
         };
         let mut arrivals: Vec<_> = match scenario {
             Scenario::Steady => spread(5 * count, 50, 100 * PERIODS).collect(),
-            Scenario::Bursts => [40, 134, 280].iter().flat_map(|&at| spread(count * 3 / 2, at, at + 10)).collect(),
+            Scenario::Bursts => [40, 134, 280]
+                .iter()
+                .flat_map(|&at| spread(count * 3 / 2, at, at + 10))
+                .collect(),
             Scenario::Edge => spread(2 * count, 90, 110).collect(),
             Scenario::RetryStorm => spread(3 * count, 70, 100).collect(),
         };
-        // It opens the fixed window early. One that opened with the traffic would decide just as the log does.
+        // It opens the fixed window early. One that opened with the traffic would decide just as
+        // the log does.
         arrivals.push(0);
-        Self { arrivals, retry_after: (scenario == Scenario::RetryStorm).then_some(period / 5) }
+        Self {
+            arrivals,
+            retry_after: (scenario == Scenario::RetryStorm).then_some(period / 5),
+        }
     }
 }
 
 pub(crate) fn compare(body: &str) -> Result<Comparison, Problem> {
-    let CompareBody { scenario: Parsed(scenario), rate: Parsed(rate), burst } = json::object(body)?;
+    let CompareBody {
+        scenario: Parsed(scenario),
+        rate: Parsed(rate),
+        burst,
+    } = json::object(body)?;
     let count = rate.count() as u64;
     let period = rate.period().typical_length();
     if !(1..=MAX_COUNT).contains(&count) || !PERIOD_RANGE.contains(&period) {
@@ -99,7 +115,9 @@ pub(crate) fn compare(body: &str) -> Result<Comparison, Problem> {
     let store = MemoryStore::builder().clock(clock.clone()).build()?;
     let runs = Algorithm::ALL.iter().zip(1..).map(|(algorithm, turn)| {
         let mut limit = Limit::builder(*algorithm, rate);
-        if let (Algorithm::TokenBucket | Algorithm::LeakyBucket, Some(Whole(burst))) = (algorithm, &burst) {
+        if let (Algorithm::TokenBucket | Algorithm::LeakyBucket, Some(Whole(burst))) =
+            (algorithm, &burst)
+        {
             limit = limit.burst(*burst);
         }
         let limiter = Limiter::with_store(store.clone(), limit.build()?);
@@ -141,5 +159,12 @@ fn run(limiter: &Limiter, traffic: &Traffic, set_clock: impl Fn(u64)) -> Run {
     }
     let algorithm = limiter.limit().algorithm().name();
     let longest_wait_us = longest_wait.as_micros() as u64;
-    Run { algorithm, admitted_us, denied_us, worst_span: span.worst, worst_span_start_us, longest_wait_us }
+    Run {
+        algorithm,
+        admitted_us,
+        denied_us,
+        worst_span: span.worst,
+        worst_span_start_us,
+        longest_wait_us,
+    }
 }

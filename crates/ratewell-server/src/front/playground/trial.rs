@@ -1,5 +1,5 @@
-//! One try in the playground: a real operation, whose whole response comes back inside a 200. Browsers log every
-//! 429 as an error, and here a denial is the point.
+//! One try in the playground: a real operation, whose whole response comes back inside a 200.
+//! Browsers log every 429 as an error, and here a denial is the point.
 
 use http::StatusCode;
 use http_body_util::BodyExt;
@@ -11,7 +11,8 @@ use serde_json::{Map, Value, json};
 
 use crate::front::response::{Problem, Response, json};
 
-/// The limit always has this name and can name no rule, so a try touches only the playground's own usage.
+/// The limit always has this name and can name no rule, so a try touches only the playground's own
+/// usage.
 const LIMIT_NAME: &str = "playground";
 
 #[derive(Deserialize)]
@@ -39,18 +40,32 @@ impl Choice for TrialOperation {
 
 /// The operation, and the body that its own route would take.
 pub(crate) fn unwrap(body: &str) -> Result<(Verb, String), Problem> {
-    let Trial { operation: Parsed(TrialOperation(operation)), key, limit, cost } = ratewell_rules::json::object(body)?;
+    let Trial {
+        operation: Parsed(TrialOperation(operation)),
+        key,
+        limit,
+        cost,
+    } = ratewell_rules::json::object(body)?;
     let mut limit = Value::Object(limit);
     limit["name"] = LIMIT_NAME.into();
     let [key, cost] = [key, cost].map(|field| field.map_or("null", RawValue::get));
-    Ok((operation, format!(r#"{{"key":{key},"limit":{limit},"cost":{cost}}}"#)))
+    Ok((
+        operation,
+        format!(r#"{{"key":{key},"limit":{limit},"cost":{cost}}}"#),
+    ))
 }
 
 pub(crate) async fn wrap(response: Response) -> Response {
     let (head, body) = response.into_parts();
     let Ok(body) = body.collect().await;
-    let headers: Vec<_> =
-        head.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default())).collect();
+    let headers: Vec<_> = head
+        .headers
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default()))
+        .collect();
     let body: Value = serde_json::from_slice(&body.to_bytes()).unwrap_or_default();
-    json(StatusCode::OK, &json!({"status": head.status.as_u16(), "headers": headers, "body": body}))
+    json(
+        StatusCode::OK,
+        &json!({"status": head.status.as_u16(), "headers": headers, "body": body}),
+    )
 }

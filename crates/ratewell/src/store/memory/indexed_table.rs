@@ -1,14 +1,16 @@
-//! A hash table whose values sit side by side, so that empty slots waste little and a cursor can walk the values a
-//! few at a time. A slot holds both a hash and a position: a look-up in a large table then waits for memory twice,
-//! where an index with separate control bytes would wait three times. That is why it is ours:
-//! docs/performance.md has it beside `indexmap` and `hashbrown`.
+//! A hash table whose values sit side by side, so that empty slots waste little and a cursor can
+//! walk the values a few at a time. A slot holds both a hash and a position: a look-up in a large
+//! table then waits for memory twice, where an index with separate control bytes would wait three
+//! times. That is why it is ours: docs/performance.md has it beside `indexmap` and `hashbrown`.
 
 use std::ops::{Index, IndexMut};
 
-/// Values are kept in pages, so that growing copies at most one and frees nothing that the allocator cannot reuse.
+/// Values are kept in pages, so that growing copies at most one and frees nothing that the
+/// allocator cannot reuse.
 const PAGE: usize = 512;
 
-/// In the bits that number the slots, a slot has a value's position; in the others, that value's hash.
+/// In the bits that number the slots, a slot has a value's position; in the others, that value's
+/// hash.
 type Slot = u32;
 
 /// No position has all its bits set, since some slots are always vacant.
@@ -25,7 +27,12 @@ pub(crate) struct IndexedTable<T> {
 
 impl<T> Default for IndexedTable<T> {
     fn default() -> Self {
-        Self { slots: Vec::new(), first_page: Vec::new(), later_pages: Vec::new(), len: 0 }
+        Self {
+            slots: Vec::new(),
+            first_page: Vec::new(),
+            later_pages: Vec::new(),
+            len: 0,
+        }
     }
 }
 
@@ -34,7 +41,11 @@ impl<T> Index<usize> for IndexedTable<T> {
 
     #[inline(always)]
     fn index(&self, at: usize) -> &T {
-        if at < PAGE { &self.first_page[at] } else { &self.later_pages[at / PAGE - 1][at % PAGE] }
+        if at < PAGE {
+            &self.first_page[at]
+        } else {
+            &self.later_pages[at / PAGE - 1][at % PAGE]
+        }
     }
 }
 
@@ -53,7 +64,11 @@ impl<T> IndexedTable<T> {
 
     #[inline(always)]
     fn page_of(&mut self, at: usize) -> &mut Vec<T> {
-        if at < PAGE { &mut self.first_page } else { &mut self.later_pages[at / PAGE - 1] }
+        if at < PAGE {
+            &mut self.first_page
+        } else {
+            &mut self.later_pages[at / PAGE - 1]
+        }
     }
 
     #[inline(always)]
@@ -115,14 +130,20 @@ impl<T> IndexedTable<T> {
     pub(crate) fn remove(&mut self, at: usize, hash_of: impl Fn(&T) -> u64) -> T {
         let last = self.len - 1;
         let mask = self.mask();
-        let place_of = |table: &Self, at: usize| table.probe(hash_of(&table[at]), |slot| (slot & mask) as usize == at);
+        let place_of = |table: &Self, at: usize| {
+            table.probe(hash_of(&table[at]), |slot| (slot & mask) as usize == at)
+        };
         self.vacate(place_of(self, at), &hash_of);
         if at != last {
             let place = place_of(self, last);
             self.slots[place] = self.slots[place] & !mask | at as u32;
         }
         let moved = self.page_of(last).remove(last % PAGE);
-        let removed = if at == last { moved } else { std::mem::replace(&mut self[at], moved) };
+        let removed = if at == last {
+            moved
+        } else {
+            std::mem::replace(&mut self[at], moved)
+        };
         self.len = last;
         // One empty page stays, so that a table at a page's edge does not allocate for every key.
         self.later_pages.truncate(last / PAGE);
@@ -134,7 +155,8 @@ impl<T> IndexedTable<T> {
         removed
     }
 
-    /// Empties a slot, and moves back those after it that would otherwise be cut off from their homes.
+    /// Empties a slot, and moves back those after it that would otherwise be cut off from their
+    /// homes.
     fn vacate(&mut self, mut padding: usize, hash_of: impl Fn(&T) -> u64) {
         let mask = self.slots.len() - 1;
         let mut place = padding;
@@ -175,12 +197,19 @@ mod tests {
     fn it_agrees_with_a_set_as_it_grows_and_empties() {
         // Few distinct hashes, so that runs are long and wrap round the end.
         let hash = |value: &u64| (value % 97).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        let (mut table, mut set, mut seed) = (IndexedTable::default(), std::collections::HashSet::new(), 1u64);
+        let (mut table, mut set, mut seed) = (
+            IndexedTable::default(),
+            std::collections::HashSet::new(),
+            1u64,
+        );
         for round in 0..120_000 {
             seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             let (value, growing) = ((seed >> 33) % 1_500, round / 30_000 % 2 == 0);
             let found = table.find(hash(&value), |own| *own == value);
-            assert_eq!((found.is_some(), table.len()), (set.contains(&value), set.len()));
+            assert_eq!(
+                (found.is_some(), table.len()),
+                (set.contains(&value), set.len())
+            );
             match found {
                 None if growing && set.insert(value) => _ = table.push(value, hash),
                 Some(at) if (!growing || seed >> 62 == 0) && set.remove(&value) => {

@@ -1,4 +1,5 @@
-//! One background thread for the whole process, which sweeps every memory store and keeps the clock in step.
+//! One background thread for the whole process, which sweeps every memory store and keeps the clock
+//! in step.
 
 use std::sync::{self, Arc, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -19,20 +20,27 @@ struct Roster {
     running_in: Option<u32>,
 }
 
-static ROSTER: Mutex<Roster> = Mutex::new(Roster { stores: Vec::new(), running_in: None });
+static ROSTER: Mutex<Roster> = Mutex::new(Roster {
+    stores: Vec::new(),
+    running_in: None,
+});
 
-/// The thread holds it whenever it holds any other lock. It is the standard library's, which keeps no list of
-/// waiting threads for a child to inherit.
+/// The thread holds it whenever it holds any other lock. It is the standard library's, which keeps
+/// no list of waiting threads for a child to inherit.
 static AT_WORK: sync::Mutex<()> = sync::Mutex::new(());
 
 impl Roster {
     fn start_thread(&mut self) {
-        let has_started = thread::Builder::new().name("ratewell-janitor".into()).spawn(run).is_ok();
+        let has_started = thread::Builder::new()
+            .name("ratewell-janitor".into())
+            .spawn(run)
+            .is_ok();
         self.running_in = has_started.then(process::id);
     }
 }
 
-/// Sweeps the store until it is dropped. If no thread can be started, the cap on keys still bounds its memory.
+/// Sweeps the store until it is dropped. If no thread can be started, the cap on keys still bounds
+/// its memory.
 pub(super) fn enrol(store: &Arc<Shards>) {
     let mut roster = ROSTER.lock();
     if roster.stores.len() == roster.stores.capacity() {
@@ -68,8 +76,11 @@ fn run() {
     }
 }
 
-/// While this lives, the thread that sweeps the memory stores holds no lock, and the process may fork.
-pub struct JanitorAtRest(#[allow(dead_code, reason = "it is only held")] sync::MutexGuard<'static, ()>);
+/// While this lives, the thread that sweeps the memory stores holds no lock, and the process may
+/// fork.
+pub struct JanitorAtRest(
+    #[allow(dead_code, reason = "it is only held")] sync::MutexGuard<'static, ()>,
+);
 
 /// Call it before a fork. It waits for the present sweep of the memory stores to end.
 pub fn rest_janitor() -> JanitorAtRest {
@@ -80,7 +91,11 @@ impl JanitorAtRest {
     /// The child has copies of the stores, but neither the thread nor the parent's waiters.
     pub fn resume_in_child(self) {
         let mut roster = ROSTER.lock();
-        roster.stores.iter().filter_map(Weak::upgrade).for_each(|store| store.lines.empty());
+        roster
+            .stores
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|store| store.lines.empty());
         if roster.running_in.is_some() {
             roster.start_thread();
         }

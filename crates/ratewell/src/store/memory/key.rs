@@ -15,11 +15,17 @@ pub(crate) struct PackedKey {
 }
 
 impl PackedKey {
-    /// Word by word: the derived comparison uses wide loads, which stall on words that were only just stored.
+    /// Word by word: the derived comparison uses wide loads, which stall on words that were only
+    /// just stored.
     #[inline(always)]
     pub(super) fn is(&self, other: &Self) -> bool {
         let ([a, b, c], [x, y, z]) = (self.words, other.words);
-        (a ^ x) | (b ^ y) | (c ^ z) | u64::from(self.middle ^ other.middle) | u64::from(self.length ^ other.length) == 0
+        (a ^ x)
+            | (b ^ y)
+            | (c ^ z)
+            | u64::from(self.middle ^ other.middle)
+            | u64::from(self.length ^ other.length)
+            == 0
     }
 }
 
@@ -35,7 +41,11 @@ impl PackedKey {
 
     fn from_bytes(bytes: [u8; KEY_BYTES]) -> Self {
         let words = [0, 8, 16].map(|at| read::<8>(&bytes, at));
-        Self { words, middle: read::<4>(&bytes, 24) as u32, length: bytes[28] }
+        Self {
+            words,
+            middle: read::<4>(&bytes, 24) as u32,
+            length: bytes[28],
+        }
     }
 }
 
@@ -66,8 +76,8 @@ impl Hashing {
         }
     }
 
-    /// Up to 28 bytes are kept whole, in reads that may overlap. A longer key is replaced by a keyed 128-bit hash,
-    /// which no caller can make another key collide with.
+    /// Up to 28 bytes are kept whole, in reads that may overlap. A longer key is replaced by a
+    /// keyed 128-bit hash, which no caller can make another key collide with.
     #[inline(always)]
     pub(super) fn pack(&self, bytes: &[u8]) -> PackedKey {
         let length = bytes.len();
@@ -75,16 +85,35 @@ impl Hashing {
             8..=16 => ([read::<8>(bytes, 0), read::<8>(bytes, length - 8), 0], 0),
             4..=7 => ([read::<4>(bytes, 0), read::<4>(bytes, length - 4), 0], 0),
             17..=28 => (
-                [read::<8>(bytes, 0), read::<8>(bytes, 8), read::<8>(bytes, length - 8)],
+                [
+                    read::<8>(bytes, 0),
+                    read::<8>(bytes, 8),
+                    read::<8>(bytes, length - 8),
+                ],
                 read::<4>(bytes, 16.min(length - 4)),
             ),
-            1..=3 => ([read::<1>(bytes, 0), read::<1>(bytes, length / 2), read::<1>(bytes, length - 1)], 0),
+            1..=3 => (
+                [
+                    read::<1>(bytes, 0),
+                    read::<1>(bytes, length / 2),
+                    read::<1>(bytes, length - 1),
+                ],
+                0,
+            ),
             _ => {
                 let (low, high) = self.digest(bytes);
-                return PackedKey { words: [low, high, 0], middle: 0, length: HASHED };
+                return PackedKey {
+                    words: [low, high, 0],
+                    middle: 0,
+                    length: HASHED,
+                };
             }
         };
-        PackedKey { words, middle: middle as u32, length: length as u8 }
+        PackedKey {
+            words,
+            middle: middle as u32,
+            length: length as u8,
+        }
     }
 
     #[inline(never)]
@@ -107,7 +136,9 @@ impl Hashing {
 
     /// What another process sealed opens as some unused key.
     pub(super) fn open(&self, sealed: &[u8], nonce: &[u8; 16]) -> Option<PackedKey> {
-        Some(PackedKey::from_bytes(self.mask(sealed.try_into().ok()?, nonce)))
+        Some(PackedKey::from_bytes(
+            self.mask(sealed.try_into().ok()?, nonce),
+        ))
     }
 
     fn mask(&self, bytes: [u8; KEY_BYTES], nonce: &[u8; 16]) -> [u8; KEY_BYTES] {
@@ -117,7 +148,13 @@ impl Hashing {
 
     #[inline(always)]
     pub(super) fn of_key(&self, key: &PackedKey) -> u64 {
-        self.quick.hash_one((key.words[0], key.words[1], key.words[2], key.middle, key.length))
+        self.quick.hash_one((
+            key.words[0],
+            key.words[1],
+            key.words[2],
+            key.middle,
+            key.length,
+        ))
     }
 
     #[inline(always)]
@@ -135,8 +172,15 @@ mod tests {
         let (hashing, mut seen) = (Hashing::new(), std::collections::HashSet::new());
         for length in 0..40 {
             for changed in 0..=length {
-                let key = hashing.pack(&(0..length).map(|at| u8::from(at == changed)).collect::<Vec<_>>());
-                assert!(seen.insert((key.words, key.middle, key.length)), "byte {changed} of {length}");
+                let key = hashing.pack(
+                    &(0..length)
+                        .map(|at| u8::from(at == changed))
+                        .collect::<Vec<_>>(),
+                );
+                assert!(
+                    seen.insert((key.words, key.middle, key.length)),
+                    "byte {changed} of {length}"
+                );
             }
         }
     }

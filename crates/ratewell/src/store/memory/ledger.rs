@@ -52,7 +52,10 @@ pub(super) struct Ledger<T> {
 
 impl<T: Lasting> Ledger<T> {
     pub(super) fn new() -> Self {
-        Self { entries: IndexedTable::default(), eviction_cursor: 0 }
+        Self {
+            entries: IndexedTable::default(),
+            eviction_cursor: 0,
+        }
     }
 
     fn find(&self, id: u128) -> Option<usize> {
@@ -63,7 +66,8 @@ impl<T: Lasting> Ledger<T> {
         self.find(id).map(|at| &self.entries[at].value)
     }
 
-    /// Lets `change` replace the value, or leave none. It also says how much an eviction would give away.
+    /// Lets `change` replace the value, or leave none. It also says how much an eviction would give
+    /// away.
     pub(super) fn update(
         &mut self,
         id: u128,
@@ -74,7 +78,14 @@ impl<T: Lasting> Ledger<T> {
         let pressure = old.as_ref().map(|entry| entry.pressure).unwrap_or_default();
         if let Some((value, pressure)) = change(old.map(|entry| entry.value), pressure) {
             size.keys += value.weight();
-            self.entries.push(Entry { id, value, pressure }, |entry| entry.id as u64);
+            self.entries.push(
+                Entry {
+                    id,
+                    value,
+                    pressure,
+                },
+                |entry| entry.id as u64,
+            );
         }
     }
 
@@ -86,7 +97,14 @@ impl<T: Lasting> Ledger<T> {
 }
 
 impl<T: Lasting> Family for Ledger<T> {
-    fn sweep(&mut self, _: &Hashing, cursor: &mut Cursor, budget: usize, now: Time, size: &mut Size) {
+    fn sweep(
+        &mut self,
+        _: &Hashing,
+        cursor: &mut Cursor,
+        budget: usize,
+        now: Time,
+        size: &mut Size,
+    ) {
         for _ in 0..budget {
             if cursor.entry >= self.entries.len() {
                 return cursor.go_to_next_family();
@@ -99,15 +117,21 @@ impl<T: Lasting> Family for Ledger<T> {
         }
     }
 
-    /// By keys and not by weight, so that a flood of small keys goes before one key with many slots.
+    /// By keys and not by weight, so that a flood of small keys goes before one key with many
+    /// slots.
     fn find_largest(&mut self, _: fn(Size) -> usize) -> usize {
         self.entries.len()
     }
 
     fn evict_from_largest(&mut self, _: &Hashing, now: Time, size: &mut Size) -> bool {
         let at = eviction::choose(self.entries.len(), &mut self.eviction_cursor, |at| {
-            let Entry { value, pressure, .. } = &self.entries[at];
-            (value.lasts_until() > now.steady).then(|| InUse { pressure: *pressure, stamp: value.lasts_until() })
+            let Entry {
+                value, pressure, ..
+            } = &self.entries[at];
+            (value.lasts_until() > now.steady).then(|| InUse {
+                pressure: *pressure,
+                stamp: value.lasts_until(),
+            })
         });
         self.remove(at, size).value.lasts_until() > now.steady
     }

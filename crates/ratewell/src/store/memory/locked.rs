@@ -33,13 +33,23 @@ impl<'a, I: AnyItem> Locked<'a, I> {
 
     fn find(&mut self, index: usize) -> (&mut Shard, Target<'a>) {
         let (shard, key) = self.places[index];
-        (&mut self.shards[shard], Target { hashing: self.hashing, id: self.items[index].limit().0.table.id, key })
+        (
+            &mut self.shards[shard],
+            Target {
+                hashing: self.hashing,
+                id: self.items[index].limit().0.table.id,
+                key,
+            },
+        )
     }
 
     /// It goes by the key too, so that no hold can settle another key.
     fn hold_id(&self, index: usize) -> Option<u128> {
         let hold = self.items[index].params().hold_op.hold()?;
-        Some(self.hashing.id(u128::from_le_bytes(*hold), self.places[index].1.key))
+        Some(
+            self.hashing
+                .id(u128::from_le_bytes(*hold), self.places[index].1.key),
+        )
     }
 }
 

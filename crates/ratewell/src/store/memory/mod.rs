@@ -1,7 +1,7 @@
 //! The store that lives in this process.
 //!
-//! The path of one check, here and in the algorithms, is `inline(always)`. With plain `inline` a check took 12% longer
-//! on 10,000 keys, and 13% longer on one.
+//! The path of one check, here and in the algorithms, is `inline(always)`. With plain `inline` a
+//! check took 12% longer on 10,000 keys, and 13% longer on one.
 
 pub(super) mod eviction;
 pub(super) mod indexed_table;
@@ -31,15 +31,16 @@ use crate::store::lines::Lines;
 const DEFAULT_MAX_KEYS: usize = 1_000_000;
 const MOST_KEYS: usize = u32::MAX as usize;
 
-/// Usage kept in this process. It is synchronous, needs no runtime, and its clones share their state.
+/// Usage kept in this process. It is synchronous, needs no runtime, and its clones share their
+/// state.
 ///
-/// Use it directly for several limits at once, give it to a [`Limiter`](crate::Limiter) for one limit, or turn it
-/// into a [`Store`](crate::Store) for async code.
+/// Use it directly for several limits at once, give it to a [`Limiter`](crate::Limiter) for one
+/// limit, or turn it into a [`Store`](crate::Store) for async code.
 ///
-/// A background thread drops keys whose usage has run out. Past the cap on keys, the store evicts from the limit that
-/// holds the most keys, and takes keys that are being denied last. An evicted key starts afresh. A sliding log counts as
-/// one more key for every eight of its entries. Offences, a pause, a slot and each check of an open
-/// reservation count as one more key each.
+/// A background thread drops keys whose usage has run out. Past the cap on keys, the store evicts
+/// from the limit that holds the most keys, and takes keys that are being denied last. An evicted
+/// key starts afresh. A sliding log counts as one more key for every eight of its entries.
+/// Offences, a pause, a slot and each check of an open reservation count as one more key each.
 ///
 /// ```
 /// use ratewell::{Limit, MemoryStore};
@@ -62,7 +63,10 @@ impl MemoryStore {
 
     /// Starts a store with another cap or clock.
     pub fn builder() -> MemoryStoreBuilder {
-        MemoryStoreBuilder { clock: None, max_keys: DEFAULT_MAX_KEYS }
+        MemoryStoreBuilder {
+            clock: None,
+            max_keys: DEFAULT_MAX_KEYS,
+        }
     }
 
     fn start(clock: Clock, max_keys: usize) -> Self {
@@ -80,7 +84,10 @@ impl MemoryStore {
     }
 
     /// Checks 1 to 64 items, and charges all of them or none.
-    pub fn check_all<'a>(&self, items: impl IntoIterator<Item = Item<'a>>) -> Result<Decisions, Error> {
+    pub fn check_all<'a>(
+        &self,
+        items: impl IntoIterator<Item = Item<'a>>,
+    ) -> Result<Decisions, Error> {
         self.apply(Operation::Check, items)
     }
 
@@ -113,7 +120,9 @@ impl Default for MemoryStore {
 
 impl fmt::Debug for MemoryStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryStore").field("keys", &self.key_count()).finish_non_exhaustive()
+        f.debug_struct("MemoryStore")
+            .field("keys", &self.key_count())
+            .finish_non_exhaustive()
     }
 }
 
@@ -133,7 +142,10 @@ impl MemoryStoreBuilder {
 
     /// Takes the time from a clock that you move.
     pub fn clock(self, clock: ManualClock) -> Self {
-        Self { clock: Some(clock), ..self }
+        Self {
+            clock: Some(clock),
+            ..self
+        }
     }
 
     /// The store, or an error that names the option at fault.
@@ -141,6 +153,9 @@ impl MemoryStoreBuilder {
         if !(1..=MOST_KEYS).contains(&self.max_keys) {
             return Err(Error::invalid(format!("max keys must be 1 to {MOST_KEYS}")));
         }
-        Ok(MemoryStore::start(self.clock.map_or_else(Clock::system, Clock::Manual), self.max_keys))
+        Ok(MemoryStore::start(
+            self.clock.map_or_else(Clock::system, Clock::Manual),
+            self.max_keys,
+        ))
     }
 }

@@ -8,7 +8,9 @@ use super::tables::{Cursor, Family, Tables, Target};
 use crate::algorithm::Report;
 use crate::algorithm::lockout::{self, Part};
 use crate::algorithm::slots::{Change, Holders};
-use crate::algorithm::{AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow, Offences, SlidingCounter, Step};
+use crate::algorithm::{
+    AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow, Offences, SlidingCounter, Step,
+};
 use crate::algorithm::{Level, Pause, Slots};
 use crate::clock::Time;
 use crate::decision::Decision;
@@ -57,7 +59,17 @@ impl Shard {
         step: Step,
     ) -> Decision {
         if step.operation == Operation::Reset {
-            self.pauses.apply(&Pause, Target { hashing, id: limit.0.table.id, key }, now, step, &mut self.size);
+            self.pauses.apply(
+                &Pause,
+                Target {
+                    hashing,
+                    id: limit.0.table.id,
+                    key,
+                },
+                now,
+                step,
+                &mut self.size,
+            );
         }
         match limit.offences(step.operation) {
             None => self.apply_to_one_state(hashing, limit, key, now, step),
@@ -75,8 +87,13 @@ impl Shard {
         now: Time,
         step: Step,
     ) -> Decision {
-        // Most keys have never offended. A denial changes nothing, so a first offence can start over.
-        if !self.offences.has(Target { hashing, id: offences.0.table.id, key }) {
+        // Most keys have never offended. A denial changes nothing, so a first offence can start
+        // over.
+        if !self.offences.has(Target {
+            hashing,
+            id: offences.0.table.id,
+            key,
+        }) {
             let decision = self.apply_to_one_state(hashing, limit, key, || now, step);
             if !lockout::is_offence(step, &decision) {
                 return decision;
@@ -98,7 +115,11 @@ impl Shard {
         step: Step,
     ) -> Decision {
         let size = &mut self.size;
-        let target = Target { hashing, id: limit.0.table.id, key };
+        let target = Target {
+            hashing,
+            id: limit.0.table.id,
+            key,
+        };
         match &limit.0.meter {
             AnyMeter::Bucket(meter) => self.buckets.apply(meter, target, now, step, size),
             AnyMeter::FixedWindow(meter) => self.windows.apply(meter, target, now, step, size),
@@ -121,11 +142,19 @@ impl Shard {
         hold_op: HoldOp,
     ) -> Decision {
         let mut decision = Decision::unused(slots.count, now.unix);
-        self.slots.update(target.hashing.id(target.id, target.key.key), &mut self.size, |holders, pressure| {
-            let mut holders = holders.unwrap_or_default();
-            decision = slots.decision(step, holders.apply(slots, Change::of(step, hold_op), now.steady), now.unix);
-            (holders.len() > 0).then(|| (holders, pressure.after(&decision)))
-        });
+        self.slots.update(
+            target.hashing.id(target.id, target.key.key),
+            &mut self.size,
+            |holders, pressure| {
+                let mut holders = holders.unwrap_or_default();
+                decision = slots.decision(
+                    step,
+                    holders.apply(slots, Change::of(step, hold_op), now.steady),
+                    now.unix,
+                );
+                (holders.len() > 0).then(|| (holders, pressure.after(&decision)))
+            },
+        );
         decision
     }
 
@@ -138,7 +167,8 @@ impl Shard {
     }
 
     pub(super) fn set_hold(&mut self, id: u128, hold: Option<Hold>) {
-        self.holds.update(id, &mut self.size, |_, pressure| Some((hold?, pressure)));
+        self.holds
+            .update(id, &mut self.size, |_, pressure| Some((hold?, pressure)));
     }
 
     /// Takes over the usage in a report that is `age` old, unless the key has more here already.
@@ -153,13 +183,23 @@ impl Shard {
         age: u64,
     ) {
         let size = &mut self.size;
-        let target = Target { hashing, id: limit.0.table.id, key };
+        let target = Target {
+            hashing,
+            id: limit.0.table.id,
+            key,
+        };
         match &limit.0.meter {
             AnyMeter::Bucket(meter) => self.buckets.adopt(meter, target, now, report, age, size),
-            AnyMeter::FixedWindow(meter) => self.windows.adopt(meter, target, now, report, age, size),
-            AnyMeter::SlidingCounter(meter) => self.counters.adopt(meter, target, now, report, age, size),
+            AnyMeter::FixedWindow(meter) => {
+                self.windows.adopt(meter, target, now, report, age, size)
+            }
+            AnyMeter::SlidingCounter(meter) => {
+                self.counters.adopt(meter, target, now, report, age, size)
+            }
             AnyMeter::ChargeLog(meter) => self.logs.adopt(meter, target, now, report, age, size),
-            AnyMeter::CalendarWindow(meter) => self.calendars.adopt(meter, target, now, report, age, size),
+            AnyMeter::CalendarWindow(meter) => {
+                self.calendars.adopt(meter, target, now, report, age, size)
+            }
             AnyMeter::Offences(meter) => self.offences.adopt(meter, target, now, report, age, size),
             AnyMeter::Pause(meter) => self.pauses.adopt(meter, target, now, report, age, size),
             AnyMeter::Slots(_) => {}
@@ -167,23 +207,53 @@ impl Shard {
     }
 
     fn families(&mut self) -> ([&mut dyn Family; 9], &mut Size) {
-        let Self { buckets, windows, counters, logs, calendars, offences, pauses, slots, holds, size } = self;
-        ([buckets, windows, counters, logs, calendars, offences, pauses, slots, holds], size)
+        let Self {
+            buckets,
+            windows,
+            counters,
+            logs,
+            calendars,
+            offences,
+            pauses,
+            slots,
+            holds,
+            size,
+        } = self;
+        (
+            [
+                buckets, windows, counters, logs, calendars, offences, pauses, slots, holds,
+            ],
+            size,
+        )
     }
 
-    /// Looks at up to `budget` keys and drops those that are clear. Returns false once the cursor is at the end.
-    pub(super) fn sweep(&mut self, hashing: &Hashing, cursor: &mut Cursor, budget: usize, now: Time) -> bool {
+    /// Looks at up to `budget` keys and drops those that are clear. Returns false once the cursor
+    /// is at the end.
+    pub(super) fn sweep(
+        &mut self,
+        hashing: &Hashing,
+        cursor: &mut Cursor,
+        budget: usize,
+        now: Time,
+    ) -> bool {
         let (mut families, size) = self.families();
-        let Some(family) = families.get_mut(cursor.family) else { return false };
+        let Some(family) = families.get_mut(cursor.family) else {
+            return false;
+        };
         family.sweep(hashing, cursor, budget, now, size);
         true
     }
 
-    /// Removes a key of the limit that holds the most, from a shard that is not empty. Returns true if it had usage.
+    /// Removes a key of the limit that holds the most, from a shard that is not empty. Returns true
+    /// if it had usage.
     pub(super) fn evict(&mut self, hashing: &Hashing, now: Time) -> bool {
         let (families, size) = self.families();
-        let sized = families.into_iter().map(|family| (family.find_largest(|size| size.keys), family));
-        sized.max_by_key(|(keys, _)| *keys).is_some_and(|(_, family)| family.evict_from_largest(hashing, now, size))
+        let sized = families
+            .into_iter()
+            .map(|family| (family.find_largest(|size| size.keys), family));
+        sized
+            .max_by_key(|(keys, _)| *keys)
+            .is_some_and(|(_, family)| family.evict_from_largest(hashing, now, size))
     }
 
     /// Like `evict`, from the limit whose logs take the most memory. The shard must have a log.

@@ -1,4 +1,5 @@
-//! The memory store's insides: which shard holds a key, locking, and keeping the number of keys under the cap.
+//! The memory store's insides: which shard holds a key, locking, and keeping the number of keys
+//! under the cap.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -46,10 +47,16 @@ pub(crate) struct Shards {
 
 impl Shards {
     pub(crate) fn new(clock: Clock, max_keys: usize) -> Self {
-        // Enough keys a shard for evictions to choose well, and few enough that growing one is no pause.
-        let count = (max_keys / 256).clamp(1, 64).max((max_keys / 16_384).min(256)).next_power_of_two();
+        // Enough keys a shard for evictions to choose well, and few enough that growing one is no
+        // pause.
+        let count = (max_keys / 256)
+            .clamp(1, 64)
+            .max((max_keys / 16_384).min(256))
+            .next_power_of_two();
         Self {
-            shards: (0..count).map(|_| Padded(Mutex::new(Shard::new(max_keys / 2)))).collect(),
+            shards: (0..count)
+                .map(|_| Padded(Mutex::new(Shard::new(max_keys / 2))))
+                .collect(),
             hashing: Hashing::new(),
             clock,
             lines: Arc::default(),
@@ -75,7 +82,10 @@ impl Shards {
         key.words[1] ^= limit.0.table.salt[1];
         let hash = self.hashing.of_key(&key);
         // The tables use the hash's lower half.
-        (((hash >> 32) as usize ^ limit.0.table.id as usize) & (self.shards.len() - 1), Hashed { key, hash })
+        (
+            ((hash >> 32) as usize ^ limit.0.table.id as usize) & (self.shards.len() - 1),
+            Hashed { key, hash },
+        )
     }
 
     /// `apply_one`, compiled for the operation that nearly every call is.
@@ -110,7 +120,11 @@ impl Shards {
         if let [item] = items
             && item.params.hold_op == HoldOp::None
         {
-            return Results::from_buf([self.apply_one(item.limit, item.key, item.params.step(operation))]);
+            return Results::from_buf([self.apply_one(
+                item.limit,
+                item.key,
+                item.params.step(operation),
+            )]);
         }
         self.apply_to_keys(operation, items, |item| self.pack(item.key))
     }
@@ -121,7 +135,10 @@ impl Shards {
         items: &[I],
         key_of: impl Fn(&I) -> PackedKey,
     ) -> Results {
-        let mut places: SmallVec<[_; 4]> = items.iter().map(|item| self.locate(item.limit(), key_of(item))).collect();
+        let mut places: SmallVec<[_; 4]> = items
+            .iter()
+            .map(|item| self.locate(item.limit(), key_of(item)))
+            .collect();
         let mut order: SmallVec<[usize; 4]> = places.iter().map(|(shard, _)| *shard).collect();
         order.sort_unstable();
         order.dedup();
@@ -129,7 +146,13 @@ impl Shards {
             *shard = order.partition_point(|at| at < shard);
         }
         let shards = order.iter().map(|&at| self.shards[at].0.lock()).collect();
-        let mut locked = Locked { hashing: &self.hashing, shards, items, places, now: self.clock.now() };
+        let mut locked = Locked {
+            hashing: &self.hashing,
+            shards,
+            items,
+            places,
+            now: self.clock.now(),
+        };
         let before = locked.size();
         let results = holds::run(operation, items, &mut locked);
         self.count(before, locked.size());
@@ -166,20 +189,32 @@ impl Shards {
         let now = self.clock.now();
         shard.adopt(&self.hashing, limit, key, now, &report.of(Part::Usage), age);
         if let Some(offences) = limit.offences(Operation::Peek) {
-            shard.adopt(&self.hashing, offences, key, now, &report.of(Part::Offences), age);
+            shard.adopt(
+                &self.hashing,
+                offences,
+                key,
+                now,
+                &report.of(Part::Offences),
+                age,
+            );
         }
         self.count(before, shard.size);
         drop(shard);
         self.enforce_cap();
     }
 
-    /// Called under the lock that guards the change, so that the totals never count a key out before it is in.
+    /// Called under the lock that guards the change, so that the totals never count a key out
+    /// before it is in.
     fn count(&self, before: Size, after: Size) {
         if after.keys != before.keys {
-            self.keys.0.fetch_add(after.keys.wrapping_sub(before.keys), Relaxed);
+            self.keys
+                .0
+                .fetch_add(after.keys.wrapping_sub(before.keys), Relaxed);
         }
         if after.extra_keys != before.extra_keys {
-            self.extra_keys.0.fetch_add(after.extra_keys.wrapping_sub(before.extra_keys), Relaxed);
+            self.extra_keys
+                .0
+                .fetch_add(after.extra_keys.wrapping_sub(before.extra_keys), Relaxed);
         }
     }
 
@@ -191,8 +226,9 @@ impl Shards {
         self.keys() + self.extra_keys() > self.max_keys
     }
 
-    /// Evicts from the shards in turn, passing over those with less than their share of the keys. Long logs go first
-    /// only when they fill half of the store, so that a flood of small keys cannot wash them out.
+    /// Evicts from the shards in turn, passing over those with less than their share of the keys.
+    /// Long logs go first only when they fill half of the store, so that a flood of small keys
+    /// cannot wash them out.
     fn enforce_cap(&self) {
         while self.is_over_cap() {
             let at = self.eviction_cursor.fetch_add(1, Relaxed) % self.shards.len();
@@ -208,16 +244,24 @@ impl Shards {
                 continue;
             }
             let now = self.clock.now();
-            let had_usage =
-                if logs_go_first { shard.evict_log(&self.hashing, now) } else { shard.evict(&self.hashing, now) };
+            let had_usage = if logs_go_first {
+                shard.evict_log(&self.hashing, now)
+            } else {
+                shard.evict(&self.hashing, now)
+            };
             self.count(before, shard.size);
             self.evictions.fetch_add(had_usage.into(), Relaxed);
         }
     }
 
-    /// Drops every key that is clear. It goes round the shards a few keys at a time, so that no caller waits long.
+    /// Drops every key that is clear. It goes round the shards a few keys at a time, so that no
+    /// caller waits long.
     pub(crate) fn sweep(&self) {
-        let mut unfinished: Vec<_> = self.shards.iter().map(|shard| (&shard.0, Cursor::default())).collect();
+        let mut unfinished: Vec<_> = self
+            .shards
+            .iter()
+            .map(|shard| (&shard.0, Cursor::default()))
+            .collect();
         while !unfinished.is_empty() && self.keys() > 0 {
             unfinished.retain_mut(|(shard, cursor)| {
                 let mut shard = shard.lock();

@@ -8,7 +8,8 @@ use crate::clock::Time;
 use crate::decision::Decision;
 use crate::operation::Operation;
 
-/// The time, read only once the key is found: reading the clock then overlaps the wait for the key's memory.
+/// The time, read only once the key is found: reading the clock then overlaps the wait for the
+/// key's memory.
 pub(super) trait Now: Fn() -> Time + Copy {}
 
 impl<F: Fn() -> Time + Copy> Now for F {}
@@ -49,7 +50,11 @@ struct Entry<S> {
 impl<S> Entry<S> {
     #[inline(always)]
     fn key(&self) -> PackedKey {
-        PackedKey { words: self.words, middle: self.middle, length: self.length }
+        PackedKey {
+            words: self.words,
+            middle: self.middle,
+            length: self.length,
+        }
     }
 }
 
@@ -66,17 +71,28 @@ pub(super) struct Table<M: Meter> {
 
 impl<M: Meter> Table<M> {
     pub(super) fn new(id: u128, meter: M, most_extra_keys: usize) -> Self {
-        Self { id, entries: IndexedTable::default(), extra_keys: 0, most_extra_keys, meter, eviction_cursor: 0 }
+        Self {
+            id,
+            entries: IndexedTable::default(),
+            extra_keys: 0,
+            most_extra_keys,
+            meter,
+            eviction_cursor: 0,
+        }
     }
 
     #[inline(always)]
     pub(super) fn size(&self) -> Size {
-        Size { keys: self.entries.len(), extra_keys: self.extra_keys }
+        Size {
+            keys: self.entries.len(),
+            extra_keys: self.extra_keys,
+        }
     }
 
     #[inline(always)]
     pub(super) fn find(&self, key: Hashed) -> Option<usize> {
-        self.entries.find(key.hash, |entry| entry.key().is(&key.key))
+        self.entries
+            .find(key.hash, |entry| entry.key().is(&key.key))
     }
 
     pub(super) fn state(&mut self, key: Hashed) -> Option<&mut M::State> {
@@ -84,8 +100,8 @@ impl<M: Meter> Table<M> {
         Some(&mut self.entries[at].state)
     }
 
-    /// Applies a step to a key, if the table has it. A state that the step clears is left to the sweep.
-    /// `whole` is the size of the shard.
+    /// Applies a step to a key, if the table has it. A state that the step clears is left to the
+    /// sweep. `whole` is the size of the shard.
     #[inline(always)]
     pub(super) fn apply(
         &mut self,
@@ -111,10 +127,27 @@ impl<M: Meter> Table<M> {
     }
 
     /// A new state is too short to count as more than its key.
-    pub(super) fn insert(&mut self, hashing: &Hashing, key: PackedKey, state: M::State, decision: &Decision) {
-        let PackedKey { words, middle, length } = key;
-        let entry = Entry { state, words, middle, length, pressure: Pressure::default().after(decision) };
-        self.entries.push(entry, |entry| hashing.of_key(&entry.key()));
+    pub(super) fn insert(
+        &mut self,
+        hashing: &Hashing,
+        key: PackedKey,
+        state: M::State,
+        decision: &Decision,
+    ) {
+        let PackedKey {
+            words,
+            middle,
+            length,
+        } = key;
+        let entry = Entry {
+            state,
+            words,
+            middle,
+            length,
+            pressure: Pressure::default().after(decision),
+        };
+        self.entries
+            .push(entry, |entry| hashing.of_key(&entry.key()));
     }
 
     /// Removes a key if its state is clear.
@@ -138,7 +171,10 @@ impl<M: Meter> Table<M> {
         let mut cursor = self.eviction_cursor;
         let at = eviction::choose(self.entries.len(), &mut cursor, |at| {
             let entry = &self.entries[at];
-            (!self.is_clear(at, now)).then(|| InUse { pressure: entry.pressure, stamp: M::stamp(&entry.state) })
+            (!self.is_clear(at, now)).then(|| InUse {
+                pressure: entry.pressure,
+                stamp: M::stamp(&entry.state),
+            })
         });
         self.eviction_cursor = cursor;
         let had_usage = !self.is_clear(at, now);
@@ -147,11 +183,13 @@ impl<M: Meter> Table<M> {
     }
 
     fn is_clear(&self, at: usize, now: Time) -> bool {
-        self.meter.is_clear(&self.entries[at].state, self.meter.time(now))
+        self.meter
+            .is_clear(&self.entries[at].state, self.meter.time(now))
     }
 
     fn remove(&mut self, hashing: &Hashing, at: usize) {
         self.extra_keys -= M::extra_keys(&self.entries[at].state).min(self.most_extra_keys);
-        self.entries.remove(at, |entry| hashing.of_key(&entry.key()));
+        self.entries
+            .remove(at, |entry| hashing.of_key(&entry.key()));
     }
 }

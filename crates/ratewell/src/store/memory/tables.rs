@@ -26,7 +26,11 @@ pub(super) struct Cursor {
 
 impl Cursor {
     pub(super) fn go_to_next_family(&mut self) {
-        *self = Self { family: self.family + 1, table: 0, entry: 0 };
+        *self = Self {
+            family: self.family + 1,
+            table: 0,
+            entry: 0,
+        };
     }
 }
 
@@ -47,7 +51,12 @@ pub(super) struct Tables<M: Meter> {
 
 impl<M: Meter> Tables<M> {
     pub(super) fn new(most_extra_keys: usize) -> Self {
-        Self { tables: IndexedTable::default(), most_extra_keys, largest: 0, comparison_cursor: 0 }
+        Self {
+            tables: IndexedTable::default(),
+            most_extra_keys,
+            largest: 0,
+            comparison_cursor: 0,
+        }
     }
 
     #[inline(always)]
@@ -55,13 +64,15 @@ impl<M: Meter> Tables<M> {
         if self.tables.len() <= FEW_TABLES {
             (0..self.tables.len()).find(|at| self.tables[*at].id == id)
         } else {
-            self.tables.find(hashing.of_limit(id), |table| table.id == id)
+            self.tables
+                .find(hashing.of_limit(id), |table| table.id == id)
         }
     }
 
     #[inline(always)]
     pub(super) fn has(&self, target: Target) -> bool {
-        self.find(target).is_some_and(|at| self.tables[at].find(target.key).is_some())
+        self.find(target)
+            .is_some_and(|at| self.tables[at].find(target.key).is_some())
     }
 
     pub(super) fn state(&mut self, target: Target) -> Option<&mut M::State> {
@@ -70,13 +81,22 @@ impl<M: Meter> Tables<M> {
     }
 
     #[inline(always)]
-    pub(super) fn apply(&mut self, meter: &M, target: Target, now: impl Now, step: Step, size: &mut Size) -> Decision {
+    pub(super) fn apply(
+        &mut self,
+        meter: &M,
+        target: Target,
+        now: impl Now,
+        step: Step,
+        size: &mut Size,
+    ) -> Decision {
         let Target { hashing, id, key } = target;
         if let Some(at) = self.find(target)
             && let Some(decision) = self.tables[at].apply(meter, key, now, step, size)
         {
             if matches!(step.operation, Operation::Refund | Operation::Reset) {
-                self.shrink(hashing, at, size, |table| table.forget_if_clear(hashing, key, now()));
+                self.shrink(hashing, at, size, |table| {
+                    table.forget_if_clear(hashing, key, now())
+                });
             }
             return decision;
         }
@@ -84,7 +104,14 @@ impl<M: Meter> Tables<M> {
     }
 
     #[inline(never)]
-    fn apply_to_new_key(&mut self, meter: &M, target: Target, now: Time, step: Step, size: &mut Size) -> Decision {
+    fn apply_to_new_key(
+        &mut self,
+        meter: &M,
+        target: Target,
+        now: Time,
+        step: Step,
+        size: &mut Size,
+    ) -> Decision {
         let mut state = meter.open(meter.time(now));
         let decision = meter.apply_here(&mut state, now, step);
         if !meter.is_clear(&state, meter.time(now)) {
@@ -94,7 +121,15 @@ impl<M: Meter> Tables<M> {
     }
 
     #[cfg(feature = "redis")]
-    pub(super) fn adopt(&mut self, meter: &M, target: Target, now: Time, report: &Report, age: u64, size: &mut Size) {
+    pub(super) fn adopt(
+        &mut self,
+        meter: &M,
+        target: Target,
+        now: Time,
+        report: &Report,
+        age: u64,
+        size: &mut Size,
+    ) {
         let look = Step::new(Operation::Peek, 0);
         let mut state = meter.restore(report, meter.time(now).saturating_sub(age));
         let reported = meter.apply_here(&mut state, now, look);
@@ -104,10 +139,20 @@ impl<M: Meter> Tables<M> {
         }
     }
 
-    fn insert(&mut self, meter: &M, target: Target, state: M::State, decision: &Decision, size: &mut Size) {
+    fn insert(
+        &mut self,
+        meter: &M,
+        target: Target,
+        state: M::State,
+        decision: &Decision,
+        size: &mut Size,
+    ) {
         let Target { hashing, id, key } = target;
         let at = self.find(target).unwrap_or_else(|| {
-            self.tables.push(Table::new(id, meter.clone(), self.most_extra_keys), |table| hashing.of_limit(table.id))
+            self.tables.push(
+                Table::new(id, meter.clone(), self.most_extra_keys),
+                |table| hashing.of_limit(table.id),
+            )
         });
         self.tables[at].insert(hashing, key.key, state, decision);
         size.keys += 1;
@@ -134,7 +179,14 @@ impl<M: Meter> Tables<M> {
 
 /// Upkeep that does not depend on the type of state.
 pub(super) trait Family {
-    fn sweep(&mut self, hashing: &Hashing, cursor: &mut Cursor, budget: usize, now: Time, size: &mut Size);
+    fn sweep(
+        &mut self,
+        hashing: &Hashing,
+        cursor: &mut Cursor,
+        budget: usize,
+        now: Time,
+        size: &mut Size,
+    );
 
     /// Returns the largest table's measure.
     fn find_largest(&mut self, measure: fn(Size) -> usize) -> usize;
@@ -143,7 +195,14 @@ pub(super) trait Family {
 }
 
 impl<M: Meter> Family for Tables<M> {
-    fn sweep(&mut self, hashing: &Hashing, cursor: &mut Cursor, budget: usize, now: Time, size: &mut Size) {
+    fn sweep(
+        &mut self,
+        hashing: &Hashing,
+        cursor: &mut Cursor,
+        budget: usize,
+        now: Time,
+        size: &mut Size,
+    ) {
         for _ in 0..budget {
             if cursor.table >= self.tables.len() {
                 return cursor.go_to_next_family();
@@ -151,9 +210,9 @@ impl<M: Meter> Family for Tables<M> {
             if cursor.entry >= self.tables[cursor.table].size().keys {
                 cursor.table += 1;
                 cursor.entry = 0;
-            } else if !self
-                .shrink(hashing, cursor.table, size, |table| table.remove_if_clear(hashing, cursor.entry, now))
-            {
+            } else if !self.shrink(hashing, cursor.table, size, |table| {
+                table.remove_if_clear(hashing, cursor.entry, now)
+            }) {
                 cursor.entry += 1;
             }
         }
@@ -161,7 +220,13 @@ impl<M: Meter> Family for Tables<M> {
 
     fn find_largest(&mut self, measure: fn(Size) -> usize) -> usize {
         let tables = &self.tables;
-        let measure_of = |at: usize| if at < tables.len() { measure(tables[at].size()) } else { 0 };
+        let measure_of = |at: usize| {
+            if at < tables.len() {
+                measure(tables[at].size())
+            } else {
+                0
+            }
+        };
         for _ in 0..tables.len().min(TABLES_COMPARED) {
             self.comparison_cursor = (self.comparison_cursor + 1) % tables.len();
             if measure_of(self.comparison_cursor) > measure_of(self.largest) {
@@ -172,6 +237,8 @@ impl<M: Meter> Family for Tables<M> {
     }
 
     fn evict_from_largest(&mut self, hashing: &Hashing, now: Time, size: &mut Size) -> bool {
-        self.shrink(hashing, self.largest, size, |table| table.evict(hashing, now))
+        self.shrink(hashing, self.largest, size, |table| {
+            table.evict(hashing, now)
+        })
     }
 }

@@ -7,8 +7,8 @@ use crate::decision::Decision;
 use crate::item::{Item, KeyForm};
 use crate::limit::Limit;
 
-/// A lease is at most one part in so many of what the key has left, so that others are not starved and a crash
-/// loses little.
+/// A lease is at most one part in so many of what the key has left, so that others are not starved
+/// and a crash loses little.
 const SHARE_OF_REMAINING: u64 = 32;
 
 /// A lease for fewer checks would save Redis nothing.
@@ -23,7 +23,10 @@ pub(super) struct Subject {
 
 impl Subject {
     pub(super) fn item(&self, cost: u64) -> Item<'_> {
-        Item { form: self.form, ..self.limit.on(&self.key).cost(cost) }
+        Item {
+            form: self.form,
+            ..self.limit.on(&self.key).cost(cost)
+        }
     }
 }
 
@@ -38,11 +41,20 @@ pub(super) struct Fetch {
 
 impl Fetch {
     pub(super) fn lease(&self, charge: &Decision) -> Option<Lease> {
-        charge.allowed.then(|| Lease::new(&self.subject.limit, self.units, self.sent_at, charge, self.spent))
+        charge.allowed.then(|| {
+            Lease::new(
+                &self.subject.limit,
+                self.units,
+                self.sent_at,
+                charge,
+                self.spent,
+            )
+        })
     }
 }
 
-/// The units admitted in the current period and the one before. A period is the limit's prefetch time.
+/// The units admitted in the current period and the one before. A period is the limit's prefetch
+/// time.
 #[derive(Default)]
 struct Usage {
     start: u64,
@@ -54,9 +66,19 @@ struct Usage {
 impl Usage {
     fn add(&mut self, cost: u64, period: u64, now: u64) {
         if self.is_over(now) || period != self.period {
-            *self = Self { start: now, period, current: 0, previous: 0 };
+            *self = Self {
+                start: now,
+                period,
+                current: 0,
+                previous: 0,
+            };
         } else if now >= self.start + period {
-            *self = Self { start: self.start + period, period, current: 0, previous: self.current };
+            *self = Self {
+                start: self.start + period,
+                period,
+                current: 0,
+                previous: self.current,
+            };
         }
         self.current = self.current.saturating_add(cost);
     }
@@ -93,7 +115,9 @@ pub(super) struct Holding {
 impl Holding {
     /// A lease that was paid for under one count must not serve another, as after an override.
     fn serves(&self, limit: &Limit) -> bool {
-        self.subject.as_ref().is_some_and(|subject| subject.limit == *limit)
+        self.subject
+            .as_ref()
+            .is_some_and(|subject| subject.limit == *limit)
     }
 
     fn is_in_use(&self) -> bool {
@@ -101,13 +125,20 @@ impl Holding {
     }
 
     fn held(&self, now: u64) -> u64 {
-        self.leases.iter().filter(|lease| now < lease.expires).map(|lease| lease.units).sum()
+        self.leases
+            .iter()
+            .filter(|lease| now < lease.expires)
+            .map(|lease| lease.units)
+            .sum()
     }
 
     /// Spends the item's cost, and gives the decision with the part of the lease that was spent.
     pub(super) fn take(&mut self, item: &Item, now: u64) -> Option<(Decision, Lease)> {
         let cost = item.params.cost;
-        let at = self.leases.iter().position(|lease| now < lease.expires && lease.units >= cost)?;
+        let at = self
+            .leases
+            .iter()
+            .position(|lease| now < lease.expires && lease.units >= cost)?;
         if !self.serves(item.limit) {
             return None;
         }
@@ -117,7 +148,10 @@ impl Holding {
             self.leases.remove(at);
         }
         self.usage.add(cost, item.limit.0.prefetch, now);
-        let (limit, age) = (item.limit.capacity(), now.saturating_sub(self.heard.received_at));
+        let (limit, age) = (
+            item.limit.capacity(),
+            now.saturating_sub(self.heard.received_at),
+        );
         let remaining = (self.heard.remaining + self.held(now)).min(limit - cost);
         let reset_after = self.heard.reset_after.saturating_sub(age).max(1);
         Some((
@@ -137,7 +171,11 @@ impl Holding {
             return;
         }
         self.usage.current = self.usage.current.saturating_sub(taken.units);
-        match self.leases.iter_mut().find(|lease| lease.sent_at == taken.sent_at) {
+        match self
+            .leases
+            .iter_mut()
+            .find(|lease| lease.sent_at == taken.sent_at)
+        {
             Some(lease) => lease.units += taken.units,
             None => self.leases.insert(0, taken),
         }
@@ -152,8 +190,18 @@ impl Holding {
         self.is_cut_off = false;
         // Answers can overtake each other. One from long before is from a clock that was set back.
         if !(1..limit.0.prefetch).contains(&self.heard.at.saturating_sub(decision.at)) {
-            let Decision { remaining, reset_after, at, .. } = *decision;
-            self.heard = Heard { remaining, reset_after, at, received_at: now };
+            let Decision {
+                remaining,
+                reset_after,
+                at,
+                ..
+            } = *decision;
+            self.heard = Heard {
+                remaining,
+                reset_after,
+                at,
+                received_at: now,
+            };
         }
     }
 
@@ -170,24 +218,44 @@ impl Holding {
     }
 
     pub(super) fn start_fetch(&mut self, item: &Item, units: u64, now: u64) -> Fetch {
-        let subject = self.subject.take().filter(|subject| subject.limit == *item.limit);
-        let subject = subject
-            .unwrap_or_else(|| Arc::new(Subject { limit: item.limit.clone(), key: item.key.into(), form: item.form }));
+        let subject = self
+            .subject
+            .take()
+            .filter(|subject| subject.limit == *item.limit);
+        let subject = subject.unwrap_or_else(|| {
+            Arc::new(Subject {
+                limit: item.limit.clone(),
+                key: item.key.into(),
+                form: item.form,
+            })
+        });
         self.subject = Some(subject.clone());
         self.is_fetching = true;
         // The period before this one may have spent a lease from the period before that.
-        let Usage { start, period, current, previous } = self.usage;
+        let Usage {
+            start,
+            period,
+            current,
+            previous,
+        } = self.usage;
         Fetch {
             subject,
             units,
             sent_at: now,
-            spent: (current.saturating_add(previous), start.saturating_sub(2 * period)),
+            spent: (
+                current.saturating_add(previous),
+                start.saturating_sub(2 * period),
+            ),
         }
     }
 
     /// False if the key was reset meanwhile, and the fetch is not this holding's.
     pub(super) fn end_fetch(&mut self, fetch: &Fetch, answer: Option<&Decision>, now: u64) -> bool {
-        if !self.subject.as_ref().is_some_and(|subject| Arc::ptr_eq(subject, &fetch.subject)) {
+        if !self
+            .subject
+            .as_ref()
+            .is_some_and(|subject| Arc::ptr_eq(subject, &fetch.subject))
+        {
             return false;
         }
         self.is_cut_off = true;
@@ -202,7 +270,9 @@ impl Holding {
     /// Gives up the leases that expire by this time.
     pub(super) fn release(&mut self, by: u64, mut each: impl FnMut(&Arc<Subject>, Lease)) {
         if let Some(subject) = &self.subject {
-            self.leases.extract_if(.., |lease| lease.expires <= by).for_each(|lease| each(subject, lease));
+            self.leases
+                .extract_if(.., |lease| lease.expires <= by)
+                .for_each(|lease| each(subject, lease));
         }
     }
 
@@ -212,7 +282,8 @@ impl Holding {
     }
 }
 
-/// To 2, 3, 4, 6, 8, 12, 16 and so on. Redis works on equal costs together, so a batch should have few that differ.
+/// To 2, 3, 4, 6, 8, 12, 16 and so on. Redis works on equal costs together, so a batch should have
+/// few that differ.
 fn rounded_down(units: u64) -> u64 {
     let spare_bits = units.checked_ilog2().unwrap_or(0).saturating_sub(1);
     units >> spare_bits << spare_bits

@@ -20,7 +20,10 @@ pub(super) struct Holdings {
 
 impl Holdings {
     pub(super) fn new() -> Self {
-        Self { shards: std::array::from_fn(|_| Mutex::default()), count: AtomicUsize::new(0) }
+        Self {
+            shards: std::array::from_fn(|_| Mutex::default()),
+            count: AtomicUsize::new(0),
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -37,7 +40,11 @@ impl Holdings {
     }
 
     /// Nothing if the key has no holding, and there is no room for one.
-    pub(super) fn with_or_new<T>(&self, id: KeyId, act: impl FnOnce(&mut Holding) -> T) -> Option<T> {
+    pub(super) fn with_or_new<T>(
+        &self,
+        id: KeyId,
+        act: impl FnOnce(&mut Holding) -> T,
+    ) -> Option<T> {
         let mut shard = self.shard(id).lock();
         if shard.len() >= MAX_KEYS / SHARDS {
             return shard.get_mut(&id).map(act);

@@ -7,8 +7,8 @@ use crate::limit::Limit;
 /// The time that a refund is given to reach Redis, in microseconds.
 pub(super) const REFUND_TRAVEL: u64 = 250_000;
 
-/// Its times are on this process's clock, and count from when the charge was sent. Redis made it later than that, so
-/// no lease outlives its window however far apart the two clocks are.
+/// Its times are on this process's clock, and count from when the charge was sent. Redis made it
+/// later than that, so no lease outlives its window however far apart the two clocks are.
 #[derive(Clone, Copy)]
 pub(super) struct Lease {
     /// Those not yet spent.
@@ -34,7 +34,9 @@ impl Lease {
     ) -> Self {
         let boundary = match limit.algorithm() {
             Algorithm::LeakyBucket => u64::MAX,
-            Algorithm::TokenBucket => sent_at + charge.reset_after.saturating_sub(1) % limit.0.rate.period + 1,
+            Algorithm::TokenBucket => {
+                sent_at + charge.reset_after.saturating_sub(1) % limit.0.rate.period + 1
+            }
             _ => sent_at + charge.reset_after,
         };
         Self {
@@ -43,7 +45,8 @@ impl Lease {
             expires: boundary.min(sent_at + limit.0.prefetch),
             charged_at: charge.at,
             boundary,
-            own_level: units + spent.saturating_sub(drained(limit, sent_at.saturating_sub(spent_since))),
+            own_level: units
+                + spent.saturating_sub(drained(limit, sent_at.saturating_sub(spent_since))),
         }
     }
 
@@ -51,14 +54,15 @@ impl Lease {
         Self { units, ..self }
     }
 
-    /// What can be given back. A bucket may have drained this charge already, and to refund it then would take out
-    /// another process's.
+    /// What can be given back. A bucket may have drained this charge already, and to refund it then
+    /// would take out another process's.
     pub(super) fn refundable(&self, limit: &Limit, now: u64) -> u64 {
         let arrival = now + REFUND_TRAVEL;
         match limit.algorithm() {
-            Algorithm::LeakyBucket => {
-                self.units.min(self.own_level.saturating_sub(drained(limit, arrival.saturating_sub(self.sent_at))))
-            }
+            Algorithm::LeakyBucket => self.units.min(
+                self.own_level
+                    .saturating_sub(drained(limit, arrival.saturating_sub(self.sent_at))),
+            ),
             Algorithm::TokenBucket if arrival < self.boundary => self.units,
             // Redis itself refuses a refund to another window.
             Algorithm::FixedWindow if now < self.boundary => self.units,
@@ -70,6 +74,7 @@ impl Lease {
 /// Rounded up.
 fn drained(limit: &Limit, time: u64) -> u64 {
     let rate = limit.0.rate;
-    let units = (u128::from(rate.thousandths) * u128::from(time)).div_ceil(1_000 * u128::from(rate.period));
+    let units =
+        (u128::from(rate.thousandths) * u128::from(time)).div_ceil(1_000 * u128::from(rate.period));
     units.try_into().unwrap_or(u64::MAX)
 }

@@ -1,7 +1,8 @@
-//! A layer over Redis that charges busy keys in advance, and decides their checks from those leases.
+//! A layer over Redis that charges busy keys in advance, and decides their checks from those
+//! leases.
 //!
-//! It admits only what Redis has charged. A check that no lease covers goes to Redis as usual; fetching leases and
-//! giving them back happen beside the checks, in the background.
+//! It admits only what Redis has charged. A check that no lease covers goes to Redis as usual;
+//! fetching leases and giving them back happen beside the checks, in the background.
 
 mod holding;
 mod holdings;
@@ -69,11 +70,14 @@ fn is_tracked(item: &Item) -> bool {
     item.limit.0.prefetch > 0 && item.key.len() <= MAX_KEY_BYTES
 }
 
-/// Whether a lease can stand in for Redis. It cannot for a reservation or a waiter, nor where the item's verdict
-/// depends on another's: among any-of items, or on a key that the request names twice.
+/// Whether a lease can stand in for Redis. It cannot for a reservation or a waiter, nor where the
+/// item's verdict depends on another's: among any-of items, or on a key that the request names
+/// twice.
 fn is_plain_check(operation: Operation, item: &Item) -> bool {
     let params = &item.params;
-    let is_plain = params.hold_op == HoldOp::None && params.offends == Offends::OnCheck && params.books_within == 0;
+    let is_plain = params.hold_op == HoldOp::None
+        && params.offends == Offends::OnCheck
+        && params.books_within == 0;
     operation == Operation::Check
         && is_plain
         && params.mode != Mode::AnyOf
@@ -89,11 +93,16 @@ impl<B: Backend + Send + Sync + 'static> Backend for Arc<Prefetching<B>> {
         fallback: Option<&dyn Fallback>,
     ) -> Result<Results, Error> {
         if operation == Operation::Reset {
-            items.iter().for_each(|item| self.holdings.remove(self.ids.of(item)));
+            items
+                .iter()
+                .for_each(|item| self.holdings.remove(self.ids.of(item)));
         } else if items.iter().any(is_tracked) {
             // A caller that never waits would keep the fetches from running.
             tokio::task::coop::consume_budget().await;
-            let taken: AllTaken = items.iter().map(|item| self.take(operation, item)).collect();
+            let taken: AllTaken = items
+                .iter()
+                .map(|item| self.take(operation, item))
+                .collect();
             if taken.iter().all(Option::is_some) {
                 self.checks.fetch_add(1, Relaxed);
                 return Ok(taken.iter().flatten().map(|taken| taken.decision).collect());
@@ -153,7 +162,8 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
         })?
     }
 
-    /// Asks Redis about the items that no lease has paid for. If they deny the request, the leases get their units back.
+    /// Asks Redis about the items that no lease has paid for. If they deny the request, the leases
+    /// get their units back.
     async fn apply_rest(
         self: &Arc<Self>,
         operation: Operation,
@@ -161,18 +171,34 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
         taken: AllTaken,
         fallback: Option<&dyn Fallback>,
     ) -> Result<Results, Error> {
-        let rest: Items =
-            items.iter().zip(&taken).filter(|(_, taken)| taken.is_none()).map(|(item, _)| *item).collect();
+        let rest: Items = items
+            .iter()
+            .zip(&taken)
+            .filter(|(_, taken)| taken.is_none())
+            .map(|(item, _)| *item)
+            .collect();
         let answers = self.inner.apply(operation, &rest, fallback).await;
-        let is_allowed = answers.as_ref().is_ok_and(|answers| group::is_allowed(&rest, answers));
+        let is_allowed = answers
+            .as_ref()
+            .is_ok_and(|answers| group::is_allowed(&rest, answers));
         for (item, taken) in items.iter().zip(&taken).filter(|_| !is_allowed) {
             if let Some(taken) = taken {
-                self.holdings.with(self.ids.of(item), |holding| holding.put_back(item, taken.lease));
+                self.holdings.with(self.ids.of(item), |holding| {
+                    holding.put_back(item, taken.lease)
+                });
             }
         }
         let answers = answers?;
-        for (item, answer) in rest.iter().zip(&answers).filter(|(item, answer)| is_tracked(item) && !answer.degraded) {
-            self.hear(item, answer, is_allowed && answer.allowed && is_plain_check(operation, item));
+        for (item, answer) in rest
+            .iter()
+            .zip(&answers)
+            .filter(|(item, answer)| is_tracked(item) && !answer.degraded)
+        {
+            self.hear(
+                item,
+                answer,
+                is_allowed && answer.allowed && is_plain_check(operation, item),
+            );
         }
         let mut answers = answers.into_iter();
         let result = |taken: &Option<Taken>| match taken {
@@ -190,7 +216,9 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
     fn hear(self: &Arc<Self>, item: &Item, answer: &Decision, is_admitted: bool) {
         let id = self.ids.of(item);
         if !is_admitted {
-            self.holdings.with(id, |holding| holding.hear(item.limit, answer, 0, self.now()));
+            self.holdings.with(id, |holding| {
+                holding.hear(item.limit, answer, 0, self.now())
+            });
             return;
         }
         self.holdings.with_or_new(id, |holding| {
@@ -204,8 +232,12 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
     }
 
     fn fetch_if_wanted(self: &Arc<Self>, id: KeyId, holding: &mut Holding, item: &Item, now: u64) {
-        let Some(units) = holding.wants(item, now) else { return };
-        let Ok(turn) = self.turns.clone().try_acquire_owned() else { return };
+        let Some(units) = holding.wants(item, now) else {
+            return;
+        };
+        let Ok(turn) = self.turns.clone().try_acquire_owned() else {
+            return;
+        };
         let (layer, fetch) = (self.clone(), holding.start_fetch(item, units, now));
         self.runtime.spawn(async move {
             layer.fetch(id, fetch).await;
@@ -214,15 +246,22 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
     }
 
     async fn fetch(&self, id: KeyId, fetch: Fetch) {
-        let answers = self.inner.apply(Operation::Check, &[fetch.subject.item(fetch.units)], None).await;
+        let answers = self
+            .inner
+            .apply(Operation::Check, &[fetch.subject.item(fetch.units)], None)
+            .await;
         let answer = answers.as_ref().ok().and_then(|answers| answers.first());
-        let is_kept = self.holdings.with(id, |holding| holding.end_fetch(&fetch, answer, self.now())) == Some(true);
+        let is_kept = self
+            .holdings
+            .with(id, |holding| holding.end_fetch(&fetch, answer, self.now()))
+            == Some(true);
         if !is_kept && let Some(lease) = answer.and_then(|answer| fetch.lease(answer)) {
             Box::pin(self.refund(&fetch.subject, &lease)).await;
         }
     }
 
-    /// Runs while there are holdings. It keeps the layer alive, so a store that is dropped still gives its leases back.
+    /// Runs while there are holdings. It keeps the layer alive, so a store that is dropped still
+    /// gives its leases back.
     async fn sweep(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
@@ -249,7 +288,11 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
             !holding.is_idle(now)
         });
         for some in released.chunks(REFUNDS_AT_ONCE) {
-            let answers = join_all(some.iter().map(|(subject, lease)| self.refund(subject, lease))).await;
+            let answers = join_all(
+                some.iter()
+                    .map(|(subject, lease)| self.refund(subject, lease)),
+            )
+            .await;
             // Each further round would wait out its deadline too.
             if !answers.contains(&true) {
                 return;
@@ -259,7 +302,14 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
 
     /// Says whether it is done. It is tried once, since a second refund could admit too much.
     async fn refund(&self, subject: &Subject, lease: &Lease) -> bool {
-        let item = subject.item(lease.refundable(&subject.limit, self.now())).charged_at(system_time(lease.charged_at));
-        item.params.cost == 0 || self.inner.apply(Operation::Refund, &[item], None).await.is_ok()
+        let item = subject
+            .item(lease.refundable(&subject.limit, self.now()))
+            .charged_at(system_time(lease.charged_at));
+        item.params.cost == 0
+            || self
+                .inner
+                .apply(Operation::Refund, &[item], None)
+                .await
+                .is_ok()
     }
 }

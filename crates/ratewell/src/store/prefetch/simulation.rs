@@ -50,8 +50,19 @@ impl World {
     fn new(limit: Limit, distances: [u64; PROCESSES]) -> Self {
         let clock = ManualClock::new();
         let redis = MemoryStore::builder().clock(clock.clone()).build().unwrap();
-        let processes = distances.map(|distance| (Some(Holding::default()), distance)).into();
-        Self { limit, clock, redis, processes, events: BTreeMap::new(), made: 0, admitted: Vec::new(), by_lease: 0 }
+        let processes = distances
+            .map(|distance| (Some(Holding::default()), distance))
+            .into();
+        Self {
+            limit,
+            clock,
+            redis,
+            processes,
+            events: BTreeMap::new(),
+            made: 0,
+            admitted: Vec::new(),
+            by_lease: 0,
+        }
     }
 
     fn at(&mut self, time: u64, process: usize, event: Event) {
@@ -63,19 +74,25 @@ impl World {
     fn traffic(&mut self, process: usize, phases: &[(u64, u64)]) {
         let mut start = process as u64;
         for &(length, gap) in phases {
-            (start..start + length).step_by(gap as usize).for_each(|time| self.at(time, process, Event::Request));
+            (start..start + length)
+                .step_by(gap as usize)
+                .for_each(|time| self.at(time, process, Event::Request));
             start += length;
         }
-        (0..start + 2 * SECOND).step_by(100_000).for_each(|time| self.at(time, process, Event::Sweep));
+        (0..start + 2 * SECOND)
+            .step_by(100_000)
+            .for_each(|time| self.at(time, process, Event::Sweep));
     }
 
     fn run(&mut self) {
         while let Some(((now, _), (process, event))) = self.events.pop_first() {
             self.clock.set(system_time(now));
             let later = now + self.processes[process].1;
-            let sent =
-                self.in_redis(event, now).map_or_else(|event| self.in_process(process, event, now), Vec::from_iter);
-            sent.into_iter().for_each(|event| self.at(later, process, event));
+            let sent = self
+                .in_redis(event, now)
+                .map_or_else(|event| self.in_process(process, event, now), Vec::from_iter);
+            sent.into_iter()
+                .for_each(|event| self.at(later, process, event));
         }
         self.admitted.sort_unstable();
     }
@@ -94,7 +111,9 @@ impl World {
                 Some(Event::FetchReturns(fetch, decision))
             }
             Event::RefundArrives(subject, lease) => {
-                let item = subject.item(lease.units).charged_at(system_time(lease.charged_at));
+                let item = subject
+                    .item(lease.units)
+                    .charged_at(system_time(lease.charged_at));
                 self.redis.apply(Operation::Refund, [item]).unwrap();
                 None
             }
@@ -105,7 +124,9 @@ impl World {
     /// Gives what the process sends to Redis.
     fn in_process(&mut self, process: usize, event: Event, now: u64) -> Vec<Event> {
         let (item, mut sent) = (self.limit.on("key"), Vec::new());
-        let Some(holding) = &mut self.processes[process].0 else { return sent };
+        let Some(holding) = &mut self.processes[process].0 else {
+            return sent;
+        };
         let mut has_admitted = false;
         match event {
             Event::Request if holding.take(&item, now).is_some() => {
@@ -118,7 +139,9 @@ impl World {
                 holding.hear(&self.limit, &decision, decision.allowed.into(), now);
                 has_admitted = decision.allowed;
             }
-            Event::FetchReturns(fetch, decision) => assert!(holding.end_fetch(&fetch, Some(&decision), now)),
+            Event::FetchReturns(fetch, decision) => {
+                assert!(holding.end_fetch(&fetch, Some(&decision), now))
+            }
             Event::Sweep => holding.release(now, |subject, lease| {
                 sent.push(Event::RefundArrives(
                     subject.clone(),
@@ -140,7 +163,11 @@ impl World {
         let (limit, period) = (&self.limit, self.limit.0.rate.period);
         let (count, capacity) = (limit.0.rate.count(), limit.capacity() as f64);
         if limit.algorithm() == Algorithm::FixedWindow {
-            let most = self.admitted.chunk_by(|one, next| one / period == next / period).map(<[u64]>::len).max();
+            let most = self
+                .admitted
+                .chunk_by(|one, next| one / period == next / period)
+                .map(<[u64]>::len)
+                .max();
             return assert!(most.unwrap_or(0) as f64 <= capacity);
         }
         // The most by which any span passed the rate.
@@ -149,9 +176,17 @@ impl World {
             level = f64::max(level - (time - last) as f64 * count / period as f64, 0.0) + 1.0;
             (last, highest) = (time, level.max(highest));
         }
-        // A span can have one refill of a token bucket more than its length earns, with or without leases.
-        let slack = if limit.algorithm() == Algorithm::TokenBucket { period } else { PREFETCH };
-        assert!(highest <= capacity + count * slack as f64 / period as f64 + 1e-6, "{highest} under {limit}");
+        // A span can have one refill of a token bucket more than its length earns, with or without
+        // leases.
+        let slack = if limit.algorithm() == Algorithm::TokenBucket {
+            period
+        } else {
+            PREFETCH
+        };
+        assert!(
+            highest <= capacity + count * slack as f64 / period as f64 + 1e-6,
+            "{highest} under {limit}"
+        );
     }
 }
 
@@ -162,7 +197,12 @@ fn limits(count: u64, period: u64, burst: u64) -> [Limit; 3] {
         Limit::token_bucket(count, period).burst(burst.max(count)),
         Limit::fixed_window(count, period).align_to_clock(),
     ];
-    limits.map(|limit| limit.prefetch(Duration::from_micros(PREFETCH)).build().unwrap())
+    limits.map(|limit| {
+        limit
+            .prefetch(Duration::from_micros(PREFETCH))
+            .build()
+            .unwrap()
+    })
 }
 
 fn distances() -> impl Strategy<Value = [u64; PROCESSES]> {
@@ -173,7 +213,11 @@ fn distances() -> impl Strategy<Value = [u64; PROCESSES]> {
 fn phases() -> impl Strategy<Value = Vec<(u64, u64)>> {
     let burst = (1_000..100_000u64, 100..300u64);
     prop::collection::vec(
-        prop_oneof![burst, (100_000..SECOND, 2_000..50_000u64), (1..2 * SECOND, Just(2 * SECOND))],
+        prop_oneof![
+            burst,
+            (100_000..SECOND, 2_000..50_000u64),
+            (1..2 * SECOND, Just(2 * SECOND))
+        ],
         1..12,
     )
 }
@@ -224,7 +268,11 @@ fn steady_overload_gets_nearly_all_of_the_limit_though_a_process_crashes() {
         world.assert_within_bound();
         // A leaky bucket gives its burst on top of its rate.
         let most = 2_000 * (SECONDS + u64::from(limit.algorithm() == Algorithm::LeakyBucket));
-        assert!(world.admitted.len() as u64 * 100 >= 95 * most, "{} under {limit}", world.admitted.len());
+        assert!(
+            world.admitted.len() as u64 * 100 >= 95 * most,
+            "{} under {limit}",
+            world.admitted.len()
+        );
         assert!(world.by_lease > 1_000, "{} under {limit}", world.by_lease);
     }
 }

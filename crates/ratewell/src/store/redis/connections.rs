@@ -1,4 +1,5 @@
-//! What can be asked of the connections to Redis, apart from usage: their health, their credentials and other keys.
+//! What can be asked of the connections to Redis, apart from usage: their health, their credentials
+//! and other keys.
 
 use std::fmt;
 use std::sync::Arc;
@@ -37,8 +38,14 @@ impl Connections {
         let (login, mut outcome) = (settings.login(), Ok(()));
         for node in self.0.nodes() {
             if let Some(Ok(mut connection)) = node.breaker().current() {
-                outcome =
-                    outcome.and(within(settings.connect_timeout(), node.address(), connection.log_in(&login)).await);
+                outcome = outcome.and(
+                    within(
+                        settings.connect_timeout(),
+                        node.address(),
+                        connection.log_in(&login),
+                    )
+                    .await,
+                );
             }
         }
         outcome

@@ -1,8 +1,9 @@
-//! Notices when processes on one Redis disagree on the number of key shards. They then keep their usage under
-//! different names, and each admits the whole limit.
+//! Notices when processes on one Redis disagree on the number of key shards. They then keep their
+//! usage under different names, and each admits the whole limit.
 //!
-//! A process whose number is not the default keeps it in a short-lived key, which every process reads. One with the
-//! default writes its own only after it has seen another, so a fleet that agrees on the default stores nothing.
+//! A process whose number is not the default keeps it in a short-lived key, which every process
+//! reads. One with the default writes its own only after it has seen another, so a fleet that
+//! agrees on the default stores nothing.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,8 +25,11 @@ struct Watcher {
 
 /// Runs for the life of the store.
 pub(super) async fn watch(topology: Arc<Topology>) {
-    let mut watcher =
-        Watcher { ours: topology.settings.names.shards(), redis: SideChannel::new(topology), warned_at: None };
+    let mut watcher = Watcher {
+        ours: topology.settings.names.shards(),
+        redis: SideChannel::new(topology),
+        warned_at: None,
+    };
     watcher.redis.first_attempt().await;
     loop {
         let _the_breaker_reports_an_outage = watcher.compare().await;
@@ -43,13 +47,18 @@ impl Watcher {
         {
             self.warned_at = Some(Instant::now());
             tracing::warn!(
-                "LIMITS ARE NOT SHARED: this process has {ours} key shards, and another on the same Redis has {theirs}; \
-                 give every process the same --key-shards"
+                "LIMITS ARE NOT SHARED: this process has {ours} key shards, and another on the \
+                 same Redis has {theirs}; give every process the same --key-shards"
             );
         }
         if theirs.is_some() || ours != DEFAULT_SHARDS {
             self.redis
-                .query::<()>(redis::cmd("PSETEX").arg(&key).arg(KEY_LIFETIME.as_millis() as u64).arg(ours))
+                .query::<()>(
+                    redis::cmd("PSETEX")
+                        .arg(&key)
+                        .arg(KEY_LIFETIME.as_millis() as u64)
+                        .arg(ours),
+                )
                 .await?;
         }
         Ok(())

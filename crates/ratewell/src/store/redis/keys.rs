@@ -1,4 +1,5 @@
-//! The names of keys in Redis. They are the stored format (docs/stored-format.md), so nothing here may change.
+//! The names of keys in Redis. They are the stored format (docs/stored-format.md), so nothing here
+//! may change.
 
 use smallvec::SmallVec;
 
@@ -34,25 +35,31 @@ fn crc(bytes: &[u8]) -> usize {
 
 impl KeyNames {
     pub(crate) fn new(prefix: &str, shards: usize) -> Result<Self, Error> {
-        let printable = prefix.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'{' && byte != b'}');
+        let printable = prefix
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && byte != b'{' && byte != b'}');
         if !printable || !(1..=MAX_PREFIX_BYTES).contains(&prefix.len()) {
             return Err(Error::invalid(format!(
-                "key prefix {} must be 1 to {MAX_PREFIX_BYTES} printable ASCII characters, with no space or brace",
+                "key prefix {} must be 1 to {MAX_PREFIX_BYTES} printable ASCII characters, with \
+                 no space or brace",
                 quoted(prefix)
             )));
         }
         if !(1..=SLOTS).contains(&shards) {
             return Err(Error::invalid(format!("key shards must be 1 to {SLOTS}")));
         }
-        let mut names =
-            Self { heads: vec![String::new(); shards], common_head: format!("{prefix}:{FORMAT_VERSION}:{{0}}:") };
+        let mut names = Self {
+            heads: vec![String::new(); shards],
+            common_head: format!("{prefix}:{FORMAT_VERSION}:{{0}}:"),
+        };
         // A shard's tag is the least decimal number that Redis hashes to the shard's slot.
         let mut unnamed: Vec<Option<usize>> = vec![None; SLOTS];
         for shard in 0..shards {
             unnamed[names.slot(shard as KeyShard)] = Some(shard);
         }
         let tags = (0u32..).map(|number| number.to_string());
-        let found = tags.filter_map(|tag| Some((unnamed[crc(tag.as_bytes()) % SLOTS].take()?, tag)));
+        let found =
+            tags.filter_map(|tag| Some((unnamed[crc(tag.as_bytes()) % SLOTS].take()?, tag)));
         for (shard, tag) in found.take(shards) {
             names.heads[shard] = format!("{prefix}:{FORMAT_VERSION}:{{{tag}}}:");
         }
@@ -72,9 +79,13 @@ impl KeyNames {
         (crc(key) % self.shards()) as KeyShard
     }
 
-    /// A key that no limit has, since every identity has a `/`. It is in the shard, or else under the common tag.
+    /// A key that no limit has, since every identity has a `/`. It is in the shard, or else under
+    /// the common tag.
     pub(crate) fn other_key(&self, shard: Option<KeyShard>, name: &str) -> String {
-        format!("{}{name}", shard.map_or(&self.common_head, |shard| &self.heads[usize::from(shard)]))
+        format!(
+            "{}{name}",
+            shard.map_or(&self.common_head, |shard| &self.heads[usize::from(shard)])
+        )
     }
 
     /// `limit` is the item's own, or the one that keeps its offences.
@@ -93,26 +104,38 @@ impl KeyNames {
             ending.push(b'#');
             ending.extend_from_slice(hex::encode(&hash[..16]).as_bytes());
             let shard = usize::from(u16::from_be_bytes([*high, *low])) % self.shards();
-            return KeyPlace { shard: shard as KeyShard, ending };
+            return KeyPlace {
+                shard: shard as KeyShard,
+                ending,
+            };
         }
         // An identity holds neither `:` nor `#`, so the parts cannot run together.
-        if item.form == KeyForm::Plain && key.len() <= MAX_PLAIN_KEY_BYTES && key.iter().all(u8::is_ascii_graphic) {
+        if item.form == KeyForm::Plain
+            && key.len() <= MAX_PLAIN_KEY_BYTES
+            && key.iter().all(u8::is_ascii_graphic)
+        {
             ending.push(b':');
             ending.extend_from_slice(key);
         } else {
             ending.push(b'#');
             ending.extend_from_slice(hex_digest(key, 16).as_bytes());
         }
-        KeyPlace { shard: self.shard(key), ending }
+        KeyPlace {
+            shard: self.shard(key),
+            ending,
+        }
     }
 
     /// Whether it could be one that `place` gave.
     pub(crate) fn has(&self, KeyPlace { shard, ending }: &KeyPlace) -> bool {
-        let is_an_ending = matches!(ending.first(), Some(b':' | b'#')) && ending.len() <= 1 + MAX_PLAIN_KEY_BYTES;
+        let is_an_ending =
+            matches!(ending.first(), Some(b':' | b'#')) && ending.len() <= 1 + MAX_PLAIN_KEY_BYTES;
         is_an_ending && usize::from(*shard) < self.shards()
     }
 
     pub(crate) fn hold_name(&self, shard: KeyShard, hold: &HoldId) -> KeyName {
-        self.other_key(Some(shard), &format!("held:{}", hex::encode(hold))).into_bytes().into()
+        self.other_key(Some(shard), &format!("held:{}", hex::encode(hold)))
+            .into_bytes()
+            .into()
     }
 }

@@ -1,7 +1,7 @@
 //! The store that processes share through Redis or Valkey.
 //!
-//! `topology` takes a request to the `node` that has its keys. There it waits in a queue, until a batcher sends it
-//! with the others as one call of the `script`.
+//! `topology` takes a request to the `node` that has its keys. There it waits in a queue, until a
+//! batcher sends it with the others as one call of the `script`.
 
 mod connections;
 mod key_shards;
@@ -44,9 +44,17 @@ impl RedisStore {
     /// Starts to connect, on the current runtime.
     pub(super) fn start(settings: Settings) -> (Self, Connections) {
         let topology = Arc::new(Topology::new(Arc::new(settings)));
-        let tasks =
-            [Task::spawn(topology::discover(topology.clone())), Task::spawn(key_shards::watch(topology.clone()))];
-        (Self { topology: topology.clone(), _tasks: tasks }, Connections(topology))
+        let tasks = [
+            Task::spawn(topology::discover(topology.clone())),
+            Task::spawn(key_shards::watch(topology.clone())),
+        ];
+        (
+            Self {
+                topology: topology.clone(),
+                _tasks: tasks,
+            },
+            Connections(topology),
+        )
     }
 
     async fn send(
@@ -60,7 +68,14 @@ impl RedisStore {
             Ok(results) => Ok(results),
             Err(SendError::Failed(error)) => Err(error),
             Err(SendError::KeysApart) => {
-                topology::send_apart(self.topology.clone(), operation, named(), deadline, stand_in).await
+                topology::send_apart(
+                    self.topology.clone(),
+                    operation,
+                    named(),
+                    deadline,
+                    stand_in,
+                )
+                .await
             }
         }
     }
@@ -74,17 +89,33 @@ impl Backend for RedisStore {
         fallback: Option<&dyn Fallback>,
     ) -> Result<Results, Error> {
         let names = &self.topology.settings.names;
-        let name = |item: &Item| RedisItem::new(operation, item.limit, item.params, &names.place(item), names);
+        let name = |item: &Item| {
+            RedisItem::new(
+                operation,
+                item.limit,
+                item.params,
+                &names.place(item),
+                names,
+            )
+        };
         let named = || match items {
-            _ if operation == Operation::Reset => {
-                items.iter().map(name).chain(items.iter().map(|item| name(&item.pause()))).collect()
-            }
+            _ if operation == Operation::Reset => items
+                .iter()
+                .map(name)
+                .chain(items.iter().map(|item| name(&item.pause())))
+                .collect(),
             // Built in place, since an item is large to move.
             [item] => RedisItems::from_buf([name(item)]),
             _ => items.iter().map(name).collect(),
         };
         let stand_in = |operation, some: &[(usize, Params)]| {
-            let some: Items = some.iter().map(|&(place, params)| Item { params, ..items[place] }).collect();
+            let some: Items = some
+                .iter()
+                .map(|&(place, params)| Item {
+                    params,
+                    ..items[place]
+                })
+                .collect();
             Some(fallback?.answer(operation, &some))
         };
         match self.send(operation, named, &stand_in).await {
@@ -103,13 +134,28 @@ impl Backend for RedisStore {
 
     async fn follow_up(&self, items: &[OwnedItem]) -> Result<Results, Error> {
         let names = &self.topology.settings.names;
-        let name =
-            |item: &OwnedItem| RedisItem::new(Operation::Refund, &item.limit, item.params, &item.in_redis, names);
-        self.send(Operation::Refund, || items.iter().map(name).collect(), NO_STAND_IN).await
+        let name = |item: &OwnedItem| {
+            RedisItem::new(
+                Operation::Refund,
+                &item.limit,
+                item.params,
+                &item.in_redis,
+                names,
+            )
+        };
+        self.send(
+            Operation::Refund,
+            || items.iter().map(name).collect(),
+            NO_STAND_IN,
+        )
+        .await
     }
 
     fn stats(&self) -> StoreStats {
-        StoreStats { queue_timeouts: self.topology.settings.queue_timeouts.load(Relaxed), ..StoreStats::default() }
+        StoreStats {
+            queue_timeouts: self.topology.settings.queue_timeouts.load(Relaxed),
+            ..StoreStats::default()
+        }
     }
 }
 

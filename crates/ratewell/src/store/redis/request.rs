@@ -44,10 +44,21 @@ pub(crate) struct RedisItem {
 
 impl RedisItem {
     #[inline(always)]
-    pub(crate) fn new(operation: Operation, limit: &Limit, params: Params, place: &KeyPlace, names: &KeyNames) -> Self {
+    pub(crate) fn new(
+        operation: Operation,
+        limit: &Limit,
+        params: Params,
+        place: &KeyPlace,
+        names: &KeyNames,
+    ) -> Self {
         let mut item = Self::of_one_key(limit, params, place, names);
         if let Some(offences) = limit.offences(operation) {
-            item.offences = Some(Box::new(Self::of_one_key(offences, Params::of_cost(1), place, names)));
+            item.offences = Some(Box::new(Self::of_one_key(
+                offences,
+                Params::of_cost(1),
+                place,
+                names,
+            )));
         }
         if let Some(hold) = params.hold_op.hold().filter(|_| !limit.is_concurrent()) {
             item.hold = Some(Box::new(names.hold_name(place.shard, hold)));
@@ -58,7 +69,14 @@ impl RedisItem {
     #[inline(always)]
     fn of_one_key(limit: &Limit, params: Params, place: &KeyPlace, names: &KeyNames) -> Self {
         let name = names.name(limit, place);
-        Self { limit: limit.clone(), name, shard: place.shard, params, offences: None, hold: None }
+        Self {
+            limit: limit.clone(),
+            name,
+            shard: place.shard,
+            params,
+            offences: None,
+            hold: None,
+        }
     }
 }
 
@@ -75,7 +93,8 @@ impl AnyItem for RedisItem {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Delivery {
     Batched,
-    /// In a script call of its own: a migrating slot serves a call only if all its keys are on one side.
+    /// In a script call of its own: a migrating slot serves a call only if all its keys are on one
+    /// side.
     Alone,
     /// Alone and after `ASKING`, to the node that imports its slot.
     Asking,
@@ -116,15 +135,31 @@ const LONG_LOG_COUNT: u64 = 100_000;
 
 /// One for each key, or more where Redis may work long on it.
 pub(crate) fn weight(operation: Operation, items: &[RedisItem]) -> usize {
-    let is_long_log = |limit: &Limit| limit.algorithm() == Algorithm::SlidingLog && limit.capacity() > LONG_LOG_COUNT;
-    let weight: usize = items.iter().map(|item| if is_long_log(&item.limit) { LONG_LOG_WEIGHT } else { 1 }).sum();
-    let more_keys = |item: &RedisItem| usize::from(item.offences.is_some()) + usize::from(item.hold.is_some());
+    let is_long_log = |limit: &Limit| {
+        limit.algorithm() == Algorithm::SlidingLog && limit.capacity() > LONG_LOG_COUNT
+    };
+    let weight: usize = items
+        .iter()
+        .map(|item| {
+            if is_long_log(&item.limit) {
+                LONG_LOG_WEIGHT
+            } else {
+                1
+            }
+        })
+        .sum();
+    let more_keys =
+        |item: &RedisItem| usize::from(item.offences.is_some()) + usize::from(item.hold.is_some());
     let weight = weight + items.iter().map(more_keys).sum::<usize>();
     if matches!(items[0].limit.0.meter, AnyMeter::Offences(_)) {
         // A call of its own, so that no other item has these offences too.
         return usize::MAX;
     }
-    if operation == Operation::Refund && items.iter().any(|item| item.params.rewrites_log(&item.limit)) {
+    if operation == Operation::Refund
+        && items
+            .iter()
+            .any(|item| item.params.rewrites_log(&item.limit))
+    {
         return weight.max(LOG_REFUND_WEIGHT);
     }
     weight
@@ -139,6 +174,8 @@ impl Queued {
     }
 
     pub(crate) fn is_awaited(&self) -> bool {
-        self.caller.as_ref().is_some_and(|caller| !caller.is_closed())
+        self.caller
+            .as_ref()
+            .is_some_and(|caller| !caller.is_closed())
     }
 }

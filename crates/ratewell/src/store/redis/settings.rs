@@ -30,10 +30,14 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn login(&self) -> Login {
         let renewed = self.renewed_password.load().as_deref().cloned();
-        Login { password: renewed.or_else(|| self.url.login.password.clone()), ..self.url.login.clone() }
+        Login {
+            password: renewed.or_else(|| self.url.login.password.clone()),
+            ..self.url.login.clone()
+        }
     }
 
-    /// Connecting takes several round trips and no caller waits for it past its own deadline, so it may take longer.
+    /// Connecting takes several round trips and no caller waits for it past its own deadline, so it
+    /// may take longer.
     pub(crate) fn connect_timeout(&self) -> Duration {
         self.timeout.max(Duration::from_secs(2))
     }

@@ -1,5 +1,5 @@
-//! Commands on the few keys that hold no usage, which are all under one hash tag. They go round the queue of checks,
-//! and no failure of theirs trips a breaker.
+//! Commands on the few keys that hold no usage, which are all under one hash tag. They go round the
+//! queue of checks, and no failure of theirs trips a breaker.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -27,7 +27,11 @@ pub(crate) struct SideChannel {
 
 impl SideChannel {
     pub(super) fn new(topology: Arc<Topology>) -> Self {
-        Self { topology, owner: Mutex::new(None), failures: AtomicUsize::new(0) }
+        Self {
+            topology,
+            owner: Mutex::new(None),
+            failures: AtomicUsize::new(0),
+        }
     }
 
     pub(crate) fn key(&self, name: &str) -> String {
@@ -44,15 +48,22 @@ impl SideChannel {
 
     /// No request waits for it, so it has as long as connecting has.
     pub(crate) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
-        self.query_within(self.topology.settings.connect_timeout(), command).await
+        self.query_within(self.topology.settings.connect_timeout(), command)
+            .await
     }
 
-    pub(crate) async fn query_within<T: FromRedisValue>(&self, limit: Duration, command: &Cmd) -> Result<T, Error> {
+    pub(crate) async fn query_within<T: FromRedisValue>(
+        &self,
+        limit: Duration,
+        command: &Cmd,
+    ) -> Result<T, Error> {
         let answer = tokio::time::timeout(limit, self.follow_redirects(command)).await;
-        answer.unwrap_or_else(|_| Err(timed_out(&self.topology.settings.url, limit))).inspect_err(|_| {
-            self.failures.fetch_add(1, Relaxed);
-            *self.owner.lock() = None;
-        })
+        answer
+            .unwrap_or_else(|_| Err(timed_out(&self.topology.settings.url, limit)))
+            .inspect_err(|_| {
+                self.failures.fetch_add(1, Relaxed);
+                *self.owner.lock() = None;
+            })
     }
 
     async fn follow_redirects<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
@@ -60,7 +71,9 @@ impl SideChannel {
         let mut connection = owner.map_or_else(|| self.any_node(), Ok)?;
         let mut reply = connection.send(command).await?;
         for _ in 0..MAX_REDIRECTS {
-            let Value::ServerError(error) = &reply else { break };
+            let Value::ServerError(error) = &reply else {
+                break;
+            };
             reply = match redirect(connection.address(), error) {
                 Some(Redirect::Moved(owner)) => {
                     connection = self.connection_to(&owner).await?;
@@ -69,7 +82,9 @@ impl SideChannel {
                 }
                 Some(Redirect::Ask(importer)) => {
                     connection = self.connection_to(&importer).await?;
-                    let replies = connection.send_all(redis::pipe().cmd("ASKING").add_command(command.clone())).await;
+                    let replies = connection
+                        .send_all(redis::pipe().cmd("ASKING").add_command(command.clone()))
+                        .await;
                     replies?.pop().unwrap_or(Value::Nil)
                 }
                 _ => break,
@@ -77,22 +92,36 @@ impl SideChannel {
         }
         match reply {
             Value::ServerError(error) => Err(refusal(connection.address(), &error)),
-            value => T::from_redis_value(value).map_err(|_| unavailable(connection.address(), "gave an odd reply")),
+            value => T::from_redis_value(value)
+                .map_err(|_| unavailable(connection.address(), "gave an odd reply")),
         }
     }
 
     fn any_node(&self) -> Result<Connection, Error> {
         let nodes = self.topology.nodes();
-        let in_turn = nodes.iter().cycle().skip(self.failures.load(Relaxed) % nodes.len().max(1)).take(nodes.len());
-        in_turn.filter_map(|node| node.breaker().current()?.ok()).next().ok_or_else(|| {
-            let connecting = || Error::new(crate::error::Kind::Unavailable, "the store is connecting");
-            self.topology.health().err().unwrap_or_else(connecting)
-        })
+        let in_turn = nodes
+            .iter()
+            .cycle()
+            .skip(self.failures.load(Relaxed) % nodes.len().max(1))
+            .take(nodes.len());
+        in_turn
+            .filter_map(|node| node.breaker().current()?.ok())
+            .next()
+            .ok_or_else(|| {
+                let connecting =
+                    || Error::new(crate::error::Kind::Unavailable, "the store is connecting");
+                self.topology.health().err().unwrap_or_else(connecting)
+            })
     }
 
     async fn connection_to(&self, address: &Address) -> Result<Connection, Error> {
         let settings = &self.topology.settings;
-        match self.topology.nodes().iter().find(|node| node.address() == address) {
+        match self
+            .topology
+            .nodes()
+            .iter()
+            .find(|node| node.address() == address)
+        {
             Some(node) => node.breaker().settled().await,
             None => Connection::open(address, settings.tls.as_ref(), &settings.login()).await,
         }

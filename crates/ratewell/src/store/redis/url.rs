@@ -20,17 +20,28 @@ impl Address {
     /// `host`, `host:port` or `[v6]:port`.
     fn parse(text: &str, default_port: u16) -> Result<Self, &'static str> {
         let (host, port) = match text.strip_prefix('[') {
-            Some(rest) => rest.split_once(']').ok_or("an IPv6 address needs its closing ]")?,
+            Some(rest) => rest
+                .split_once(']')
+                .ok_or("an IPv6 address needs its closing ]")?,
             None => text.split_at(text.find(':').unwrap_or(text.len())),
         };
-        if host.is_empty() || !host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:".contains(&byte)) {
+        if host.is_empty()
+            || !host
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b".-_:".contains(&byte))
+        {
             return Err("it needs a host name or address; put an IPv6 address in [brackets]");
         }
         let port = match port.strip_prefix(':') {
             None if port.is_empty() => Some(default_port),
-            digits => digits.and_then(|digits| digits.parse().ok()).filter(|port| *port > 0),
+            digits => digits
+                .and_then(|digits| digits.parse().ok())
+                .filter(|port| *port > 0),
         };
-        Ok(Self::Tcp { host: host.into(), port: port.ok_or("the port must be 1 to 65535")? })
+        Ok(Self::Tcp {
+            host: host.into(),
+            port: port.ok_or("the port must be 1 to 65535")?,
+        })
     }
 
     /// An address that this node gave for another. An empty host, or `?`, means this node's own.
@@ -39,7 +50,10 @@ impl Address {
             Self::Tcp { host: own, .. } if host.is_empty() || host == "?" => own,
             _ => host.trim_matches(['[', ']']),
         };
-        Self::Tcp { host: host.into(), port }
+        Self::Tcp {
+            host: host.into(),
+            port,
+        }
     }
 }
 
@@ -86,7 +100,8 @@ fn database(text: &str) -> Result<u32, &'static str> {
     if text.is_empty() {
         Ok(0)
     } else {
-        text.parse().map_err(|_| "the database must be a number, as in redis://host/2")
+        text.parse()
+            .map_err(|_| "the database must be a number, as in redis://host/2")
     }
 }
 
@@ -104,22 +119,32 @@ impl StoreUrl {
     }
 
     fn parse_parts(text: &str) -> Result<Self, &'static str> {
-        const SCHEMES: &str = "it must start with redis://, rediss://, redis+unix://, redis+cluster://, \
-                               rediss+cluster://, redis+sentinel:// or rediss+sentinel://";
+        const SCHEMES: &str = "it must start with redis://, rediss://, redis+unix://, \
+                               redis+cluster://, rediss+cluster://, redis+sentinel:// or \
+                               rediss+sentinel://";
         let (scheme, rest) = text.split_once("://").ok_or(SCHEMES)?;
         let scheme = scheme.to_ascii_lowercase();
         let (tls, variant) = match scheme.split_once('+').unwrap_or((&scheme, "")) {
-            ("redis" | "valkey", variant @ ("" | "unix" | "cluster" | "sentinel")) => (false, variant),
+            ("redis" | "valkey", variant @ ("" | "unix" | "cluster" | "sentinel")) => {
+                (false, variant)
+            }
             ("rediss" | "valkeys", variant @ ("" | "cluster" | "sentinel")) => (true, variant),
             _ => return Err(SCHEMES),
         };
         // Splitting at the last @ lets a password hold any character but %, unescaped.
-        let (user_info, rest) = rest.rsplit_once('@').filter(|_| !rest.starts_with('/')).unwrap_or(("", rest));
+        let (user_info, rest) = rest
+            .rsplit_once('@')
+            .filter(|_| !rest.starts_with('/'))
+            .unwrap_or(("", rest));
         if user_info.contains("password=") {
             return Err("write an @ in a query value as %40");
         }
         let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
-        let mut login = Login { user: decoded(user), password: decoded(password), database: 0 };
+        let mut login = Login {
+            user: decoded(user),
+            password: decoded(password),
+            database: 0,
+        };
         let mut sentinel_login = Login::default();
         let mut is_sharded = false;
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
@@ -129,23 +154,43 @@ impl StoreUrl {
                 (("user" | "username", value), _) => login.user = decoded(value),
                 (("pass" | "password", value), _) => login.password = decoded(value),
                 (("sentinel_username", value), "sentinel") => sentinel_login.user = decoded(value),
-                (("sentinel_password", value), "sentinel") => sentinel_login.password = decoded(value),
+                (("sentinel_password", value), "sentinel") => {
+                    sentinel_login.password = decoded(value)
+                }
                 (("sharded", value), "" | "unix") => is_sharded = flag(value)?,
                 _ => {
-                    return Err("its query takes db, username and password; sharded for one address; \
-                                and sentinel_username and sentinel_password for Sentinels");
+                    return Err(
+                        "its query takes db, username and password; sharded for one address; and \
+                         sentinel_username and sentinel_password for Sentinels",
+                    );
                 }
             }
         }
         if variant == "unix" {
-            let path = rest.starts_with('/').then(|| percent_decode_str(rest).decode_utf8_lossy().into_owned());
-            let path = path.ok_or("a socket's path must be absolute, as in redis+unix:///run/redis.sock")?;
-            return Ok(Self { layout: Layout::Single, tls, is_sharded, addresses: vec![Address::Unix(path)], login });
+            let path = rest
+                .starts_with('/')
+                .then(|| percent_decode_str(rest).decode_utf8_lossy().into_owned());
+            let path =
+                path.ok_or("a socket's path must be absolute, as in redis+unix:///run/redis.sock")?;
+            return Ok(Self {
+                layout: Layout::Single,
+                tls,
+                is_sharded,
+                addresses: vec![Address::Unix(path)],
+                login,
+            });
         }
 
         let (hosts, mut path) = rest.split_once('/').unwrap_or((rest, ""));
-        let port = if variant == "sentinel" { SENTINEL_PORT } else { REDIS_PORT };
-        let addresses = hosts.split(',').map(|host| Address::parse(host, port)).collect::<Result<Vec<_>, _>>()?;
+        let port = if variant == "sentinel" {
+            SENTINEL_PORT
+        } else {
+            REDIS_PORT
+        };
+        let addresses = hosts
+            .split(',')
+            .map(|host| Address::parse(host, port))
+            .collect::<Result<Vec<_>, _>>()?;
         let layout = match variant {
             _ if addresses.len() > MAX_HOSTS => return Err("it may have at most 64 hosts"),
             "cluster" => Layout::Cluster,
@@ -153,12 +198,19 @@ impl StoreUrl {
                 let service;
                 (service, path) = path.split_once('/').unwrap_or((path, ""));
                 if service.is_empty() {
-                    return Err("it needs the service's name, as in redis+sentinel://host:26379/mymaster");
+                    return Err(
+                        "it needs the service's name, as in redis+sentinel://host:26379/mymaster",
+                    );
                 }
                 let service = percent_decode_str(service).decode_utf8_lossy().into_owned();
-                Layout::Sentinel { service, login: sentinel_login }
+                Layout::Sentinel {
+                    service,
+                    login: sentinel_login,
+                }
             }
-            _ if addresses.len() > 1 => return Err("several hosts need redis+cluster:// or redis+sentinel://"),
+            _ if addresses.len() > 1 => {
+                return Err("several hosts need redis+cluster:// or redis+sentinel://");
+            }
             _ => Layout::Single,
         };
         if !path.is_empty() {
@@ -167,7 +219,13 @@ impl StoreUrl {
         if layout == Layout::Cluster && login.database != 0 {
             return Err("a Cluster has only database 0");
         }
-        Ok(Self { layout, tls, is_sharded, addresses, login })
+        Ok(Self {
+            layout,
+            tls,
+            is_sharded,
+            addresses,
+            login,
+        })
     }
 }
 
@@ -181,7 +239,12 @@ impl fmt::Display for StoreUrl {
             (Layout::Single, Address::Tcp { .. }) => ("", "/"),
         };
         let addresses: Vec<_> = self.addresses.iter().map(Address::to_string).collect();
-        write!(f, "{}{variant}://{}", if self.tls { "rediss" } else { "redis" }, addresses.join(","))?;
+        write!(
+            f,
+            "{}{variant}://{}",
+            if self.tls { "rediss" } else { "redis" },
+            addresses.join(",")
+        )?;
         if let Layout::Sentinel { service, .. } = &self.layout {
             write!(f, "/{service}")?;
         }
@@ -201,17 +264,45 @@ mod tests {
         for (url, shown, user, password) in [
             ("redis://localhost", "redis://localhost:6379", "", ""),
             (" REDIS://h:1/ ", "redis://h:1", "", ""),
-            ("rediss://ann:p%40ss@[::1]:7000/3", "rediss://[::1]:7000/3", "ann", "p@ss"),
+            (
+                "rediss://ann:p%40ss@[::1]:7000/3",
+                "rediss://[::1]:7000/3",
+                "ann",
+                "p@ss",
+            ),
             ("redis://:a/b?c@d#@h", "redis://h:6379", "", "a/b?c@d#"),
-            ("redis+unix:///run/r@1.sock?db=2&password=pw", "redis+unix:///run/r@1.sock?db=2", "", "pw"),
-            ("redis+unix://ann:pw@/run/r.sock", "redis+unix:///run/r.sock", "ann", "pw"),
-            ("rediss+cluster://:pw@a:1,b", "rediss+cluster://a:1,b:6379", "", "pw"),
-            ("redis+sentinel://:pw@a,b:2/main/4?sentinel_password=x", "redis+sentinel://a:26379,b:2/main/4", "", "pw"),
+            (
+                "redis+unix:///run/r@1.sock?db=2&password=pw",
+                "redis+unix:///run/r@1.sock?db=2",
+                "",
+                "pw",
+            ),
+            (
+                "redis+unix://ann:pw@/run/r.sock",
+                "redis+unix:///run/r.sock",
+                "ann",
+                "pw",
+            ),
+            (
+                "rediss+cluster://:pw@a:1,b",
+                "rediss+cluster://a:1,b:6379",
+                "",
+                "pw",
+            ),
+            (
+                "redis+sentinel://:pw@a,b:2/main/4?sentinel_password=x",
+                "redis+sentinel://a:26379,b:2/main/4",
+                "",
+                "pw",
+            ),
         ] {
             let parsed = StoreUrl::parse(url).unwrap();
             assert_eq!(parsed.to_string(), shown);
             assert_eq!(parsed.login.user.unwrap_or_default(), user.as_bytes());
-            assert_eq!(parsed.login.password.unwrap_or_default(), password.as_bytes());
+            assert_eq!(
+                parsed.login.password.unwrap_or_default(),
+                password.as_bytes()
+            );
         }
     }
 
@@ -233,7 +324,10 @@ mod tests {
             ("redis+unix://hunter2.sock", "absolute"),
         ] {
             let message = StoreUrl::parse(url).err().unwrap().to_string();
-            assert!(message.contains(cause) && !message.contains("hunter2"), "{url}: {message}");
+            assert!(
+                message.contains(cause) && !message.contains("hunter2"),
+                "{url}: {message}"
+            );
         }
     }
 }

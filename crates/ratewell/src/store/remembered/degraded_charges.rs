@@ -42,6 +42,10 @@ impl DegradedCharges {
     pub(super) fn find(&self, id: KeyId, at: u64) -> Option<Charge> {
         let generations = self.0.lock();
         let fingerprint = fingerprint(id, at);
-        generations.newer.get(&fingerprint).or_else(|| generations.older.get(&fingerprint)).copied()
+        generations
+            .newer
+            .get(&fingerprint)
+            .or_else(|| generations.older.get(&fingerprint))
+            .copied()
     }
 }

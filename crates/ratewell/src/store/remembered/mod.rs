@@ -1,7 +1,8 @@
 //! A layer over Redis that remembers what it last said of the keys that are denied or well used.
 //!
-//! That serves twice. When Redis fails, the local policy starts from it, so a blip gives nobody a fresh allowance.
-//! And while requests queue for Redis, a check that a recent denial covers is shed: denied here, and never queued.
+//! That serves twice. When Redis fails, the local policy starts from it, so a blip gives nobody a
+//! fresh allowance. And while requests queue for Redis, a check that a recent denial covers is
+//! shed: denied here, and never queued.
 
 mod degraded_charges;
 mod reports;
@@ -48,7 +49,10 @@ impl<B: Remote + Sync> Backend for Remembering<B> {
     ) -> Result<Results, Error> {
         if !items.iter().any(|item| item.needs_store(operation)) {
             let now = self.local.clock().now().unix;
-            return Ok(items.iter().map(|item| closed(now, item.params.step(operation))).collect());
+            return Ok(items
+                .iter()
+                .map(|item| closed(now, item.params.step(operation)))
+                .collect());
         }
         if operation == Operation::Check
             && let Some(denial) = self.shed(items)
@@ -59,7 +63,11 @@ impl<B: Remote + Sync> Backend for Remembering<B> {
         }
         let informed = fallback.map(|inner| Informed { inner, layer: self });
         let fallback = informed.as_ref().map(|it| it as &dyn Fallback);
-        if operation == Operation::Refund && items.iter().any(|item| self.degraded_charge(item).is_some()) {
+        if operation == Operation::Refund
+            && items
+                .iter()
+                .any(|item| self.degraded_charge(item).is_some())
+        {
             return Box::pin(self.refund_sparing_redis(items, fallback)).await;
         }
         let results = self.inner.apply(operation, items, fallback).await?;
@@ -72,13 +80,24 @@ impl<B: Remote + Sync> Backend for Remembering<B> {
         self.inner.locate(item, owned);
     }
 
-    /// A settlement can change a key's usage a great deal, either way, so its answer is remembered too.
+    /// A settlement can change a key's usage a great deal, either way, so its answer is remembered
+    /// too.
     async fn follow_up(&self, items: &[OwnedItem]) -> Result<Results, Error> {
         let results = self.inner.follow_up(items).await?;
-        for (item, &decision) in items.iter().zip(&results).filter(|(item, _)| !item.limit.is_concurrent()) {
+        for (item, &decision) in items
+            .iter()
+            .zip(&results)
+            .filter(|(item, _)| !item.limit.is_concurrent())
+        {
             if is_well_used(&decision) || self.reports.has(item.remembered_as) {
                 let report = Report { decision, cost: 0 };
-                self.reports.insert(item.remembered_as, &item.limit, Operation::Refund, report, self.now());
+                self.reports.insert(
+                    item.remembered_as,
+                    &item.limit,
+                    Operation::Refund,
+                    report,
+                    self.now(),
+                );
             }
         }
         Ok(results)
@@ -116,30 +135,42 @@ impl<B: Remote> Remembering<B> {
 
     fn remember(&self, operation: Operation, items: &[Item], results: &[Decision]) {
         for (item, &decision) in items.iter().zip(results) {
-            // Nothing says when a slot will be freed, so a concurrent limit's answer is of no use later.
+            // Nothing says when a slot will be freed, so a concurrent limit's answer is of no use
+            // later.
             if decision.degraded || !item.needs_store(operation) || item.limit.is_concurrent() {
                 continue;
             }
             if operation == Operation::Reset {
-                self.reports.remove(self.id(&item.pause()), operation, &decision);
+                self.reports
+                    .remove(self.id(&item.pause()), operation, &decision);
             }
-            // Redis never heard of a lock-out that the local policy began, and it must not return in the next outage.
+            // Redis never heard of a lock-out that the local policy began, and it must not return
+            // in the next outage.
             if let Some(offences) = item.limit.offences(operation)
                 && decision.locked_for == 0
                 && self.local.key_count() > 0
             {
-                self.local.0.apply_one(offences, item.key, Step::new(Operation::Reset, 0));
+                self.local
+                    .0
+                    .apply_one(offences, item.key, Step::new(Operation::Reset, 0));
             }
             let is_denied = !decision.allowed && !item.can_never_fit();
             if is_denied || is_well_used(&decision) {
-                let report = Report { decision, cost: item.params.need };
-                self.reports.insert(self.id(item), item.limit, operation, report, self.now());
+                let report = Report {
+                    decision,
+                    cost: item.params.need,
+                };
+                self.reports
+                    .insert(self.id(item), item.limit, operation, report, self.now());
                 continue;
             }
             // Otherwise the next outage would bring back usage that Redis no longer has.
-            let was_adopted = self.reports.len() > 0 && self.reports.remove(self.id(item), operation, &decision);
+            let was_adopted =
+                self.reports.len() > 0 && self.reports.remove(self.id(item), operation, &decision);
             if was_adopted || operation == Operation::Reset {
-                self.local.0.apply_one(item.limit, item.key, Step::new(Operation::Reset, 0));
+                self.local
+                    .0
+                    .apply_one(item.limit, item.key, Step::new(Operation::Reset, 0));
             }
         }
     }
@@ -150,7 +181,9 @@ impl<B: Remote> Remembering<B> {
             return None;
         }
         // A denial is what lets a waiter book its turn.
-        if items[0].params.books_within > 0 || !items.iter().any(|item| self.inner.is_queueing(item.key)) {
+        if items[0].params.books_within > 0
+            || !items.iter().any(|item| self.inner.is_queueing(item.key))
+        {
             return None;
         }
         let now = self.local.clock().now();
@@ -158,13 +191,19 @@ impl<B: Remote> Remembering<B> {
             let known = self.reports.predict(self.id(item), item, now.steady);
             let prediction = known.unwrap_or(Decision::unused(item.limit.capacity(), now.unix));
             if item.can_never_fit() {
-                return Decision { allowed: false, retry_after: NEVER, ..prediction };
+                return Decision {
+                    allowed: false,
+                    retry_after: NEVER,
+                    ..prediction
+                };
             }
             prediction
         };
         let results: Results = items.iter().map(predict).collect();
         let would_offend = |(item, result): (&Item, &Decision)| {
-            item.limit.offences(Operation::Check).is_some() && result.allowed && result.remaining < item.params.need
+            item.limit.offences(Operation::Check).is_some()
+                && result.allowed
+                && result.remaining < item.params.need
         };
         if group::is_allowed(items, &results) || items.iter().zip(&results).any(would_offend) {
             return None;
@@ -173,36 +212,53 @@ impl<B: Remote> Remembering<B> {
         Some(results)
     }
 
-    /// A flood that was answered at once would fill the scheduler, and every other request would wait behind it at
-    /// each step of its way to Redis and back. So the flood waits here.
+    /// A flood that was answered at once would fill the scheduler, and every other request would
+    /// wait behind it at each step of its way to Redis and back. So the flood waits here.
     async fn wait_for_turn(&self) {
         let _turn = self.shed_turns.acquire().await;
         tokio::task::yield_now().await;
     }
 
     fn degraded_charge(&self, item: &Item) -> Option<Charge> {
-        self.degraded_charges.find(self.id(item), item.params.charged_at?)
+        self.degraded_charges
+            .find(self.id(item), item.params.charged_at?)
     }
 
-    /// Refunds items of which a failure policy granted some. For those, Redis only says what the usage is.
+    /// Refunds items of which a failure policy granted some. For those, Redis only says what the
+    /// usage is.
     async fn refund_sparing_redis(
         &self,
         items: &[Item<'_>],
         fallback: Option<&dyn Fallback>,
     ) -> Result<Results, Error> {
-        let charges: Vec<_> = items.iter().map(|item| self.degraded_charge(item)).collect();
+        let charges: Vec<_> = items
+            .iter()
+            .map(|item| self.degraded_charge(item))
+            .collect();
         let spared: Items = items
             .iter()
             .zip(&charges)
-            .map(|(item, charge)| if charge.is_some() { item.cost(0) } else { *item })
+            .map(|(item, charge)| {
+                if charge.is_some() {
+                    item.cost(0)
+                } else {
+                    *item
+                }
+            })
             .collect();
         let results = match self.inner.apply(Operation::Refund, &spared, None).await {
             Ok(results) => results,
-            Err(error) => return fallback.map(|it| it.answer(Operation::Refund, items)).ok_or(error),
+            Err(error) => {
+                return fallback
+                    .map(|it| it.answer(Operation::Refund, items))
+                    .ok_or(error);
+            }
         };
         for (item, charge) in items.iter().zip(charges) {
             if charge.is_some_and(|charge| charge.was_counted) {
-                self.local.0.apply_one(item.limit, item.key, item.params.step(Operation::Refund));
+                self.local
+                    .0
+                    .apply_one(item.limit, item.key, item.params.step(Operation::Refund));
             }
         }
         self.remember(Operation::Refund, items, &results);
@@ -222,17 +278,29 @@ struct Informed<'a, B> {
 
 impl<B: Remote + Sync> Fallback for Informed<'_, B> {
     fn answer(&self, operation: Operation, items: &[Item]) -> Results {
-        let Remembering { reports, local, degraded_charges, .. } = self.layer;
+        let Remembering {
+            reports,
+            local,
+            degraded_charges,
+            ..
+        } = self.layer;
         let was_counted = self.counts_locally();
         if was_counted {
             for item in items {
                 reports.hand_over(self.layer.id(item), |limit, report, heard_at| {
-                    local.0.adopt(limit, item.key, report, self.layer.now().saturating_sub(heard_at));
+                    local.0.adopt(
+                        limit,
+                        item.key,
+                        report,
+                        self.layer.now().saturating_sub(heard_at),
+                    );
                 });
             }
         }
         let results = self.inner.answer(operation, items);
-        if matches!(operation, Operation::Check | Operation::Record) && group::is_allowed(items, &results) {
+        if matches!(operation, Operation::Check | Operation::Record)
+            && group::is_allowed(items, &results)
+        {
             for (item, result) in items.iter().zip(&results) {
                 degraded_charges.add(self.layer.id(item), result.at, Charge { was_counted });
             }

@@ -41,7 +41,8 @@ impl Entry {
     fn is_newer_than(&self, operation: Operation, other: &Decision) -> bool {
         let own = &self.report.decision;
         if own.at == other.at {
-            return own.remaining < other.remaining && !matches!(operation, Operation::Refund | Operation::Reset);
+            return own.remaining < other.remaining
+                && !matches!(operation, Operation::Refund | Operation::Reset);
         }
         // By much more, it is Redis's clock that has stepped back.
         own.at > other.at && own.at - other.at < SECOND
@@ -49,12 +50,22 @@ impl Entry {
 
     /// Only a lock-out is repeated. Any other denial may be an offence, which Redis must hear of.
     fn predict_with_lockout(&self, item: &Item, age: u64) -> Decision {
-        let Decision { used, locked_for, .. } = self.report.decision;
-        let usage = |cost| self.limit.0.meter.estimate(&self.report.of(Part::Usage), age, cost);
+        let Decision {
+            used, locked_for, ..
+        } = self.report.decision;
+        let usage = |cost| {
+            self.limit
+                .0
+                .meter
+                .estimate(&self.report.of(Part::Usage), age, cost)
+        };
         if age >= locked_for.min(FRESH) {
             return usage(0);
         }
-        Decision { used, ..locked_out(usage(item.params.need), Operation::Check, locked_for - age) }
+        Decision {
+            used,
+            ..locked_out(usage(item.params.need), Operation::Check, locked_for - age)
+        }
     }
 
     fn has_run_out(&self, now: u64) -> bool {
@@ -77,7 +88,8 @@ impl Shard {
         self.entries.remove(at, |entry| entry.id as u64);
     }
 
-    /// Drops an entry if the shard is full, or if the one at the cursor has run out. Says whether it did.
+    /// Drops an entry if the shard is full, or if the one at the cursor has run out. Says whether
+    /// it did.
     fn make_room(&mut self, now: u64) -> bool {
         let Self { entries, cursor } = self;
         if entries.len() == 0 {
@@ -86,7 +98,10 @@ impl Shard {
         if entries.len() >= MAX_KEYS / SHARDS {
             let at = eviction::choose(entries.len(), cursor, |at| {
                 let entry = &entries[at];
-                (!entry.has_run_out(now)).then_some(InUse { pressure: entry.pressure, stamp: entry.since })
+                (!entry.has_run_out(now)).then_some(InUse {
+                    pressure: entry.pressure,
+                    stamp: entry.since,
+                })
             });
             self.remove(at);
             return true;
@@ -121,7 +136,14 @@ impl Reports {
         self.shard(id).find(id).is_some()
     }
 
-    pub(super) fn insert(&self, id: KeyId, limit: &Limit, operation: Operation, report: Report, now: u64) {
+    pub(super) fn insert(
+        &self,
+        id: KeyId,
+        limit: &Limit,
+        operation: Operation,
+        report: Report,
+        now: u64,
+    ) {
         let mut shard = self.shard(id);
         let Some(at) = shard.find(id) else {
             if !shard.make_room(now) {
@@ -157,10 +179,13 @@ impl Reports {
         entry.is_handed_over = false;
     }
 
-    /// Forgets a key that a decision shows as little used. Returns true if the local policy's store had taken usage from it.
+    /// Forgets a key that a decision shows as little used. Returns true if the local policy's store
+    /// had taken usage from it.
     pub(super) fn remove(&self, id: KeyId, operation: Operation, decision: &Decision) -> bool {
         let mut shard = self.shard(id);
-        let found = shard.find(id).filter(|at| !shard.entries[*at].is_newer_than(operation, decision));
+        let found = shard
+            .find(id)
+            .filter(|at| !shard.entries[*at].is_newer_than(operation, decision));
         let Some(at) = found else { return false };
         let was_handed_over = shard.entries[at].was_handed_over;
         shard.remove(at);
@@ -168,8 +193,8 @@ impl Reports {
         was_handed_over
     }
 
-    /// Gives `adopt` the key's limit, its report and when that was heard, once for each report. It runs under the
-    /// lock, so that no other caller is decided before the usage is in place.
+    /// Gives `adopt` the key's limit, its report and when that was heard, once for each report. It
+    /// runs under the lock, so that no other caller is decided before the usage is in place.
     pub(super) fn hand_over(&self, id: KeyId, adopt: impl FnOnce(&Limit, &Report, u64)) {
         let mut shard = self.shard(id);
         let Some(at) = shard.find(id) else { return };
@@ -181,8 +206,8 @@ impl Reports {
         }
     }
 
-    /// What Redis would say of an item, if its key is remembered. It is a denial only if Redis has just denied this
-    /// cost or a lower one: a denial of 500 says nothing about 1.
+    /// What Redis would say of an item, if its key is remembered. It is a denial only if Redis has
+    /// just denied this cost or a lower one: a denial of 500 says nothing about 1.
     pub(super) fn predict(&self, id: KeyId, item: &Item, now: u64) -> Option<Decision> {
         let shard = self.shard(id);
         let entry = &shard.entries[shard.find(id)?];
@@ -194,17 +219,30 @@ impl Reports {
         if entry.limit.offences(Operation::Check).is_some() {
             return Some(entry.predict_with_lockout(item, age));
         }
-        let is_in_force = !decision.allowed && decision.retry_after != NEVER && age < decision.retry_after.min(FRESH);
+        let is_in_force = !decision.allowed
+            && decision.retry_after != NEVER
+            && age < decision.retry_after.min(FRESH);
         if !is_in_force || item.params.need < cost {
             return Some(entry.limit.0.meter.estimate(&entry.report, age, 0));
         }
         let mut retry_after = decision.retry_after - age;
         if item.params.need > cost {
-            retry_after =
-                retry_after.max(entry.limit.0.meter.estimate(&entry.report, age, item.params.need).retry_after);
+            retry_after = retry_after.max(
+                entry
+                    .limit
+                    .0
+                    .meter
+                    .estimate(&entry.report, age, item.params.need)
+                    .retry_after,
+            );
         }
         let reset_after = decision.reset_after.saturating_sub(age);
-        Some(Decision { retry_after, reset_after, at: decision.at + age, ..decision })
+        Some(Decision {
+            retry_after,
+            reset_after,
+            at: decision.at + age,
+            ..decision
+        })
     }
 }
 

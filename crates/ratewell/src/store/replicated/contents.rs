@@ -41,7 +41,12 @@ impl Change {
     /// What it becomes if it is made at this time.
     pub fn record(&self, now: u64) -> Record<'_> {
         let expires_at = self.ttl.map(|ttl| now + ttl.as_micros() as u64);
-        Record { id: self.id, text: &self.text, written_at: now, expires_at }
+        Record {
+            id: self.id,
+            text: &self.text,
+            written_at: now,
+            expires_at,
+        }
     }
 }
 
@@ -62,7 +67,8 @@ impl<I: Index> Contents<I> {
         self.remove(record.id);
         if !record.text.is_empty() {
             self.live.insert(record.id, (number, record.expires_at));
-            self.by_expiry.extend(record.expires_at.map(|at| (at, record.id)));
+            self.by_expiry
+                .extend(record.expires_at.map(|at| (at, record.id)));
             self.index.insert(record);
         }
     }
@@ -74,7 +80,9 @@ impl<I: Index> Contents<I> {
     }
 
     fn remove(&mut self, id: u128) {
-        let Some((_, expires_at)) = self.live.remove(&id) else { return };
+        let Some((_, expires_at)) = self.live.remove(&id) else {
+            return;
+        };
         if let Some(at) = expires_at {
             self.by_expiry.remove(&(at, id));
         }
@@ -84,6 +92,10 @@ impl<I: Index> Contents<I> {
     /// The records before this one that still count.
     #[cfg(feature = "redis")]
     pub(super) fn live_numbers_before(&self, end: u64) -> Vec<u64> {
-        self.live.values().map(|(number, _)| *number).filter(|number| *number < end).collect()
+        self.live
+            .values()
+            .map(|(number, _)| *number)
+            .filter(|number| *number < end)
+            .collect()
     }
 }

@@ -1,7 +1,9 @@
-//! A replicated map in Redis: one list, to which each change is added as a numbered record. A reader remembers the last
-//! record that it has, and reads only those after it. docs/stored-format.md has the format.
+//! A replicated map in Redis: one list, to which each change is added as a numbered record. A
+//! reader remembers the last record that it has, and reads only those after it.
+//! docs/stored-format.md has the format.
 //!
-//! Lists are all that the least ACL allows. So Redis cannot tell which records still count, and a writer tells it.
+//! Lists are all that the least ACL allows. So Redis cannot tell which records still count, and a
+//! writer tells it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -54,20 +56,40 @@ struct Cursor {
 fn parse(record: &str) -> Option<(u64, Record<'_>)> {
     let mut fields = record.splitn(5, ' ');
     let mut whole = || fields.next()?.parse::<u64>().ok();
-    let (number, written_at, expires_at) = (whole()?, whole()?, Some(whole()?).filter(|at| *at > 0));
+    let (number, written_at, expires_at) =
+        (whole()?, whole()?, Some(whole()?).filter(|at| *at > 0));
     let id = u128::from_str_radix(fields.next()?, 16).ok()?;
-    Some((number, Record { id, text: fields.next()?, written_at, expires_at }))
+    Some((
+        number,
+        Record {
+            id,
+            text: fields.next()?,
+            written_at,
+            expires_at,
+        },
+    ))
 }
 
 fn apply<I: Index>(contents: &mut Contents<I>, records: &[String]) {
-    records.iter().filter_map(|record| parse(record)).for_each(|(number, record)| contents.apply(number, record));
+    records
+        .iter()
+        .filter_map(|record| parse(record))
+        .for_each(|(number, record)| contents.apply(number, record));
 }
 
 impl<I: Index> Log<I> {
     pub(super) fn new(redis: SideChannel, name: &str, replica: Arc<Replica<I>>) -> Self {
         let key = redis.key(name);
         let (cursor, reads, whole_at) = Default::default();
-        Self { redis, key, replica, cursor, reads, whole_at, has_tried: SetOnce::new() }
+        Self {
+            redis,
+            key,
+            replica,
+            cursor,
+            reads,
+            whole_at,
+            has_tried: SetOnce::new(),
+        }
     }
 
     pub(super) fn age(&self) -> Option<Duration> {
@@ -102,7 +124,9 @@ impl<I: Index> Log<I> {
 
     /// The breaker reports an outage, and a blip is worth no warning.
     fn is_news(&self, error: &Error) -> bool {
-        !error.is_timeout() && self.redis.is_store_up() && self.age().is_none_or(|age| age > FIRST_READ_WAIT)
+        !error.is_timeout()
+            && self.redis.is_store_up()
+            && self.age().is_none_or(|age| age > FIRST_READ_WAIT)
     }
 
     /// Callers that come together share one read.
@@ -117,8 +141,14 @@ impl<I: Index> Log<I> {
 
     async fn catch_up(&self, cursor: &mut Cursor) -> Result<(), Error> {
         let (read, started) = (self.reads.fetch_add(1, SeqCst) + 1, Instant::now());
-        let newest: Option<String> = self.redis.query(cmd("LINDEX").arg(&self.key).arg(-1)).await?;
-        let needs_time = newest.is_some() && cursor.time_read_at.is_none_or(|at| at.elapsed() > READ_TIME_EVERY);
+        let newest: Option<String> = self
+            .redis
+            .query(cmd("LINDEX").arg(&self.key).arg(-1))
+            .await?;
+        let needs_time = newest.is_some()
+            && cursor
+                .time_read_at
+                .is_none_or(|at| at.elapsed() > READ_TIME_EVERY);
         if newest.unwrap_or_default() != cursor.last || needs_time {
             self.read_pages(cursor).await?;
         }
@@ -127,13 +157,18 @@ impl<I: Index> Log<I> {
         Ok(())
     }
 
-    /// If the log no longer has our last record, all of it is read. The old entries hold until that has ended.
+    /// If the log no longer has our last record, all of it is read. The old entries hold until that
+    /// has ended.
     async fn read_pages(&self, cursor: &mut Cursor) -> Result<(), Error> {
         let (mut last, mut afresh) = (cursor.last.clone(), None::<Contents<I>>);
         loop {
             let page = self
                 .redis
-                .query(self.script(include_str!("../../../lua/replicated/read.lua")).arg(&last).arg(PAGE))
+                .query(
+                    self.script(include_str!("../../../lua/replicated/read.lua"))
+                        .arg(&last)
+                        .arg(PAGE),
+                )
                 .await?;
             let (now, first_number, is_from_start, records): (u64, u64, bool, Vec<String>) = page;
             self.replica.set_time(now);
@@ -153,7 +188,8 @@ impl<I: Index> Log<I> {
             }
         }
         if let Some(contents) = afresh {
-            let _freed_outside_the_lock = self.replica.change(|old| std::mem::replace(old, contents));
+            let _freed_outside_the_lock =
+                self.replica.change(|old| std::mem::replace(old, contents));
             cursor.last = last;
         }
         Ok(())
@@ -162,28 +198,40 @@ impl<I: Index> Log<I> {
     pub(super) async fn write(&self, changes: &[Change]) -> Result<u64, Error> {
         let mut append = self.script(include_str!("../../../lua/replicated/append.lua"));
         for Change { id, text, ttl } in changes {
-            append.arg(format!("{id:032x} {text}")).arg(ttl.map_or(0, |ttl| ttl.as_micros() as u64));
+            append
+                .arg(format!("{id:032x} {text}"))
+                .arg(ttl.map_or(0, |ttl| ttl.as_micros() as u64));
         }
         let written_at = self.redis.query::<Option<u64>>(&append).await?;
         // The next poll or write does whatever fails here.
         if self.refresh().await.is_ok() {
             let _ = self.compact().await;
         }
-        written_at.ok_or_else(|| Error::new(Kind::Unavailable, "there are too many changes at once; try again"))
+        written_at.ok_or_else(|| {
+            Error::new(
+                Kind::Unavailable,
+                "there are too many changes at once; try again",
+            )
+        })
     }
 
     /// Drops the oldest records, after adding again those of them that still count.
     async fn compact(&self) -> Result<(), Error> {
         let mut cursor = self.cursor.lock().await;
         for _ in 0..COMPACTIONS_A_WRITE {
-            let length = parse(&cursor.last).map_or(0, |(number, _)| number.saturating_sub(cursor.first_number));
+            let length = parse(&cursor.last)
+                .map_or(0, |(number, _)| number.saturating_sub(cursor.first_number));
             if length <= 2 * self.replica.read(Contents::len) as u64 + SLACK {
                 break;
             }
             let end = cursor.first_number + PAGE;
-            let kept = self.replica.read(|contents| contents.live_numbers_before(end));
+            let kept = self
+                .replica
+                .read(|contents| contents.live_numbers_before(end));
             let mut compact = self.script(include_str!("../../../lua/replicated/compact.lua"));
-            self.redis.query::<()>(compact.arg(&cursor.last).arg(end).arg(kept)).await?;
+            self.redis
+                .query::<()>(compact.arg(&cursor.last).arg(end).arg(kept))
+                .await?;
             self.read_pages(&mut cursor).await?;
         }
         Ok(())

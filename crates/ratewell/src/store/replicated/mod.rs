@@ -1,5 +1,6 @@
-//! A map of which every process on one Redis keeps a whole copy, so that a look-up asks nothing of Redis and works
-//! while it is down. It carries the run-time overrides, and knows nothing of what they mean.
+//! A map of which every process on one Redis keeps a whole copy, so that a look-up asks nothing of
+//! Redis and works while it is down. It carries the run-time overrides, and knows nothing of what
+//! they mean.
 
 mod contents;
 #[cfg(feature = "redis")]
@@ -41,8 +42,15 @@ impl<I: Index> Replicated<I> {
         Self {
             #[cfg(feature = "redis")]
             log: store.redis.as_ref().map(|redis| {
-                let log = Arc::new(log::Log::new(redis.connections.side_channel(), name, replica.clone()));
-                (log.clone(), redis.background.spawn(async move { log.follow().await }))
+                let log = Arc::new(log::Log::new(
+                    redis.connections.side_channel(),
+                    name,
+                    replica.clone(),
+                ));
+                (
+                    log.clone(),
+                    redis.background.spawn(async move { log.follow().await }),
+                )
             }),
             replica,
         }
@@ -64,7 +72,8 @@ impl<I: Index> Replicated<I> {
         self.replica.read(|contents| look(&contents.index))
     }
 
-    /// The store's time, in Unix microseconds. Entries expire by it, whatever this machine's clock says.
+    /// The store's time, in Unix microseconds. Entries expire by it, whatever this machine's clock
+    /// says.
     pub fn now(&self) -> u64 {
         self.replica.now()
     }
@@ -98,14 +107,19 @@ impl<I: Index> Replicated<I> {
         Ok(())
     }
 
-    /// Makes up to 1,000 changes, all or none. This copy has them when it returns, and it gives their time.
+    /// Makes up to 1,000 changes, all or none. This copy has them when it returns, and it gives
+    /// their time.
     pub async fn write(&self, changes: &[Change]) -> Result<u64, Error> {
         #[cfg(feature = "redis")]
         if let Some((log, _)) = &self.log {
             return log.write(changes).await;
         }
         let now = self.now();
-        self.replica.change(|contents| changes.iter().for_each(|change| contents.apply(0, change.record(now))));
+        self.replica.change(|contents| {
+            changes
+                .iter()
+                .for_each(|change| contents.apply(0, change.record(now)))
+        });
         Ok(now)
     }
 }

@@ -17,7 +17,12 @@ pub(super) struct Replica<I> {
 
 impl<I: Index> Replica<I> {
     pub(super) fn new(clock: Clock) -> Self {
-        let replica = Self { contents: RwLock::default(), is_empty: true.into(), clock, lead: 0.into() };
+        let replica = Self {
+            contents: RwLock::default(),
+            is_empty: true.into(),
+            clock,
+            lead: 0.into(),
+        };
         replica.set_time(replica.clock.now().unix);
         replica
     }
@@ -28,11 +33,15 @@ impl<I: Index> Replica<I> {
     }
 
     pub(super) fn now(&self) -> u64 {
-        self.clock.now().steady.wrapping_add(self.lead.load(Relaxed))
+        self.clock
+            .now()
+            .steady
+            .wrapping_add(self.lead.load(Relaxed))
     }
 
     pub(super) fn set_time(&self, now: u64) {
-        self.lead.store(now.wrapping_sub(self.clock.now().steady), Relaxed);
+        self.lead
+            .store(now.wrapping_sub(self.clock.now().steady), Relaxed);
     }
 
     pub(super) fn read<T>(&self, look: impl FnOnce(&Contents<I>) -> T) -> T {

@@ -10,10 +10,12 @@ use crate::error::Error;
 use crate::store::api::Store;
 use crate::store::follow_up::{Effort, Renewals};
 
-/// Work in progress, whose estimate is charged and whose slots are held. Made by [`Store::reserve`].
+/// Work in progress, whose estimate is charged and whose slots are held. Made by
+/// [`Store::reserve`].
 ///
-/// End it with [`settle`](Self::settle) when you know the cost. Dropping it first settles at the estimate, in the
-/// background. If Redis cannot answer a settlement, that too goes on in the background, for up to an hour.
+/// End it with [`settle`](Self::settle) when you know the cost. Dropping it first settles at the
+/// estimate, in the background. If Redis cannot answer a settlement, that too goes on in the
+/// background, for up to an hour.
 #[must_use = "dropping a reservation settles it, and frees its slots"]
 pub struct Reservation {
     store: Store,
@@ -35,12 +37,25 @@ struct Open {
 
 impl Reservation {
     pub(super) fn new(store: &Store, ticket: Ticket, ttl: Duration) -> Self {
-        let open = Open { made: Some((ttl, store.clock.now().steady)), ..Open::default() };
-        Self { store: store.clone(), ticket, settles_at_drop: true, open: Mutex::new(Some(open)) }
+        let open = Open {
+            made: Some((ttl, store.clock.now().steady)),
+            ..Open::default()
+        };
+        Self {
+            store: store.clone(),
+            ticket,
+            settles_at_drop: true,
+            open: Mutex::new(Some(open)),
+        }
     }
 
     pub(super) fn borrowed(store: &Store, ticket: Ticket) -> Self {
-        Self { store: store.clone(), ticket, settles_at_drop: false, open: Mutex::new(Some(Open::default())) }
+        Self {
+            store: store.clone(),
+            ticket,
+            settles_at_drop: false,
+            open: Mutex::new(Some(Open::default())),
+        }
     }
 
     /// How many checks it has, and so how many costs a settlement takes.
@@ -53,28 +68,35 @@ impl Reservation {
         self.open.lock().is_some()
     }
 
-    /// Ends a reservation of one check at its actual cost. What was over is given back to the window that was
-    /// charged, and what was short is recorded now, even past the limit.
+    /// Ends a reservation of one check at its actual cost. What was over is given back to the
+    /// window that was charged, and what was short is recorded now, even past the limit.
     pub async fn settle(&self, cost: u64) -> Result<Settlement, Error> {
         self.settle_each(&[Some(cost)]).await
     }
 
-    /// The same, with a cost for each check in order. `None` is as reserved. If the costs are refused, nothing is
-    /// settled, and you can try again.
+    /// The same, with a cost for each check in order. `None` is as reserved. If the costs are
+    /// refused, nothing is settled, and you can try again.
     pub async fn settle_each(&self, costs: &[Option<u64>]) -> Result<Settlement, Error> {
         self.ticket.validate(costs)?;
         // Only the first settlement is retried, so that a later one cannot queue up beside it.
         let was_open = self.open.lock().take().is_some();
-        let mut retry = RetryAtDrop { reservation: self, costs, is_needed: was_open };
+        let mut retry = RetryAtDrop {
+            reservation: self,
+            costs,
+            is_needed: was_open,
+        };
         let settlement = self.ticket.settle(&self.store, costs).await?;
         retry.is_needed = false;
         Ok(settlement)
     }
 
-    /// Like [`settle_each`](Self::settle_each), for a caller that retries by itself. After an error it is still open,
-    /// and nothing goes on in the background.
+    /// Like [`settle_each`](Self::settle_each), for a caller that retries by itself. After an error
+    /// it is still open, and nothing goes on in the background.
     pub async fn try_settle_each(&self, costs: &[Option<u64>]) -> Result<Settlement, Error> {
-        self.ticket.settle(&self.store, costs).await.inspect(|_| *self.open.lock() = None)
+        self.ticket
+            .settle(&self.store, costs)
+            .await
+            .inspect(|_| *self.open.lock() = None)
     }
 
     /// Says what [`finish`](Self::finish) or a drop will settle at, in place of the estimates.
@@ -88,7 +110,12 @@ impl Reservation {
 
     /// Ends it as a drop would, and returns once the slots are free.
     pub async fn finish(&self) -> Result<Settlement, Error> {
-        let mut costs = self.open.lock().as_ref().map(|open| open.costs.clone()).unwrap_or_default();
+        let mut costs = self
+            .open
+            .lock()
+            .as_ref()
+            .map(|open| open.costs.clone())
+            .unwrap_or_default();
         costs.resize(self.check_count(), None);
         self.settle_each(&costs).await
     }
@@ -102,10 +129,12 @@ impl Reservation {
     }
 
     fn settle_in_background(&self, costs: &[Option<u64>]) {
-        self.store.follow_up_in_background(&self.ticket.to_settle(costs), Effort::Full);
+        self.store
+            .follow_up_in_background(&self.ticket.to_settle(costs), Effort::Full);
     }
 
-    /// Makes it last for `ttl` from now. False if it has expired or is settled, which nothing undoes.
+    /// Makes it last for `ttl` from now. False if it has expired or is settled, which nothing
+    /// undoes.
     pub async fn renew(&self, ttl: Duration) -> Result<bool, Error> {
         if let Some(open) = &mut *self.open.lock() {
             open.made = None;
@@ -113,31 +142,43 @@ impl Reservation {
         self.ticket.renew(&self.store, ttl).await
     }
 
-    /// Renews it in the background, three times in each `ttl`, until it is settled or dropped. If the process dies,
-    /// its slots are free within `ttl`. A memory store dies with the process, so there it simply lasts 24 hours.
+    /// Renews it in the background, three times in each `ttl`, until it is settled or dropped. If
+    /// the process dies, its slots are free within `ttl`. A memory store dies with the process, so
+    /// there it simply lasts 24 hours.
     pub fn keep_alive(&self, ttl: Duration) -> Result<(), Error> {
         let renewal = self.ticket.to_renew(micros_of(ttl)?);
         let mut state = self.open.lock();
-        let Some(open) = &mut *state else { return Ok(()) };
+        let Some(open) = &mut *state else {
+            return Ok(());
+        };
         // One that was just made with this ttl needs no renewal yet.
-        let first_after =
-            open.made.take().filter(|(made_with, _)| *made_with == ttl).map_or(Duration::ZERO, |(_, at)| {
-                (ttl / 3).saturating_sub(Duration::from_micros(self.store.clock.now().steady.saturating_sub(at)))
+        let first_after = open
+            .made
+            .take()
+            .filter(|(made_with, _)| *made_with == ttl)
+            .map_or(Duration::ZERO, |(_, at)| {
+                (ttl / 3).saturating_sub(Duration::from_micros(
+                    self.store.clock.now().steady.saturating_sub(at),
+                ))
             });
         open.renewals = self.store.keep_renewing(renewal, first_after, ttl / 3);
         if open.renewals.is_none() {
-            self.store.follow_up_in_background(&self.ticket.to_renew(micros_of(LONGEST_TTL)?), Effort::Once);
+            self.store.follow_up_in_background(
+                &self.ticket.to_renew(micros_of(LONGEST_TTL)?),
+                Effort::Once,
+            );
         }
         Ok(())
     }
 
-    /// Hands it over as text, without settling it. [`Store::reservation`] takes it back, in any process on the same
-    /// Redis, and so does the server's `/v1/settle`.
+    /// Hands it over as text, without settling it. [`Store::reservation`] takes it back, in any
+    /// process on the same Redis, and so does the server's `/v1/settle`.
     pub fn into_token(self) -> String {
         self.hand_over()
     }
 
-    /// [`into_token`](Self::into_token), for a reservation that is shared. Dropping it then settles nothing.
+    /// [`into_token`](Self::into_token), for a reservation that is shared. Dropping it then settles
+    /// nothing.
     pub fn hand_over(&self) -> String {
         *self.open.lock() = None;
         self.ticket.to_token(&self.store)
@@ -146,7 +187,13 @@ impl Reservation {
     /// Its items as they were reserved, with no keys. They give a settlement's results their names.
     #[cfg(feature = "tower")]
     pub(crate) fn items(&self) -> impl ExactSizeIterator<Item = crate::item::Item<'_>> {
-        self.ticket.parts.iter().map(|part| part.item.limit.on("").mode(part.item.params.mode).label(&part.label))
+        self.ticket.parts.iter().map(|part| {
+            part.item
+                .limit
+                .on("")
+                .mode(part.item.params.mode)
+                .label(&part.label)
+        })
     }
 }
 
@@ -173,6 +220,8 @@ impl Drop for RetryAtDrop<'_> {
 
 impl fmt::Debug for Reservation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reservation").field("checks", &self.check_count()).finish_non_exhaustive()
+        f.debug_struct("Reservation")
+            .field("checks", &self.check_count())
+            .finish_non_exhaustive()
     }
 }

@@ -20,10 +20,14 @@ use crate::item::{Item, MAX_ITEMS};
 use crate::operation::Operation;
 
 impl Store {
-    /// Takes back what [`Reservation::into_token`] or the server's `/v1/reserve` gave. Other text is an error.
-    /// Dropping what this gives settles nothing, since the work may be another process's.
+    /// Takes back what [`Reservation::into_token`] or the server's `/v1/reserve` gave. Other text
+    /// is an error. Dropping what this gives settles nothing, since the work may be another
+    /// process's.
     pub fn reservation(&self, token: &str) -> Result<Reservation, Error> {
-        Ok(Reservation::borrowed(self, Ticket::from_token(self, token)?))
+        Ok(Reservation::borrowed(
+            self,
+            Ticket::from_token(self, token)?,
+        ))
     }
 
     /// A check that places a hold for each item. It gives a reservation if it is allowed.
@@ -34,17 +38,27 @@ impl Store {
         wait: Option<Duration>,
     ) -> Result<(Results, Option<Reservation>), Error> {
         let mut ticket = new_ticket(self, items, micros_of(ttl)?)?;
-        // Later turns may rest on a booked one, so only the waiter knows whether that can be given back.
+        // Later turns may rest on a booked one, so only the waiter knows whether that can be given
+        // back.
         let books = wait.is_some() && waiting::books(items);
-        let mut unanswered = Unanswered { store: self, ticket: (!books).then_some(&ticket) };
+        let mut unanswered = Unanswered {
+            store: self,
+            ticket: (!books).then_some(&ticket),
+        };
         let answer = match wait {
             Some(timeout) => Box::pin(self.check_in_turn(items, timeout)).await,
             None => self.decide(Operation::Check, items).await,
         };
         unanswered.ticket = None;
         drop(unanswered);
-        let is_granted = answer.as_ref().is_ok_and(|results| group::is_allowed(items, results));
-        let undo = if is_granted || books { Undo::Slots } else { Undo::SlotsAndEstimates };
+        let is_granted = answer
+            .as_ref()
+            .is_ok_and(|results| group::is_allowed(items, results));
+        let undo = if is_granted || books {
+            Undo::Slots
+        } else {
+            Undo::SlotsAndEstimates
+        };
         undo_lost_grants(self, &ticket, answer.as_deref().ok(), undo);
         let results = answer?;
         for (Part { item, .. }, result) in ticket.parts.iter_mut().zip(&results) {
@@ -52,28 +66,44 @@ impl Store {
                 item.charged_in = self.where_charged(item, result);
             }
         }
-        Ok((results, is_granted.then(|| Reservation::new(self, ticket, ttl))))
+        Ok((
+            results,
+            is_granted.then(|| Reservation::new(self, ticket, ttl)),
+        ))
     }
 }
 
 /// Also tells each item that is held to place its hold.
 fn new_ticket(store: &Store, items: &mut [Item], ttl: u64) -> Result<Ticket, Error> {
     let mut nonce = [0; 16];
-    getrandom::fill(&mut nonce)
-        .map_err(|error| Error::new(Kind::Unavailable, format_args!("the system gives no random numbers: {error}")))?;
+    getrandom::fill(&mut nonce).map_err(|error| {
+        Error::new(
+            Kind::Unavailable,
+            format_args!("the system gives no random numbers: {error}"),
+        )
+    })?;
     let mut parts = Vec::with_capacity(items.len());
     for (index, item) in items.iter().enumerate() {
         let check = item.cost_number.map_or(index, usize::from);
         // A token could not carry anything else.
         if check >= MAX_ITEMS || !item.label.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-            return Err(Error::invalid("a label must be printable ASCII, and the number of a cost below 64"));
+            return Err(Error::invalid(
+                "a label must be printable ASCII, and the number of a cost below 64",
+            ));
         }
-        parts.push(Part { item: store.locate(item), check, label: item.label.into() });
+        parts.push(Part {
+            item: store.locate(item),
+            check,
+            label: item.label.into(),
+        });
     }
     let mut ticket = Ticket::new(nonce, parts);
     for (index, item) in items.iter_mut().enumerate() {
         if item.is_held && item.needs_store(Operation::Check) {
-            item.params.hold_op = HoldOp::Reserve { hold: ticket.hold(index), ttl };
+            item.params.hold_op = HoldOp::Reserve {
+                hold: ticket.hold(index),
+                ttl,
+            };
         } else {
             ticket.parts[index].item.charged_in = ChargedIn::Nowhere;
         }
@@ -81,8 +111,8 @@ fn new_ticket(store: &Store, items: &mut [Item], ttl: u64) -> Result<Ticket, Err
     Ok(ticket)
 }
 
-/// Redis may grant a reservation after its caller has left. No work is done under such a one, so it is
-/// settled at no cost. If it was never granted, that changes nothing.
+/// Redis may grant a reservation after its caller has left. No work is done under such a one, so it
+/// is settled at no cost. If it was never granted, that changes nothing.
 struct Unanswered<'a> {
     store: &'a Store,
     ticket: Option<&'a Ticket>,
@@ -91,7 +121,8 @@ struct Unanswered<'a> {
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
-            self.store.follow_up_in_background(&ticket.to_settle_at_no_cost(), Effort::CleanUp);
+            self.store
+                .follow_up_in_background(&ticket.to_settle_at_no_cost(), Effort::CleanUp);
         }
     }
 }
@@ -103,17 +134,22 @@ enum Undo {
     SlotsAndEstimates,
 }
 
-/// After an error or a policy's answer, Redis may still have granted the reservation. If it has not, this changes nothing.
+/// After an error or a policy's answer, Redis may still have granted the reservation. If it has
+/// not, this changes nothing.
 fn undo_lost_grants(store: &Store, ticket: &Ticket, results: Option<&[Decision]>, undo: Undo) {
     let may_be_lost = |index: &usize| {
         let item = &ticket.parts[*index].item;
-        let is_unanswered = item.charged_in == ChargedIn::Redis && results.is_none_or(|all| all[*index].degraded);
+        let is_unanswered =
+            item.charged_in == ChargedIn::Redis && results.is_none_or(|all| all[*index].degraded);
         is_unanswered && (item.limit.is_concurrent() || undo == Undo::SlotsAndEstimates)
     };
     let lost: Vec<_> = (0..ticket.parts.len()).filter(may_be_lost).collect();
     if !lost.is_empty() {
         let settlements = ticket.to_settle_at_no_cost();
-        let lost: Vec<_> = lost.into_iter().map(|index| settlements[index].clone()).collect();
+        let lost: Vec<_> = lost
+            .into_iter()
+            .map(|index| settlements[index].clone())
+            .collect();
         store.follow_up_in_background(&lost, Effort::CleanUp);
     }
 }

@@ -1,4 +1,5 @@
-//! What a reservation consists of, and how that is settled or renewed. It does nothing when dropped.
+//! What a reservation consists of, and how that is settled or renewed. It does nothing when
+//! dropped.
 
 use std::time::Duration;
 
@@ -41,19 +42,32 @@ pub(super) struct Part {
 }
 
 impl Ticket {
-    /// The names of the holds follow from all that the caller asked for. So a token that was altered names holds that
-    /// do not exist.
+    /// The names of the holds follow from all that the caller asked for. So a token that was
+    /// altered names holds that do not exist.
     pub(super) fn new(nonce: [u8; 16], parts: Vec<Part>) -> Self {
         let mut text = nonce.to_vec();
         for Part { item, check, label } in &parts {
-            let numbers = [*check as u64, item.params.mode as u64, item.params.cost, item.in_redis.shard.into()];
+            let numbers = [
+                *check as u64,
+                item.params.mode as u64,
+                item.params.cost,
+                item.in_redis.shard.into(),
+            ];
             text.extend(numbers.map(u64::to_le_bytes).as_flattened());
-            for field in [label.as_bytes(), &item.in_redis.ending, item.limit.spelled_out().as_bytes()] {
+            for field in [
+                label.as_bytes(),
+                &item.in_redis.ending,
+                item.limit.spelled_out().as_bytes(),
+            ] {
                 text.extend(field);
                 text.push(b'\n');
             }
         }
-        Self { nonce, first_hold: digest(&text), parts }
+        Self {
+            nonce,
+            first_hold: digest(&text),
+            parts,
+        }
     }
 
     pub(super) fn hold(&self, index: usize) -> HoldId {
@@ -62,7 +76,11 @@ impl Ticket {
 
     /// How many costs a settlement takes.
     pub(super) fn check_count(&self) -> usize {
-        self.parts.iter().map(|part| part.check + 1).max().unwrap_or(0)
+        self.parts
+            .iter()
+            .map(|part| part.check + 1)
+            .max()
+            .unwrap_or(0)
     }
 
     fn with_hold_ops(&self, hold_op: impl Fn(&Part, HoldId) -> HoldOp) -> Vec<OwnedItem> {
@@ -77,11 +95,17 @@ impl Ticket {
     /// `costs` has one for each check, or is empty for all as reserved.
     pub(super) fn to_settle(&self, costs: &[Option<u64>]) -> Vec<OwnedItem> {
         let mut items = self.with_hold_ops(|part, hold| {
-            let actual = costs.get(part.check).copied().flatten().unwrap_or(part.item.params.cost);
+            let actual = costs
+                .get(part.check)
+                .copied()
+                .flatten()
+                .unwrap_or(part.item.params.cost);
             HoldOp::Settle { hold, actual }
         });
         let max_rewrites = MAX_REWRITES / group::count_log_rewrites(&items);
-        items.iter_mut().for_each(|item| item.params.max_rewrites = max_rewrites);
+        items
+            .iter_mut()
+            .for_each(|item| item.params.max_rewrites = max_rewrites);
         items
     }
 
@@ -100,15 +124,24 @@ impl Ticket {
                 "costs must have one entry for each check, which is {wanted}, not {given}"
             )));
         }
-        costs.iter().flatten().try_for_each(|cost| validate_cost(*cost))
+        costs
+            .iter()
+            .flatten()
+            .try_for_each(|cost| validate_cost(*cost))
     }
 
     /// `costs` has one for each check, with `None` for as reserved. It is safe to repeat.
-    pub(super) async fn settle(&self, store: &Store, costs: &[Option<u64>]) -> Result<Settlement, Error> {
+    pub(super) async fn settle(
+        &self,
+        store: &Store,
+        costs: &[Option<u64>],
+    ) -> Result<Settlement, Error> {
         self.validate(costs)?;
         let items = self.to_settle(costs);
         let results = store.follow_up(&items).await?;
-        let has_changed = results.iter().any(|result| result.effect == Effect::HoldFound);
+        let has_changed = results
+            .iter()
+            .any(|result| result.effect == Effect::HoldFound);
         Ok(settlement(&items, results, has_changed))
     }
 
@@ -116,16 +149,20 @@ impl Ticket {
     pub(super) async fn renew(&self, store: &Store, ttl: Duration) -> Result<bool, Error> {
         let items = self.to_renew(micros_of(ttl)?);
         let results = store.follow_up(&items).await?;
-        Ok(items
-            .iter()
-            .zip(&results)
-            .all(|(item, it)| item.charged_in == ChargedIn::Nowhere || it.effect == Effect::HoldFound))
+        Ok(items.iter().zip(&results).all(|(item, it)| {
+            item.charged_in == ChargedIn::Nowhere || it.effect == Effect::HoldFound
+        }))
     }
 }
 
 fn settlement(items: &[OwnedItem], mut results: Results, has_changed: bool) -> Settlement {
-    results.iter_mut().for_each(|result| result.effect = Effect::None);
-    Settlement { has_changed, decisions: group::summarise(items, results) }
+    results
+        .iter_mut()
+        .for_each(|result| result.effect = Effect::None);
+    Settlement {
+        has_changed,
+        decisions: group::summarise(items, results),
+    }
 }
 
 /// What came of settling a [`Reservation`].

@@ -1,4 +1,5 @@
-//! Seeded random timelines. The script must give the memory store's answers, on keys that it shares with the Redis store.
+//! Seeded random timelines. The script must give the memory store's answers, on keys that it shares
+//! with the Redis store.
 
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -14,13 +15,22 @@ use crate::{Decisions, decision::Effect};
 /// What a caller can see of it.
 fn visible(decision: &Decision) -> Decision {
     let reason = decision.reason().unwrap_or(Reason::Limit);
-    Decision { reason, effect: Effect::None, padding: 0, locked_for: 0, ..*decision }
+    Decision {
+        reason,
+        effect: Effect::None,
+        padding: 0,
+        locked_for: 0,
+        ..*decision
+    }
 }
 
 #[track_caller]
 fn assert_same_results<'a>(reply: &Reply, expected: impl IntoIterator<Item = &'a Decision>) {
     let results: Vec<_> = reply.results.iter().map(|row| row.decision).collect();
-    assert_eq!(results, expected.into_iter().map(visible).collect::<Vec<_>>());
+    assert_eq!(
+        results,
+        expected.into_iter().map(visible).collect::<Vec<_>>()
+    );
 }
 
 #[track_caller]
@@ -54,38 +64,72 @@ impl<'a> Pair<'a> {
         self.made += 1;
         match request {
             Request::Plain(operation, asks) => self.plain(*operation, self.asks.items(asks)).await,
-            Request::Reserve(asks, ttl) => self.reserve(self.asks.items(asks), self.asks.length(*ttl)).await,
+            Request::Reserve(asks, ttl) => {
+                self.reserve(self.asks.items(asks), self.asks.length(*ttl))
+                    .await
+            }
             Request::Settle(..) | Request::Renew(..) if self.reserved.is_empty() => {}
             Request::Settle(which, shares) => self.settle(which, shares).await,
             Request::Renew(which, ttl) => self.renew(which, self.asks.length(*ttl)).await,
             Request::Pause(asks, length) => {
                 let (items, length) = (self.asks.items(asks), self.asks.length(*length));
-                let expected = self.memory.store.pause(items.clone(), length).await.unwrap();
-                assert_same(&self.script.call(&format!("pause for={}", length.as_micros()), items), &expected);
+                let expected = self
+                    .memory
+                    .store
+                    .pause(items.clone(), length)
+                    .await
+                    .unwrap();
+                assert_same(
+                    &self
+                        .script
+                        .call(&format!("pause for={}", length.as_micros()), items),
+                    &expected,
+                );
             }
-            Request::Book(asks, within) if self.asks.bookable(asks).is_empty() || within.of(self.period) == 0 => {
+            Request::Book(asks, within)
+                if self.asks.bookable(asks).is_empty() || within.of(self.period) == 0 =>
+            {
                 let items = self.asks.items(asks);
-                if let Ok(expected) = self.memory.store.wait_all(items.clone(), Duration::ZERO).await {
+                if let Ok(expected) = self
+                    .memory
+                    .store
+                    .wait_all(items.clone(), Duration::ZERO)
+                    .await
+                {
                     assert_same(&self.script.call("check wait=0", items), &expected);
                 }
             }
-            Request::Book(asks, within) => self.book(self.asks.bookable(asks), 4 * within.of(self.period)).await,
+            Request::Book(asks, within) => {
+                self.book(self.asks.bookable(asks), 4 * within.of(self.period))
+                    .await
+            }
             Request::Unbook(_) if self.booked.is_empty() => {}
-            Request::Unbook(which) => self.unbook(&self.booked[which.index(self.booked.len())]).await,
+            Request::Unbook(which) => {
+                self.unbook(&self.booked[which.index(self.booked.len())])
+                    .await
+            }
         }
     }
 
     async fn plain(&self, operation: Operation, mut items: Vec<Item<'a>>) {
         if operation == Operation::Refund && self.made.is_multiple_of(2) {
-            let earlier = self.memory.clock.now() - Duration::from_micros(self.period * (self.made % 4) as u64 / 4);
+            let earlier = self.memory.clock.now()
+                - Duration::from_micros(self.period * (self.made % 4) as u64 / 4);
             items = items.iter().map(|item| item.charged_at(earlier)).collect();
         }
         let Ok(expected) = self.memory.store.apply(operation, items.clone()).await else {
-            let refusal = self.script.try_call(&name_of(operation), items).err().unwrap();
+            let refusal = self
+                .script
+                .try_call(&name_of(operation), items)
+                .err()
+                .unwrap();
             return assert!(refusal.to_string().contains("use reserve"), "{refusal}");
         };
         if self.is_mixed && self.made.is_multiple_of(3) {
-            assert_eq!(self.script.rig.store.apply(operation, items).await.unwrap(), expected);
+            assert_eq!(
+                self.script.rig.store.apply(operation, items).await.unwrap(),
+                expected
+            );
         } else {
             assert_same(&self.script.call(&name_of(operation), items), &expected);
         }
@@ -93,31 +137,64 @@ impl<'a> Pair<'a> {
 
     async fn reserve(&mut self, items: Vec<Item<'a>>, ttl: Duration) {
         let (expected, reservation) = self.memory.store.reserve(items.clone(), ttl).await.unwrap();
-        let with_hold = |(item, hold): (Item<'a>, u128)| Entry { hold: Some(hold), ..item.into() };
-        let mut entries: Vec<_> = items.into_iter().zip(self.made << 8..).map(with_hold).collect();
-        assert_same(&self.script.call(&format!("reserve ttl={}", ttl.as_micros()), entries.clone()), &expected);
+        let with_hold = |(item, hold): (Item<'a>, u128)| Entry {
+            hold: Some(hold),
+            ..item.into()
+        };
+        let mut entries: Vec<_> = items
+            .into_iter()
+            .zip(self.made << 8..)
+            .map(with_hold)
+            .collect();
+        assert_same(
+            &self
+                .script
+                .call(&format!("reserve ttl={}", ttl.as_micros()), entries.clone()),
+            &expected,
+        );
         for (entry, result) in entries.iter_mut().zip(expected.results()) {
             entry.hold = entry.hold.filter(|_| result.allowed);
         }
-        self.reserved.extend(reservation.map(|it| Reserved { token: it.into_token(), entries }));
+        self.reserved.extend(reservation.map(|it| Reserved {
+            token: it.into_token(),
+            entries,
+        }));
     }
 
     async fn settle(&self, which: &Index, shares: &[Option<Amount>]) {
         let Reserved { token, entries } = which.get(&self.reserved);
-        let actual =
-            |(entry, share): (&Entry, &Option<Amount>)| Some((*share)?.of(entry.item.params.cost).min(MAX_COUNT));
+        let actual = |(entry, share): (&Entry, &Option<Amount>)| {
+            Some((*share)?.of(entry.item.params.cost).min(MAX_COUNT))
+        };
         let costs: Vec<_> = entries.iter().zip(shares).map(actual).collect();
         let store = &self.memory.store;
-        let expected = store.reservation(token).unwrap().settle_each(&costs).await.unwrap();
+        let expected = store
+            .reservation(token)
+            .unwrap()
+            .settle_each(&costs)
+            .await
+            .unwrap();
         let with_cost = |(entry, cost): (&Entry<'a>, &Option<u64>)| Entry {
-            more: cost.map(|cost| format!("actual={cost}")).unwrap_or_default(),
+            more: cost
+                .map(|cost| format!("actual={cost}"))
+                .unwrap_or_default(),
             ..entry.clone()
         };
-        let held: Vec<_> = entries.iter().zip(&costs).map(with_cost).filter(|entry| entry.hold.is_some()).collect();
+        let held: Vec<_> = entries
+            .iter()
+            .zip(&costs)
+            .map(with_cost)
+            .filter(|entry| entry.hold.is_some())
+            .collect();
         if !held.is_empty() {
             let reply = self.script.call("settle", held);
             let results = entries.iter().zip(expected.decisions().results());
-            assert_same_results(&reply, results.filter(|(entry, _)| entry.hold.is_some()).map(|(_, result)| result));
+            assert_same_results(
+                &reply,
+                results
+                    .filter(|(entry, _)| entry.hold.is_some())
+                    .map(|(_, result)| result),
+            );
             assert_eq!(reply.verdict.detail, Some(expected.has_changed().into()));
         }
     }
@@ -126,55 +203,103 @@ impl<'a> Pair<'a> {
         let Reserved { token, entries } = which.get(&self.reserved);
         let store = &self.memory.store;
         let expected = store.reservation(token).unwrap().renew(ttl).await.unwrap();
-        let held: Vec<_> = entries.iter().filter(|entry| entry.hold.is_some()).cloned().collect();
+        let held: Vec<_> = entries
+            .iter()
+            .filter(|entry| entry.hold.is_some())
+            .cloned()
+            .collect();
         if !held.is_empty() {
-            let reply = self.script.call(&format!("renew ttl={}", ttl.as_micros()), held);
+            let reply = self
+                .script
+                .call(&format!("renew ttl={}", ttl.as_micros()), held);
             assert_eq!(reply.verdict.detail, Some(expected.into()));
         }
     }
 
     async fn book(&mut self, items: Vec<Item<'a>>, within: u64) {
         let (expected, booked) = bookings::book(self.memory, &items, within).await;
-        let reply = self.script.call(&format!("check wait={within}"), items.clone());
+        let reply = self
+            .script
+            .call(&format!("check wait={within}"), items.clone());
         assert_eq!(reply.verdict.decision.allowed, expected.is_allowed());
         assert_eq!(
             reply.verdict.decision.retry_after,
-            expected.summary().retry_after.max(expected.results()[0].retry_after)
+            expected
+                .summary()
+                .retry_after
+                .max(expected.results()[0].retry_after)
         );
         let (own, pauses) = expected.results().split_at(items.len());
         if pauses.iter().all(|pause| pause.allowed) {
             assert_same_results(&reply, own);
-            assert!(reply.results.iter().zip(own).all(|(row, own)| row.detail.unwrap_or(0) == u64::from(own.padding)));
+            assert!(
+                reply
+                    .results
+                    .iter()
+                    .zip(own)
+                    .all(|(row, own)| row.detail.unwrap_or(0) == u64::from(own.padding))
+            );
         }
         self.booked.extend(booked);
     }
 
     async fn unbook(&self, items: &[Item<'a>]) {
-        let expected = self.memory.store.apply(Operation::Refund, items.to_vec()).await.unwrap();
+        let expected = self
+            .memory
+            .store
+            .apply(Operation::Refund, items.to_vec())
+            .await
+            .unwrap();
         let entry = |item: &Item<'a>| {
-            let Params { hold_op: HoldOp::Unbook { until, padding }, .. } = item.params else {
+            let Params {
+                hold_op: HoldOp::Unbook { until, padding },
+                ..
+            } = item.params
+            else {
                 panic!("{item:?} is not booked")
             };
-            Entry { more: format!("booked={until},{padding}"), ..(*item).into() }
+            Entry {
+                more: format!("booked={until},{padding}"),
+                ..(*item).into()
+            }
         };
-        assert_same(&self.script.call("unbook", items.iter().map(entry)), &expected);
+        assert_same(
+            &self.script.call("unbook", items.iter().map(entry)),
+            &expected,
+        );
     }
 }
 
 #[test]
 fn it_agrees_with_rust() {
-    for_all(200, (limits_and_moments(), any::<bool>()), async |[memory, redis], ((limits, moments), is_mixed)| {
-        let period = limits[0].0.rate.period;
-        let (asks, script) = (Run::new(memory, &limits, period), Caller::new(redis));
-        let mut pair =
-            Pair { memory, asks, script, period, made: 0, is_mixed, reserved: Vec::new(), booked: Vec::new() };
-        let mut now = 0u64;
-        for (padding, backwards, requests) in moments {
-            now = if backwards { now.saturating_sub(padding.of(period)) } else { now + padding.of(period) / 2 };
-            [memory, redis].iter().for_each(|rig| rig.go_to(now));
-            for request in &requests {
-                pair.make(request).await;
+    for_all(
+        200,
+        (limits_and_moments(), any::<bool>()),
+        async |[memory, redis], ((limits, moments), is_mixed)| {
+            let period = limits[0].0.rate.period;
+            let (asks, script) = (Run::new(memory, &limits, period), Caller::new(redis));
+            let mut pair = Pair {
+                memory,
+                asks,
+                script,
+                period,
+                made: 0,
+                is_mixed,
+                reserved: Vec::new(),
+                booked: Vec::new(),
+            };
+            let mut now = 0u64;
+            for (padding, backwards, requests) in moments {
+                now = if backwards {
+                    now.saturating_sub(padding.of(period))
+                } else {
+                    now + padding.of(period) / 2
+                };
+                [memory, redis].iter().for_each(|rig| rig.go_to(now));
+                for request in &requests {
+                    pair.make(request).await;
+                }
             }
-        }
-    });
+        },
+    );
 }

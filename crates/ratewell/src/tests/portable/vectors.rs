@@ -7,13 +7,21 @@ use crate::Rate;
 use crate::spec::LimitValue;
 
 fn cases(json: &str, list: &str) -> Vec<Value> {
-    let cases = serde_json::from_str::<Value>(json).unwrap()[list].as_array().unwrap().clone();
+    let cases = serde_json::from_str::<Value>(json).unwrap()[list]
+        .as_array()
+        .unwrap()
+        .clone();
     assert!(cases.len() > 10);
     cases
 }
 
 fn limit_of(case: &Value) -> Limit {
-    serde_json::from_value::<LimitValue>(case["limit"].clone()).unwrap().0.builder().build().unwrap()
+    serde_json::from_value::<LimitValue>(case["limit"].clone())
+        .unwrap()
+        .0
+        .builder()
+        .build()
+        .unwrap()
 }
 
 #[test]
@@ -25,7 +33,10 @@ fn rates() {
     }
     for case in cases(json, "errors") {
         let error = case["text"].as_str().unwrap().parse::<Rate>().unwrap_err();
-        assert!(error.to_string().contains(case["cause"].as_str().unwrap()), "{error}");
+        assert!(
+            error.to_string().contains(case["cause"].as_str().unwrap()),
+            "{error}"
+        );
     }
 }
 
@@ -33,11 +44,16 @@ fn rates() {
 fn key_names() {
     let json = include_str!("../../../../../spec/keys.json");
     for case in cases(json, "keys") {
-        let shards = case["shards"].as_u64().map_or(DEFAULT_SHARDS, |shards| shards as usize);
+        let shards = case["shards"]
+            .as_u64()
+            .map_or(DEFAULT_SHARDS, |shards| shards as usize);
         let names = KeyNames::new(case["prefix"].as_str().unwrap_or("rw"), shards).unwrap();
         let limit = limit_of(&case);
         let item = limit.on(case["key"].as_str().unwrap());
-        assert_eq!(std::str::from_utf8(&names.name(&limit, &names.place(&item))).unwrap(), case["name"]);
+        assert_eq!(
+            std::str::from_utf8(&names.name(&limit, &names.place(&item))).unwrap(),
+            case["name"]
+        );
     }
     let names = KeyNames::new("rw", DEFAULT_SHARDS).unwrap();
     let tags = cases(json, "tags");
@@ -49,8 +65,18 @@ fn key_names() {
 
 #[test]
 fn calendar_windows() {
-    for case in cases(include_str!("../../../../../spec/calendars.json"), "windows") {
-        let window = limit_of(&case).calendar().unwrap().window_at(case["at"].as_u64().unwrap());
-        assert_eq!([Some(window.start), Some(window.end)], [case["start"].as_u64(), case["end"].as_u64()], "{case}");
+    for case in cases(
+        include_str!("../../../../../spec/calendars.json"),
+        "windows",
+    ) {
+        let window = limit_of(&case)
+            .calendar()
+            .unwrap()
+            .window_at(case["at"].as_u64().unwrap());
+        assert_eq!(
+            [Some(window.start), Some(window.end)],
+            [case["start"].as_u64(), case["end"].as_u64()],
+            "{case}"
+        );
     }
 }

@@ -40,7 +40,8 @@ impl Batch {
         let slot = |request: &Queued| if by_slot { request.items[0].shard } else { 0 };
         if by_slot {
             // Stable, so that the requests for each key keep their order.
-            self.requests.sort_by_cached_key(|request| (request.delivery, slot(request)));
+            self.requests
+                .sort_by_cached_key(|request| (request.delivery, slot(request)));
         }
         let mut calls = Calls::new();
         let mut start = 0;
@@ -57,7 +58,12 @@ impl Batch {
                 weight += next.weight;
             }
             if let Some(observe) = &settings.batch_observer {
-                observe(self.requests[start..end].iter().map(|request| request.items.len()).sum());
+                observe(
+                    self.requests[start..end]
+                        .iter()
+                        .map(|request| request.items.len())
+                        .sum(),
+                );
             }
             let call = Call::new(&self.requests[start..end], time);
             calls.push(BatchCall {
@@ -72,20 +78,28 @@ impl Batch {
     }
 
     pub(super) fn command(&self, call: &BatchCall) -> Cmd {
-        call.call.command(&self.requests[call.requests.clone()], call.with_source)
+        call.call
+            .command(&self.requests[call.requests.clone()], call.with_source)
     }
 
     /// Answers a call's requests from the script's reply.
     pub(super) fn deliver(&mut self, call: &BatchCall, reply: &Value) -> Delivered {
-        deliver(&call.call, &mut self.requests[call.requests.clone()], reply).unwrap_or_else(|error| {
-            self.fail(call, error.into());
-            Delivered::Answered
-        })
+        deliver(&call.call, &mut self.requests[call.requests.clone()], reply).unwrap_or_else(
+            |error| {
+                self.fail(call, error.into());
+                Delivered::Answered
+            },
+        )
     }
 
-    /// The same call with another guess at the time. Redis has just run its script, and so has the source.
+    /// The same call with another guess at the time. Redis has just run its script, and so has the
+    /// source.
     pub(super) fn at_another_time(&self, old: BatchCall, time: CallTime) -> BatchCall {
-        BatchCall { call: Call::new(&self.requests[old.requests.clone()], time), with_source: false, ..old }
+        BatchCall {
+            call: Call::new(&self.requests[old.requests.clone()], time),
+            with_source: false,
+            ..old
+        }
     }
 
     pub(super) fn fail(&mut self, call: &BatchCall, failure: Failure) {
@@ -102,7 +116,11 @@ impl Batch {
 
     /// The earliest deadline among the requests that are not yet answered.
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.requests.iter().filter(|request| request.caller.is_some()).map(|request| request.deadline).min()
+        self.requests
+            .iter()
+            .filter(|request| request.caller.is_some())
+            .map(|request| request.deadline)
+            .min()
     }
 
     /// Answers the requests whose deadline has passed. Returns how many there were.

@@ -1,5 +1,5 @@
-//! Takes whatever is waiting, sends it as one batch, and answers each caller by its deadline.
-//! There is no batching timer: a lone request leaves at once, and others gather while batches are out.
+//! Takes whatever is waiting, sends it as one batch, and answers each caller by its deadline. There
+//! is no batching timer: a lone request leaves at once, and others gather while batches are out.
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -22,7 +22,8 @@ const MAX_SLOTTED_BATCH_ITEMS: usize = 8 * MAX_CALL_ITEMS;
 
 const LARGE_BATCH: usize = 32;
 
-/// A call can come back unrun because Redis lacks the script, and because our guess at its time was wrong.
+/// A call can come back unrun because Redis lacks the script, and because our guess at its time was
+/// wrong.
 const MOST_TRIES: usize = 3;
 
 pub(super) struct Batcher {
@@ -34,7 +35,8 @@ pub(super) struct Batcher {
     timer: Pin<Box<Sleep>>,
 }
 
-/// If the runtime shuts down under a store that is still in use, its callers must not wait for ever.
+/// If the runtime shuts down under a store that is still in use, its callers must not wait for
+/// ever.
 struct ClosesQueue(Arc<Shared>);
 
 impl Drop for ClosesQueue {
@@ -46,7 +48,13 @@ impl Drop for ClosesQueue {
 impl Batcher {
     pub(super) fn new(node: Arc<Shared>) -> Self {
         let timer = Box::pin(tokio::time::sleep(node.settings.timeout));
-        Self { node, batch: Batch::default(), weight: 0, by_slot: false, timer }
+        Self {
+            node,
+            batch: Batch::default(),
+            weight: 0,
+            by_slot: false,
+            timer,
+        }
     }
 
     /// Sends batch after batch, for the life of the node.
@@ -63,11 +71,19 @@ impl Batcher {
         }
     }
 
-    /// Takes the oldest requests from the queue, up to a weight of `most`. Says whether there were any.
+    /// Takes the oldest requests from the queue, up to a weight of `most`. Says whether there were
+    /// any.
     pub(super) fn take(&mut self, most: usize) -> bool {
         let by_slot = self.node.settings.by_slot.load(Relaxed);
-        let full = if by_slot { MAX_SLOTTED_BATCH_ITEMS } else { MAX_CALL_ITEMS };
-        self.weight = self.node.queue.take(most.min(full), &mut self.batch.requests);
+        let full = if by_slot {
+            MAX_SLOTTED_BATCH_ITEMS
+        } else {
+            MAX_CALL_ITEMS
+        };
+        self.weight = self
+            .node
+            .queue
+            .take(most.min(full), &mut self.batch.requests);
         self.by_slot = by_slot;
         if self.weight > 0 {
             self.node.in_flight.add(self.weight);
@@ -85,9 +101,12 @@ impl Batcher {
 
     async fn send_batch(&mut self) -> Result<(), Error> {
         let mut connection = self.connection().await?;
-        self.node.count_queue_timeouts(self.batch.expire(Instant::now(), || self.node.timed_out()));
+        self.node
+            .count_queue_timeouts(self.batch.expire(Instant::now(), || self.node.timed_out()));
         self.batch.requests.retain(Queued::is_awaited);
-        let mut calls = self.batch.calls(self.by_slot, &self.node.settings, self.node.call_time());
+        let mut calls = self
+            .batch
+            .calls(self.by_slot, &self.node.settings, self.node.call_time());
         for call in &mut calls {
             call.with_source = !connection.knows_script(call.script_number());
         }
@@ -97,7 +116,10 @@ impl Batcher {
                 return Ok(());
             }
         }
-        Err(unavailable(&self.node.breaker.address, "has a clock that keeps jumping"))
+        Err(unavailable(
+            &self.node.breaker.address,
+            "has a clock that keeps jumping",
+        ))
     }
 
     async fn connection(&mut self) -> Result<Connection, Error> {
@@ -105,16 +127,24 @@ impl Batcher {
             return current;
         }
         let node = self.node.clone();
-        self.supervise(node.breaker.settled()).await.inspect_err(|error| node.breaker.trip(None, error.clone()))
+        self.supervise(node.breaker.settled())
+            .await
+            .inspect_err(|error| node.breaker.trip(None, error.clone()))
     }
 
-    /// Sends the calls and answers their requests. Returns the calls that did not run, and can be tried again.
-    async fn exchange(&mut self, connection: &mut Connection, calls: Calls) -> Result<Calls, Error> {
+    /// Sends the calls and answers their requests. Returns the calls that did not run, and can be
+    /// tried again.
+    async fn exchange(
+        &mut self,
+        connection: &mut Connection,
+        calls: Calls,
+    ) -> Result<Calls, Error> {
         if calls.is_empty() {
             return Ok(calls);
         }
         let sent = Instant::now();
-        // These calls may have run, so from here on only a reply that proves otherwise allows a second try.
+        // These calls may have run, so from here on only a reply that proves otherwise allows a
+        // second try.
         let replies = self.send(connection, &calls).await.inspect_err(|error| {
             if error.is_timeout() {
                 self.node.breaker.trip(Some(connection), error.clone());
@@ -126,8 +156,9 @@ impl Batcher {
         if self.batch.requests.len() < LARGE_BATCH {
             return Ok(self.answer(connection, calls, replies));
         }
-        // Batches that land together would leave together, and Redis and we would then work in turns. So a large one
-        // lets its callers run, and their next requests leave, before another is answered.
+        // Batches that land together would leave together, and Redis and we would then work in
+        // turns. So a large one lets its callers run, and their next requests leave, before another
+        // is answered.
         let node = self.node.clone();
         let _turn = node.turn.lock().await;
         let unrun = self.answer(connection, calls, replies);
@@ -135,7 +166,11 @@ impl Batcher {
         Ok(unrun)
     }
 
-    async fn send(&mut self, connection: &mut Connection, calls: &Calls) -> Result<Vec<Value>, Error> {
+    async fn send(
+        &mut self,
+        connection: &mut Connection,
+        calls: &Calls,
+    ) -> Result<Vec<Value>, Error> {
         if let [call] = calls.as_slice()
             && !call.asking
         {
@@ -159,14 +194,18 @@ impl Batcher {
             let to_asking = if call.asking { replies.next() } else { None };
             match (to_asking, replies.next().unwrap_or(Value::Nil)) {
                 (Some(Value::ServerError(error)), Value::ServerError(_)) => {
-                    self.batch.fail(&call, diagnose(&self.node.breaker, connection, &error));
+                    self.batch
+                        .fail(&call, diagnose(&self.node.breaker, connection, &error));
                 }
-                (_, Value::ServerError(error)) if error.code() == "NOSCRIPT" && !call.with_source => {
+                (_, Value::ServerError(error))
+                    if error.code() == "NOSCRIPT" && !call.with_source =>
+                {
                     call.with_source = true;
                     unrun.push(call);
                 }
                 (_, Value::ServerError(error)) => {
-                    self.batch.fail(&call, diagnose(&self.node.breaker, connection, &error));
+                    self.batch
+                        .fail(&call, diagnose(&self.node.breaker, connection, &error));
                 }
                 (_, reply) => {
                     if call.with_source {
@@ -182,14 +221,20 @@ impl Batcher {
         unrun
     }
 
-    /// Waits for `work`, and meanwhile answers each request whose deadline passes, here or in the queue. The node
-    /// itself gets a full time-out from now before it counts as down, however long the requests had already waited.
-    async fn supervise<T>(&mut self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    /// Waits for `work`, and meanwhile answers each request whose deadline passes, here or in the
+    /// queue. The node itself gets a full time-out from now before it counts as down, however long
+    /// the requests had already waited.
+    async fn supervise<T>(
+        &mut self,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
         let give_up = Instant::now() + self.node.settings.timeout;
         let mut next = self.batch.next_deadline();
         let mut work = pin!(work);
         loop {
-            self.timer.as_mut().reset(next.map_or(give_up, |next| next.min(give_up)).into());
+            self.timer
+                .as_mut()
+                .reset(next.map_or(give_up, |next| next.min(give_up)).into());
             tokio::select! {
                 biased;
                 result = &mut work => return result,
@@ -200,8 +245,14 @@ impl Batcher {
                 return Err(self.node.timed_out());
             }
             self.batch.expire(now, || self.node.timed_out());
-            self.node.count_queue_timeouts(self.node.queue.expire(now, &self.node.timed_out()));
-            next = self.batch.next_deadline().into_iter().chain(self.node.queue.next_deadline()).min();
+            self.node
+                .count_queue_timeouts(self.node.queue.expire(now, &self.node.timed_out()));
+            next = self
+                .batch
+                .next_deadline()
+                .into_iter()
+                .chain(self.node.queue.next_deadline())
+                .min();
         }
     }
 }

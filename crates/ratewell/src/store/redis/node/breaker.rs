@@ -1,4 +1,5 @@
-//! The breaker for one node: it keeps a working connection, or knows why there is none and probes until there is.
+//! The breaker for one node: it keeps a working connection, or knows why there is none and probes
+//! until there is.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -16,7 +17,8 @@ use crate::store::redis::url::Address;
 const FIRST_PROBE_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PROBE_PAUSE: Duration = Duration::from_millis(500);
 
-/// A node that fails this soon after it came back is flapping. It is left alone for a time that doubles with each flap.
+/// A node that fails this soon after it came back is flapping. It is left alone for a time that
+/// doubles with each flap.
 const STEADY: Duration = Duration::from_millis(750);
 const FIRST_BACKOFF: Duration = Duration::from_millis(125);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
@@ -76,10 +78,16 @@ impl Breaker {
     }
 
     pub(crate) async fn until_up(&self) {
-        let _sender_is_ours = self.state.subscribe().wait_for(|state| matches!(state, State::Up(_))).await.map(drop);
+        let _sender_is_ours = self
+            .state
+            .subscribe()
+            .wait_for(|state| matches!(state, State::Up(_)))
+            .await
+            .map(drop);
     }
 
-    /// Opens the breaker, unless the connection that failed (or the lack of one) is no longer the current one.
+    /// Opens the breaker, unless the connection that failed (or the lack of one) is no longer the
+    /// current one.
     pub(crate) fn trip(&self, failed: Option<&Connection>, error: Error) {
         self.replace(State::Down(error), |state| match (state, failed) {
             (State::Up(current), Some(failed)) => current.is(failed),
@@ -88,9 +96,13 @@ impl Breaker {
         });
     }
 
-    /// Replaces a connection without opening the breaker: the address may lead to a working node now.
+    /// Replaces a connection without opening the breaker: the address may lead to a working node
+    /// now.
     pub(crate) fn reconnect(&self, old: &Connection) {
-        self.replace(State::Connecting, |state| matches!(state, State::Up(current) if current.is(old)));
+        self.replace(
+            State::Connecting,
+            |state| matches!(state, State::Up(current) if current.is(old)),
+        );
     }
 
     fn replace(&self, new: State, applies: impl FnOnce(&State) -> bool) {

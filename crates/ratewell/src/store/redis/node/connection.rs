@@ -1,4 +1,5 @@
-//! One connection to one node. It never reconnects and never resends; the `redis` crate only speaks the protocol.
+//! One connection to one node. It never reconnects and never resends; the `redis` crate only speaks
+//! the protocol.
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -40,7 +41,10 @@ pub(crate) fn unavailable(address: &Address, what: impl Display) -> Error {
 }
 
 pub(crate) fn timed_out(who: impl Display, limit: Duration) -> Error {
-    Error::new(Kind::Timeout, format_args!("Redis at {who} did not answer within {limit:?}"))
+    Error::new(
+        Kind::Timeout,
+        format_args!("Redis at {who} did not answer within {limit:?}"),
+    )
 }
 
 /// Gives up on an exchange with a node after `limit`.
@@ -49,18 +53,28 @@ pub(crate) async fn within<T>(
     address: &Address,
     exchange: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
-    tokio::time::timeout(limit, exchange).await.unwrap_or_else(|_| Err(timed_out(address, limit)))
+    tokio::time::timeout(limit, exchange)
+        .await
+        .unwrap_or_else(|_| Err(timed_out(address, limit)))
 }
 
-/// Whether a script raised the error while it ran. Redis then adds its place in the script, as `@user_script:18`.
+/// Whether a script raised the error while it ran. Redis then adds its place in the script, as
+/// `@user_script:18`.
 pub(super) fn is_from_script(reply: &ServerError) -> bool {
-    reply.details().is_some_and(|details| details.contains("@user_script"))
+    reply
+        .details()
+        .is_some_and(|details| details.contains("@user_script"))
 }
 
 /// An error reply, as a message that says what to fix.
 pub(crate) fn refusal(address: &Address, reply: &ServerError) -> Error {
     let (code, details) = (reply.code(), reply.details().unwrap_or_default());
-    let auth = |what: &str| Error::new(Kind::Auth, format_args!("Redis at {address} {what} ({code} {details})"));
+    let auth = |what: &str| {
+        Error::new(
+            Kind::Auth,
+            format_args!("Redis at {address} {what} ({code} {details})"),
+        )
+    };
     match code {
         "WRONGPASS" => auth("refused the login: wrong password or user"),
         "NOAUTH" => auth("needs a password, and the store URL has none"),
@@ -68,10 +82,16 @@ pub(crate) fn refusal(address: &Address, reply: &ServerError) -> Error {
         // Redis has no code for a command that the ACL refuses inside a script.
         "ERR" if is_from_script(reply) => unavailable(
             address,
-            format_args!("stopped a script, most often because the user lacks a permission ({code} {details})"),
+            format_args!(
+                "stopped a script, most often because the user lacks a permission ({code} \
+                 {details})"
+            ),
         ),
         "OOM" => unavailable(address, format_args!("is out of memory ({code} {details})")),
-        "READONLY" => unavailable(address, format_args!("is a replica, not a master ({code} {details})")),
+        "READONLY" => unavailable(
+            address,
+            format_args!("is a replica, not a master ({code} {details})"),
+        ),
         _ => unavailable(address, format_args!("refused a command: {code} {details}")),
     }
 }
@@ -81,17 +101,29 @@ fn unreachable(address: &Address, error: std::io::Error) -> Error {
 }
 
 async fn tcp(address: &Address, host: &str, port: u16) -> Result<TcpStream, Error> {
-    let stream = TcpStream::connect((host, port)).await.map_err(|error| unreachable(address, error))?;
-    stream.set_nodelay(true).map_err(|error| unreachable(address, error))?;
+    let stream = TcpStream::connect((host, port))
+        .await
+        .map_err(|error| unreachable(address, error))?;
+    stream
+        .set_nodelay(true)
+        .map_err(|error| unreachable(address, error))?;
     Ok(stream)
 }
 
-async fn tcp_with_tls(address: &Address, host: &str, port: u16, tls: &Tls) -> Result<TlsStream<TcpStream>, Error> {
+async fn tcp_with_tls(
+    address: &Address,
+    host: &str,
+    port: u16,
+    tls: &Tls,
+) -> Result<TlsStream<TcpStream>, Error> {
     let failed = |error: &dyn Display| unavailable(address, format_args!("failed TLS: {error}"));
     let mut failure = String::new();
     for name in tls.names_for(host) {
         let name = ServerName::try_from(name.to_owned()).map_err(|error| failed(&error))?;
-        match TlsConnector::from(tls.config.load_full()).connect(name, tcp(address, host, port).await?).await {
+        match TlsConnector::from(tls.config.load_full())
+            .connect(name, tcp(address, host, port).await?)
+            .await
+        {
             Ok(stream) => return Ok(stream),
             Err(error) => failure = error.to_string(),
         }
@@ -100,17 +132,25 @@ async fn tcp_with_tls(address: &Address, host: &str, port: u16, tls: &Tls) -> Re
 }
 
 impl Connection {
-    pub(crate) async fn open(address: &Address, tls: Option<&Tls>, login: &Login) -> Result<Self, Error> {
+    pub(crate) async fn open(
+        address: &Address,
+        tls: Option<&Tls>,
+        login: &Login,
+    ) -> Result<Self, Error> {
         let mut connection = match address {
             Address::Tcp { host, port } => match tls {
                 None => Self::over(address, tcp(address, host, *port).await?).await?,
-                Some(tls) => Self::over(address, tcp_with_tls(address, host, *port, tls).await?).await?,
+                Some(tls) => {
+                    Self::over(address, tcp_with_tls(address, host, *port, tls).await?).await?
+                }
             },
             #[cfg(unix)]
             Address::Unix(path) => {
                 Self::over(
                     address,
-                    tokio::net::UnixStream::connect(path).await.map_err(|error| unreachable(address, error))?,
+                    tokio::net::UnixStream::connect(path)
+                        .await
+                        .map_err(|error| unreachable(address, error))?,
                 )
                 .await?
             }
@@ -147,13 +187,17 @@ impl Connection {
     }
 
     async fn needs_no_login(&mut self) -> Result<bool, Error> {
-        Ok(!matches!(self.send(&redis::cmd("PING")).await?, Value::ServerError(_)))
+        Ok(!matches!(
+            self.send(&redis::cmd("PING")).await?,
+            Value::ServerError(_)
+        ))
     }
 
     pub(crate) async fn log_in(&mut self, login: &Login) -> Result<(), Error> {
         if login.user.is_some() || login.password.is_some() {
             let mut auth = redis::cmd("AUTH");
-            auth.arg(&login.user).arg(login.password.as_deref().unwrap_or_default());
+            auth.arg(&login.user)
+                .arg(login.password.as_deref().unwrap_or_default());
             match self.send(&auth).await? {
                 Value::ServerError(reply) if reply.code() == "WRONGPASS" => {
                     return Err(refusal(self.address(), &reply));
@@ -167,7 +211,9 @@ impl Connection {
                 // Other errors can quote the command's arguments, the password among them.
                 Value::ServerError(reply) => {
                     let (address, code) = (self.address(), reply.code());
-                    let message = format!("Redis at {address} refused the login ({code}); it may take no password");
+                    let message = format!(
+                        "Redis at {address} refused the login ({code}); it may take no password"
+                    );
                     return Err(Error::new(Kind::Auth, message));
                 }
                 _ => {}
@@ -187,7 +233,8 @@ impl Connection {
         Arc::ptr_eq(&self.shared, &other.shared)
     }
 
-    /// Whether the node should have the script with this number. If not, sending its source spares a round trip.
+    /// Whether the node should have the script with this number. If not, sending its source spares
+    /// a round trip.
     pub(crate) fn knows_script(&self, number: usize) -> bool {
         self.shared.known_scripts.load(Relaxed) & (1 << number) != 0
     }
@@ -201,17 +248,27 @@ impl Connection {
     }
 
     fn broken(&self, error: redis::RedisError) -> Error {
-        unavailable(self.address(), format_args!("broke the connection: {error}"))
+        unavailable(
+            self.address(),
+            format_args!("broke the connection: {error}"),
+        )
     }
 
     /// An error reply is a value here.
     pub(crate) async fn send(&mut self, command: &Cmd) -> Result<Value, Error> {
-        self.multiplexed.send_packed_command(command).await.map_err(|error| self.broken(error))
+        self.multiplexed
+            .send_packed_command(command)
+            .await
+            .map_err(|error| self.broken(error))
     }
 
-    /// Sends the commands together, with no other caller's between them. Error replies are values here.
+    /// Sends the commands together, with no other caller's between them. Error replies are values
+    /// here.
     pub(crate) async fn send_all(&mut self, commands: &Pipeline) -> Result<Vec<Value>, Error> {
-        self.multiplexed.send_packed_commands(commands, 0, commands.len()).await.map_err(|error| self.broken(error))
+        self.multiplexed
+            .send_packed_commands(commands, 0, commands.len())
+            .await
+            .map_err(|error| self.broken(error))
     }
 
     pub(crate) async fn query(&mut self, command: &Cmd) -> Result<Value, Error> {

@@ -16,7 +16,10 @@ pub(super) fn diagnose(breaker: &Breaker, connection: &Connection, reply: &Serve
     }
     let details = reply.details().unwrap_or_default();
     let error = match reply.code() {
-        "MOVED" | "ASK" => unavailable(&breaker.address, format_args!("gave a bad redirection: {details}")),
+        "MOVED" | "ASK" => unavailable(
+            &breaker.address,
+            format_args!("gave a bad redirection: {details}"),
+        ),
         _ => refusal(&breaker.address, reply),
     };
     breaker.trip(Some(connection), error.clone());

@@ -7,12 +7,12 @@ use tokio::sync::Notify;
 
 use crate::store::redis::script::MAX_CALL_ITEMS;
 
-/// The batches that may always be in flight. With one, Redis would idle while we read a reply; with many, batches
-/// would be small.
+/// The batches that may always be in flight. With one, Redis would idle while we read a reply; with
+/// many, batches would be small.
 pub(super) const USUAL_BATCHES: usize = 3;
 
-/// A longer round trip has room for more, at a pace well below what Redis can do. So the room grows with distance,
-/// and an overloaded Redis cannot make it grow by its own delay.
+/// A longer round trip has room for more, at a pace well below what Redis can do. So the room grows
+/// with distance, and an overloaded Redis cannot make it grow by its own delay.
 const WEIGHT_PER_MILLISECOND: usize = 25;
 const MOST_WEIGHT: usize = 8_192;
 
@@ -38,7 +38,8 @@ impl InFlight {
     }
 
     pub(super) fn note_round_trip(&self, took: Duration) {
-        self.round_trip_millis.store(took.as_millis() as usize, Relaxed);
+        self.round_trip_millis
+            .store(took.as_millis() as usize, Relaxed);
     }
 
     /// Whether a new request has to wait for a batch to leave in.
@@ -55,6 +56,8 @@ impl InFlight {
     /// The weight that may go in batches beyond the usual ones.
     pub(super) fn room(&self) -> usize {
         let by_distance = WEIGHT_PER_MILLISECOND * self.round_trip_millis.load(Relaxed);
-        by_distance.clamp(USUAL_BATCHES * MAX_CALL_ITEMS, MOST_WEIGHT).saturating_sub(self.weight.load(Relaxed))
+        by_distance
+            .clamp(USUAL_BATCHES * MAX_CALL_ITEMS, MOST_WEIGHT)
+            .saturating_sub(self.weight.load(Relaxed))
     }
 }

@@ -1,4 +1,5 @@
-//! One Redis node: its queue, its breaker, and the batchers that carry requests from the one to the other.
+//! One Redis node: its queue, its breaker, and the batchers that carry requests from the one to the
+//! other.
 
 mod batch;
 mod batcher;
@@ -47,10 +48,14 @@ impl Node {
             turn: Default::default(),
             clock_lead: Default::default(),
         });
-        let mut tasks: Vec<_> = (0..USUAL_BATCHES).map(|_| Task::spawn(Batcher::new(shared.clone()).run())).collect();
+        let mut tasks: Vec<_> = (0..USUAL_BATCHES)
+            .map(|_| Task::spawn(Batcher::new(shared.clone()).run()))
+            .collect();
         let maintained = shared.clone();
         tasks.push(Task::spawn(async move {
-            let Shared { breaker, settings, .. } = &*maintained;
+            let Shared {
+                breaker, settings, ..
+            } = &*maintained;
             let advise = async {
                 breaker.until_up().await;
                 probe::warn_of_eviction(&breaker.address, settings).await;
@@ -58,7 +63,10 @@ impl Node {
             tokio::join!(breaker.maintain(Probe::new(settings, shard)), advise);
         }));
         tasks.push(Task::spawn(pacer::run(shared.clone())));
-        Arc::new(Self { shared, _tasks: tasks })
+        Arc::new(Self {
+            shared,
+            _tasks: tasks,
+        })
     }
 
     pub(super) fn address(&self) -> &Address {
@@ -76,16 +84,25 @@ impl Node {
 
     pub(super) fn submit(&self, request: Queued) -> Result<(), Error> {
         self.breaker().health()?;
-        self.shared.queue.push(request).map_err(|refused| match refused {
-            Refused::Full => {
-                let waiting = self.shared.settings.max_queue;
-                unavailable(self.address(), format_args!("is behind: the queue of {waiting} requests is full"))
-            }
-            Refused::Closed => self.stopped(),
-        })
+        self.shared
+            .queue
+            .push(request)
+            .map_err(|refused| match refused {
+                Refused::Full => {
+                    let waiting = self.shared.settings.max_queue;
+                    unavailable(
+                        self.address(),
+                        format_args!("is behind: the queue of {waiting} requests is full"),
+                    )
+                }
+                Refused::Closed => self.stopped(),
+            })
     }
 
     pub(super) fn stopped(&self) -> Error {
-        unavailable(self.address(), "is out of reach: the tokio runtime that made this store has shut down")
+        unavailable(
+            self.address(),
+            "is out of reach: the tokio runtime that made this store has shut down",
+        )
     }
 }

@@ -1,4 +1,5 @@
-//! Says in the log when a node goes down and comes back, and only now and then if it keeps doing so.
+//! Says in the log when a node goes down and comes back, and only now and then if it keeps doing
+//! so.
 
 use std::time::{Duration, Instant};
 
@@ -24,10 +25,17 @@ impl OutageLog {
     pub(super) fn down(&mut self, node: &Address, error: &Error) {
         self.outages += u32::from(!self.is_down);
         self.is_down = true;
-        if self.logged.as_ref().is_some_and(|logged| logged.is_auth() == error.is_auth()) {
+        if self
+            .logged
+            .as_ref()
+            .is_some_and(|logged| logged.is_auth() == error.is_auth())
+        {
             return;
         }
-        if self.window_start.is_none_or(|start| start.elapsed() >= WINDOW) {
+        if self
+            .window_start
+            .is_none_or(|start| start.elapsed() >= WINDOW)
+        {
             self.window_start = Some(Instant::now());
             self.lines_in_window = 0;
         }

@@ -1,5 +1,5 @@
-//! Sends extra batches when Redis is far away. Waiting for one of the usual batches to return would cost a request
-//! most of a round trip, before its own has begun.
+//! Sends extra batches when Redis is far away. Waiting for one of the usual batches to return would
+//! cost a request most of a round trip, before its own has begun.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

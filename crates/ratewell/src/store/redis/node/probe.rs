@@ -11,7 +11,8 @@ use crate::store::redis::script::PROBE;
 use crate::store::redis::settings::Settings;
 use crate::store::redis::url::{Address, Layout};
 
-/// Keys to try for each of the two questions about a proxy. Even with two nodes, one is all but sure to go elsewhere.
+/// Keys to try for each of the two questions about a proxy. Even with two nodes, one is all but
+/// sure to go elsewhere.
 const ROUTING_TRIALS: usize = 16;
 
 pub(super) struct Probe<'a> {
@@ -27,16 +28,33 @@ impl<'a> Probe<'a> {
     /// `shard` is one that the node is thought to serve.
     pub(super) fn new(settings: &'a Settings, shard: KeyShard) -> Self {
         let layout = &settings.url.layout;
-        let key = settings.names.other_key((*layout == Layout::Cluster).then_some(shard), "probe");
-        Self { settings, key, slot: settings.names.slot(shard) as i64, may_be_proxy: *layout == Layout::Single }
+        let key = settings
+            .names
+            .other_key((*layout == Layout::Cluster).then_some(shard), "probe");
+        Self {
+            settings,
+            key,
+            slot: settings.names.slot(shard) as i64,
+            may_be_proxy: *layout == Layout::Single,
+        }
     }
 
-    /// A node that `was_down` must answer within the deadline, or its first request would open the breaker again.
-    pub(super) async fn connect(&mut self, address: &Address, was_down: bool) -> Result<Connection, Error> {
+    /// A node that `was_down` must answer within the deadline, or its first request would open the
+    /// breaker again.
+    pub(super) async fn connect(
+        &mut self,
+        address: &Address,
+        was_down: bool,
+    ) -> Result<Connection, Error> {
         let settings = self.settings;
-        let patience = if was_down { settings.timeout } else { settings.connect_timeout() };
+        let patience = if was_down {
+            settings.timeout
+        } else {
+            settings.connect_timeout()
+        };
         within(settings.connect_timeout(), address, async {
-            let mut connection = Connection::open(address, settings.tls.as_ref(), &settings.login()).await?;
+            let mut connection =
+                Connection::open(address, settings.tls.as_ref(), &settings.login()).await?;
             let has_run = within(patience, address, self.run_script(&mut connection)).await?;
             if has_run && self.may_be_proxy {
                 self.detect_sharding(&mut connection).await?;
@@ -49,8 +67,12 @@ impl<'a> Probe<'a> {
 
     /// False if the node works, and the key is another's.
     async fn run_script(&self, connection: &mut Connection) -> Result<bool, Error> {
-        let reply = connection.send(redis::cmd("EVAL").arg(&PROBE.text).arg(1).arg(&self.key)).await?;
-        let Value::ServerError(error) = reply else { return Ok(true) };
+        let reply = connection
+            .send(redis::cmd("EVAL").arg(&PROBE.text).arg(1).arg(&self.key))
+            .await?;
+        let Value::ServerError(error) = reply else {
+            return Ok(true);
+        };
         match error.code() {
             "MOVED" | "ASK" | "TRYAGAIN" => Ok(false),
             "CLUSTERDOWN" if !self.slot_has_owner(connection).await? => Ok(false),
@@ -58,21 +80,25 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// Redis has one code for a cluster that is down and for a slot that no node serves. Only the first is this node's
-    /// failure.
+    /// Redis has one code for a cluster that is down and for a slot that no node serves. Only the
+    /// first is this node's failure.
     async fn slot_has_owner(&self, connection: &mut Connection) -> Result<bool, Error> {
         let ranges = connection.query(redis::cmd("CLUSTER").arg("SLOTS")).await?;
         let has_slot = |range: &Value| matches!(range.as_sequence(), Some([Value::Int(first), Value::Int(last), ..]) if (*first..=*last).contains(&self.slot));
-        Ok(ranges.as_sequence().is_none_or(|ranges| ranges.iter().any(has_slot)))
+        Ok(ranges
+            .as_sequence()
+            .is_none_or(|ranges| ranges.iter().any(has_slot)))
     }
 
-    /// A proxy routes a script by its first key, and never says that the others are elsewhere. But only the node with
-    /// the common tag is ever sent the probe's source, so any other gives itself away by not knowing it.
+    /// A proxy routes a script by its first key, and never says that the others are elsewhere. But
+    /// only the node with the common tag is ever sent the probe's source, so any other gives itself
+    /// away by not knowing it.
     async fn detect_sharding(&self, connection: &mut Connection) -> Result<(), Error> {
         let names = &self.settings.names;
-        let same_tag = (0..ROUTING_TRIALS).map(|nth| names.other_key(None, &format!("{nth}-probe")));
-        let other_tags =
-            (0..names.shards().min(ROUTING_TRIALS)).map(|nth| names.other_key(Some(nth as KeyShard), "probe"));
+        let same_tag =
+            (0..ROUTING_TRIALS).map(|nth| names.other_key(None, &format!("{nth}-probe")));
+        let other_tags = (0..names.shards().min(ROUTING_TRIALS))
+            .map(|nth| names.other_key(Some(nth as KeyShard), "probe"));
         let mut trials = Pipeline::new();
         for key in same_tag.chain(other_tags) {
             trials.cmd("EVALSHA").arg(&PROBE.sha).arg(1).arg(key);
@@ -81,8 +107,8 @@ impl<'a> Probe<'a> {
         let went_elsewhere = |reply: &Value| matches!(reply, Value::ServerError(error) if error.code() == "NOSCRIPT");
         let node = connection.address();
         if replies.iter().take(ROUTING_TRIALS).any(went_elsewhere) {
-            let cause = "is a proxy that spreads keys with no regard for their {hash tags}, which would multiply \
-                         every limit; turn on its hash tags";
+            let cause = "is a proxy that spreads keys with no regard for their {hash tags}, which \
+                         would multiply every limit; turn on its hash tags";
             return Err(unavailable(node, cause));
         }
         if replies.iter().any(went_elsewhere) && !self.settings.by_slot.swap(true, Relaxed) {
@@ -98,12 +124,17 @@ impl<'a> Probe<'a> {
 /// It has a connection to itself, because twemproxy hangs up on `INFO`.
 pub(super) async fn warn_of_eviction(node: &Address, settings: &Settings) {
     let ask = async {
-        let mut connection = Connection::open(node, settings.tls.as_ref(), &settings.login()).await?;
+        let mut connection =
+            Connection::open(node, settings.tls.as_ref(), &settings.login()).await?;
         connection.query(redis::cmd("INFO").arg("memory")).await
     };
-    let Ok(Value::BulkString(info)) = within(settings.connect_timeout(), node, ask).await else { return };
+    let Ok(Value::BulkString(info)) = within(settings.connect_timeout(), node, ask).await else {
+        return;
+    };
     let info = String::from_utf8_lossy(&info);
-    let policy = info.lines().find_map(|line| line.strip_prefix("maxmemory_policy:"));
+    let policy = info
+        .lines()
+        .find_map(|line| line.strip_prefix("maxmemory_policy:"));
     if let Some(policy) = policy.filter(|policy| *policy != "noeviction") {
         tracing::warn!(
             %node, policy,

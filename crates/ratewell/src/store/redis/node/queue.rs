@@ -30,13 +30,23 @@ pub(super) enum Refused {
 
 impl Queue {
     pub(super) fn new(room: usize) -> Self {
-        Self { waiting: Mutex::new(Waiting { requests: VecDeque::new(), room }), arrival: Notify::new() }
+        Self {
+            waiting: Mutex::new(Waiting {
+                requests: VecDeque::new(),
+                room,
+            }),
+            arrival: Notify::new(),
+        }
     }
 
     pub(super) fn push(&self, request: Queued) -> Result<(), Refused> {
         let mut waiting = self.waiting.lock();
         if waiting.requests.len() >= waiting.room {
-            return Err(if waiting.room == 0 { Refused::Closed } else { Refused::Full });
+            return Err(if waiting.room == 0 {
+                Refused::Closed
+            } else {
+                Refused::Full
+            });
         }
         waiting.requests.push_back(request);
         let first = waiting.requests.len() == 1;
@@ -75,13 +85,21 @@ impl Queue {
 
     /// The deadline of the oldest request.
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.waiting.lock().requests.front().map(|request| request.deadline)
+        self.waiting
+            .lock()
+            .requests
+            .front()
+            .map(|request| request.deadline)
     }
 
     /// Answers the requests whose deadline has passed, unsent. Returns how many there were.
     pub(super) fn expire(&self, now: Instant, error: &Error) -> usize {
         let mut waiting = self.waiting.lock();
-        let count = waiting.requests.iter().take_while(|request| request.deadline <= now).count();
+        let count = waiting
+            .requests
+            .iter()
+            .take_while(|request| request.deadline <= now)
+            .count();
         let expired: Vec<_> = waiting.requests.drain(..count).collect();
         drop(waiting);
         for mut request in expired {
@@ -92,6 +110,9 @@ impl Queue {
 
     /// Drops what waits, which its callers see as an error, and refuses all that comes later.
     pub(super) fn close(&self) {
-        *self.waiting.lock() = Waiting { requests: VecDeque::new(), room: 0 };
+        *self.waiting.lock() = Waiting {
+            requests: VecDeque::new(),
+            room: 0,
+        };
     }
 }

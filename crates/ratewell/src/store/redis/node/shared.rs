@@ -25,12 +25,19 @@ pub(super) struct Shared {
 
 impl Shared {
     pub(super) fn call_time(&self) -> CallTime {
-        let about = Clock::system().now().unix.saturating_add_signed(self.clock_lead.load(Relaxed));
-        CallTime { injected: self.settings.injected_time(), about: about.min(MAX_TIME) }
+        let about = Clock::system()
+            .now()
+            .unix
+            .saturating_add_signed(self.clock_lead.load(Relaxed));
+        CallTime {
+            injected: self.settings.injected_time(),
+            about: about.min(MAX_TIME),
+        }
     }
 
     pub(super) fn note_time(&self, now: u64) {
-        self.clock_lead.store(now as i64 - Clock::system().now().unix as i64, Relaxed);
+        self.clock_lead
+            .store(now as i64 - Clock::system().now().unix as i64, Relaxed);
     }
 
     pub(super) fn timed_out(&self) -> Error {
@@ -39,7 +46,9 @@ impl Shared {
 
     pub(super) fn count_queue_timeouts(&self, count: usize) {
         if count > 0 {
-            self.settings.queue_timeouts.fetch_add(count as u64, Relaxed);
+            self.settings
+                .queue_timeouts
+                .fetch_add(count as u64, Relaxed);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Turns the script's reply into decisions, by running the batch again over the states that the script saw.
+//! Turns the script's reply into decisions, by running the batch again over the states that the
+//! script saw.
 
 use redis::Value;
 
@@ -26,8 +27,17 @@ pub(crate) enum Delivered {
 }
 
 /// Answers each request of the call.
-pub(crate) fn deliver(call: &Call, requests: &mut [Queued], reply: &Value) -> Result<Delivered, Error> {
-    let unexpected = || Error::new(Kind::Unavailable, "Redis sent a reply that the limiter's script does not give");
+pub(crate) fn deliver(
+    call: &Call,
+    requests: &mut [Queued],
+    reply: &Value,
+) -> Result<Delivered, Error> {
+    let unexpected = || {
+        Error::new(
+            Kind::Unavailable,
+            "Redis sent a reply that the limiter's script does not give",
+        )
+    };
     if let Some([Value::Int(now)]) = reply.as_sequence() {
         return time(*now).map(Delivered::WrongTime).ok_or_else(unexpected);
     }
@@ -36,7 +46,11 @@ pub(crate) fn deliver(call: &Call, requests: &mut [Queued], reply: &Value) -> Re
     for request in requests {
         let (own, later) = placements.split_at(request.items.len());
         placements = later;
-        let mut keys = RequestKeys { decoder: &mut decoder, items: &request.items, placements: own };
+        let mut keys = RequestKeys {
+            decoder: &mut decoder,
+            items: &request.items,
+            placements: own,
+        };
         let results = holds::run(request.operation, &request.items, &mut keys);
         if decoder.ran_short {
             return Err(unexpected());
@@ -95,7 +109,11 @@ impl<'a> Decoder<'a> {
     fn new(call: &Call, reply: &'a Value) -> Option<Self> {
         let (now, states, readings) = match reply.as_sequence()? {
             [Value::Int(now), Value::BulkString(states)] => (now, states, &[][..]),
-            [Value::Int(now), Value::BulkString(states), Value::BulkString(readings)] => (now, states, &readings[..]),
+            [
+                Value::Int(now),
+                Value::BulkString(states),
+                Value::BulkString(readings),
+            ] => (now, states, &readings[..]),
             _ => return None,
         };
         let now = time(*now)?;
@@ -109,11 +127,20 @@ impl<'a> Decoder<'a> {
     }
 
     fn apply(&mut self, item: &RedisItem, placement: Placement, step: Step) -> Decision {
-        let Placement { key, offences_key, folded, .. } = placement;
-        let Some(offences) = &item.offences else { return self.apply_to_key(&item.limit.0.meter, key, folded, step) };
+        let Placement {
+            key,
+            offences_key,
+            folded,
+            ..
+        } = placement;
+        let Some(offences) = &item.offences else {
+            return self.apply_to_key(&item.limit.0.meter, key, folded, step);
+        };
         lockout::apply(step, |part, step| match part {
             Part::Usage => self.apply_to_key(&item.limit.0.meter, key, folded, step),
-            Part::Offences => self.apply_to_key(&offences.limit.0.meter, offences_key, folded, step),
+            Part::Offences => {
+                self.apply_to_key(&offences.limit.0.meter, offences_key, folded, step)
+            }
         })
     }
 
@@ -123,23 +150,46 @@ impl<'a> Decoder<'a> {
         let old = &self.states[key * STATE_BYTES..];
         match meter {
             AnyMeter::Bucket(meter) => apply_packed(meter, &mut known.level, old, self.now, step),
-            AnyMeter::FixedWindow(meter) => apply_packed(meter, &mut known.window, old, self.now, step),
-            AnyMeter::SlidingCounter(meter) => apply_packed(meter, &mut known.counts, old, self.now, step),
-            AnyMeter::CalendarWindow(meter) => apply_packed(meter, &mut known.term, old, self.now, step),
-            AnyMeter::Offences(meter) => apply_packed(meter, &mut known.lockout, old, self.now, step),
+            AnyMeter::FixedWindow(meter) => {
+                apply_packed(meter, &mut known.window, old, self.now, step)
+            }
+            AnyMeter::SlidingCounter(meter) => {
+                apply_packed(meter, &mut known.counts, old, self.now, step)
+            }
+            AnyMeter::CalendarWindow(meter) => {
+                apply_packed(meter, &mut known.term, old, self.now, step)
+            }
+            AnyMeter::Offences(meter) => {
+                apply_packed(meter, &mut known.lockout, old, self.now, step)
+            }
             AnyMeter::Pause(meter) => apply_packed(meter, &mut known.paused, old, self.now, step),
             AnyMeter::Slots(slots) => {
                 let reading = self.readings.next().map(numbers);
                 self.ran_short |= reading.is_none();
                 let [changes, used, first_expiry, last_expiry] = reading.unwrap_or_default();
-                slots.decision(step, Occupancy { has_changed: changes > 0, used, first_expiry, last_expiry }, self.now)
+                slots.decision(
+                    step,
+                    Occupancy {
+                        has_changed: changes > 0,
+                        used,
+                        first_expiry,
+                        last_expiry,
+                    },
+                    self.now,
+                )
             }
             AnyMeter::ChargeLog(meter) if meter.is_closed_to(step) => closed(self.now, step),
             AnyMeter::ChargeLog(meter) => {
                 if !folded {
                     match self.readings.next().map(numbers) {
                         Some([admitted, used, retry_after, reset_after, at]) => {
-                            known.reading = Reading { admitted, used, retry_after, reset_after, at };
+                            known.reading = Reading {
+                                admitted,
+                                used,
+                                retry_after,
+                                reset_after,
+                                at,
+                            };
                         }
                         None => self.ran_short = true,
                     }
@@ -158,24 +208,35 @@ struct RequestKeys<'a, 'reply> {
 
 impl Keys for RequestKeys<'_, '_> {
     fn now(&self) -> Time {
-        Time { unix: self.decoder.now, steady: self.decoder.now }
+        Time {
+            unix: self.decoder.now,
+            steady: self.decoder.now,
+        }
     }
 
     #[inline]
     fn step(&mut self, index: usize, step: Step) -> Decision {
-        self.decoder.apply(&self.items[index], self.placements[index], step)
+        self.decoder
+            .apply(&self.items[index], self.placements[index], step)
     }
 
     fn level(&mut self, index: usize) -> Option<&mut Level> {
-        self.decoder.known[usize::from(self.placements[index].key)].level.as_mut()
+        self.decoder.known[usize::from(self.placements[index].key)]
+            .level
+            .as_mut()
     }
 
     fn hold(&mut self, index: usize) -> Option<Hold> {
         self.items[index].hold.as_ref()?;
         let key = usize::from(self.placements[index].hold_key);
         self.decoder.known[key].hold.unwrap_or_else(|| {
-            let [charged_at, expires, drained_at, rest] = numbers(&self.decoder.states[key * STATE_BYTES..]);
-            (expires > 0).then_some(Hold { charged_at, expires, mark: Mark { drained_at, rest } })
+            let [charged_at, expires, drained_at, rest] =
+                numbers(&self.decoder.states[key * STATE_BYTES..]);
+            (expires > 0).then_some(Hold {
+                charged_at,
+                expires,
+                mark: Mark { drained_at, rest },
+            })
         })
     }
 
@@ -184,10 +245,18 @@ impl Keys for RequestKeys<'_, '_> {
     }
 }
 
-fn apply_packed<M: Packed>(meter: &M, state: &mut Option<M::State>, old: &[u8], now: u64, step: Step) -> Decision {
+fn apply_packed<M: Packed>(
+    meter: &M,
+    state: &mut Option<M::State>,
+    old: &[u8],
+    now: u64,
+    step: Step,
+) -> Decision {
     let state = state.get_or_insert_with(|| {
         let fields = Some(numbers::<4>(old)).filter(|[stamp, ..]| *stamp <= MAX_TIME);
-        fields.and_then(|fields| meter.unpack(fields)).unwrap_or_else(|| meter.open(now))
+        fields
+            .and_then(|fields| meter.unpack(fields))
+            .unwrap_or_else(|| meter.open(now))
     });
     meter.apply(state, now, step)
 }

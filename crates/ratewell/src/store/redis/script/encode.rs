@@ -2,7 +2,8 @@
 //!
 //! 1. The time, or 0 for Redis's own.
 //! 2. The [shapes](super::shapes).
-//! 3. For each key its sole instruction, if it has just one. That is the usual case, and the script's quick path.
+//! 3. For each key its sole instruction, if it has just one. That is the usual case, and the
+//!    script's quick path.
 //! 4. All the other instructions, in order.
 //!
 //! A call with lock-outs has a second argument, which says which key has each key's offences.
@@ -23,7 +24,8 @@ use crate::store::group::needs_two_passes;
 use crate::store::holds::{booking_count, look};
 use crate::store::redis::request::{Queued, RedisItem};
 
-/// The most weight, and so items, in one call, so that Redis is never held for long. It also keeps the program's numbers to one byte.
+/// The most weight, and so items, in one call, so that Redis is never held for long. It also keeps
+/// the program's numbers to one byte.
 pub(crate) const MAX_CALL_ITEMS: usize = 128;
 
 #[derive(Clone, Copy)]
@@ -79,13 +81,28 @@ impl Call {
         for (index, request) in requests.iter().enumerate() {
             encoder.add(index as u8, request);
         }
-        let Encoder { placements, keys, prepared, instructions, offences_keys, .. } = encoder;
+        let Encoder {
+            placements,
+            keys,
+            prepared,
+            instructions,
+            offences_keys,
+            ..
+        } = encoder;
         let mut program = Vec::with_capacity(8 + prepared.byte_count() + 6 * instructions.len());
         write_numbers(&mut program, [time.injected]);
-        let has_hold_ops = instructions.iter().any(|instruction| matches!(instruction, Instruction::OfPurpose(_)));
+        let has_hold_ops = instructions
+            .iter()
+            .any(|instruction| matches!(instruction, Instruction::OfPurpose(_)));
         let script = prepared.write(&mut program, time.about, has_hold_ops);
         write_instructions(&mut program, &keys, &instructions);
-        Self { placements, keys: keys.iter().map(|key| key.first_item).collect(), program, offences_keys, script }
+        Self {
+            placements,
+            keys: keys.iter().map(|key| key.first_item).collect(),
+            program,
+            offences_keys,
+            script,
+        }
     }
 
     pub(crate) fn script_number(&self) -> usize {
@@ -98,7 +115,10 @@ impl Call {
 
     /// `EVALSHA`, or `EVAL` for a node that does not know the script.
     pub(crate) fn command(&self, requests: &[Queued], with_source: bool) -> Cmd {
-        let mut command = Cmd::with_capacity(self.keys.len() + 4, 64 * (self.keys.len() + 1) + self.program.len());
+        let mut command = Cmd::with_capacity(
+            self.keys.len() + 4,
+            64 * (self.keys.len() + 1) + self.program.len(),
+        );
         if with_source {
             command.arg("EVAL").arg(&self.script.text);
         } else {
@@ -131,9 +151,7 @@ enum Instruction {
         times: u8,
     },
     /// The next `items` instructions are one all-or-none request.
-    Group {
-        items: u8,
-    },
+    Group { items: u8 },
     GroupItem {
         trial: u8,
         key: u8,
@@ -149,7 +167,8 @@ struct Key<'a> {
     first_item: ItemIndex,
     /// Its latest instruction, if that is a check which others can join.
     open_check: Option<usize>,
-    /// Its only instruction, if it has just one, outside any group and not on a charge log or on slots.
+    /// Its only instruction, if it has just one, outside any group and not on a charge log or on
+    /// slots.
     sole_instruction: Option<usize>,
 }
 
@@ -182,24 +201,46 @@ impl<'a> Encoder<'a> {
     fn add(&mut self, index: u8, request: &'a Queued) {
         let is_group = needs_two_passes(request.operation, request.items.len());
         if is_group {
-            self.instructions.push(Instruction::Group { items: request.items.len() as u8 });
+            self.instructions.push(Instruction::Group {
+                items: request.items.len() as u8,
+            });
         }
         for (position, item) in request.items.iter().enumerate() {
             let known_keys = self.keys.len();
-            let place = ItemIndex { request: index, item: position as u8, part: Part::Usage };
+            let place = ItemIndex {
+                request: index,
+                item: position as u8,
+                part: Part::Usage,
+            };
             let key = self.key_number(&item.name, place);
-            let offences_key = item.offences.as_ref().map_or(0, |offences| self.add_offences(key, offences, place));
-            let hold_key =
-                item.hold.as_ref().map_or(0, |name| self.key_number(name, ItemIndex { part: Part::Hold, ..place }));
+            let offences_key = item
+                .offences
+                .as_ref()
+                .map_or(0, |offences| self.add_offences(key, offences, place));
+            let hold_key = item.hold.as_ref().map_or(0, |name| {
+                self.key_number(
+                    name,
+                    ItemIndex {
+                        part: Part::Hold,
+                        ..place
+                    },
+                )
+            });
             let mut folded = false;
             if is_group {
                 self.add_to_group(item, key);
             } else if item.params.hold_op != HoldOp::None {
                 self.add_with_purpose(request.operation, item, key, hold_key);
             } else {
-                folded = self.add_alone(request.operation, item, key, usize::from(key) == known_keys);
+                folded =
+                    self.add_alone(request.operation, item, key, usize::from(key) == known_keys);
             }
-            self.placements.push(Placement { key, offences_key, hold_key, folded });
+            self.placements.push(Placement {
+                key,
+                offences_key,
+                hold_key,
+                folded,
+            });
         }
         if request.operation == Operation::Check {
             self.add_bookings_and_holds(&request.items, is_group);
@@ -210,25 +251,43 @@ impl<'a> Encoder<'a> {
         let placements = &self.placements[self.placements.len() - items.len()..];
         if let count @ 1.. = booking_count(items) {
             let keys = placements.iter().map(|placement| placement.key);
-            self.instructions.push(Instruction::OfPurpose(instructions::book(&items[..count], keys)));
+            self.instructions
+                .push(Instruction::OfPurpose(instructions::book(
+                    &items[..count],
+                    keys,
+                )));
         }
         for (index, (item, placement)) in items.iter().zip(placements).enumerate() {
             if let (HoldOp::Reserve { ttl, .. }, Some(_)) = (item.params.hold_op, &item.hold) {
                 let place_in_group = if is_group { index as u8 + 1 } else { 0 };
-                let bytes = instructions::place_hold(item, place_in_group, placement.key, placement.hold_key, ttl);
+                let bytes = instructions::place_hold(
+                    item,
+                    place_in_group,
+                    placement.key,
+                    placement.hold_key,
+                    ttl,
+                );
                 self.instructions.push(Instruction::OfPurpose(bytes));
             }
         }
     }
 
     /// The steps are those that `store/purposes.rs` takes.
-    fn add_with_purpose(&mut self, operation: Operation, item: &'a RedisItem, key: u8, hold_key: u8) {
+    fn add_with_purpose(
+        &mut self,
+        operation: Operation,
+        item: &'a RedisItem,
+        key: u8,
+        hold_key: u8,
+    ) {
         self.close(key);
         let mut step = item.params.step(operation);
         if operation == Operation::Refund && !item.limit.is_concurrent() {
             step = look();
             let bytes = match item.params.hold_op {
-                HoldOp::Settle { actual, .. } => instructions::settle(item, key, hold_key, actual, self.about),
+                HoldOp::Settle { actual, .. } => {
+                    instructions::settle(item, key, hold_key, actual, self.about)
+                }
                 HoldOp::Renew { ttl, .. } => instructions::renew(hold_key, ttl),
                 HoldOp::Unbook { until, padding } => {
                     self.add_step(item, key, look());
@@ -243,10 +302,15 @@ impl<'a> Encoder<'a> {
 
     fn add_step(&mut self, item: &'a RedisItem, key: u8, step: Step) {
         let prepared_step = self.prepared.of(item, step);
-        self.instructions.push(Instruction::Apply { prepared_step, key, times: 1 });
+        self.instructions.push(Instruction::Apply {
+            prepared_step,
+            key,
+            times: 1,
+        });
     }
 
-    /// No check can join the key's instructions so far, and they must run in their order among the others.
+    /// No check can join the key's instructions so far, and they must run in their order among the
+    /// others.
     fn close(&mut self, key: u8) {
         let entry = &mut self.keys[usize::from(key)];
         entry.open_check = None;
@@ -255,7 +319,13 @@ impl<'a> Encoder<'a> {
 
     /// Returns the number of the key that has the offences of `key`.
     fn add_offences(&mut self, key: u8, offences: &'a RedisItem, place: ItemIndex) -> u8 {
-        let offences_key = self.key_number(&offences.name, ItemIndex { part: Part::Offences, ..place });
+        let offences_key = self.key_number(
+            &offences.name,
+            ItemIndex {
+                part: Part::Offences,
+                ..place
+            },
+        );
         self.offences_keys.resize(self.keys.len(), 0);
         self.offences_keys[usize::from(key)] = offences_key + 1;
         offences_key
@@ -263,38 +333,75 @@ impl<'a> Encoder<'a> {
 
     fn add_to_group(&mut self, item: &'a RedisItem, key: u8) {
         let trial = self.prepared.of(item, item.params.trial());
-        let charge = self.prepared.of_usage(item, item.params.step(Operation::Record));
-        self.instructions.push(Instruction::GroupItem { trial, key, mode: item.params.mode as u8, charge });
+        let charge = self
+            .prepared
+            .of_usage(item, item.params.step(Operation::Record));
+        self.instructions.push(Instruction::GroupItem {
+            trial,
+            key,
+            mode: item.params.mode as u8,
+            charge,
+        });
         self.close(key);
     }
 
     /// Says whether it joined an equal check.
-    fn add_alone(&mut self, operation: Operation, item: &'a RedisItem, key: u8, is_new_key: bool) -> bool {
+    fn add_alone(
+        &mut self,
+        operation: Operation,
+        item: &'a RedisItem,
+        key: u8,
+        is_new_key: bool,
+    ) -> bool {
         let prepared_step = self.prepared.of(item, item.params.step(operation));
         let entry = &mut self.keys[usize::from(key)];
         if let Some(open) = entry.open_check
-            && let Instruction::Apply { prepared_step: open_shape, times, .. } = &mut self.instructions[open]
+            && let Instruction::Apply {
+                prepared_step: open_shape,
+                times,
+                ..
+            } = &mut self.instructions[open]
             && *open_shape == prepared_step
         {
             *times += 1;
             return true;
         }
         let at = self.instructions.len();
-        self.instructions.push(Instruction::Apply { prepared_step, key, times: 1 });
-        let gives_readings = matches!(item.limit.0.meter, AnyMeter::ChargeLog(_) | AnyMeter::Slots(_));
+        self.instructions.push(Instruction::Apply {
+            prepared_step,
+            key,
+            times: 1,
+        });
+        let gives_readings = matches!(
+            item.limit.0.meter,
+            AnyMeter::ChargeLog(_) | AnyMeter::Slots(_)
+        );
         entry.open_check = (operation == Operation::Check).then_some(at);
         entry.sole_instruction = (is_new_key && !gives_readings).then_some(at);
         false
     }
 
     fn key_number(&mut self, name: &'a [u8], first_item: ItemIndex) -> u8 {
-        let Self { keys, key_numbers, hasher, .. } = self;
+        let Self {
+            keys,
+            key_numbers,
+            hasher,
+            ..
+        } = self;
         let name_of = |key: &u8| keys[usize::from(*key)].name;
-        let slot =
-            key_numbers.entry(hasher.hash_one(name), |key| name_of(key) == name, |key| hasher.hash_one(name_of(key)));
+        let slot = key_numbers.entry(
+            hasher.hash_one(name),
+            |key| name_of(key) == name,
+            |key| hasher.hash_one(name_of(key)),
+        );
         let key = *slot.or_insert(keys.len() as u8).get();
         if usize::from(key) == keys.len() {
-            keys.push(Key { name, first_item, open_check: None, sole_instruction: None });
+            keys.push(Key {
+                name,
+                first_item,
+                open_check: None,
+                sole_instruction: None,
+            });
         }
         key
     }
@@ -304,17 +411,31 @@ impl<'a> Encoder<'a> {
 fn write_instructions(program: &mut Vec<u8>, keys: &[Key], instructions: &[Instruction]) {
     for key in keys {
         match key.sole_instruction.map(|at| &instructions[at]) {
-            Some(&Instruction::Apply { prepared_step, times, .. }) => program.extend([prepared_step, times]),
+            Some(&Instruction::Apply {
+                prepared_step,
+                times,
+                ..
+            }) => program.extend([prepared_step, times]),
             _ => program.extend([0, 0]),
         }
     }
     for instruction in instructions {
         match *instruction {
             Instruction::OfPurpose(ref bytes) => program.extend(bytes),
-            Instruction::Apply { key, .. } if keys[usize::from(key)].sole_instruction.is_some() => {}
-            Instruction::Apply { prepared_step, key, times } => program.extend([prepared_step, key + 1, times]),
+            Instruction::Apply { key, .. } if keys[usize::from(key)].sole_instruction.is_some() => {
+            }
+            Instruction::Apply {
+                prepared_step,
+                key,
+                times,
+            } => program.extend([prepared_step, key + 1, times]),
             Instruction::Group { items } => program.extend([items, 0, 0]),
-            Instruction::GroupItem { trial, key, mode, charge } => program.extend([trial, key + 1, mode, charge]),
+            Instruction::GroupItem {
+                trial,
+                key,
+                mode,
+                charge,
+            } => program.extend([trial, key + 1, mode, charge]),
         }
     }
 }

@@ -1,5 +1,5 @@
-//! The instructions of reservations and waiters, as `purposes.lua` reads them. Each starts with a byte
-//! for its own use, its number and a 0. Keys go by their numbers from 0, and Lua's start at 1.
+//! The instructions of reservations and waiters, as `purposes.lua` reads them. Each starts with a
+//! byte for its own use, its number and a 0. Keys go by their numbers from 0, and Lua's start at 1.
 
 use super::prepared::{write_numbers, write_spelled_out};
 use crate::algorithm::{AnyMeter, Scripted, Step};
@@ -10,12 +10,21 @@ use crate::store::redis::request::RedisItem;
 fn bucket(bytes: &mut Vec<u8>, item: &RedisItem, key: u8) {
     bytes.push(key + 1);
     if let AnyMeter::Bucket(bucket) = &item.limit.0.meter {
-        write_numbers(bytes, bucket.arguments(Step::new(Operation::Record, item.params.cost), 0));
+        write_numbers(
+            bytes,
+            bucket.arguments(Step::new(Operation::Record, item.params.cost), 0),
+        );
     }
 }
 
 /// `place_in_group` counts from 1, and is 0 for an item that is in none.
-pub(super) fn place_hold(item: &RedisItem, place_in_group: u8, key: u8, hold_key: u8, ttl: u64) -> Vec<u8> {
+pub(super) fn place_hold(
+    item: &RedisItem,
+    place_in_group: u8,
+    key: u8,
+    hold_key: u8,
+    ttl: u64,
+) -> Vec<u8> {
     let [.., drain, tick, max_ticks] = match &item.limit.0.meter {
         AnyMeter::Bucket(bucket) if item.params.cost > 0 => bucket.arguments(look(), 0),
         _ => [0; 7],
@@ -28,7 +37,12 @@ pub(super) fn place_hold(item: &RedisItem, place_in_group: u8, key: u8, hold_key
 /// `about` is a guess at Redis's time.
 pub(super) fn settle(item: &RedisItem, key: u8, hold_key: u8, actual: u64, about: u64) -> Vec<u8> {
     let mut bytes = vec![hold_key + 1, 2, 0, key + 1];
-    write_spelled_out(&mut bytes, &item.limit, correction(&item.params, actual), about);
+    write_spelled_out(
+        &mut bytes,
+        &item.limit,
+        correction(&item.params, actual),
+        about,
+    );
     bytes
 }
 

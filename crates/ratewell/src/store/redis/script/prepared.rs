@@ -1,5 +1,5 @@
-//! A shape is a limit, an operation and a cost, which many requests of a call share. The script makes each into a
-//! function once.
+//! A shape is a limit, an operation and a cost, which many requests of a call share. The script
+//! makes each into a function once.
 
 use smallvec::SmallVec;
 
@@ -49,21 +49,39 @@ impl<'a> PreparedSteps<'a> {
             limit: &item.limit,
             step,
             change: Change::None,
-            inner: Some(Inner { when_free, when_locked_out }),
+            inner: Some(Inner {
+                when_free,
+                when_locked_out,
+            }),
         })
     }
 
     /// The shape of a step on an item's usage alone.
     pub(super) fn of_usage(&mut self, item: &'a RedisItem, step: Step) -> u8 {
-        let change = if item.limit.is_concurrent() { Change::of(step, item.params.hold_op) } else { Change::None };
-        self.number(PreparedStep { limit: &item.limit, step: Step { offends: false, ..step }, change, inner: None })
+        let change = if item.limit.is_concurrent() {
+            Change::of(step, item.params.hold_op)
+        } else {
+            Change::None
+        };
+        self.number(PreparedStep {
+            limit: &item.limit,
+            step: Step {
+                offends: false,
+                ..step
+            },
+            change,
+            inner: None,
+        })
     }
 
     fn number(&mut self, prepared_step: PreparedStep<'a>) -> u8 {
         if let Some(known) = self.0.iter().rposition(|other| *other == prepared_step) {
             return known as u8;
         }
-        debug_assert!(self.0.len() <= u8::MAX.into(), "a request has 64 items, of at most four shapes each");
+        debug_assert!(
+            self.0.len() <= u8::MAX.into(),
+            "a request has 64 items, of at most four shapes each"
+        );
         self.0.push(prepared_step);
         (self.0.len() - 1) as u8
     }
@@ -72,11 +90,20 @@ impl<'a> PreparedSteps<'a> {
         2 + PREPARED_BYTES * self.0.len()
     }
 
-    /// Writes their count and each of them, and gives the script that they need. `about` is a guess at Redis's time.
-    pub(super) fn write(&self, program: &mut Vec<u8>, about: u64, has_hold_ops: bool) -> &'static Script {
+    /// Writes their count and each of them, and gives the script that they need. `about` is a guess
+    /// at Redis's time.
+    pub(super) fn write(
+        &self,
+        program: &mut Vec<u8>,
+        about: u64,
+        has_hold_ops: bool,
+    ) -> &'static Script {
         program.extend((self.0.len() as u16).to_le_bytes());
-        let mut kinds: SmallVec<[u8; 16]> =
-            self.0.iter().map(|prepared_step| prepared_step.write(program, about)).collect();
+        let mut kinds: SmallVec<[u8; 16]> = self
+            .0
+            .iter()
+            .map(|prepared_step| prepared_step.write(program, about))
+            .collect();
         kinds.extend(has_hold_ops.then_some(INSTRUCTIONS_KIND));
         Script::with(&kinds)
     }
@@ -91,7 +118,13 @@ pub(super) fn write_numbers(program: &mut Vec<u8>, numbers: impl IntoIterator<It
 
 /// A shape on a rate's usage, for an instruction that has its own.
 pub(super) fn write_spelled_out(program: &mut Vec<u8>, limit: &Limit, step: Step, about: u64) {
-    PreparedStep { limit, step, change: Change::None, inner: None }.write(program, about);
+    PreparedStep {
+        limit,
+        step,
+        change: Change::None,
+        inner: None,
+    }
+    .write(program, about);
 }
 
 impl PreparedStep<'_> {
@@ -109,11 +142,17 @@ impl PreparedStep<'_> {
         };
         program.extend([kind, operation]);
         let has_steps = self.inner.is_some() || matches!(self.limit.0.meter, AnyMeter::Offences(_));
-        let steps = if has_steps { self.limit.lockout_steps() } else { &[] };
+        let steps = if has_steps {
+            self.limit.lockout_steps()
+        } else {
+            &[]
+        };
         write_numbers(program, arguments.iter().chain(steps).copied());
         if kind == SLOTS_KIND {
             program.extend(match self.change {
-                Change::Take { hold, .. } | Change::Renew { hold, .. } | Change::Free { hold } => hold,
+                Change::Take { hold, .. } | Change::Renew { hold, .. } | Change::Free { hold } => {
+                    hold
+                }
                 Change::None | Change::FreeAll => Default::default(),
             });
         }
@@ -122,13 +161,36 @@ impl PreparedStep<'_> {
 
     fn kind_and_arguments(&self, about: u64) -> (u8, [u64; 7]) {
         fn describe<M: Scripted>(meter: &M, step: Step, about: u64) -> (u8, [u64; 7]) {
-            (if meter.is_closed_to(step) { 0 } else { M::KIND }, meter.arguments(step, about))
+            (
+                if meter.is_closed_to(step) { 0 } else { M::KIND },
+                meter.arguments(step, about),
+            )
         }
-        let Self { limit, step, change, inner } = *self;
-        if let Some(Inner { when_free, when_locked_out }) = inner {
+        let Self {
+            limit,
+            step,
+            change,
+            inner,
+        } = *self;
+        if let Some(Inner {
+            when_free,
+            when_locked_out,
+        }) = inner
+        {
             let offends = step.offends && (1..=limit.capacity()).contains(&step.cost);
             let step_count = limit.lockout_steps().len() as u64;
-            return (LOCKOUT_KIND, [when_free.into(), when_locked_out.into(), offends.into(), step_count, 0, 0, 0]);
+            return (
+                LOCKOUT_KIND,
+                [
+                    when_free.into(),
+                    when_locked_out.into(),
+                    offends.into(),
+                    step_count,
+                    0,
+                    0,
+                    0,
+                ],
+            );
         }
         match &limit.0.meter {
             AnyMeter::Bucket(meter) => describe(meter, step, about),
@@ -141,7 +203,15 @@ impl PreparedStep<'_> {
             AnyMeter::Slots(slots) => {
                 // As slots.lua numbers them.
                 let (change, need, ttl) = match change {
-                    Change::None => (0, if step.operation.can_be_denied() { step.cost } else { 0 }, 0),
+                    Change::None => (
+                        0,
+                        if step.operation.can_be_denied() {
+                            step.cost
+                        } else {
+                            0
+                        },
+                        0,
+                    ),
                     Change::Take { ttl, need, .. } => (1, need, ttl),
                     Change::Renew { ttl, .. } => (2, 0, ttl),
                     Change::Free { .. } => (3, 0, 0),

@@ -11,10 +11,12 @@ use crate::error::Error;
 use crate::store::redis::node::connection::{Connection, unavailable, within};
 use crate::store::redis::url::Address;
 
-/// The least time between two readings of the map, and so the most that a finished failover goes unseen.
+/// The least time between two readings of the map, and so the most that a finished failover goes
+/// unseen.
 const LEAST_PAUSE: Duration = Duration::from_millis(200);
 
-/// With nothing amiss, the map is still read this often, to learn of replicas and of nodes that have left.
+/// With nothing amiss, the map is still read this often, to learn of replicas and of nodes that
+/// have left.
 const MOST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Nodes asked at once, so that one that hangs costs nothing.
@@ -31,12 +33,19 @@ pub(super) async fn follow(topology: &Topology) {
     let mut known = seeds.clone();
     let mut failures = 0;
     loop {
-        let asked = known.iter().take(ASKED_AT_ONCE).map(|node| Box::pin(read_map(topology, node)));
+        let asked = known
+            .iter()
+            .take(ASKED_AT_ONCE)
+            .map(|node| Box::pin(read_map(topology, node)));
         match select_ok(asked).await.map(|(map, _)| map) {
             Ok(mut map) => {
                 map.sort_by_key(|range| *range.slots.end());
                 topology.assign(|shard| master_of(&map, topology.settings.names.slot(shard)));
-                let current: Vec<_> = map.iter().flat_map(|range| &range.nodes).chain(seeds).collect();
+                let current: Vec<_> = map
+                    .iter()
+                    .flat_map(|range| &range.nodes)
+                    .chain(seeds)
+                    .collect();
                 known.retain(|node| current.contains(&node));
                 for node in current {
                     if !known.contains(node) {
@@ -71,7 +80,10 @@ async fn until_worth_reading(topology: &Topology) {
     let since = Instant::now();
     tokio::time::sleep(LEAST_PAUSE).await;
     while topology.health().is_ok() && since.elapsed() < MOST_PAUSE {
-        if tokio::time::timeout(LEAST_PAUSE, topology.doubted.notified()).await.is_ok() {
+        if tokio::time::timeout(LEAST_PAUSE, topology.doubted.notified())
+            .await
+            .is_ok()
+        {
             return;
         }
     }
@@ -79,7 +91,10 @@ async fn until_worth_reading(topology: &Topology) {
 
 async fn read_map(topology: &Topology, node: &Address) -> Result<Vec<SlotRange>, Error> {
     let settings = &topology.settings;
-    let in_use = topology.nodes().into_iter().find(|known| known.address() == node);
+    let in_use = topology
+        .nodes()
+        .into_iter()
+        .find(|known| known.address() == node);
     let open = in_use.and_then(|known| known.breaker().current()?.ok());
     let exchange = async {
         let mut connection = match open {
@@ -89,18 +104,29 @@ async fn read_map(topology: &Topology, node: &Address) -> Result<Vec<SlotRange>,
         connection.query(redis::cmd("CLUSTER").arg("SLOTS")).await
     };
     let reply = within(settings.connect_timeout(), node, exchange).await?;
-    let map: Option<Vec<_>> =
-        reply.as_sequence().and_then(|ranges| ranges.iter().map(|range| slot_range(node, range)).collect());
+    let map: Option<Vec<_>> = reply
+        .as_sequence()
+        .and_then(|ranges| ranges.iter().map(|range| slot_range(node, range)).collect());
     map.filter(|map| !map.is_empty())
         .ok_or_else(|| unavailable(node, "knows of no slots; has the Cluster been created?"))
 }
 
 fn slot_range(asked: &Address, range: &Value) -> Option<SlotRange> {
-    let [Value::Int(first), Value::Int(last), nodes @ ..] = range.as_sequence()? else { return None };
+    let [Value::Int(first), Value::Int(last), nodes @ ..] = range.as_sequence()? else {
+        return None;
+    };
     let address = |node: &Value| {
-        let [host, Value::Int(port), ..] = node.as_sequence()? else { return None };
-        Some(asked.peer(&String::from_redis_value_ref(host).unwrap_or_default(), u16::try_from(*port).ok()?))
+        let [host, Value::Int(port), ..] = node.as_sequence()? else {
+            return None;
+        };
+        Some(asked.peer(
+            &String::from_redis_value_ref(host).unwrap_or_default(),
+            u16::try_from(*port).ok()?,
+        ))
     };
     let slots = usize::try_from(*first).ok()?..=usize::try_from(*last).ok()?;
-    Some(SlotRange { slots, nodes: nodes.iter().map(address).collect::<Option<_>>()? })
+    Some(SlotRange {
+        slots,
+        nodes: nodes.iter().map(address).collect::<Option<_>>()?,
+    })
 }

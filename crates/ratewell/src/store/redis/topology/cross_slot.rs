@@ -1,6 +1,7 @@
-//! A request whose keys no one script call can reach. It cannot be atomic, so a check peeks everywhere, charges
-//! everywhere, and refunds if it has lost a race in between. The failure policy stands in for a node that is down, and
-//! for that node alone: a key on a live one is still decided there.
+//! A request whose keys no one script call can reach. It cannot be atomic, so a check peeks
+//! everywhere, charges everywhere, and refunds if it has lost a race in between. The failure policy
+//! stands in for a node that is down, and for that node alone: a key on a live one is still decided
+//! there.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -25,7 +26,8 @@ use crate::store::redis::request::{RedisItem, RedisItems};
 struct Group {
     /// Their places in the request.
     places: Vec<usize>,
-    /// They are all shadows, beside others that are not. Their node's failure must then decide nothing.
+    /// They are all shadows, beside others that are not. Their node's failure must then decide
+    /// nothing.
     is_optional: bool,
 }
 
@@ -59,18 +61,38 @@ pub(crate) fn send_apart(
 ) -> BoxFuture<'_, Result<Results, Error>> {
     Box::pin(async move {
         // A turn must be booked in all of its buckets at once.
-        items.iter_mut().for_each(|item| item.params.books_within = 0);
+        items
+            .iter_mut()
+            .for_each(|item| item.params.books_within = 0);
         let groups = split(&items, operation);
-        let unanswered = |item: &RedisItem| Decision { degraded: true, ..Decision::unused(item.limit.capacity(), 0) };
+        let unanswered = |item: &RedisItem| Decision {
+            degraded: true,
+            ..Decision::unused(item.limit.capacity(), 0)
+        };
         let results = items.iter().map(unanswered).collect();
         // A refund or a reset is done everywhere, or has failed.
-        let stand_in = if matches!(operation, Operation::Refund | Operation::Reset) { NO_STAND_IN } else { stand_in };
-        let mut request = CrossSlot { topology, items, deadline, stand_in, results };
+        let stand_in = if matches!(operation, Operation::Refund | Operation::Reset) {
+            NO_STAND_IN
+        } else {
+            stand_in
+        };
+        let mut request = CrossSlot {
+            topology,
+            items,
+            deadline,
+            stand_in,
+            results,
+        };
         match operation {
             Operation::Check => request.check(&groups).await?,
             _ => request.run(operation, &groups).await.1?,
         }
-        let latest = request.results.iter().map(|result| result.at).max().unwrap_or(0);
+        let latest = request
+            .results
+            .iter()
+            .map(|result| result.at)
+            .max()
+            .unwrap_or(0);
         for unanswered in request.results.iter_mut().filter(|result| result.at == 0) {
             unanswered.at = latest;
         }
@@ -81,18 +103,30 @@ pub(crate) fn send_apart(
 /// Splits by slot or, if there is only one and it is migrating, by key.
 fn split(items: &[RedisItem], operation: Operation) -> Vec<Group> {
     let one_slot = items.iter().all(|item| item.shard == items[0].shard);
-    let together =
-        |one: &RedisItem, other: &RedisItem| if one_slot { one.name == other.name } else { one.shard == other.shard };
-    let has_verdict = operation == Operation::Check && items.iter().any(|item| item.params.mode != Mode::Shadow);
+    let together = |one: &RedisItem, other: &RedisItem| {
+        if one_slot {
+            one.name == other.name
+        } else {
+            one.shard == other.shard
+        }
+    };
+    let has_verdict =
+        operation == Operation::Check && items.iter().any(|item| item.params.mode != Mode::Shadow);
     let mut groups = Vec::<Group>::new();
     for (place, item) in items.iter().enumerate() {
         let is_optional = has_verdict && item.params.mode == Mode::Shadow;
-        match groups.iter_mut().find(|group| together(&items[group.places[0]], item)) {
+        match groups
+            .iter_mut()
+            .find(|group| together(&items[group.places[0]], item))
+        {
             Some(group) => {
                 group.places.push(place);
                 group.is_optional &= is_optional;
             }
-            None => groups.push(Group { places: vec![place], is_optional }),
+            None => groups.push(Group {
+                places: vec![place],
+                is_optional,
+            }),
         }
     }
     groups
@@ -100,15 +134,23 @@ fn split(items: &[RedisItem], operation: Operation) -> Vec<Group> {
 
 impl CrossSlot<'_> {
     fn pick(&self, group: &Group) -> RedisItems {
-        group.places.iter().map(|place| self.items[*place].clone()).collect()
+        group
+            .places
+            .iter()
+            .map(|place| self.items[*place].clone())
+            .collect()
     }
 
     /// A group that turns out to be migrating is split in its turn.
     async fn send(&self, operation: Operation, group: &Group) -> Result<Results, Error> {
-        let Self { topology, deadline, .. } = self;
+        let Self {
+            topology, deadline, ..
+        } = self;
         let sending = async {
             let outcome = send(topology, operation, || self.pick(group), *deadline).await;
-            let Err(SendError::KeysApart) = outcome else { return outcome };
+            let Err(SendError::KeysApart) = outcome else {
+                return outcome;
+            };
             let items = self.pick(group);
             match items.iter().find_map(|item| item.offences.as_deref()) {
                 Some(offences) if items.iter().all(|item| item.name == items[0].name) => {
@@ -121,13 +163,21 @@ impl CrossSlot<'_> {
             Ok(Ok(results)) => Ok(results),
             Ok(Err(SendError::Failed(error))) => Err(error),
             Ok(Err(SendError::KeysApart)) => {
-                send_apart(topology.clone(), operation, self.pick(group), *deadline, NO_STAND_IN).await
+                send_apart(
+                    topology.clone(),
+                    operation,
+                    self.pick(group),
+                    *deadline,
+                    NO_STAND_IN,
+                )
+                .await
             }
             Err(_) => Err(timed_out(&topology.settings.url, topology.settings.timeout)),
         }
     }
 
-    /// Sends the groups at once. Gives what passed, and the first failure that nothing stood in for.
+    /// Sends the groups at once. Gives what passed, and the first failure that nothing stood in
+    /// for.
     async fn run(&mut self, operation: Operation, groups: &[Group]) -> (Passed, Result<(), Error>) {
         let outcomes = join_all(groups.iter().map(|group| self.send(operation, group))).await;
         let mut passed = Passed::default();
@@ -137,11 +187,19 @@ impl CrossSlot<'_> {
                 Ok(results) => {
                     let places = self.take_results(group, results);
                     // In a group that was split again, a shadow may have gone unanswered.
-                    passed.in_redis.extend(places.into_iter().filter(|place| !self.results[*place].degraded));
+                    passed.in_redis.extend(
+                        places
+                            .into_iter()
+                            .filter(|place| !self.results[*place].degraded),
+                    );
                 }
                 Err(_) if group.is_optional => {}
                 Err(error) => {
-                    let items: Vec<_> = group.places.iter().map(|&place| (place, self.items[place].params)).collect();
+                    let items: Vec<_> = group
+                        .places
+                        .iter()
+                        .map(|&place| (place, self.items[place].params))
+                        .collect();
                     match (self.stand_in)(operation, &items) {
                         Some(results) => passed.by_policy.extend(self.take_results(group, results)),
                         None => failure = failure.and(Err(error)),
@@ -158,17 +216,30 @@ impl CrossSlot<'_> {
         for (&place, result) in group.places.iter().zip(results) {
             self.results[place] = result;
         }
-        group.places.iter().copied().filter(|&place| is_allowed && self.results[place].allowed).collect()
+        group
+            .places
+            .iter()
+            .copied()
+            .filter(|&place| is_allowed && self.results[place].allowed)
+            .collect()
     }
 
     async fn check(&mut self, groups: &[Group]) -> Result<(), Error> {
         // The optional groups wait, so that one that hangs cannot use up the time for charging.
-        let (optional, deciding): (Vec<_>, Vec<_>) = groups.iter().cloned().partition(|group| group.is_optional);
+        let (optional, deciding): (Vec<_>, Vec<_>) =
+            groups.iter().cloned().partition(|group| group.is_optional);
         let whole = self.items.clone();
-        for params in
-            self.items.iter_mut().map(|item| &mut item.params).filter(|params| params.offends != Offends::Never)
+        for params in self
+            .items
+            .iter_mut()
+            .map(|item| &mut item.params)
+            .filter(|params| params.offends != Offends::Never)
         {
-            params.offends = if params.mode == Mode::AnyOf { Offends::Never } else { Offends::Always };
+            params.offends = if params.mode == Mode::AnyOf {
+                Offends::Never
+            } else {
+                Offends::Always
+            };
         }
         self.run(Operation::Peek, &deciding).await.1?;
         if !group::is_allowed(&whole, &self.results) {
@@ -176,8 +247,13 @@ impl CrossSlot<'_> {
             return self.run(Operation::Peek, &optional).await.1;
         }
         let seen = self.results.clone();
-        // One group cannot tell whether an any-of item in another fits, so its own must not deny it.
-        for item in self.items.iter_mut().filter(|item| item.params.mode == Mode::AnyOf) {
+        // One group cannot tell whether an any-of item in another fits, so its own must not deny
+        // it.
+        for item in self
+            .items
+            .iter_mut()
+            .filter(|item| item.params.mode == Mode::AnyOf)
+        {
             item.params.mode = Mode::Shadow;
         }
         let (charged, outcome) = self.charge(groups, &whole).await;
@@ -188,13 +264,29 @@ impl CrossSlot<'_> {
         outcome
     }
 
-    /// A charge that is about to be refunded must not fill a limit that has lock-outs, or the next caller offends.
-    /// So those are charged last, one by one and the tightest first, and only while the request can still pass.
-    async fn charge(&mut self, groups: &[Group], whole: &[RedisItem]) -> (Passed, Result<(), Error>) {
-        let can_lock_out =
-            |group: &Group| !group.is_optional && group.places.iter().any(|place| whole[*place].offences.is_some());
+    /// A charge that is about to be refunded must not fill a limit that has lock-outs, or the next
+    /// caller offends. So those are charged last, one by one and the tightest first, and only while
+    /// the request can still pass.
+    async fn charge(
+        &mut self,
+        groups: &[Group],
+        whole: &[RedisItem],
+    ) -> (Passed, Result<(), Error>) {
+        let can_lock_out = |group: &Group| {
+            !group.is_optional
+                && group
+                    .places
+                    .iter()
+                    .any(|place| whole[*place].offences.is_some())
+        };
         let (mut later, first): (Vec<_>, Vec<_>) = groups.iter().cloned().partition(can_lock_out);
-        later.sort_by_key(|group| group.places.iter().map(|place| self.results[*place].remaining).min());
+        later.sort_by_key(|group| {
+            group
+                .places
+                .iter()
+                .map(|place| self.results[*place].remaining)
+                .min()
+        });
         let (mut charged, mut outcome) = self.run(Operation::Check, &first).await;
         for group in later {
             if outcome.is_err() || !group::is_allowed(whole, &self.results) {
@@ -215,15 +307,26 @@ impl CrossSlot<'_> {
         }
         let mut offenders = Vec::new();
         for (place, item) in whole.iter().enumerate() {
-            if item.params.mode == Mode::AnyOf && item.params.offends != Offends::Never && item.offences.is_some() {
+            if item.params.mode == Mode::AnyOf
+                && item.params.offends != Offends::Never
+                && item.offences.is_some()
+            {
                 self.items[place].params.offends = Offends::Always;
-                offenders.push(Group { places: vec![place], is_optional: true });
+                offenders.push(Group {
+                    places: vec![place],
+                    is_optional: true,
+                });
             }
         }
         let denials = self.results.clone();
         let _optional_groups_never_fail = self.run(Operation::Peek, &offenders).await;
         // One that has found room since then was still denied.
-        for (result, denial) in self.results.iter_mut().zip(denials).filter(|(result, _)| result.allowed) {
+        for (result, denial) in self
+            .results
+            .iter_mut()
+            .zip(denials)
+            .filter(|(result, _)| result.allowed)
+        {
             *result = denial;
         }
     }
@@ -234,10 +337,28 @@ impl CrossSlot<'_> {
             let params = self.items[place].params;
             let charge = self.results[place];
             let used = charge.used.saturating_sub(params.cost);
-            let given_back = Decision { used, remaining: charge.limit.saturating_sub(used), ..charge };
-            self.results[place] = if seen[place].degraded { given_back } else { seen[place] };
-            let hold_op = params.hold_op.hold().map_or(HoldOp::None, |&hold| HoldOp::Settle { hold, actual: 0 });
-            (place, Params { charged_at: Some(charge.at), hold_op, ..params })
+            let given_back = Decision {
+                used,
+                remaining: charge.limit.saturating_sub(used),
+                ..charge
+            };
+            self.results[place] = if seen[place].degraded {
+                given_back
+            } else {
+                seen[place]
+            };
+            let hold_op = params
+                .hold_op
+                .hold()
+                .map_or(HoldOp::None, |&hold| HoldOp::Settle { hold, actual: 0 });
+            (
+                place,
+                Params {
+                    charged_at: Some(charge.at),
+                    hold_op,
+                    ..params
+                },
+            )
         };
         let by_policy: Vec<_> = charged.by_policy.into_iter().map(&mut undo).collect();
         let in_redis: Vec<_> = charged.in_redis.into_iter().map(&mut undo).collect();
@@ -247,11 +368,20 @@ impl CrossSlot<'_> {
         if in_redis.is_empty() {
             return;
         }
-        let refunds = in_redis.into_iter().map(|(place, params)| RedisItem { params, ..self.items[place].clone() });
+        let refunds = in_redis.into_iter().map(|(place, params)| RedisItem {
+            params,
+            ..self.items[place].clone()
+        });
         // It has a deadline of its own, and goes on after the caller's has passed.
         let own_deadline = Instant::now() + self.topology.settings.timeout;
-        let refunding =
-            send_apart(self.topology.clone(), Operation::Refund, refunds.collect(), own_deadline, NO_STAND_IN);
-        let _a_lost_refund_leaves_the_charge = timeout_at(self.deadline.into(), tokio::spawn(refunding)).await;
+        let refunding = send_apart(
+            self.topology.clone(),
+            Operation::Refund,
+            refunds.collect(),
+            own_deadline,
+            NO_STAND_IN,
+        );
+        let _a_lost_refund_leaves_the_charge =
+            timeout_at(self.deadline.into(), tokio::spawn(refunding)).await;
     }
 }

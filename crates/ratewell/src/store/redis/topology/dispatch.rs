@@ -1,4 +1,5 @@
-//! Gets one request to the node that can run it. It is sent again only after Redis has refused it unrun.
+//! Gets one request to the node that can run it. It is sent again only after Redis has refused it
+//! unrun.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -14,7 +15,8 @@ use crate::store::redis::node::connection::timed_out;
 use crate::store::redis::request::{Delivery, Failure, Queued, Redirect, RedisItems, weight};
 use crate::store::redis::script::MAX_CALL_ITEMS;
 
-/// `MOVED`, then `TRYAGAIN`, then `ASK` is an ordinary path. More redirects than that mean a change under way.
+/// `MOVED`, then `TRYAGAIN`, then `ASK` is an ordinary path. More redirects than that mean a change
+/// under way.
 const REDIRECTS_WITHOUT_PAUSE: u32 = 3;
 const PAUSE: Duration = Duration::from_millis(2);
 
@@ -59,12 +61,21 @@ pub(crate) async fn send(
         };
         let (caller, answer) = oneshot::channel();
         let weight = weight(operation, &items).min(MAX_CALL_ITEMS);
-        node.submit(Queued { operation, items, weight, delivery, deadline, caller: Some(caller) })?;
+        node.submit(Queued {
+            operation,
+            items,
+            weight,
+            delivery,
+            deadline,
+            caller: Some(caller),
+        })?;
         // A node times its requests in order of arrival, and a second try is out of that order.
         let answer = if redirects == 0 {
             answer.await
         } else {
-            Box::pin(timeout_at(deadline.into(), answer)).await.map_err(|_| late())?
+            Box::pin(timeout_at(deadline.into(), answer))
+                .await
+                .map_err(|_| late())?
         };
         let redirect = match answer.map_err(|_| node.stopped())? {
             Ok(results) => return Ok(results),
@@ -72,9 +83,15 @@ pub(crate) async fn send(
             Err(Failure::Redirected(redirect)) => redirect,
         };
         redirects += 1;
-        let left = deadline.checked_duration_since(Instant::now()).ok_or_else(late)?;
-        let has_waited = settings.timeout.saturating_sub(left) > LONGEST_WAIT_FOR_MIGRATION.min(settings.timeout / 4);
-        if matches!(redirect, Redirect::CrossSlot | Redirect::Moved(_) | Redirect::Ask(_)) {
+        let left = deadline
+            .checked_duration_since(Instant::now())
+            .ok_or_else(late)?;
+        let has_waited = settings.timeout.saturating_sub(left)
+            > LONGEST_WAIT_FOR_MIGRATION.min(settings.timeout / 4);
+        if matches!(
+            redirect,
+            Redirect::CrossSlot | Redirect::Moved(_) | Redirect::Ask(_)
+        ) {
             // Whatever the URL said, there are slots behind it.
             settings.by_slot.store(true, Relaxed);
         }

@@ -23,7 +23,10 @@ pub(super) async fn discover(topology: Arc<Topology>) {
         Layout::Single => {
             topology.assign(|_| url.addresses.first());
             topology.doubted.notified().await;
-            tracing::warn!("{url} is a Cluster node, and is followed as one; name several with redis+cluster://");
+            tracing::warn!(
+                "{url} is a Cluster node, and is followed as one; name several with \
+                 redis+cluster://"
+            );
             cluster::follow(&topology).await;
         }
     }

@@ -1,4 +1,5 @@
-//! Which node serves each shard. Requests read it without a lock; `sentinel` and `cluster` keep it current.
+//! Which node serves each shard. Requests read it without a lock; `sentinel` and `cluster` keep it
+//! current.
 
 use std::sync::Arc;
 
@@ -26,7 +27,9 @@ struct Routes {
 
 impl Routes {
     fn position(&self, address: &Address) -> Option<usize> {
-        self.nodes.iter().position(|node| *node.address() == *address)
+        self.nodes
+            .iter()
+            .position(|node| *node.address() == *address)
     }
 }
 
@@ -43,21 +46,37 @@ pub(crate) struct Topology {
 impl Topology {
     pub(crate) fn new(settings: Arc<Settings>) -> Self {
         let padding = Error::new(Kind::Unavailable, "the store's nodes are not known yet");
-        let routes = ArcSwap::from_pointee(Routes { nodes: Vec::new(), owners: Vec::new(), padding });
-        Self { settings, routes, changing: Mutex::new(()), tried: watch::Sender::new(false), doubted: Notify::new() }
+        let routes = ArcSwap::from_pointee(Routes {
+            nodes: Vec::new(),
+            owners: Vec::new(),
+            padding,
+        });
+        Self {
+            settings,
+            routes,
+            changing: Mutex::new(()),
+            tried: watch::Sender::new(false),
+            doubted: Notify::new(),
+        }
     }
 
     /// A caller holds its node, so one that has just been replaced still answers what it was sent.
     pub(crate) fn node(&self, shard: KeyShard) -> Result<Arc<Node>, Error> {
         let routes = self.routes.load();
         let owner = routes.owners.get(usize::from(shard)).copied().flatten();
-        owner.map(|owner| routes.nodes[owner].clone()).ok_or_else(|| routes.padding.clone())
+        owner
+            .map(|owner| routes.nodes[owner].clone())
+            .ok_or_else(|| routes.padding.clone())
     }
 
     /// Whether requests are queueing for the node that has a key.
     pub(crate) fn is_queueing(&self, key: &[u8]) -> bool {
         let routes = self.routes.load();
-        let owner = routes.owners.get(usize::from(self.settings.names.shard(key))).copied().flatten();
+        let owner = routes
+            .owners
+            .get(usize::from(self.settings.names.shard(key)))
+            .copied()
+            .flatten();
         owner.is_some_and(|owner| routes.nodes[owner].is_queueing())
     }
 
@@ -70,12 +89,20 @@ impl Topology {
         if routes.owners.is_empty() || routes.owners.contains(&None) {
             return Err(routes.padding.clone());
         }
-        routes.nodes.iter().try_for_each(|node| node.breaker().health())
+        routes
+            .nodes
+            .iter()
+            .try_for_each(|node| node.breaker().health())
     }
 
     /// Waits for discovery and for each node's first connection. One node that works is enough.
     pub(crate) async fn first_attempt(&self) -> Result<(), Error> {
-        let _sender_is_ours = self.tried.subscribe().wait_for(|tried| *tried).await.map(drop);
+        let _sender_is_ours = self
+            .tried
+            .subscribe()
+            .wait_for(|tried| *tried)
+            .await
+            .map(drop);
         let routes = self.routes.load_full();
         let mut outcome = Err(routes.padding.clone());
         for node in &routes.nodes {
@@ -90,21 +117,33 @@ impl Topology {
         let old = self.routes.load();
         let padding = Error::new(
             Kind::Unavailable,
-            format_args!("Redis at {} has a slot that no node serves", self.settings.url),
+            format_args!(
+                "Redis at {} has a slot that no node serves",
+                self.settings.url
+            ),
         );
-        let mut new = Routes { nodes: Vec::new(), owners: Vec::new(), padding };
+        let mut new = Routes {
+            nodes: Vec::new(),
+            owners: Vec::new(),
+            padding,
+        };
         for shard in 0..self.settings.names.shards() {
             let place = owner(shard as KeyShard).map(|address| {
                 new.position(address).unwrap_or_else(|| {
                     let kept = old.position(address).map(|place| old.nodes[place].clone());
-                    new.nodes
-                        .push(kept.unwrap_or_else(|| Node::start(address.clone(), shard as KeyShard, &self.settings)));
+                    new.nodes.push(kept.unwrap_or_else(|| {
+                        Node::start(address.clone(), shard as KeyShard, &self.settings)
+                    }));
                     new.nodes.len() - 1
                 })
             });
             new.owners.push(place);
         }
-        for node in new.nodes.iter().filter(|node| old.position(node.address()).is_none()) {
+        for node in new
+            .nodes
+            .iter()
+            .filter(|node| old.position(node.address()).is_none())
+        {
             if *self.tried.borrow() {
                 tracing::info!(node = %node.address(), "store has a new master");
             }
@@ -120,13 +159,21 @@ impl Topology {
             if !*self.tried.borrow() || self.routes.load().padding.is_auth() != error.is_auth() {
                 tracing::warn!(%error, "store is down");
             }
-            self.routes.store(Arc::new(Routes { nodes: Vec::new(), owners: Vec::new(), padding: error }));
+            self.routes.store(Arc::new(Routes {
+                nodes: Vec::new(),
+                owners: Vec::new(),
+                padding: error,
+            }));
             self.tried.send_replace(true);
         }
     }
 
     /// The node that a redirection named. With `owns`, that shard goes there from now on.
-    pub(crate) fn redirect(&self, address: &Address, owns: Option<KeyShard>) -> Result<Arc<Node>, Error> {
+    pub(crate) fn redirect(
+        &self,
+        address: &Address,
+        owns: Option<KeyShard>,
+    ) -> Result<Arc<Node>, Error> {
         let _changing = self.changing.lock();
         let mut routes = self.routes.load_full();
         let place = match routes.position(address) {
@@ -134,11 +181,18 @@ impl Topology {
             None if routes.nodes.len() >= MAX_NODES => return Err(routes.padding.clone()),
             None => {
                 tracing::info!(node = %address, "store has a new master");
-                Arc::make_mut(&mut routes).nodes.push(Node::start(address.clone(), owns.unwrap_or(0), &self.settings));
+                Arc::make_mut(&mut routes).nodes.push(Node::start(
+                    address.clone(),
+                    owns.unwrap_or(0),
+                    &self.settings,
+                ));
                 routes.nodes.len() - 1
             }
         };
-        if let Some(shard) = owns.map(usize::from).filter(|shard| routes.owners[*shard] != Some(place)) {
+        if let Some(shard) = owns
+            .map(usize::from)
+            .filter(|shard| routes.owners[*shard] != Some(place))
+        {
             Arc::make_mut(&mut routes).owners[shard] = Some(place);
             self.doubted.notify_one();
         }
