@@ -29,7 +29,8 @@ local function book_turn(step, bucket, turn)
 	return padding
 end
 
--- A look must first bring the bucket up to date.
+-- Gives a turn back, unless the bucket has changed since it was booked. The caller must first bring
+-- the bucket up to date with a look.
 local function unbook(step, bucket, booked_until, padding)
 	if empty_at(states[bucket.key]) == booked_until then
 		step(bucket.prepare(REFUND, bucket.ticks + padding, bucket.rest), bucket.key, 1)

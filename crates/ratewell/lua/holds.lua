@@ -1,6 +1,7 @@
--- Twin of the holds in store/holds.rs. A hold is a key of its own: the time of the charge, the
--- reservation's expiry and, for a bucket, its level just after the charge, as the time when only a
--- rest of it is left, and that rest. `step` is the driver's way to apply a prepared step to a key.
+-- Twin of the holds in store/holds.rs. A hold is a key with four numbers: the time of the charge,
+-- the reservation's expiry, `drained_at` and `rest`. The last two give a bucket's level just after
+-- the charge: it falls to `rest` drops at `drained_at`. `step` is the driver's way to apply a
+-- prepared step to a key.
 local GRACE = 3600e6
 
 local function set_hold(step, key, charged_at, expires, drained_at, rest)
@@ -37,8 +38,8 @@ local function undrained(drained_at, rest, tick)
 	return (time_left - time_left % tick) / tick, rest
 end
 
--- What has drained from a bucket is back already, so a refund is cut down to what has not. Gives
--- nothing if all has.
+-- Caps a refund at the level that has not drained yet, since the drained part is free already.
+-- Returns nil if there is nothing to refund.
 local function prepare_bucket_refund(
 	drained_at,
 	rest,
@@ -60,7 +61,7 @@ local function prepare_bucket_refund(
 	return ALGORITHMS[BUCKET](REFUND, cost_ticks, cost_rest, full_ticks, full_rest, drain, tick, max_ticks)
 end
 
--- A window takes a refund only for a charge of its own. It gets the time of that plus 1, since 0
+-- A window takes a refund only for a charge of its own. The charge's time is passed plus 1, since 0
 -- means no time.
 local function prepare_window_refund(kind, charged_at, cost, _, ...)
 	return ALGORITHMS[kind](REFUND, cost, charged_at + 1, ...)
@@ -89,7 +90,7 @@ local function settle_hold(step, key, hold_key, kind, op, ...)
 	return true
 end
 
--- Says whether it was still held.
+-- Extends a hold. Returns false if it is gone or has expired.
 local function renew_hold(step, hold_key, ttl)
 	local charged_at, expires, drained_at, rest = unpack_struct(STATE, states[hold_key])
 	if now < expires then

@@ -14,20 +14,21 @@ local STATE, STATE_BYTES = ">I7I7I7I7", 28
 -- EMPTY is the state of a key with no usage. WRITTEN stands for a list or a sorted set, which has
 -- written itself.
 local EMPTY, WRITTEN = "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", true
--- Those are too large to send back whole, so each step on one adds five figures to `readings`.
+-- Lists and sorted sets are too large to send back whole, so each step on one adds five figures to
+-- `readings`.
 local READING = ">I7I7I7I7I7"
 
--- Each algorithm adds a function here, under its kind. That takes an operation, a cost and a limit,
--- and gives a prepared step: a function of a key's state, of how many times to apply it, and of the
--- key's number.
+-- Each algorithm adds a function here, under its kind. The function takes an operation, a cost and
+-- a limit, and gives a prepared step: a function of a key's state, of how many times to apply it,
+-- and of the key's number.
 local ALGORITHMS = {}
 -- The driver fills in each key's state, by its number.
 local states
 
 local now, spare_life
 
--- With 0 it reads Redis's clock. Only tests give a time, and their keys then get an hour more to
--- live, since Redis expires them by its own clock.
+-- Sets `now` to the given time, or to Redis's clock for 0. Only tests give a time, and their keys
+-- then get an hour more to live, since Redis expires them by its own clock.
 local function read_clock(given)
 	if given > 0 then
 		now, spare_life = given, 3600000
@@ -94,8 +95,8 @@ end
 -- Prepares a step for an algorithm whose state is four numbers, the first of which is its time
 -- stamp. It mirrors Meter::apply in Rust.
 --   `expiry(state...)` gives the time at which the state is clear, or 0 if it is unreadable.
---   `apply(t, times, state...)` gets no state for a fresh key. It gives how many of `times` equal requests it admitted
---   and, if the state changed, its expiry (0 for clear) and its numbers.
+--   `apply(t, times, state...)` gets no state for a fresh key. It gives how many of `times` equal
+--   requests it admitted and, if the state changed, its expiry (0 for clear) and its numbers.
 -- The step takes a packed state. It gives the number admitted, the new state if there is a change,
 -- the expiry, whether the old state had that expiry too, and the time that the key is at.
 local function packed(op, grain, expiry, apply)

@@ -1,7 +1,7 @@
 -- Twin of bucket.rs. A level is `ticks * drain + rest` drops, which keeps every number below 2^53.
 -- State: anchor, ticks, rest, and the drain of the limit that wrote it.
 
--- A level that another limit wrote, in this one's ticks.
+-- Converts a level that another limit wrote to this limit's ticks.
 local function rescaled(ticks, rest, writer, drain, max_ticks)
 	local whole, left = mul_div(ticks, writer, drain)
 	local carry, over = mul_div(1, rest + left, drain)

@@ -25,8 +25,8 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_
 		return time - offset, total
 	end
 
-	-- The first entry from `start` on whose time is at least `goal` or, given a base, whose usage
-	-- since that is.
+	-- Finds the first entry from `start` on whose time is at least `goal`. Given a base, it
+	-- compares the usage since that base instead of the time.
 	local function search(start, goal, base)
 		local low, high, stride = start, nil, 1
 		while not high or low < high do

@@ -1,12 +1,13 @@
--- Twin of lockout.rs. It joins two prepared steps on a limit's usage to the steps on its offences.
--- Byte N of ARGV[2] is the number of the key that has key N's offences.
+-- Twin of lockout.rs. It runs one of two prepared steps on a key's usage, depending on whether the
+-- key is locked out, and records any offence. Byte N of ARGV[2] is the number of the key that has
+-- key N's offences.
 ALGORITHMS[LOCKOUT] = function(op, usage, usage_when_locked_out, offends, steps)
 	usage, usage_when_locked_out = prepared_steps[usage], prepared_steps[usage_when_locked_out]
 	local offence_keys, byte = ARGV[2], string.byte
 	local look = ALGORITHMS[OFFENCES](op == RESET and RESET or PEEK, steps)
 	local offend = ALGORITHMS[OFFENCES](RECORD, steps)
 
-	-- Says whether the key was free to be charged.
+	-- Applies a step to the offences. Returns false if the key was locked out.
 	local function on_offences(prepared, key, state)
 		local admitted, new_state, expires = prepared(#state == STATE_BYTES and state or EMPTY, 1)
 		if new_state then

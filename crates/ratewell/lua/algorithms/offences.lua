@@ -10,7 +10,7 @@ ALGORITHMS[OFFENCES] = function(op, steps)
 		return start + length + MEMORY
 	end
 
-	-- It admits 1, or 0 during a lock-out.
+	-- Admits 1, or 0 during a lock-out.
 	local function apply(t, _, start, length, offences)
 		if start and t < start + length then
 			return 0

@@ -43,7 +43,7 @@ end
 
 -- Where Redis has MSETEX and the ACL allows it, keys that expire within the same ten seconds are
 -- written at once, with the latest of their expiries. A key that outlives its state reads as
--- unused. To ask costs as much as a few writes.
+-- unused. The ACL check costs as much as a few writes, so small batches skip it.
 local write_soon, groups = write, nil
 if #keys >= 8 and select(2, pcall(redis.acl_check_cmd, "MSETEX", "1", keys[1], "", "PX", "1")) == true then
 	groups = {}
@@ -66,7 +66,7 @@ if #keys >= 8 and select(2, pcall(redis.acl_check_cmd, "MSETEX", "1", keys[1], "
 end
 
 -- Most keys have a single step, which comes first in the program and needs no book-keeping. The
--- others have 0 there.
+-- other keys have a `times` of 0 there.
 states = call("MGET", unpack(keys))
 for key = 1, #keys do
 	local state = states[key]
@@ -103,8 +103,8 @@ if position <= #program then
 		return admitted > 0
 	end
 
-	-- Of the latest request: whether it was allowed, which items of a group fit, and the wait for
-	-- its booked turn.
+	-- The latest request's outcome: whether it was allowed, which items of a group fit, and the
+	-- wait for its booked turn.
 	local allowed, fits, delay
 
 	-- An all-or-none group, as in group.rs. Each item is four bytes: the step that tries it, its
@@ -128,15 +128,15 @@ if position <= #program then
 			if allowed and fits[item] then
 				step(prepared_steps[charge], key, 1)
 			end
-			-- They were spared while another might fit. Now each of them has offended.
+			-- No any-of item fits, so each now gets the offence that its trial was spared.
 			if any_of == false and mode == ANY_OF then
 				step(prepared_steps[trial], key, 1)
 			end
 		end
 	end
 
-	-- Three bytes are a step, a key and how many times to apply it. With 0 times they start a group
-	-- of so many items, or else the second byte is the number of an instruction.
+	-- Three bytes are a step, a key and how many times to apply it. With 0 times, the second byte
+	-- is an instruction's number, or 0 for a group whose size is the first byte.
 	while position <= last do
 		local first, second, times = byte(program, position, position + 2)
 		position = position + 3

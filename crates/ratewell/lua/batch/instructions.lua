@@ -9,8 +9,8 @@ local function read_arguments()
 	return unpack_struct("<ddddddd", program, position - 7 * 8)
 end
 
--- Follows a request, and places the hold of an item that it charged. `item` is 0 for a request that
--- is no group.
+-- Follows a request, and places the hold of an item that it charged. `item` is 0 unless the request
+-- is a group.
 INSTRUCTIONS[PLACE_HOLD] = function(item, step, allowed, fits, delay)
 	local key, hold_key, ttl, drain, tick, max_ticks
 	key, hold_key, ttl, drain, tick, max_ticks, position = unpack_struct("<BBdddd", program, position)
@@ -49,8 +49,8 @@ local function time_of_room(bucket)
 	return math.min(anchor + ticks - bucket.full_ticks + (rest > bucket.full_rest and 1 or 0), empty_at(state))
 end
 
--- Follows a group whose first `count` items are buckets, and the others their pauses. Gives the
--- wait, if it books.
+-- Follows a group whose first `count` items are buckets, and the others their pauses. Returns the
+-- wait if it books a turn.
 INSTRUCTIONS[BOOK] = function(count, step, allowed, fits)
 	local buckets, turn = {}, now
 	local within

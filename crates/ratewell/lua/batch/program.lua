@@ -1,16 +1,16 @@
 -- The script that Rust calls, with a batch of requests.
 --   KEYS     Every key that the batch may touch. The program names them by their numbers.
---   ARGV[1]  The program, which encode.rs writes: a time, the prepared steps, and what to apply to each key.
+--   ARGV[1]  The program from encode.rs: a time, the prepared steps, and what to apply to each key.
 --   ARGV[2]  Only with lock-outs: for each key, the number of the key that has its offences.
 -- This file has what driver.lua shares with the files that are put between the two.
 local program = ARGV[1]
 local given_time, prepared_count, position = unpack_struct("<dH", program)
 read_clock(given_time)
 
--- These go by their numbers. Requests with the same limit, operation and cost share one.
+-- The prepared steps, by number. Requests with the same limit, operation and cost share one.
 local prepared_steps = {}
 -- Reservations and waiters add their instructions here.
 local INSTRUCTIONS = {}
--- What a step has changed in keys other than its own, by their numbers. The driver writes these
+-- The changes that steps made to keys other than their own, by key number. The driver writes these
 -- last.
 local late_writes

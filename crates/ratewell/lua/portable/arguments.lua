@@ -1,9 +1,11 @@
 -- Reads the arguments into a request: its operation and options, and a list of items. It changes
 -- nothing in Redis, and raises a message for the first fault. The bounds are those of
--- limit/builder.rs. The item that is being read, for messages.
+-- limit/builder.rs.
+
+-- The number of the item that is being read, for error messages.
 local item_number
 
--- `text` is the caller's, and stands for the message's %s.
+-- Raises an error. `text` is the caller's input, which is quoted in place of the message's %s.
 local function refuse(message, text)
 	error(text and format(message, '"' .. text:sub(1, 40):gsub("[^ -~]", "?") .. '"') or message, 0)
 end
@@ -139,7 +141,7 @@ local function read_limit(options, algorithm, rate)
 		end
 		item.kind = BUCKET
 	else
-		-- With all that it will have, since a table is slow to grow.
+		-- The fields are set up front, since a table is slow to grow.
 		item = {
 			capacity = divide_up(thousandths, 1000),
 			period = period,
@@ -158,7 +160,7 @@ local function read_limit(options, algorithm, rate)
 	return item
 end
 
--- What an item may say beside its limit and cost.
+-- Reads an item's options other than its limit and cost.
 local function read_item_options(item, options, request)
 	local name = request.name
 	if options.mode then

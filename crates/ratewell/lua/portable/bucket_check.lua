@@ -1,6 +1,6 @@
 -- Redis runs a script's definitions on every call, and those that follow cost more than a whole
--- decision. So the commonest call, a check of one bucket, ends here. Any other goes on, and so does
--- one with a fault.
+-- decision. So the commonest call, a check of one bucket, ends here. Any other call falls through,
+-- and so does one with bad input.
 if #ARGV == 2 and #KEYS == 1 then
 	local algorithm, rate, burst, rest = match(ARGV[2], "^([^ ]+) ([^ ]+) burst=(%d+)(.*)")
 	if burst then

@@ -1,4 +1,4 @@
--- What bucket.rs works out for a bucket, and Rust's driver leaves to it.
+-- The bucket arithmetic that the batch driver leaves to bucket.rs.
 
 local function divide_up(a, b)
 	local rest = a % b
@@ -64,7 +64,7 @@ local function units_of(bucket, ticks, rest)
 	return math.min(whole + divide_up(thousandths, 1000), MAX_USED)
 end
 
--- As `figures` in figures.lua.
+-- Returns a bucket's figures, as figures.lua describes them.
 local function bucket_figures(bucket, t, expires, units, anchor, ticks, rest, writer)
 	local tick = bucket.tick
 	if writer ~= bucket.drain then

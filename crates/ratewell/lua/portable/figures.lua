@@ -1,7 +1,7 @@
 -- Twin of each Meter's `used` and `wait_for`, for the algorithms whose state is four numbers.
--- Rust's driver leaves these to Rust. Each function takes a state that is not clear, and the time
--- `t` that the key is at. It gives the units in use, when all are free, and when `units` of them
--- are, if that is asked.
+-- The batch driver leaves these to Rust. Each function takes a state that is not clear, and the
+-- time `t` that the key is at. It returns the units in use, the time when all are free and, if
+-- `units` is given, the time when that many are free.
 
 local function counter_figures(counter, t, _, units, written_at, previous, current)
 	local period = counter.period

@@ -57,7 +57,8 @@ local function denial()
 	return longest
 end
 
--- The allowed item with the least that remains. A rate or quota comes before a concurrent limit.
+-- The allowed item with the fewest units remaining. A rate or quota comes before a concurrent
+-- limit.
 local function tightest()
 	local function slack(item)
 		return item.result.remaining + (item.kind == SLOTS and 2 * MAX_COUNT or 0)

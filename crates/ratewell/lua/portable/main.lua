@@ -1,6 +1,6 @@
 #!lua
 -- Ratewell's portable script, which any language can call. spec/README.md describes its calls.
---   KEYS      For each item in turn: its usage, and then its offences, pause and hold if it needs them.
+--   KEYS      For each item in turn: its usage, then its offences, pause and hold as needed.
 --   ARGV[1]   The operation, with its options.
 --   ARGV[2..] One item each: an algorithm, a rate, and options.
 -- scripts/assemble-script puts it together from crates/ratewell/lua, so make changes there.
@@ -21,7 +21,8 @@
 --#include portable/arguments.lua
 --#include portable/steps.lua
 
--- Most calls are about one rate or quota, and need none of these definitions either.
+-- Most calls are about one rate or quota, so the definitions that only other calls need are inside
+-- this function.
 local function answer_any(request)
 	--#include holds.lua
 	--#include bookings.lua

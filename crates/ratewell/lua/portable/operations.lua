@@ -1,5 +1,5 @@
 -- Every operation, on any number of items. It mirrors store/group.rs, store/holds.rs and
--- store/waiting.rs. Each leaves a `result` in every item, and some a `detail`.
+-- store/waiting.rs. Each operation sets every item's `result`, and some set its `detail`.
 local LONGEST_BOOKING = 3600e6
 
 local function look(item)
@@ -9,7 +9,7 @@ local function look(item)
 	return decide(item, RECORD, 0)
 end
 
--- Whether the item would fit. For a waiter, a pause denies it too.
+-- Sets the item's result to whether it would fit. For a waiter, a pause denies it too.
 local function try(item, offends)
 	local need = need_of(item)
 	local result = item.kind == SLOTS and decide_on_slots(item, PEEK, need) or decide(item, PEEK, need, offends)
@@ -70,7 +70,7 @@ local function place_holds(ttl)
 	end
 end
 
--- All or none. A waiter is doing as it was asked, and so never offends.
+-- Charges all of the items or none. A waiter obeys the limit, so its denial is never an offence.
 local function check()
 	local offends, delay = not request.wait, nil
 	-- An any-of item offends only if all the others deny too, which is not yet known.
@@ -95,7 +95,7 @@ local function check()
 	end
 end
 
--- The others act on each item alone, and give its result.
+-- The operations other than a check act on each item alone, and return its result.
 local ON_EACH = {}
 
 function ON_EACH.peek(item)

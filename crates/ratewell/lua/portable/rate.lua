@@ -2,8 +2,8 @@
 local MAX_COUNT, DAY = 1e12, 86400e6
 local match = string.match
 
--- The count in thousandths, the period, and whether that is in months. For months it is only their
--- usual length. For a bad rate: nothing, and a message.
+-- Returns the count in thousandths, the period, and whether the period is in months, in which case
+-- its length is nominal. For a bad rate it returns nil and a message.
 local function read_rate(text)
 	local count, amount, unit = match(text, "^(%d+%.?%d?%d?%d?)/(%d*%.?%d?%d?%d?)(%l+)$")
 	local is_in_months = unit == "month" or unit == "months" or unit == "year"

@@ -3,8 +3,7 @@
 local NEVER = 1 / 0
 -- The most entries of charge logs that one request's refunds may rewrite.
 local MAX_REWRITES = 1024
--- The new expiry of each key that has changed; or true, if the one that it has in Redis still
--- holds.
+-- For each changed key: its new expiry, or true if its expiry in Redis still holds.
 local changes = {}
 
 local function read_states()
@@ -109,7 +108,7 @@ local function locked_for_after(item, op)
 	return t < start + length and start + length - now or 0
 end
 
--- For a rate or a quota. With `offends`, a denial starts a lock-out, if the limit has any.
+-- Decides on a rate or a quota. With `offends`, a denial starts a lock-out, if the limit has any.
 local function decide(item, op, cost, offends)
 	-- A limit of 0 denies for good, so a lock-out adds nothing.
 	if not item.lockout or (item.capacity == 0 and op ~= RESET) then

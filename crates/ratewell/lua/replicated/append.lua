@@ -2,8 +2,8 @@
 -- Adds records to the log, and gives the time, or nil if the log is full.
 --   KEYS[1]  The log.
 --   ARGV     Two for each record: its id with its text, and its ttl or 0.
--- A flood that has filled Redis must not keep an operator from blocking it, and the log has a limit
--- of its own.
+-- It runs even when Redis is out of memory, so that an operator can block the flood that filled it.
+-- MAX_RECORDS bounds the log instead.
 local MAX_RECORDS = 400000
 
 if redis.call("LLEN", KEYS[1]) >= MAX_RECORDS then

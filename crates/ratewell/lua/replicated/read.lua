@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- Reads one page of the log.
 --   KEYS[1]  The log.
---   ARGV[1]  The record to start after. If the log does not have it, the page starts at the beginning.
+--   ARGV[1]  The record to start after. If the log lacks it, the page starts at the beginning.
 --   ARGV[2]  The most records to give.
 -- Gives the time, the number of the log's first record, whether it read from the start, and the
 -- records.

@@ -50,7 +50,7 @@ impl Store {
         }
     }
 
-    /// For the actions that make no reservation.
+    /// Runs an action that makes no reservation.
     fn run_for_decisions<'a>(
         &'a self,
         action: Action,

@@ -51,7 +51,7 @@ use crate::policy::FailurePolicy;
 pub struct Store {
     #[cfg(feature = "redis")]
     pub(super) redis: Option<Arc<OnRedis>>,
-    /// The store itself or, beside Redis, what the local policy counts in.
+    /// Holds a memory store's usage. On Redis, it holds what the local policy counts.
     pub(crate) memory: MemoryStore,
     pub(crate) clock: Clock,
     pub(super) lines: Arc<Lines>,
@@ -61,7 +61,7 @@ pub struct Store {
 /// What a store has only when it is on Redis.
 #[cfg(feature = "redis")]
 pub(super) struct OnRedis {
-    /// They are types and no trait objects, so that a call allocates no future.
+    /// The layers are concrete types and not trait objects, so that a call allocates no future.
     pub(super) layers: Arc<Prefetching<Remembering<RedisStore>>>,
     pub(super) connections: Connections,
     pub(super) background: Background,
@@ -192,7 +192,7 @@ impl Store {
             .await
     }
 
-    /// Whether its usage is in this process alone.
+    /// Whether the store keeps its usage in this process alone.
     pub fn is_memory(&self) -> bool {
         #[cfg(feature = "redis")]
         if self.redis.is_some() {
@@ -239,8 +239,8 @@ impl Store {
         results
     }
 
-    /// The item as it can be kept. It counts as charged in this store, until a decision says
-    /// otherwise.
+    /// Makes an item that can outlast the call. It counts as charged in this store, until a
+    /// decision says otherwise.
     pub(super) fn locate(&self, item: &Item) -> OwnedItem {
         #[cfg_attr(not(feature = "redis"), allow(unused_mut))]
         let mut owned = OwnedItem {

@@ -21,8 +21,8 @@ pub(crate) trait Backend {
     /// Adds to `owned` what this backend and those below it need to find the item again.
     fn locate(&self, item: &Item, owned: &mut OwnedItem);
 
-    /// Settles, renews or unbooks one or more items that were charged here. No policy can answer
-    /// for that.
+    /// Settles, renews or unbooks one or more items that were charged here. No failure policy can
+    /// answer a follow-up.
     fn follow_up(&self, items: &[OwnedItem])
     -> impl Future<Output = Result<Results, Error>> + Send;
 

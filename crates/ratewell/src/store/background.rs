@@ -22,7 +22,7 @@ pub(crate) struct Background {
 }
 
 impl Background {
-    /// On the current runtime.
+    /// The work will run on the current tokio runtime.
     pub(super) fn new() -> Self {
         Self {
             runtime: Handle::current(),

@@ -1,5 +1,5 @@
 //! A follow-up is a later call about what an earlier one charged: a settlement, a renewal, or
-//! giving back a booked turn. Each item's goes to wherever that item was charged.
+//! giving back a booked turn. It goes to wherever each item was charged.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::error::Error;
 use crate::operation::Operation;
 use crate::policy::FailurePolicy;
 
-/// Clean-ups are skipped while so many follow-ups wait, which keeps most of the queue free for
+/// Clean-ups are skipped while this many follow-ups wait, which keeps most of the queue free for
 /// settlements.
 #[cfg(feature = "redis")]
 const MAX_PENDING_FOR_CLEAN_UP: usize = 4_096;
@@ -41,7 +41,7 @@ impl Store {
         }
     }
 
-    /// If Redis fails, the items in memory are still done.
+    /// Sends each item to where it was charged. Those in memory are done even if Redis fails.
     pub(super) async fn follow_up(&self, items: &[OwnedItem]) -> Result<Results, Error> {
         let mut in_memory = self.follow_up_in_memory(items).into_iter();
         let mut in_redis = self.follow_up_in_redis(items).await?.into_iter();
@@ -89,7 +89,7 @@ impl Store {
         Ok(Results::new())
     }
 
-    /// A follow-up for a caller that has gone.
+    /// Runs a follow-up that no caller waits for.
     #[cfg_attr(not(feature = "redis"), allow(unused_variables))]
     pub(super) fn follow_up_in_background(&self, items: &[OwnedItem], effort: Effort) {
         self.follow_up_in_memory(items);

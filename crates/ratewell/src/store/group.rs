@@ -1,5 +1,5 @@
 //! All or none: how several items become steps on single keys, and how their results become one
-//! verdict. Every store runs this; `redis/script/driver.lua` mirrors [`run`].
+//! verdict. Every store runs this; `lua/batch/driver.lua` mirrors [`run`].
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -27,7 +27,7 @@ pub(crate) fn collect<'a>(
     Ok(items)
 }
 
-/// The same, for a request that may have concurrent limits.
+/// Like `collect`, but also accepts concurrent limits.
 #[inline]
 pub(crate) fn collect_any_kind<'a>(
     items: impl IntoIterator<Item = Item<'a>>,
@@ -189,8 +189,8 @@ pub(crate) fn summarise(items: &[impl AnyItem], results: Results) -> Decisions {
 }
 
 impl Decisions {
-    /// The verdict on items that were decided in separate calls, each with its result. It is `None`
-    /// if there are none.
+    /// The verdict on items that were decided in separate calls, each with its result. Returns
+    /// `None` if there are no items.
     pub fn combine<'a>(decided: impl IntoIterator<Item = (Item<'a>, Decision)>) -> Option<Self> {
         let (items, results): (Items, Results) = decided.into_iter().unzip();
         let mut decisions = (!items.is_empty()).then(|| summarise(&items, results))?;

@@ -1,5 +1,5 @@
 //! What reservations and waiters do to keys, on top of the plain operations. Every store runs this;
-//! `redis/script/holds.lua` and `redis/script/bookings.lua` mirror it.
+//! `lua/holds.lua` and `lua/bookings.lua` mirror it.
 
 use super::group;
 use crate::algorithm::{AnyMeter, Bucket, Level, Mark, Step};
@@ -16,14 +16,14 @@ pub(crate) const GRACE: u64 = 3_600 * SECOND;
 /// its slot instead.
 #[derive(Clone, Copy)]
 pub(crate) struct Hold {
-    /// Unix time. The others are steady time.
+    /// This is Unix time; the other fields use steady time.
     pub(crate) charged_at: u64,
     pub(crate) expires: u64,
     /// A bucket's level just after the charge.
     pub(crate) mark: Mark,
 }
 
-/// The keys of one request, at one moment. Each goes by the index of its item.
+/// The keys of one request, at one moment. Each key is named by the index of its item.
 pub(crate) trait Keys {
     fn now(&self) -> Time;
 
@@ -42,7 +42,7 @@ pub(crate) fn look() -> Step {
     Step::new(Operation::Record, 0)
 }
 
-/// Applies an operation with its items' purposes. The caller makes the whole of it atomic.
+/// Applies an operation with its items' hold operations. The caller makes the whole of it atomic.
 #[inline]
 pub(crate) fn run(operation: Operation, items: &[impl AnyItem], keys: &mut impl Keys) -> Results {
     let has_hold_ops = items
@@ -82,7 +82,7 @@ fn bucket_of(item: &impl AnyItem) -> Option<&Bucket> {
     }
 }
 
-/// The items that book: leaky buckets, which come before their pauses.
+/// Counts the items that book a turn. They are leaky buckets, and come before their pauses.
 pub(crate) fn booking_count(items: &[impl AnyItem]) -> usize {
     items
         .iter()
@@ -123,7 +123,7 @@ fn book(keys: &mut impl Keys, items: &[impl AnyItem], results: &mut Results) -> 
     delay
 }
 
-/// A booked reservation lives from its turn, which is `delay` away.
+/// A booked reservation's ttl counts from its turn, which is `delay` away.
 fn place_hold(keys: &mut impl Keys, index: usize, item: &impl AnyItem, delay: u64) {
     let Params {
         hold_op: HoldOp::Reserve { ttl, .. },

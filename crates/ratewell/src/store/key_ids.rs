@@ -1,4 +1,4 @@
-//! What a layer knows a limit and a key by.
+//! The id by which a layer looks up a (limit, key) pair.
 
 use std::hash::{BuildHasher, Hasher, RandomState};
 
@@ -8,7 +8,7 @@ use crate::item::Item;
 
 pub(super) type KeyId = u128;
 
-/// Keyed, so that no caller can make its key collide with another's.
+/// The hash is keyed, so that no caller can make its key collide with another's.
 pub(super) struct KeyIds(SipHasher13);
 
 impl KeyIds {

@@ -14,21 +14,21 @@ use parking_lot::Mutex;
 use super::timer::delay;
 use crate::clock::Clock;
 
-/// One more gets a single try, as if its timeout were 0.
+/// A waiter beyond this many gets a single try, as if its timeout were 0.
 const MAX_WAITERS: usize = 10_000;
 
 #[derive(Default)]
 pub(crate) struct Lines {
     state: Mutex<State>,
-    /// Those that have booked their turns are among them.
+    /// The number of waiters, including those that have booked their turns.
     count: AtomicUsize,
 }
 
 #[derive(Default)]
 struct State {
-    /// Each has its waiters' tickets, and none is empty.
+    /// The tickets of the waiters in each line. No line is empty.
     lines: HashMap<u128, BTreeSet<u64>>,
-    /// Those that stand in their lines, by ticket.
+    /// The waiters that stand in a line, by ticket.
     waiters: HashMap<u64, Waiter>,
     next_ticket: u64,
     notifications: u64,
@@ -38,7 +38,7 @@ struct State {
 #[derive(Default)]
 struct Waiter {
     deadline: u64,
-    /// It cannot be let go before this.
+    /// The waiter cannot be admitted before this time.
     held_until: u64,
     is_notified: bool,
     waker: Option<Waker>,
@@ -89,7 +89,7 @@ impl Lines {
         place
     }
 
-    /// After a fork, those in line are the parent's, and would never move on.
+    /// Empties the lines after a fork, since the parent's waiters would never leave them.
     pub(crate) fn empty(&self) {
         let state = &mut *self.state.lock();
         state.lines.clear();
@@ -128,7 +128,7 @@ impl Place<'_> {
     }
 
     fn join(&self, state: &mut State) {
-        // It may have missed a nudge while it stood in no line.
+        // The waiter may have missed a notification while it stood in no line.
         let is_notified = state.notifications != self.notifications_seen;
         state.waiters.entry(self.ticket).or_insert(Waiter {
             deadline: self.deadline,
@@ -154,7 +154,8 @@ impl Place<'_> {
         }
     }
 
-    /// If its turn cannot come in time, the error is how long those ahead are known to be held.
+    /// Waits until this waiter is first in all of its lines. If that cannot happen by its deadline,
+    /// the error is how long those ahead are known to be held.
     pub(super) async fn until_first(&self) -> Result<(), u64> {
         let mut timer = None;
         poll_fn(|context| {
@@ -180,7 +181,7 @@ impl Place<'_> {
             if is_late {
                 return Poll::Ready(Err(held_until.saturating_sub(self.clock.now().steady)));
             }
-            // Whatever a nudge was about, its first try will see.
+            // The waiter's first try will see any room that a notification announced.
             own.is_notified = false;
             own.waker = Some(context.waker().clone());
             Poll::Pending
@@ -188,9 +189,9 @@ impl Place<'_> {
         .await
     }
 
-    /// Sleeps in its lines, or until it is nudged. With `is_certain` there is no room before then,
-    /// and those behind who cannot wait so long are told at once. Returns false if time stands
-    /// still.
+    /// Sleeps in line for `wait`, or until notified. With `is_certain` there is no room earlier,
+    /// and those behind who cannot wait so long are told at once. Returns false if a manual clock
+    /// can advance no further.
     pub(super) async fn sleep_in_line(&self, wait: u64, is_certain: bool) -> bool {
         self.hold_lines(if is_certain {
             self.clock.now().steady + wait
@@ -235,7 +236,7 @@ impl Drop for Place<'_> {
     }
 }
 
-/// A manual clock is moved in place of sleeping. Returns false if it has come to its end.
+/// A manual clock is moved in place of sleeping. Returns false if it can advance no further.
 pub(super) async fn sleep(clock: &Clock, micros: u64) -> bool {
     let length = Duration::from_micros(micros);
     match clock {

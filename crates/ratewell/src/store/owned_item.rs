@@ -28,10 +28,10 @@ pub(crate) struct OwnedItem {
     pub(crate) limit: Limit,
     pub(crate) params: Params,
     pub(crate) charged_in: ChargedIn,
-    /// Empty in a memory store.
+    /// The key's place in Redis, which is empty in a memory store.
     pub(crate) in_redis: KeyPlace,
     pub(crate) in_memory: PackedKey,
-    /// What this process remembers Redis's answers about it by. It means nothing to another.
+    /// The id under which this process remembers Redis's answers. Other processes cannot use it.
     pub(crate) remembered_as: u128,
 }
 

@@ -8,10 +8,10 @@ use super::redis::SideChannel;
 use crate::error::Error;
 use crate::store::api::Store;
 
-/// The list of senders keeps so many of the latest posts, which is room for half as many servers.
+/// The list of senders keeps this many of the latest posts, which is room for half as many servers.
 const LISTED_POSTS: i64 = 1_024;
 
-/// Somebody is waiting to read them.
+/// This time-out is short, because a caller is waiting for the answer.
 const READ_WITHIN: Duration = Duration::from_secs(1);
 
 /// One server's access to the reports of all.
@@ -22,7 +22,7 @@ pub struct ReportBoard {
 }
 
 impl ReportBoard {
-    /// None on a memory store, which has no other server.
+    /// Returns `None` on a memory store, which has no other server.
     pub fn new(store: &Store, own_id: String) -> Option<Self> {
         let redis = store.redis.as_ref()?.connections.side_channel();
         Some(Self {
@@ -61,14 +61,14 @@ impl ReportBoard {
         Ok(())
     }
 
-    /// For a server that is stopping.
+    /// Removes this server's report. Call it when the server stops.
     pub async fn withdraw(&self) -> Result<(), Error> {
         self.redis
             .query_within(READ_WITHIN, cmd("DEL").arg(self.key_of(&self.own_id)))
             .await
     }
 
-    /// Those of the other servers.
+    /// Reads the reports of the other servers.
     pub async fn read(&self) -> Result<Vec<String>, Error> {
         let latest = cmd("LRANGE")
             .arg(&self.senders)

@@ -4,13 +4,13 @@ use std::pin::Pin;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-/// It ends when its time has passed.
+/// A future that completes once its delay has passed.
 pub type Sleep = Pin<Box<dyn Future<Output = ()> + Send + Sync>>;
 
 static TIMER: OnceLock<fn(Duration) -> Sleep> = OnceLock::new();
 
-/// For a program that forks, since the default timer's thread cannot be started again. Only the
-/// first call counts.
+/// Replaces the timer. A program that forks needs this, since the default timer's thread cannot be
+/// started again. Only the first call counts.
 pub fn set_timer(timer: fn(Duration) -> Sleep) {
     TIMER.get_or_init(|| timer);
 }

@@ -19,10 +19,10 @@ use crate::item::{Item, MAX_ITEMS, Mode, Params};
 use crate::operation::Operation;
 use crate::store::api::Store;
 
-/// Each has a second item, for its pause.
+/// Each item of a waiter needs a second one, for its pause.
 const MAX_WAITING_ITEMS: usize = MAX_ITEMS / 2;
 
-/// A waiter whose turn is further off sleeps in line until it is not.
+/// A waiter whose turn is further off sleeps in line until the turn is this near.
 const LONGEST_BOOKING: u64 = 3_600 * SECOND;
 
 const LONGEST_PAUSE: u64 = DAY;
@@ -96,7 +96,7 @@ fn can_book(item: &Item) -> bool {
     is_plain_bucket && mode == Mode::Enforced && need == cost
 }
 
-/// A slot can be freed at any moment, so it is worth waiting for until the last.
+/// A slot can be freed at any moment, so it is worth waiting for until the deadline.
 fn has_certain_wait(denial: &Decision) -> bool {
     denial.reason != Reason::Concurrent || denial.retry_after == NEVER
 }
@@ -308,7 +308,7 @@ impl<'a> Waiter<'a> {
         booked.into_iter().enumerate().map(at_turn).collect()
     }
 
-    /// Even if there is room, it is for those ahead.
+    /// Denies a waiter that did not get to the front in time. Any room is for those ahead of it.
     async fn denial_behind_others(&self, held_for: u64) -> Result<Results, Error> {
         self.place.leave();
         let mut results = self.ask(Operation::Peek, |params| params).await?;

@@ -32,7 +32,7 @@ impl Pressure {
     }
 }
 
-/// A key that still has usage. The least is the first to go.
+/// A key that still has usage. The one that sorts lowest is evicted first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct InUse {
     pub(crate) pressure: Pressure,

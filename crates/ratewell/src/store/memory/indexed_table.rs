@@ -1,7 +1,7 @@
 //! A hash table whose values sit side by side, so that empty slots waste little and a cursor can
 //! walk the values a few at a time. A slot holds both a hash and a position: a look-up in a large
 //! table then waits for memory twice, where an index with separate control bytes would wait three
-//! times. That is why it is ours: docs/performance.md has it beside `indexmap` and `hashbrown`.
+//! times. docs/performance.md compares it with `indexmap` and `hashbrown`.
 
 use std::ops::{Index, IndexMut};
 
@@ -9,8 +9,7 @@ use std::ops::{Index, IndexMut};
 /// allocator cannot reuse.
 const PAGE: usize = 512;
 
-/// In the bits that number the slots, a slot has a value's position; in the others, that value's
-/// hash.
+/// The bits under the table's mask hold a value's position, and the others part of its hash.
 type Slot = u32;
 
 /// No position has all its bits set, since some slots are always vacant.
@@ -19,7 +18,7 @@ const VACANT: Slot = Slot::MAX;
 pub(crate) struct IndexedTable<T> {
     /// Linear probing, at most half full. Its length is 0 or a power of two.
     slots: Vec<Slot>,
-    /// Most tables are small, and reach their values with one load less.
+    /// The first page is kept apart, which saves a small table one load for each look-up.
     first_page: Vec<T>,
     later_pages: Vec<Vec<T>>,
     len: usize,

@@ -25,8 +25,8 @@ static ROSTER: Mutex<Roster> = Mutex::new(Roster {
     running_in: None,
 });
 
-/// The thread holds it whenever it holds any other lock. It is the standard library's, which keeps
-/// no list of waiting threads for a child to inherit.
+/// The janitor holds this lock whenever it holds any other. It is the standard library's mutex,
+/// which keeps no list of waiting threads for a forked child to inherit.
 static AT_WORK: sync::Mutex<()> = sync::Mutex::new(());
 
 impl Roster {
@@ -82,7 +82,7 @@ pub struct JanitorAtRest(
     #[allow(dead_code, reason = "it is only held")] sync::MutexGuard<'static, ()>,
 );
 
-/// Call it before a fork. It waits for the present sweep of the memory stores to end.
+/// Waits for the current sweep of the memory stores to end. Call it before a fork.
 pub fn rest_janitor() -> JanitorAtRest {
     JanitorAtRest(AT_WORK.lock().unwrap_or_else(PoisonError::into_inner))
 }

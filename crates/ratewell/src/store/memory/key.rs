@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, Hasher};
 use foldhash::fast::RandomState;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-/// Equal only for equal keys. With it, an entry of constant state fills one cache line.
+/// Packed keys are equal only if the keys are. One of them and a fixed-size state fill a cache
+/// line.
 #[derive(Clone, Copy)]
 pub(crate) struct PackedKey {
     pub(super) words: [u64; 3],
@@ -15,8 +16,8 @@ pub(crate) struct PackedKey {
 }
 
 impl PackedKey {
-    /// Word by word: the derived comparison uses wide loads, which stall on words that were only
-    /// just stored.
+    /// Compares word by word: the derived comparison uses wide loads, which stall on words that
+    /// were only just stored.
     #[inline(always)]
     pub(super) fn is(&self, other: &Self) -> bool {
         let ([a, b, c], [x, y, z]) = (self.words, other.words);
@@ -134,7 +135,7 @@ impl Hashing {
         self.mask(key.to_bytes(), nonce).into()
     }
 
-    /// What another process sealed opens as some unused key.
+    /// Decrypts a key. One that another process sealed comes out as an arbitrary, unused key.
     pub(super) fn open(&self, sealed: &[u8], nonce: &[u8; 16]) -> Option<PackedKey> {
         Some(PackedKey::from_bytes(
             self.mask(sealed.try_into().ok()?, nonce),

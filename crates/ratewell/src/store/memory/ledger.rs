@@ -10,7 +10,7 @@ use crate::clock::Time;
 use crate::store::holds::{GRACE, Hold};
 
 pub(super) trait Lasting {
-    /// In steady time.
+    /// The steady time at which the value can be dropped.
     fn lasts_until(&self) -> u64;
 
     /// How many keys it counts as.
@@ -38,13 +38,13 @@ impl Lasting for Holders {
 }
 
 struct Entry<T> {
-    /// A keyed hash, so any part of it serves the table.
+    /// The id is a keyed hash, so the table uses its low bits as they are.
     id: u128,
     value: T,
     pressure: Pressure,
 }
 
-/// Each method keeps `size`, the shard's, up to date.
+/// Each method that takes the shard's `size` keeps it up to date.
 pub(super) struct Ledger<T> {
     entries: IndexedTable<Entry<T>>,
     eviction_cursor: usize,
@@ -66,8 +66,7 @@ impl<T: Lasting> Ledger<T> {
         self.find(id).map(|at| &self.entries[at].value)
     }
 
-    /// Lets `change` replace the value, or leave none. It also says how much an eviction would give
-    /// away.
+    /// Lets `change` replace the value, or leave none. `change` also sets its eviction pressure.
     pub(super) fn update(
         &mut self,
         id: u128,
@@ -117,8 +116,8 @@ impl<T: Lasting> Family for Ledger<T> {
         }
     }
 
-    /// By keys and not by weight, so that a flood of small keys goes before one key with many
-    /// slots.
+    /// Counts keys and not weight, so that a flood of small keys is evicted before one key with
+    /// many slots.
     fn find_largest(&mut self, _: fn(Size) -> usize) -> usize {
         self.entries.len()
     }

@@ -43,7 +43,7 @@ impl<'a, I: AnyItem> Locked<'a, I> {
         )
     }
 
-    /// It goes by the key too, so that no hold can settle another key.
+    /// The id depends on the key too, so that no hold can settle another key.
     fn hold_id(&self, index: usize) -> Option<u128> {
         let hold = self.items[index].params().hold_op.hold()?;
         Some(

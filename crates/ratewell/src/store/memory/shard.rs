@@ -87,8 +87,8 @@ impl Shard {
         now: Time,
         step: Step,
     ) -> Decision {
-        // Most keys have never offended. A denial changes nothing, so a first offence can start
-        // over.
+        // Most keys have never offended, so try the usage alone. A denial changes nothing, so on a
+        // first offence the step can safely run again below.
         if !self.offences.has(Target {
             hashing,
             id: offences.0.table.id,

@@ -47,8 +47,7 @@ pub(crate) struct Shards {
 
 impl Shards {
     pub(crate) fn new(clock: Clock, max_keys: usize) -> Self {
-        // Enough keys a shard for evictions to choose well, and few enough that growing one is no
-        // pause.
+        // Each shard gets enough keys for evictions to choose well, and few enough to grow quickly.
         let count = (max_keys / 256)
             .clamp(1, 64)
             .max((max_keys / 16_384).min(256))
@@ -166,7 +165,7 @@ impl Shards {
         self.hashing.pack(key)
     }
 
-    /// Equal for the items that share their usage.
+    /// An id that is equal for items that share their usage.
     pub(crate) fn usage_id(&self, limit: &Limit, key: PackedKey) -> u128 {
         self.hashing.id(limit.0.id, key)
     }

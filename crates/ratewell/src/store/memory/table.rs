@@ -30,7 +30,7 @@ pub(super) struct Size {
 }
 
 impl Size {
-    /// Follows a change in a part of the whole.
+    /// Updates this total after one of its parts has changed size.
     #[inline(always)]
     pub(super) fn follow(&mut self, before: Self, after: Self) {
         self.keys = self.keys + after.keys - before.keys;
@@ -38,7 +38,7 @@ impl Size {
     }
 }
 
-/// The key's fields stand here one by one, so that `pressure` takes a byte of their padding.
+/// The fields of `PackedKey` are inlined here, so that `pressure` takes a byte of their padding.
 struct Entry<S> {
     state: S,
     words: [u64; 3],

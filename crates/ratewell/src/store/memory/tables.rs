@@ -41,7 +41,7 @@ pub(super) struct Target<'a> {
     pub(super) key: Hashed,
 }
 
-/// None of the tables is empty. Each method keeps `size`, the shard's, up to date.
+/// None of the tables is empty. Each method that takes the shard's `size` keeps it up to date.
 pub(super) struct Tables<M: Meter> {
     tables: IndexedTable<Table<M>>,
     most_extra_keys: usize,

@@ -35,7 +35,7 @@ pub(super) struct Fetch {
     pub(super) subject: Arc<Subject>,
     pub(super) units: u64,
     sent_at: u64,
-    /// What was spent before it, and since when that had been paid for.
+    /// The units spent lately, and the earliest time at which they can have been charged.
     spent: (u64, u64),
 }
 
@@ -93,9 +93,9 @@ impl Usage {
 struct Heard {
     remaining: u64,
     reset_after: u64,
-    /// On Redis's clock.
+    /// When Redis decided, on its clock.
     at: u64,
-    /// On ours.
+    /// When the answer arrived, on this process's clock.
     received_at: u64,
 }
 
@@ -165,7 +165,7 @@ impl Holding {
         ))
     }
 
-    /// For a request that another limit has denied.
+    /// Returns the units of a request that another limit has denied.
     pub(super) fn put_back(&mut self, item: &Item, taken: Lease) {
         if !self.serves(item.limit) {
             return;
@@ -188,7 +188,7 @@ impl Holding {
         }
         self.usage.add(admitted, limit.0.prefetch, now);
         self.is_cut_off = false;
-        // Answers can overtake each other. One from long before is from a clock that was set back.
+        // Answers can overtake each other. A much older one means that Redis's clock was set back.
         if !(1..limit.0.prefetch).contains(&self.heard.at.saturating_sub(decision.at)) {
             let Decision {
                 remaining,
@@ -249,7 +249,7 @@ impl Holding {
         }
     }
 
-    /// False if the key was reset meanwhile, and the fetch is not this holding's.
+    /// Takes in a fetch's answer. Returns false if the key was reset meanwhile.
     pub(super) fn end_fetch(&mut self, fetch: &Fetch, answer: Option<&Decision>, now: u64) -> bool {
         if !self
             .subject
@@ -276,14 +276,14 @@ impl Holding {
         }
     }
 
-    /// It has nothing that is worth its memory.
+    /// Whether the holding has no lease, fetch or recent usage, and so can be dropped.
     pub(super) fn is_idle(&self, now: u64) -> bool {
         !self.is_in_use() && self.usage.is_over(now)
     }
 }
 
-/// To 2, 3, 4, 6, 8, 12, 16 and so on. Redis works on equal costs together, so a batch should have
-/// few that differ.
+/// Rounds down to 2, 3, 4, 6, 8, 12, 16 and so on. Redis works on equal costs together, so a batch
+/// should have few that differ.
 fn rounded_down(units: u64) -> u64 {
     let spare_bits = units.checked_ilog2().unwrap_or(0).saturating_sub(1);
     units >> spare_bits << spare_bits

@@ -34,12 +34,12 @@ impl Holdings {
         &self.shards[id as usize % SHARDS]
     }
 
-    /// Nothing if the key has no holding.
+    /// Returns `None` if the key has no holding.
     pub(super) fn with<T>(&self, id: KeyId, act: impl FnOnce(&mut Holding) -> T) -> Option<T> {
         self.shard(id).lock().get_mut(&id).map(act)
     }
 
-    /// Nothing if the key has no holding, and there is no room for one.
+    /// Returns `None` if the key has no holding, and there is no room for one.
     pub(super) fn with_or_new<T>(
         &self,
         id: KeyId,

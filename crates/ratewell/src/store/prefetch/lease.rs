@@ -11,11 +11,11 @@ pub(super) const REFUND_TRAVEL: u64 = 250_000;
 /// later than that, so no lease outlives its window however far apart the two clocks are.
 #[derive(Clone, Copy)]
 pub(super) struct Lease {
-    /// Those not yet spent.
+    /// The units not yet spent.
     pub(super) units: u64,
     pub(super) sent_at: u64,
     pub(super) expires: u64,
-    /// On Redis's clock.
+    /// The time of the charge, on Redis's clock.
     pub(super) charged_at: u64,
     /// The window's end, or a token bucket's next refill. A leaky bucket has neither.
     boundary: u64,
@@ -71,7 +71,7 @@ impl Lease {
     }
 }
 
-/// Rounded up.
+/// The units that drain in `time`, rounded up.
 fn drained(limit: &Limit, time: u64) -> u64 {
     let rate = limit.0.rate;
     let units =

@@ -36,7 +36,7 @@ use crate::hold_op::HoldOp;
 use crate::item::{Item, Mode, Offends};
 use crate::operation::Operation;
 
-/// A lease keeps a copy of its key.
+/// Longer keys are not prefetched, because a holding keeps a copy of its key.
 const MAX_KEY_BYTES: usize = 256;
 
 /// The most fetches that are out at once.
@@ -51,7 +51,7 @@ pub(crate) struct Prefetching<B> {
     ids: KeyIds,
     clock: Clock,
     runtime: Handle,
-    /// Each fetch and each sweep holds one, so whoever holds all has none under way.
+    /// Each fetch and each sweep holds a permit, so taking all permits waits for them to end.
     turns: Arc<Semaphore>,
     is_sweeping: AtomicBool,
     checks: AtomicU64,
@@ -63,7 +63,7 @@ struct Taken {
     lease: Lease,
 }
 
-/// For each item of a request.
+/// What a lease paid for each item of a request, if anything.
 type AllTaken = SmallVec<[Option<Taken>; 2]>;
 
 fn is_tracked(item: &Item) -> bool {
@@ -131,7 +131,7 @@ impl<B: Backend + Send + Sync + 'static> Backend for Arc<Prefetching<B>> {
 }
 
 impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
-    /// On the current runtime.
+    /// Fetches and sweeps will run on the current tokio runtime.
     pub(super) fn new(inner: B, clock: Clock) -> Arc<Self> {
         Arc::new(Self {
             inner,
@@ -274,7 +274,7 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
         }
     }
 
-    /// Gives back every lease, those on their way here too.
+    /// Gives back every lease, including those still being fetched.
     pub(super) async fn release_all(&self) {
         let _all_turns = self.turns.acquire_many(MAX_FETCHES).await;
         self.release(u64::MAX).await;
@@ -293,14 +293,15 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
                     .map(|(subject, lease)| self.refund(subject, lease)),
             )
             .await;
-            // Each further round would wait out its deadline too.
+            // Every refund failed, and each further round would wait out its deadline too.
             if !answers.contains(&true) {
                 return;
             }
         }
     }
 
-    /// Says whether it is done. It is tried once, since a second refund could admit too much.
+    /// Refunds a lease, and returns false if that failed. It is tried once, since a second refund
+    /// could admit too much.
     async fn refund(&self, subject: &Subject, lease: &Lease) -> bool {
         let item = subject
             .item(lease.refundable(&subject.limit, self.now()))

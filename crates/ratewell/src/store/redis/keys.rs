@@ -126,7 +126,7 @@ impl KeyNames {
         }
     }
 
-    /// Whether it could be one that `place` gave.
+    /// Whether `place` could have returned this value.
     pub(crate) fn has(&self, KeyPlace { shard, ending }: &KeyPlace) -> bool {
         let is_an_ending =
             matches!(ending.first(), Some(b':' | b'#')) && ending.len() <= 1 + MAX_PLAIN_KEY_BYTES;

@@ -26,7 +26,7 @@ pub(crate) struct Queued {
     pub(crate) caller: Option<oneshot::Sender<Reply>>,
 }
 
-/// At least one.
+/// A request's items, of which there is at least one.
 pub(crate) type RedisItems = SmallVec<[RedisItem; 1]>;
 
 /// An item under its name in Redis.
@@ -133,7 +133,7 @@ const LOG_REFUND_WEIGHT: usize = 32;
 const LONG_LOG_WEIGHT: usize = 8;
 const LONG_LOG_COUNT: u64 = 100_000;
 
-/// One for each key, or more where Redis may work long on it.
+/// A request's weight is one for each key, or more where Redis may work long on the key.
 pub(crate) fn weight(operation: Operation, items: &[RedisItem]) -> usize {
     let is_long_log = |limit: &Limit| {
         limit.algorithm() == Algorithm::SlidingLog && limit.capacity() > LONG_LOG_COUNT
@@ -152,7 +152,7 @@ pub(crate) fn weight(operation: Operation, items: &[RedisItem]) -> usize {
         |item: &RedisItem| usize::from(item.offences.is_some()) + usize::from(item.hold.is_some());
     let weight = weight + items.iter().map(more_keys).sum::<usize>();
     if matches!(items[0].limit.0.meter, AnyMeter::Offences(_)) {
-        // A call of its own, so that no other item has these offences too.
+        // This request gets its own call, so that no other item in it names these offences.
         return usize::MAX;
     }
     if operation == Operation::Refund

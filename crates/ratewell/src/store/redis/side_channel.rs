@@ -1,4 +1,4 @@
-//! Commands on the few keys that hold no usage, which are all under one hash tag. They go round the
+//! Commands on the few keys that hold no usage, which are all under one hash tag. They bypass the
 //! queue of checks, and no failure of theirs trips a breaker.
 
 use std::sync::Arc;
@@ -46,7 +46,7 @@ impl SideChannel {
         self.topology.health().is_ok()
     }
 
-    /// No request waits for it, so it has as long as connecting has.
+    /// No request waits for this command, so it gets the longer time-out of connecting.
     pub(crate) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
         self.query_within(self.topology.settings.connect_timeout(), command)
             .await

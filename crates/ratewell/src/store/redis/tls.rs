@@ -34,7 +34,7 @@ fn is_address(host: &str) -> bool {
     host.parse::<IpAddr>().is_ok()
 }
 
-/// Each is PEM text.
+/// The certificates and the key are PEM text.
 #[derive(Clone, Default)]
 pub(crate) struct TlsOptions {
     pub(crate) authorities: Option<Vec<u8>>,

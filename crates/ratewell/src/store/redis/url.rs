@@ -1,4 +1,4 @@
-//! Store URLs. One may hold a password, so no message repeats any item of one that failed to parse.
+//! Store URLs. One may hold a password, so no message repeats any part of one that failed to parse.
 
 use std::fmt;
 
@@ -87,7 +87,7 @@ pub(crate) struct StoreUrl {
     pub(crate) tls: bool,
     /// The one address is a proxy that spreads keys over several nodes.
     pub(crate) is_sharded: bool,
-    /// At least one.
+    /// There is at least one address.
     pub(crate) addresses: Vec<Address>,
     pub(crate) login: Login,
 }

@@ -5,12 +5,12 @@ use parking_lot::Mutex;
 
 use crate::store::key_ids::KeyId;
 
-/// At least this many of the newest are known, and at most twice as many.
+/// At least this many of the newest charges are kept, and at most twice as many.
 const KEPT: usize = 100_000;
 
 #[derive(Clone, Copy)]
 pub(super) struct Charge {
-    /// The local policy granted it, and so has it to give back.
+    /// The local policy counted the charge, so a refund must go to the local store.
     pub(super) was_counted: bool,
 }
 

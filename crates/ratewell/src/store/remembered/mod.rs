@@ -1,8 +1,8 @@
 //! A layer over Redis that remembers what it last said of the keys that are denied or well used.
 //!
-//! That serves twice. When Redis fails, the local policy starts from it, so a blip gives nobody a
-//! fresh allowance. And while requests queue for Redis, a check that a recent denial covers is
-//! shed: denied here, and never queued.
+//! The reports have two uses. When Redis fails, the local policy starts from it, so a blip gives
+//! nobody a fresh allowance. And while requests queue for Redis, a check that a recent denial
+//! covers is shed: denied here, and never queued.
 
 mod degraded_charges;
 mod reports;
@@ -224,8 +224,8 @@ impl<B: Remote> Remembering<B> {
             .find(self.id(item), item.params.charged_at?)
     }
 
-    /// Refunds items of which a failure policy granted some. For those, Redis only says what the
-    /// usage is.
+    /// Refunds items, some of which a failure policy granted. For those, Redis is only asked for
+    /// the usage.
     async fn refund_sparing_redis(
         &self,
         items: &[Item<'_>],

@@ -32,7 +32,7 @@ struct Entry {
     pressure: Pressure,
     /// The local policy's store has this very report.
     is_handed_over: bool,
-    /// It has had this one or an earlier one.
+    /// The local policy's store has had this report or an earlier one.
     was_handed_over: bool,
 }
 
@@ -44,7 +44,7 @@ impl Entry {
             return own.remaining < other.remaining
                 && !matches!(operation, Operation::Refund | Operation::Reset);
         }
-        // By much more, it is Redis's clock that has stepped back.
+        // A lead of a second or more means that Redis's clock has stepped back.
         own.at > other.at && own.at - other.at < SECOND
     }
 

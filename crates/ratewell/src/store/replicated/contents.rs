@@ -7,10 +7,10 @@ use foldhash::HashMap;
 
 /// Where the map's user keeps the entries, in the form that it looks them up in.
 pub trait Index: Default + Send + Sync + 'static {
-    /// No entry has this id.
+    /// Adds an entry. The index has no entry with its id yet.
     fn insert(&mut self, record: Record);
 
-    /// For an entry that was inserted.
+    /// Removes an entry that was inserted.
     fn remove(&mut self, id: u128);
 }
 
@@ -20,25 +20,25 @@ pub struct Change {
     pub id: u128,
     /// Empty text removes the entry.
     pub text: String,
-    /// None lasts until it is removed.
+    /// With `None`, the entry lasts until it is removed.
     pub ttl: Option<Duration>,
 }
 
 /// A change that has been made.
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
-    /// As in its change.
+    /// What names the entry.
     pub id: u128,
-    /// As in its change.
+    /// The entry's text, which is empty for a removal.
     pub text: &'a str,
-    /// By the store's clock.
+    /// When the change was made, by the store's clock.
     pub written_at: u64,
-    /// By the store's clock.
+    /// When the entry expires, by the store's clock.
     pub expires_at: Option<u64>,
 }
 
 impl Change {
-    /// What it becomes if it is made at this time.
+    /// The record that results from making this change at `now`.
     pub fn record(&self, now: u64) -> Record<'_> {
         let expires_at = self.ttl.map(|ttl| now + ttl.as_micros() as u64);
         Record {
@@ -89,7 +89,7 @@ impl<I: Index> Contents<I> {
         self.index.remove(id);
     }
 
-    /// The records before this one that still count.
+    /// The numbers of the live entries' records that come before `end`.
     #[cfg(feature = "redis")]
     pub(super) fn live_numbers_before(&self, end: u64) -> Vec<u64> {
         self.live

@@ -2,8 +2,8 @@
 //! reader remembers the last record that it has, and reads only those after it.
 //! docs/stored-format.md has the format.
 //!
-//! Lists are all that the least ACL allows. So Redis cannot tell which records still count, and a
-//! writer tells it.
+//! The minimal ACL allows lists but no hashes. So Redis cannot tell which records still count, and
+//! a writer tells it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -26,7 +26,7 @@ const READ_TIME_EVERY: Duration = Duration::from_secs(60);
 /// Records in one read or one compaction, so that neither holds Redis for long.
 const PAGE: u64 = 1_000;
 
-/// A log is compacted while it is longer than twice its entries and this.
+/// A log is compacted while it is longer than twice its live entries plus this many records.
 const SLACK: u64 = 2 * PAGE;
 const COMPACTIONS_A_WRITE: usize = 8;
 
@@ -34,7 +34,7 @@ pub(super) struct Log<I> {
     redis: SideChannel,
     key: String,
     replica: Arc<Replica<I>>,
-    /// Whoever holds it is the one that reads.
+    /// Only the holder of this lock reads the log.
     cursor: Mutex<Cursor>,
     /// Counts the reads that have begun.
     reads: AtomicU64,

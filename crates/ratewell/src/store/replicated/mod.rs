@@ -18,19 +18,19 @@ use crate::store::api::Store;
 /// This process's copy of the map. On a memory store it is the only one.
 pub struct Replicated<I> {
     replica: Arc<Replica<I>>,
-    /// With the task that follows it.
+    /// The log in Redis, and the task that follows it.
     #[cfg(feature = "redis")]
     log: Option<(Arc<log::Log<I>>, super::task::Task)>,
 }
 
-/// How a copy stands to what is in Redis.
+/// How up to date a copy is with Redis.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Freshness {
     /// The store is memory, so there is no other copy.
     Local,
-    /// It has never been read, and is empty.
+    /// The map has never been read, so the copy is empty.
     Unread,
-    /// It was known to be whole so long ago.
+    /// The copy was last known to be complete this long ago.
     Read(Duration),
 }
 
@@ -56,7 +56,7 @@ impl<I: Index> Replicated<I> {
         }
     }
 
-    /// It takes no lock.
+    /// Whether the map has no entries. This takes no lock.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.replica.is_empty()
@@ -78,7 +78,7 @@ impl<I: Index> Replicated<I> {
         self.replica.now()
     }
 
-    /// Whether it is up to date.
+    /// How up to date this copy is.
     pub fn freshness(&self) -> Freshness {
         #[cfg(feature = "redis")]
         if let Some((log, _)) = &self.log {
@@ -107,8 +107,8 @@ impl<I: Index> Replicated<I> {
         Ok(())
     }
 
-    /// Makes up to 1,000 changes, all or none. This copy has them when it returns, and it gives
-    /// their time.
+    /// Makes up to 1,000 changes, all or none. Returns the time of the write, after refreshing this
+    /// copy.
     pub async fn write(&self, changes: &[Change]) -> Result<u64, Error> {
         #[cfg(feature = "redis")]
         if let Some((log, _)) = &self.log {

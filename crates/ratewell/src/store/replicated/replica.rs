@@ -48,7 +48,7 @@ impl<I: Index> Replica<I> {
         look(&self.contents.read())
     }
 
-    /// What has expired is forgotten first.
+    /// Drops the expired entries, and then applies `change`.
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut Contents<I>) -> T) -> T {
         let mut contents = self.contents.write();
         contents.forget_expired(self.now());

@@ -20,17 +20,17 @@ use crate::store::follow_up::{Effort, Renewals};
 pub struct Reservation {
     store: Store,
     ticket: Ticket,
-    /// One that came from a token may be another process's work, so dropping it settles nothing.
+    /// This is false for a reservation that came from a token, which may be another process's work.
     settles_at_drop: bool,
-    /// It is `None` once the reservation is settled or handed on.
+    /// Settling the reservation or handing it over sets this to `None`.
     open: Mutex<Option<Open>>,
 }
 
 #[derive(Default)]
 struct Open {
-    /// What it will settle at: one for each check, or none for the estimates.
+    /// The costs to settle at, one for each check. If it is empty, the estimates stand.
     costs: Vec<Option<u64>>,
-    /// The ttl that it was made with, and the steady time of that. A renewal clears it.
+    /// The reservation's first ttl, and the steady time when it was made. A renewal clears this.
     made: Option<(Duration, u64)>,
     renewals: Option<Renewals>,
 }
@@ -58,24 +58,24 @@ impl Reservation {
         }
     }
 
-    /// How many checks it has, and so how many costs a settlement takes.
+    /// How many checks the reservation has, and so how many costs a settlement takes.
     pub fn check_count(&self) -> usize {
         self.ticket.check_count()
     }
 
-    /// Whether it is still to be settled or handed on.
+    /// Whether the reservation is still to be settled or handed over.
     pub fn is_open(&self) -> bool {
         self.open.lock().is_some()
     }
 
-    /// Ends a reservation of one check at its actual cost. What was over is given back to the
-    /// window that was charged, and what was short is recorded now, even past the limit.
+    /// Ends a reservation of one check at its actual cost. An overestimate is given back to the
+    /// window that was charged, and a shortfall is recorded now, even past the limit.
     pub async fn settle(&self, cost: u64) -> Result<Settlement, Error> {
         self.settle_each(&[Some(cost)]).await
     }
 
-    /// The same, with a cost for each check in order. `None` is as reserved. If the costs are
-    /// refused, nothing is settled, and you can try again.
+    /// Ends the reservation with a cost for each check, in order. `None` keeps the estimate. If the
+    /// costs are refused, nothing is settled, and you can try again.
     pub async fn settle_each(&self, costs: &[Option<u64>]) -> Result<Settlement, Error> {
         self.ticket.validate(costs)?;
         // Only the first settlement is retried, so that a later one cannot queue up beside it.
@@ -91,7 +91,7 @@ impl Reservation {
     }
 
     /// Like [`settle_each`](Self::settle_each), for a caller that retries by itself. After an error
-    /// it is still open, and nothing goes on in the background.
+    /// the reservation is still open, and nothing goes on in the background.
     pub async fn try_settle_each(&self, costs: &[Option<u64>]) -> Result<Settlement, Error> {
         self.ticket
             .settle(&self.store, costs)
@@ -108,7 +108,7 @@ impl Reservation {
         Ok(())
     }
 
-    /// Ends it as a drop would, and returns once the slots are free.
+    /// Ends the reservation as a drop would, and returns once the slots are free.
     pub async fn finish(&self) -> Result<Settlement, Error> {
         let mut costs = self
             .open
@@ -120,7 +120,7 @@ impl Reservation {
         self.settle_each(&costs).await
     }
 
-    /// Ends it as a drop would, in the background.
+    /// Ends the reservation as a drop would, in the background.
     pub fn release(&self) {
         let open = self.open.lock().take();
         if let Some(Open { costs, .. }) = open.filter(|_| self.settles_at_drop) {
@@ -133,8 +133,8 @@ impl Reservation {
             .follow_up_in_background(&self.ticket.to_settle(costs), Effort::Full);
     }
 
-    /// Makes it last for `ttl` from now. False if it has expired or is settled, which nothing
-    /// undoes.
+    /// Makes the reservation last for `ttl` from now. Returns false if it has expired or is
+    /// settled; it cannot be revived.
     pub async fn renew(&self, ttl: Duration) -> Result<bool, Error> {
         if let Some(open) = &mut *self.open.lock() {
             open.made = None;
@@ -142,16 +142,16 @@ impl Reservation {
         self.ticket.renew(&self.store, ttl).await
     }
 
-    /// Renews it in the background, three times in each `ttl`, until it is settled or dropped. If
-    /// the process dies, its slots are free within `ttl`. A memory store dies with the process, so
-    /// there it simply lasts 24 hours.
+    /// Renews the reservation in the background, three times in each `ttl`, until it is settled or
+    /// dropped. If the process dies, its slots are free within `ttl`. A memory store dies with the
+    /// process, so there the reservation simply lasts 24 hours.
     pub fn keep_alive(&self, ttl: Duration) -> Result<(), Error> {
         let renewal = self.ticket.to_renew(micros_of(ttl)?);
         let mut state = self.open.lock();
         let Some(open) = &mut *state else {
             return Ok(());
         };
-        // One that was just made with this ttl needs no renewal yet.
+        // A reservation that was just made with this ttl needs no renewal yet.
         let first_after = open
             .made
             .take()
@@ -171,8 +171,8 @@ impl Reservation {
         Ok(())
     }
 
-    /// Hands it over as text, without settling it. [`Store::reservation`] takes it back, in any
-    /// process on the same Redis, and so does the server's `/v1/settle`.
+    /// Hands the reservation over as text, without settling it. [`Store::reservation`] takes it
+    /// back, in any process on the same Redis, and so does the server's `/v1/settle`.
     pub fn into_token(self) -> String {
         self.hand_over()
     }

@@ -73,7 +73,7 @@ impl Store {
     }
 }
 
-/// Also tells each item that is held to place its hold.
+/// Makes the ticket, and sets the hold operation of each item that needs a hold.
 fn new_ticket(store: &Store, items: &mut [Item], ttl: u64) -> Result<Ticket, Error> {
     let mut nonce = [0; 16];
     getrandom::fill(&mut nonce).map_err(|error| {
@@ -85,7 +85,7 @@ fn new_ticket(store: &Store, items: &mut [Item], ttl: u64) -> Result<Ticket, Err
     let mut parts = Vec::with_capacity(items.len());
     for (index, item) in items.iter().enumerate() {
         let check = item.cost_number.map_or(index, usize::from);
-        // A token could not carry anything else.
+        // A token can carry only such labels and numbers.
         if check >= MAX_ITEMS || !item.label.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
             return Err(Error::invalid(
                 "a label must be printable ASCII, and the number of a cost below 64",
@@ -111,8 +111,8 @@ fn new_ticket(store: &Store, items: &mut [Item], ttl: u64) -> Result<Ticket, Err
     Ok(ticket)
 }
 
-/// Redis may grant a reservation after its caller has left. No work is done under such a one, so it
-/// is settled at no cost. If it was never granted, that changes nothing.
+/// Redis may grant a reservation after its caller has left. No work is done under that reservation,
+/// so it is settled at no cost. If it was never granted, that changes nothing.
 struct Unanswered<'a> {
     store: &'a Store,
     ticket: Option<&'a Ticket>,

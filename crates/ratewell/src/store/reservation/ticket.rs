@@ -1,5 +1,5 @@
-//! What a reservation consists of, and how that is settled or renewed. It does nothing when
-//! dropped.
+//! What a reservation consists of, and how that is settled or renewed. Dropping a ticket settles
+//! nothing.
 
 use std::time::Duration;
 
@@ -26,10 +26,10 @@ pub(super) fn micros_of(ttl: Duration) -> Result<u64, Error> {
 
 /// What is needed to settle or renew a reservation.
 pub(super) struct Ticket {
-    /// It is random, so that nobody can guess the names of the holds.
+    /// The nonce is random, so that nobody can guess the names of the holds.
     pub(super) nonce: [u8; 16],
     first_hold: u128,
-    /// There is at least one.
+    /// There is at least one part.
     pub(super) parts: Vec<Part>,
 }
 
@@ -92,7 +92,7 @@ impl Ticket {
         self.parts.iter().enumerate().map(with_purpose).collect()
     }
 
-    /// `costs` has one for each check, or is empty for all as reserved.
+    /// `costs` has one for each check, or is empty to keep all the estimates.
     pub(super) fn to_settle(&self, costs: &[Option<u64>]) -> Vec<OwnedItem> {
         let mut items = self.with_hold_ops(|part, hold| {
             let actual = costs
@@ -130,7 +130,7 @@ impl Ticket {
             .try_for_each(|cost| validate_cost(*cost))
     }
 
-    /// `costs` has one for each check, with `None` for as reserved. It is safe to repeat.
+    /// `costs` has one for each check, and `None` keeps the estimate. Settling twice is safe.
     pub(super) async fn settle(
         &self,
         store: &Store,
@@ -145,7 +145,7 @@ impl Ticket {
         Ok(settlement(&items, results, has_changed))
     }
 
-    /// Says whether all that it holds now lasts for `ttl` from now.
+    /// Returns true if every hold and slot now lasts for `ttl` from now.
     pub(super) async fn renew(&self, store: &Store, ttl: Duration) -> Result<bool, Error> {
         let items = self.to_renew(micros_of(ttl)?);
         let results = store.follow_up(&items).await?;

@@ -43,7 +43,7 @@ fn value_of<T: Copy>(table: &[(&str, T)], letter: &str) -> Option<T> {
 }
 
 impl Ticket {
-    /// `store` is the one that made it.
+    /// `store` must be the store that made the ticket.
     pub(super) fn to_token(&self, store: &Store) -> String {
         let mut text = hex::encode(self.nonce);
         for (index, Part { item, check, label }) in self.parts.iter().enumerate() {
@@ -71,7 +71,7 @@ impl Ticket {
         format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(checksum + &text))
     }
 
-    /// The message does not repeat the text, which can settle a reservation.
+    /// The error does not quote the token, since whoever has it can settle the reservation.
     pub(super) fn from_token(store: &Store, token: &str) -> Result<Self, Error> {
         let ticket = Some(token.trim())
             .filter(|token| token.len() <= MAX_TOKEN_BYTES)

@@ -20,9 +20,9 @@ pub(super) struct Batch {
 pub(super) struct BatchCall {
     requests: Range<usize>,
     call: Call,
-    /// It must follow an `ASKING`.
+    /// The call must follow an `ASKING`.
     pub(super) asking: bool,
-    /// It carries the script's source, and not only its hash.
+    /// The call carries the script's source, and not only its hash.
     pub(super) with_source: bool,
 }
 

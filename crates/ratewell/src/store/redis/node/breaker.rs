@@ -58,7 +58,7 @@ impl Breaker {
         Ok(())
     }
 
-    /// The connection or the reason that there is none, unless that is still to be seen.
+    /// The connection or the reason that there is none. Returns `None` while connecting.
     pub(crate) fn current(&self) -> Option<Result<Connection, Error>> {
         match &*self.state.borrow() {
             State::Connecting => None,

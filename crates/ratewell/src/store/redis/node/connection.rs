@@ -254,7 +254,7 @@ impl Connection {
         )
     }
 
-    /// An error reply is a value here.
+    /// Returns an error reply as `Ok(Value::ServerError)`.
     pub(crate) async fn send(&mut self, command: &Cmd) -> Result<Value, Error> {
         self.multiplexed
             .send_packed_command(command)

@@ -42,7 +42,7 @@ impl InFlight {
             .store(took.as_millis() as usize, Relaxed);
     }
 
-    /// Whether a new request has to wait for a batch to leave in.
+    /// Whether all the usual batches are in flight, so that a new request has to wait.
     pub(super) fn is_busy(&self) -> bool {
         self.batches.load(Relaxed) >= USUAL_BATCHES
     }

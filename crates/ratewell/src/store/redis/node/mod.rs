@@ -29,7 +29,7 @@ use super::url::Address;
 use crate::error::Error;
 use crate::store::task::Task;
 
-/// So many requests are a queue, even if a batcher is free and has only not had its turn yet.
+/// This many waiting requests count as queueing, even if a free batcher has just not run yet.
 const LONG_QUEUE: usize = 32;
 
 pub(crate) struct Node {

@@ -11,7 +11,7 @@ const LINES_PER_WINDOW: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct OutageLog {
-    /// The failure that the last line gave, if that said the node is down.
+    /// The error in the last log line, if that line said that the node is down.
     logged: Option<Error>,
     is_down: bool,
     /// The outages since the last line about one.

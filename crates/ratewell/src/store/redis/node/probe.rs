@@ -11,8 +11,8 @@ use crate::store::redis::script::PROBE;
 use crate::store::redis::settings::Settings;
 use crate::store::redis::url::{Address, Layout};
 
-/// Keys to try for each of the two questions about a proxy. Even with two nodes, one is all but
-/// sure to go elsewhere.
+/// How many keys test a proxy's routing, both under one hash tag and across tags. Even with two
+/// nodes, some key is all but sure to reach the other.
 const ROUTING_TRIALS: usize = 16;
 
 pub(super) struct Probe<'a> {
@@ -20,7 +20,7 @@ pub(super) struct Probe<'a> {
     key: String,
     /// The key's slot, on Cluster.
     slot: i64,
-    /// Whether it is still to be seen if the address is a proxy that shards.
+    /// Whether the address has yet to be tested for a proxy that shards.
     may_be_proxy: bool,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Probe<'a> {
         .await
     }
 
-    /// False if the node works, and the key is another's.
+    /// Returns false if the node works, but does not serve the probe's key.
     async fn run_script(&self, connection: &mut Connection) -> Result<bool, Error> {
         let reply = connection
             .send(redis::cmd("EVAL").arg(&PROBE.text).arg(1).arg(&self.key))
@@ -121,7 +121,7 @@ impl<'a> Probe<'a> {
     }
 }
 
-/// It has a connection to itself, because twemproxy hangs up on `INFO`.
+/// Warns if Redis evicts keys. It opens its own connection, because twemproxy hangs up on `INFO`.
 pub(super) async fn warn_of_eviction(node: &Address, settings: &Settings) {
     let ask = async {
         let mut connection =

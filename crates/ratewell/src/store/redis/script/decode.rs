@@ -82,14 +82,14 @@ struct Known {
     lockout: Option<<Offences as Meter>::State>,
     paused: Option<<Pause as Meter>::State>,
     reading: Reading,
-    /// What this call has made of a hold.
+    /// The hold as this call has left it, or `None` if the call has not changed it.
     hold: Option<Option<Hold>>,
 }
 
 /// A charge log's report on one step, with all of its repetitions.
 #[derive(Default, Clone, Copy)]
 struct Reading {
-    /// How many repetitions that are not yet answered were admitted.
+    /// How many admitted repetitions are still to be answered.
     admitted: u64,
     used: u64,
     retry_after: u64,

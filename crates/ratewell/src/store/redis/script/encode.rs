@@ -1,7 +1,7 @@
-//! Packs a batch of requests into one script call. `driver.lua` runs the program that this writes:
+//! Packs a batch of requests into one script call. `lua/batch/driver.lua` runs this program:
 //!
 //! 1. The time, or 0 for Redis's own.
-//! 2. The [shapes](super::shapes).
+//! 2. The [prepared steps](super::prepared).
 //! 3. For each key its sole instruction, if it has just one. That is the usual case, and the
 //!    script's quick path.
 //! 4. All the other instructions, in order.
@@ -44,7 +44,7 @@ pub(super) struct Placement {
     pub(super) offences_key: u8,
     /// The key of its hold, if it has one.
     pub(super) hold_key: u8,
-    /// It joined an equal check of the same key, as one more repetition.
+    /// The item joined an equal check of the same key, as one more repetition.
     pub(super) folded: bool,
 }
 
@@ -142,9 +142,9 @@ impl Call {
     }
 }
 
-/// Shapes and keys go by their numbers, from 0.
+/// Prepared steps and keys are numbered from 0.
 enum Instruction {
-    /// Applies a shape to a key, `times` in a row.
+    /// Applies a prepared step to a key, `times` in a row.
     Apply {
         prepared_step: u8,
         key: u8,
@@ -158,7 +158,7 @@ enum Instruction {
         mode: u8,
         charge: u8,
     },
-    /// One that [`purposes`] wrote.
+    /// A hold operation or a booking, as [`instructions`] encoded it.
     OfPurpose(Vec<u8>),
 }
 
@@ -272,7 +272,7 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// The steps are those that `store/purposes.rs` takes.
+    /// Adds an item with a hold operation. The steps must match those of `store/holds.rs`.
     fn add_with_purpose(
         &mut self,
         operation: Operation,
@@ -309,8 +309,8 @@ impl<'a> Encoder<'a> {
         });
     }
 
-    /// No check can join the key's instructions so far, and they must run in their order among the
-    /// others.
+    /// Keeps later checks from joining the key's instructions, and takes the key off the quick
+    /// path.
     fn close(&mut self, key: u8) {
         let entry = &mut self.keys[usize::from(key)];
         entry.open_check = None;
@@ -345,7 +345,7 @@ impl<'a> Encoder<'a> {
         self.close(key);
     }
 
-    /// Says whether it joined an equal check.
+    /// Adds an item that is in no group. Returns true if it joined an equal check.
     fn add_alone(
         &mut self,
         operation: Operation,

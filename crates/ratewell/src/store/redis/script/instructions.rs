@@ -1,5 +1,6 @@
-//! The instructions of reservations and waiters, as `purposes.lua` reads them. Each starts with a
-//! byte for its own use, its number and a 0. Keys go by their numbers from 0, and Lua's start at 1.
+//! The instructions of reservations and waiters, as `lua/batch/instructions.lua` reads them. Each
+//! starts with a byte for its own use, its number and a 0. Keys go by their numbers from 0, and
+//! Lua's start at 1.
 
 use super::prepared::{write_numbers, write_spelled_out};
 use crate::algorithm::{AnyMeter, Scripted, Step};
@@ -17,7 +18,7 @@ fn bucket(bytes: &mut Vec<u8>, item: &RedisItem, key: u8) {
     }
 }
 
-/// `place_in_group` counts from 1, and is 0 for an item that is in none.
+/// `place_in_group` counts from 1, and is 0 for an item that is in no group.
 pub(super) fn place_hold(
     item: &RedisItem,
     place_in_group: u8,

@@ -1,5 +1,5 @@
-//! A shape is a limit, an operation and a cost, which many requests of a call share. The script
-//! makes each into a function once.
+//! A prepared step is a limit, an operation and a cost, which many requests of a call share. The
+//! script makes each into a function once.
 
 use smallvec::SmallVec;
 
@@ -19,9 +19,9 @@ const SLOTS_KIND: u8 = 9;
 #[derive(PartialEq)]
 struct PreparedStep<'a> {
     step: Step,
-    /// For the shape of a lock-out: those that it puts to the usage.
+    /// For a lock-out, the prepared steps that it applies to the usage.
     inner: Option<Inner>,
-    /// For a concurrent limit.
+    /// What the step does to a concurrent limit's slots.
     change: Change,
     limit: &'a Limit,
 }
@@ -32,12 +32,12 @@ struct Inner {
     when_locked_out: u8,
 }
 
-/// They go by their numbers, from 0.
+/// The prepared steps of one call, numbered from 0.
 #[derive(Default)]
 pub(super) struct PreparedSteps<'a>(Vec<PreparedStep<'a>>);
 
 impl<'a> PreparedSteps<'a> {
-    /// The shape of a step on an item, with its lock-out if it has one.
+    /// Returns the number of a step on an item, with its lock-out if it has one.
     pub(super) fn of(&mut self, item: &'a RedisItem, step: Step) -> u8 {
         let when_free = self.of_usage(item, step);
         if item.offences.is_none() {
@@ -56,7 +56,7 @@ impl<'a> PreparedSteps<'a> {
         })
     }
 
-    /// The shape of a step on an item's usage alone.
+    /// Returns the number of a step on an item's usage alone.
     pub(super) fn of_usage(&mut self, item: &'a RedisItem, step: Step) -> u8 {
         let change = if item.limit.is_concurrent() {
             Change::of(step, item.params.hold_op)
@@ -109,14 +109,14 @@ impl<'a> PreparedSteps<'a> {
     }
 }
 
-/// As the doubles that Lua reads.
+/// Writes numbers as the doubles that Lua reads.
 pub(super) fn write_numbers(program: &mut Vec<u8>, numbers: impl IntoIterator<Item = u64>) {
     for number in numbers {
         program.extend((number as f64).to_le_bytes());
     }
 }
 
-/// A shape on a rate's usage, for an instruction that has its own.
+/// Writes a step on a rate's usage in full, for an instruction that carries its own step.
 pub(super) fn write_spelled_out(program: &mut Vec<u8>, limit: &Limit, step: Step, about: u64) {
     PreparedStep {
         limit,
@@ -128,10 +128,10 @@ pub(super) fn write_spelled_out(program: &mut Vec<u8>, limit: &Limit, step: Step
 }
 
 impl PreparedStep<'_> {
-    /// Returns its kind.
+    /// Writes the step, and returns its algorithm's kind.
     fn write(&self, program: &mut Vec<u8>, about: u64) -> u8 {
         let (kind, arguments) = self.kind_and_arguments(about);
-        // As prelude.lua numbers them. 0 only looks.
+        // The numbers are those of `lua/prelude.lua`, where 0 is `LOOK`.
         let operation = match self.step.operation {
             Operation::Reset => 5,
             _ if self.step.cost == 0 => 0,
@@ -201,7 +201,7 @@ impl PreparedStep<'_> {
             AnyMeter::Offences(meter) => describe(meter, step, about),
             AnyMeter::Pause(meter) => describe(meter, step, about),
             AnyMeter::Slots(slots) => {
-                // As slots.lua numbers them.
+                // The numbers of the changes are those of `lua/algorithms/slots.lua`.
                 let (change, need, ttl) = match change {
                     Change::None => (
                         0,

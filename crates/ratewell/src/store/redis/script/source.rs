@@ -19,7 +19,7 @@ pub(super) const INSTRUCTIONS_KIND: u8 = 10;
 /// memory, so that it never stops half-way for those reasons.
 const START: &str = concat!("#!lua\n", lua!("prelude"), lua!("batch/program"));
 
-/// They are in the order of the kinds in `lua/prelude.lua`, which start at 1.
+/// The sources are in the order of the kinds in `lua/prelude.lua`, which start at 1.
 const ALGORITHMS: [&str; 10] = [
     lua!("algorithms/bucket"),
     lua!("algorithms/fixed_window"),
@@ -34,7 +34,7 @@ const ALGORITHMS: [&str; 10] = [
 ];
 
 pub(crate) struct Script {
-    /// Below 64, and different for each.
+    /// A unique number below 64, which is the script's bit in a connection's `known_scripts`.
     pub(crate) number: usize,
     pub(crate) text: String,
     pub(crate) sha: String,
@@ -49,7 +49,7 @@ impl Script {
         }
     }
 
-    /// Kind 0, a limit of 0, is in every script.
+    /// Returns a script that has all of these kinds. Kind 0, a limit of 0, is in every script.
     pub(crate) fn with(kinds: &[u8]) -> &'static Self {
         const ALL: usize = ALGORITHMS.len();
         static SCRIPTS: [OnceLock<Script>; ALL + 1] = [const { OnceLock::new() }; _];

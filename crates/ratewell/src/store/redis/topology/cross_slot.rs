@@ -26,8 +26,8 @@ use crate::store::redis::request::{RedisItem, RedisItems};
 struct Group {
     /// Their places in the request.
     places: Vec<usize>,
-    /// They are all shadows, beside others that are not. Their node's failure must then decide
-    /// nothing.
+    /// The items are all shadows, in a request that has others too. A failure of their node must
+    /// then not affect the verdict.
     is_optional: bool,
 }
 
@@ -36,7 +36,7 @@ pub(crate) type StandIn<'a> = &'a (dyn Fn(Operation, &[(usize, Params)]) -> Opti
 
 pub(crate) const NO_STAND_IN: StandIn = &|_, _| None;
 
-/// The places that were allowed in a group that was.
+/// The places of the allowed items in the allowed groups.
 #[derive(Default)]
 struct Passed {
     in_redis: Vec<usize>,
@@ -247,8 +247,8 @@ impl CrossSlot<'_> {
             return self.run(Operation::Peek, &optional).await.1;
         }
         let seen = self.results.clone();
-        // One group cannot tell whether an any-of item in another fits, so its own must not deny
-        // it.
+        // One group cannot tell whether an any-of item in another fits, so its own any-of items are
+        // sent as shadows, which cannot deny it.
         for item in self
             .items
             .iter_mut()
@@ -320,7 +320,7 @@ impl CrossSlot<'_> {
         }
         let denials = self.results.clone();
         let _optional_groups_never_fail = self.run(Operation::Peek, &offenders).await;
-        // One that has found room since then was still denied.
+        // An item that has found room since then keeps its denial.
         for (result, denial) in self
             .results
             .iter_mut()
@@ -372,7 +372,7 @@ impl CrossSlot<'_> {
             params,
             ..self.items[place].clone()
         });
-        // It has a deadline of its own, and goes on after the caller's has passed.
+        // The refund has a deadline of its own, and goes on after the caller's has passed.
         let own_deadline = Instant::now() + self.topology.settings.timeout;
         let refunding = send_apart(
             self.topology.clone(),

@@ -1,5 +1,5 @@
-//! Follows the master that the Sentinels name. Each is asked apart, so one that hangs delays no
-//! other.
+//! Follows the master that the Sentinels name. Each is asked separately, so one that hangs delays
+//! no other.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -96,8 +96,8 @@ impl Follower<'_> {
             Some(open) => open,
             None => connection.insert(self.connect(sentinel).await?),
         };
-        // The epoch comes first, so that the address is at least as new. Without leave to read it,
-        // it counts as 0.
+        // The epoch comes first, so that the address is at least as new. Without permission to read
+        // it, it counts as 0.
         let fields = connection
             .send(redis::cmd("SENTINEL").arg("MASTER").arg(self.service))
             .await?;
