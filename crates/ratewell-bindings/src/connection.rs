@@ -132,7 +132,7 @@ impl Connector {
 }
 
 pub(crate) struct Connection {
-    /// It runs the requests that name their limits. A rules file has an engine of its own.
+    /// The engine for requests that spell out their limits. A rules file has an engine of its own.
     pub(crate) engine: Engine,
     redis: Option<ToRedis>,
 }
@@ -173,7 +173,7 @@ impl Connection {
         self.engine.store()
     }
 
-    /// The process that it works in, if there is only one.
+    /// The only process that may use this connection. `None` for memory, which a child may keep.
     pub(crate) fn owner(&self) -> Option<u32> {
         self.redis.as_ref().map(|redis| redis.process)
     }

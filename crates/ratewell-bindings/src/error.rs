@@ -10,7 +10,7 @@ pub enum Error {
     Invalid(String),
     /// Redis gave no answer, and no failure policy stood in.
     Unavailable(String),
-    /// A fault of ours.
+    /// A bug in Ratewell.
     Panic(String),
 }
 

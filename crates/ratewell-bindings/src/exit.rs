@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 static STORES: PerProcess<Mutex<Vec<Arc<Store>>>> = PerProcess::new();
 
 /// Keeps a store on the list for the exit. A store that is dropped with leases stays there, since
-/// an interpreter may drop it just before.
+/// an interpreter may drop it just before the exit.
 pub(crate) struct Listed(Arc<Store>);
 
 fn change_list<T>(change: impl FnOnce(&mut Vec<Arc<Store>>) -> T) -> T {

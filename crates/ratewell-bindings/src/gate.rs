@@ -26,7 +26,7 @@ pub(crate) struct Head {
     target: String,
     headers: Vec<(String, String)>,
     peer: Option<String>,
-    /// This is for rules, and the fields below are for limits in code.
+    /// `plan` is for rules, and the fields below are for limits in code.
     plan: Option<String>,
     key: Option<ChosenKey>,
     cost: Option<Units>,
@@ -52,8 +52,8 @@ fn bytes_of(text: &str) -> Vec<u8> {
 }
 
 impl Head {
-    /// A Unix socket has no address, and counts as loopback. One that cannot be read must not be
-    /// trusted as that.
+    /// A Unix socket has no address, and counts as loopback. An unreadable address must not get the
+    /// trust of loopback.
     fn peer(&self) -> IpAddr {
         match self.peer.as_deref() {
             None | Some("") => Ipv4Addr::LOCALHOST.into(),
@@ -79,8 +79,8 @@ impl Head {
     }
 }
 
-/// It has no verdict if the client is told nothing. The value is a denial's body, and the handle
-/// holds the slots.
+/// What a middleware gets back. It has no verdict if the client is told nothing. The value is a
+/// denial's body, and the handle holds the slots.
 fn admission(connection: &Arc<Connection>, answer: Option<Answer>) -> Returned {
     let mut admission = answer
         .map(|answer| returned(connection, answer))
@@ -121,7 +121,7 @@ pub(crate) struct Options {
     client_ip_header: Option<String>,
 }
 
-/// For limits in code. A rules file is its own gate.
+/// The gate of a middleware whose limits are in code. A rules file is its own gate.
 pub(crate) struct GateHandle {
     connector: Arc<Connector>,
     gate: LimitGate,

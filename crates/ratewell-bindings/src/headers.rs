@@ -4,7 +4,7 @@ use ratewell::http::Verdict;
 
 pub type Headers = Vec<(String, String)>;
 
-/// Users look these up in a plain map, so they need their usual letter case.
+/// Users look headers up in a plain map, so they need their usual letter case.
 const NAMES: [&str; 6] = [
     "X-RateLimit-Limit",
     "X-RateLimit-Remaining",

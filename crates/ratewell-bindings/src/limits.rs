@@ -37,7 +37,7 @@ fn with_concurrent_field(text: &str) -> Result<String, Error> {
     Ok(Value::from(fields).to_string())
 }
 
-/// The verdict of a plain check, which gives only its decision until a caller asks for more.
+/// Builds the verdict of a plain check on demand, since such a check returns only its decision.
 pub fn verdict_of_one(limit: &str, decision: Decision) -> Result<Verdict, Error> {
     let limit = inline_limit(limit)?;
     let item = limit.on("");

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use tracing::{Level, Metadata};
 use tracing_subscriber::fmt::MakeWriter;
 
-/// Later ones are dropped until these are taken.
+/// Once this many lines wait to be taken, later ones are dropped.
 const MAX_LINES: usize = 100;
 
 pub struct LogLine {

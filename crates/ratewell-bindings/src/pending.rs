@@ -11,7 +11,7 @@ use crate::process::Owned;
 
 type Boxed<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
 
-/// Dropping it cancels the call.
+/// A call in progress. Dropping it cancels the call.
 pub struct Call<T> {
     future: Owned<Boxed<T>>,
     runtime: Option<Arc<Handle>>,
@@ -33,7 +33,8 @@ impl<T: Send + 'static> Call<T> {
         }
     }
 
-    /// None until the waker has been woken. After a result, it must not be polled again.
+    /// Gives `None` if the call is not done, and wakes `waker` when it is worth polling again.
+    /// After a result, it must not be polled again.
     pub fn poll(&mut self, waker: &Waker) -> Result<Option<T>, Error> {
         guarded(|| {
             let _inside = self.runtime.as_deref().map(Handle::enter);

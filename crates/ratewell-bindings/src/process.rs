@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 static ONLY_PROCESS: OnceLock<u32> = OnceLock::new();
 
-/// For a runtime that cannot fork. It spares each call two system calls.
+/// Declares that this process never forks, which spares each call two system calls.
 pub fn never_forks() {
     ONLY_PROCESS.get_or_init(std::process::id);
 }
@@ -15,8 +15,8 @@ fn current() -> u32 {
     ONLY_PROCESS.get().copied().unwrap_or_else(std::process::id)
 }
 
-/// A child leaks it. To drop it there could settle the parent's work, or wait for a thread that is
-/// gone.
+/// A value that belongs to one process, and that a forked child leaks. To drop it there could
+/// settle the parent's work, or wait for a thread that is gone.
 pub(crate) struct Owned<T> {
     /// Empty only while it is dropped.
     value: Option<T>,

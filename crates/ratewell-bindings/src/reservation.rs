@@ -73,7 +73,7 @@ fn micros(json: &str) -> Result<Duration, Error> {
 
 impl Handle for ReservationHandle {
     fn call(self: Arc<Self>, action: &str, json: &str) -> Result<Pending, Error> {
-        // After a fork, only the parent settles it.
+        // After a fork, only the parent settles the reservation.
         if self.0.is_inherited() {
             return match action {
                 "into_token" => Err(Error::invalid(

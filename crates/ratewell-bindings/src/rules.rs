@@ -20,10 +20,10 @@ use crate::run::run;
 pub(crate) struct RulesFile {
     connector: Arc<Connector>,
     path: PathBuf,
-    /// It decides nothing, and shares what it has loaded with `on_store`.
+    /// These rules only load and reload the file. `on_store` shares them, and runs the requests.
     loaded: Rules,
     on_store: PerProcess<Rules>,
-    /// It comes with the time of its last look.
+    /// The watch on the file, and when it was last polled.
     watch: Mutex<(Watch, Instant)>,
 }
 
@@ -42,7 +42,7 @@ impl RulesFile {
         })
     }
 
-    /// A call looks at the file, and no thread does, so that it goes on after a fork.
+    /// Calls poll the file, with no thread of their own, so that reloading goes on after a fork.
     fn reload_if_changed(&self) {
         let (watch, looked_at) = &mut *self.watch.lock().unwrap_or_else(PoisonError::into_inner);
         if looked_at.elapsed() < WATCH_EVERY {

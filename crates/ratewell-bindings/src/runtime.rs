@@ -27,7 +27,7 @@ pub(crate) fn runtime() -> Result<Arc<Handle>, Error> {
         .map_err(|error| Error::Unavailable(format!("cannot start a thread: {error}")))
 }
 
-/// For waiters, since the library's own timer has a thread that a child could not start again.
+/// The timer for waiters. The library's own has a thread that a forked child could not restart.
 pub(crate) fn sleep(length: Duration) -> Sleep {
     let runtime = runtime().expect("a waiter needs a timer thread");
     let _inside = runtime.enter();
@@ -45,7 +45,8 @@ thread_local! {
     static AT_REST: RefCell<Option<AtRest>> = const { RefCell::new(None) };
 }
 
-/// A lock that one of our threads held during a fork would stay locked in the child.
+/// Stops our threads, since a lock that one of them held during a fork would stay locked in the
+/// child.
 pub fn before_fork() {
     let janitor = rest_janitor();
     let (resume_runtime, resumed) = mpsc::channel();

@@ -29,7 +29,7 @@ impl Wakeups {
         .into()
     }
 
-    /// An id may come twice, or after its call has ended.
+    /// Takes the ids of the woken calls. An id may come twice, or after its call has ended.
     pub fn take(&self) -> Vec<u32> {
         std::mem::take(&mut self.0.woken.lock().unwrap_or_else(PoisonError::into_inner))
     }

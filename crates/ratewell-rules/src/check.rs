@@ -12,11 +12,12 @@ use crate::tally::{Outcome, Tally};
 
 /// Where a check comes from: a rule, an Envoy descriptor, or an inline limit.
 pub struct CheckSource {
-    /// It is a label in the metrics, so it comes from the config and never from a request.
+    /// The source's name. It is a label in the metrics, so it comes from the config and never from
+    /// a request.
     pub name: String,
     /// Its place among the sources of its config. An inline limit has no config.
     pub position: Option<usize>,
-    /// Without one, the store's policy holds.
+    /// The source's own failure policy. Without one, the store's policy holds.
     pub policy: Option<FailurePolicy>,
     /// What its checks have decided so far.
     pub tally: Arc<Tally>,
@@ -55,19 +56,19 @@ impl CheckSource {
 /// How a check bears on its key.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// It is charged and can deny, as usual.
+    /// The check is charged and can deny, as usual.
     Limit,
-    /// It only looks at the usage of an address that is never limited.
+    /// The check only reads the usage of an address that is never limited.
     Exempt,
-    /// It stands for an allowance with no limits, so that the caller and the metrics still get an
-    /// answer.
+    /// The check stands for an allowance with no limits, so that the caller and the metrics still
+    /// get an answer.
     Unlimited,
 }
 
 /// An operator's block on a check's key.
 #[derive(Clone, Copy)]
 pub struct Block {
-    /// How much longer it lasts. `None` never ends.
+    /// How much longer the block lasts. `None` never ends.
     pub(crate) lasts: Option<Duration>,
 }
 
@@ -94,8 +95,9 @@ pub struct Check<'a> {
     pub block: Option<Block>,
     /// The plan that the limit is from.
     pub plan: Option<&'a str>,
-    /// Which of the caller's checks it is from, and so which cost settles it. A rule's limits share
-    /// one. With `None` the cost is final, and a reservation holds only its slot.
+    /// The index of the caller's check that this one comes from, and so of the cost that settles
+    /// it. A rule's limits share one. With `None` the cost is final, and a reservation holds only
+    /// its slot.
     pub number: Option<u8>,
 }
 
@@ -103,7 +105,7 @@ pub struct Check<'a> {
 pub type Checks<'a> = SmallVec<[Check<'a>; 2]>;
 
 impl<'a> Check<'a> {
-    /// An enforced check of no plan.
+    /// An enforced check that belongs to no plan.
     pub fn new(
         source: &'a CheckSource,
         limit: Cow<'a, Limit>,
@@ -127,7 +129,7 @@ impl<'a> Check<'a> {
         }
     }
 
-    /// Whether it is a shadow rule's.
+    /// Whether the check is a shadow. That of an unlimited key does not count as one.
     pub fn is_shadow(&self) -> bool {
         self.mode == Mode::Shadow && self.role != Role::Unlimited
     }
@@ -137,7 +139,7 @@ impl<'a> Check<'a> {
         self.item_for(&self.key, self.cost)
     }
 
-    /// The same, on another key at another cost.
+    /// The check as a store takes it, on another key at another cost.
     pub fn item_for<'k>(&'k self, key: &'k Key, cost: u64) -> Item<'k> {
         let mut item = key
             .under(&self.limit)

@@ -35,7 +35,7 @@ use crate::tally::Tally;
 /// What metrics call the checks that name a limit and no rule.
 pub const INLINE: &str = "(inline)";
 
-/// It answers for unlimited keys, so that they need no Redis. It stays empty.
+/// An empty store that answers for unlimited keys, so that they need no Redis.
 static UNLIMITED: LazyLock<Store> = LazyLock::new(Store::memory);
 
 /// What to do, and to which limits and keys.
@@ -43,14 +43,14 @@ static UNLIMITED: LazyLock<Store> = LazyLock::new(Store::memory);
 pub struct Request<'a> {
     /// What to do.
     pub action: Action,
-    /// There are 1 to 64. They come from a [`RuleSet`], or from [`Engine::inline_check`].
+    /// The 1 to 64 checks, which come from a [`RuleSet`], or from [`Engine::inline_check`].
     pub checks: &'a [Check<'a>],
 }
 
 /// A store with the rules and overrides that are in force on it.
 pub struct Engine {
     store: Store,
-    /// An engine that serves inline limits alone has none.
+    /// `None` in an engine that serves only inline limits.
     for_rules: Option<ForRules>,
     rules: Arc<ArcSwap<RuleSet>>,
     /// The source of inline limits, once for each failure policy that one can ask for.
@@ -118,7 +118,7 @@ impl Engine {
         }
     }
 
-    /// The store that it was made with.
+    /// The store that the engine was made with.
     pub fn store(&self) -> &Store {
         &self.store
     }
@@ -136,7 +136,7 @@ impl Engine {
         }
     }
 
-    /// The rules that are in force now. A reload does not change what this has given.
+    /// The rules that are in force now. The result is a snapshot, which a reload does not change.
     pub fn rules(&self) -> impl Deref<Target = Arc<RuleSet>> + use<> {
         self.rules.load()
     }
@@ -163,7 +163,7 @@ impl Engine {
             .unwrap_or(&self.inline[0])
     }
 
-    /// A check of a limit that is no rule's.
+    /// A check of a limit that belongs to no rule.
     pub fn inline_check(&self, limit: Limit, key: Key, cost: u64) -> Check<'_> {
         Check::new(
             self.inline_source(None),
@@ -221,8 +221,7 @@ impl Engine {
             }
             // If Redis fails, this process's waiters are still paused.
             Action::Pause(_) => Some(FailurePolicy::Local),
-            // The caller will be told that it failed, so it must change nothing in this process
-            // either.
+            // If Redis fails the caller gets an error, so local state must not change either.
             _ => None,
         };
         match policy {
@@ -253,8 +252,9 @@ impl Engine {
         )
     }
 
-    /// Nothing is charged, and no failure policy can allow it. Only a peek asks the store about a
-    /// blocked key, so that a flood of them costs Redis nothing.
+    /// Answers a request that has a blocked key. Nothing is charged, and no failure policy can
+    /// allow it. Only a peek asks the store about a blocked key, so that a flood of them costs
+    /// Redis nothing.
     async fn deny_blocked(
         &self,
         Request { action, checks }: Request<'_>,

@@ -61,7 +61,7 @@ impl Error {
         Self::new(self.code, format_args!("{place}: {}", self.message))
     }
 
-    /// Its kind.
+    /// The error's kind.
     pub fn code(&self) -> ErrorCode {
         self.code
     }

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use ratewell::http::Key;
 
-/// At least so many of the latest are known, and at most twice as many.
+/// At least this many of the latest keys are known, and at most twice as many.
 const GENERATION: usize = 65_536;
 
 /// The latest secret keys, by their digests.

@@ -17,14 +17,14 @@ use crate::overrides::Terms;
 use crate::request::RequestView;
 use crate::rule_limit::{LimitList, OwnCalendar, RuleLimit, build_list};
 
-/// When a rule has built the limits of so many different run-time overrides, it forgets them all.
+/// A rule caches the limits of this many different run-time overrides, and then forgets them all.
 const MAX_BUILT: usize = 100_000;
 
 /// What one key may do.
 pub struct Allowance {
-    /// The plan that this is, if it is one.
+    /// The plan's name, if this is a plan's allowance.
     pub plan: Option<String>,
-    /// None, if it is unlimited.
+    /// The limits. The list is empty for an unlimited key.
     pub limits: Vec<RuleLimit>,
 }
 
@@ -45,7 +45,7 @@ pub struct Limits {
     pub plan_header: Option<HeaderName>,
     /// The overrides that the file has.
     pub overrides: HashMap<Key, Arc<Allowance>>,
-    /// What the terms of run-time overrides come to under this rule.
+    /// A cache of the allowances that run-time overrides give under this rule.
     built: RwLock<HashMap<Terms, Result<Arc<Allowance>, String>>>,
 }
 
@@ -172,8 +172,8 @@ impl Limits {
         self.plans.get(name).map(Arc::as_ref)
     }
 
-    /// A second line, or one whose name is spelled otherwise, may be the client's own. Then no plan
-    /// is believed.
+    /// The plan that the plan header names. A repeated header, or one whose name is spelled
+    /// otherwise, may be the client's own, and then no plan is believed.
     fn plan_in<'h>(&self, headers: &'h HeaderMap) -> Option<&'h str> {
         let name = self.plan_header.as_ref()?;
         let value = headers

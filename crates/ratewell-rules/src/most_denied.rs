@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use ratewell::http::Key;
 
-/// So many keys stay when twice as many are counted. Any key with more than this share of the
-/// denials is among them.
+/// When the table has twice this many keys, at most this many stay. Any key with more than 1/`KEPT`
+/// of the denials is among them.
 const KEPT: usize = 1_024;
 
 #[derive(Default)]
@@ -52,7 +52,7 @@ impl MostDenied {
         );
     }
 
-    /// Most first, and whether other keys were denied too.
+    /// The most denied keys in falling order, and whether other keys were denied too.
     pub(crate) fn top(&self, most: usize) -> (Vec<(Key, Count)>, bool) {
         let mut all: Vec<_> = self.keys.iter().collect();
         all.sort_unstable_by_key(|(key, count)| (Reverse(count.seen), *key));

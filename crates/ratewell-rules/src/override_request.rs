@@ -95,7 +95,7 @@ fn refuse_lookalike(rule: &Rule, key: &NamedKey) -> Result<(), String> {
     }
 }
 
-/// Refuses what an operator may take for a key, and whose usage would always be none.
+/// Refuses a network, a masked key or a misplaced handle, whose usage would always read as none.
 pub fn require_one_key(rule: &Rule, key: &NamedKey) -> Result<(), String> {
     if let NamedKey::Values(values) = key
         && let Ok(Target::Network(_)) = target_of(rule, values)
@@ -126,7 +126,7 @@ fn target_of(rule: &Rule, values: &[KeyValue]) -> Result<Target, String> {
         else {
             continue;
         };
-        // As a name it would be accepted, and match nobody.
+        // A network or a mistyped address would be accepted as a name, and match nobody.
         let is_no_name = text.contains('/') || !text.contains(char::is_alphabetic);
         if is_no_name && keying.address_in(text).is_none() {
             return network(keying, text);

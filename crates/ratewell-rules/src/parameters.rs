@@ -68,8 +68,8 @@ fn is_same_name(sent: &[u8], name: &str) -> bool {
     starts.any(|start| starts_alike(start, name.as_bytes()).is_some_and(adds_nothing_to_name))
 }
 
-/// An index makes the value an array's, which code may well take for the value. PHP stops at a zero
-/// byte.
+/// Whether a backend may ignore `rest` after a name. An index such as `[0]` makes an array, which
+/// code may well take for the value itself, and PHP stops at a zero byte.
 fn adds_nothing_to_name(rest: &[u8]) -> bool {
     match &rest[rest.iter().take_while(|byte| **byte == b']').count()..] {
         [] | [0, ..] => true,

@@ -14,12 +14,12 @@ use crate::request::{METHOD_OVERRIDES, RequestView};
 
 pub(crate) struct Readings<'a> {
     pub(crate) request: &'a RequestView<'a>,
-    /// As it was sent.
+    /// The path as it was sent.
     pub(crate) path: &'a [u8],
     pub(crate) query: &'a [u8],
-    /// None, if there would be too many.
+    /// The readings of the path. The list is empty if there would be too many.
     pub(crate) paths: SmallVec<[Reading<'a>; 1]>,
-    /// Few rules ask for these two, so each is worked out when one does.
+    /// Few rules need this field or the next, so each is worked out on first use.
     overrides: OnceCell<Option<Offered<'a>>>,
     is_plainly_spelled: OnceCell<bool>,
 }
@@ -43,8 +43,8 @@ impl<'a> Readings<'a> {
         }
     }
 
-    /// The methods that the request asks to be read as. Nothing if there are too many, so that it
-    /// may be any.
+    /// The methods that the request asks to be read as. `None` if there are too many, and then the
+    /// method may be any.
     pub(crate) fn method_overrides(&self) -> Option<&[Cow<'a, [u8]>]> {
         let find = || {
             let lines = METHOD_OVERRIDES
@@ -76,8 +76,8 @@ impl<'a> Readings<'a> {
         })
     }
 
-    /// One with an override may reach the backend as a real request, and so must not get a
-    /// preflight's allowance.
+    /// A preflight with a method override may reach the backend as a real request, and so must not
+    /// get a preflight's allowance.
     pub(crate) fn is_preflight(&self) -> bool {
         is_preflight(self.request.method, self.request.headers)
             && self.method_overrides().is_some_and(<[_]>::is_empty)

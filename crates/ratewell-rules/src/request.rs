@@ -7,7 +7,7 @@ use http::header::HOST;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName};
 
-/// Frameworks let these, and `_method` in the query, stand in for the method.
+/// Frameworks let these headers, and `_method` in the query, stand in for the method.
 pub static METHOD_OVERRIDES: [HeaderName; 3] = [
     HeaderName::from_static("x-http-method-override"),
     HeaderName::from_static("x-http-method"),

@@ -17,17 +17,18 @@ use crate::overrides::{Found, Overrides, Terms};
 use crate::readings::Readings;
 use crate::rule_limit::OwnCalendar;
 
-/// A refusal is a check against this, and so is counted, reported and shadowed like any denial.
+/// A limit of 0. A refusal is a check against it, and so is counted, reported and shadowed like any
+/// denial.
 static NOTHING: LazyLock<Limit> = LazyLock::new(|| "0/s".parse().expect("a valid rate"));
 
-/// What an unlimited key is told. Nothing is ever charged to it.
+/// The limit that an unlimited key is shown. Nothing is ever charged to it.
 pub(crate) static EVERYTHING: LazyLock<Limit> =
     LazyLock::new(|| format!("{MAX_COUNT}/s").parse().expect("a valid rate"));
 
 /// What a caller that names a rule and a key may also say.
 #[derive(Default)]
 pub struct Call<'a> {
-    /// In place of the rule's.
+    /// The units to charge, in place of the rule's cost.
     pub cost: Option<u64>,
     /// For a refund: the time of the decision that charged.
     pub charged_at: Option<SystemTime>,
@@ -35,7 +36,7 @@ pub struct Call<'a> {
     pub plan: Option<&'a str>,
     /// The customer's own time zone and anchor.
     pub calendar: OwnCalendar,
-    /// It is for a CORS preflight.
+    /// Whether the call is for a CORS preflight.
     pub preflight: bool,
 }
 
@@ -52,7 +53,7 @@ pub struct Rule {
     pub source: CheckSource,
     /// The requests that it matches.
     pub conditions: Conditions,
-    /// Those of them that it leaves out.
+    /// The matching requests that it leaves out.
     pub exceptions: Vec<Conditions>,
     /// What it counts by.
     pub keying: Keying,
@@ -117,7 +118,7 @@ impl Rule {
         if readings.paths.is_empty() {
             return checks.push(refusal());
         }
-        // The commonest rule needs none of what follows.
+        // A short cut for the commonest rule, which is keyed by address alone.
         if matches!(self.keying.parts[..], [KeyPart::Ip]) {
             if readings
                 .paths
@@ -225,7 +226,7 @@ impl Rule {
         }
     }
 
-    /// The same, for a key that a caller names.
+    /// Adds one check for each of the limits that hold for a key that a caller names.
     pub(crate) fn add_named_checks<'a>(
         &'a self,
         key: &Key,
@@ -282,7 +283,7 @@ impl Rule {
         Ok(())
     }
 
-    /// For a key that has run-time overrides. `otherwise` is what the file gives it.
+    /// Adds the checks of a key that has run-time overrides. `otherwise` is what the file gives it.
     fn add_overridden<'a>(
         &'a self,
         otherwise: &Allowance,
@@ -341,7 +342,7 @@ impl Rule {
         Ok(())
     }
 
-    /// The limits of each override that this rule can use. The first holds.
+    /// The limits of each override that this rule can use. The first of them is in force.
     fn allowances_in<'f>(
         &self,
         found: &'f Found,
@@ -358,8 +359,8 @@ impl Rule {
         self.limits_of_overrides(key, overrides).is_some()
     }
 
-    /// The limits of all of the key's overrides, those that another hides too. None if it has no
-    /// override.
+    /// The limits of all of the key's overrides, including those that another hides. None if it has
+    /// no override.
     pub(crate) fn limits_of_overrides(
         &self,
         key: &Key,

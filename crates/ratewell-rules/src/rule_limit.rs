@@ -1,4 +1,4 @@
-//! One limit of a rule, and how a plan's or an override's limits are built after the rule's own.
+//! One limit of a rule, and how a plan's or an override's limits inherit from the rule's own.
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
@@ -78,7 +78,7 @@ impl RuleLimit {
         build_for(rule, &spec).map(Cow::Owned)
     }
 
-    /// The same limit for good, on a customer's own calendar.
+    /// A lasting copy of this limit on a customer's own calendar.
     pub(crate) fn moved_to(&self, rule: &str, own: &OwnCalendar) -> Result<Self, ratewell::Error> {
         Ok(Self {
             label: self.label.clone(),

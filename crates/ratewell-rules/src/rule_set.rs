@@ -26,9 +26,9 @@ const FEW_RULES: usize = 2;
 
 /// How a caller names a key.
 pub enum NamedKey<'a> {
-    /// One for each part of the rule's key.
+    /// One value for each part of the rule's key.
     Values(SmallVec<[KeyValue<'a>; 1]>),
-    /// From a handle.
+    /// A whole key, read from a handle.
     Whole(Key),
 }
 
@@ -89,7 +89,7 @@ impl RuleSet {
         self.by_name.get(name).map(|index| &self.rules[*index])
     }
 
-    /// The same, with an error if there is none.
+    /// The rule of this name, or an error if there is none.
     pub fn require(&self, name: &str) -> Result<&Rule, Error> {
         self.named(name).ok_or_else(|| {
             Error::new(
@@ -125,8 +125,8 @@ impl RuleSet {
         checks
     }
 
-    /// The same, for a caller that never learns when the request ends. It cannot hold a slot, so
-    /// concurrent limits are left out.
+    /// Like [`checks`](Self::checks), for a caller that never learns when the request ends. Such a
+    /// caller cannot hold a slot, so concurrent limits are left out.
     #[inline]
     pub fn rate_checks(&self, request: &RequestView, overrides: &Overrides) -> Checks<'_> {
         // Returning at once spares most requests a copy of their checks.

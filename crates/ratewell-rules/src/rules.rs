@@ -25,12 +25,12 @@ use crate::rule_set::{NamedKey, RuleSet};
 /// When Redis cannot answer a check, the rule's `on_store_failure` does, or else the store's
 /// [policy](ratewell::FailurePolicy), or else `local`.
 ///
-/// On Redis they obey the overrides and blocks that an operator sets through a server. The first
-/// call waits up to three seconds for those to be read.
+/// On Redis the rules obey the overrides and blocks that an operator sets through a server. The
+/// first call waits up to three seconds for those to be read.
 #[derive(Clone)]
 pub struct Rules {
     engine: Arc<Engine>,
-    /// Rules that were given as text have none.
+    /// `None` for rules that were given as text.
     path: Option<Arc<Path>>,
 }
 

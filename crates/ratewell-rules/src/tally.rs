@@ -57,7 +57,8 @@ impl Tally {
         }
     }
 
-    /// For keys that callers choose whole. Nothing says which are secrets, so none is remembered.
+    /// A tally for keys that callers choose whole. Nothing says which are secrets, so none is
+    /// remembered.
     pub(crate) fn without_keys(name: &str) -> Self {
         Self {
             name: name.into(),

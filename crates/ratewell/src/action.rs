@@ -13,8 +13,8 @@ pub enum Action {
         /// How long to wait for room. With `None` it answers at once.
         wait: Option<Duration>,
     },
-    /// A check whose costs are estimates, and that takes a slot of each concurrent limit, until it
-    /// is settled.
+    /// A check whose costs are estimates until it is settled. Until then it also holds a slot of
+    /// each concurrent limit.
     Reserve {
         /// When the slots are freed if it is not settled: 100 ms to 24 h.
         ttl: Duration,
@@ -42,7 +42,7 @@ impl Action {
     /// A check that does not wait.
     pub const CHECK: Self = Self::Check { wait: None };
 
-    /// Whether it asks to go ahead, and so charges if it is allowed.
+    /// Whether the action asks to go ahead, and so charges if it is allowed.
     pub fn admits(self) -> bool {
         self.operation() == Operation::Check
     }

@@ -59,7 +59,8 @@ impl Calendar {
         }
     }
 
-    /// About which window a time is in. It goes by dates alone, and so can be one off.
+    /// Estimates the number of the window that a time is in. It goes by dates alone, and so can be
+    /// one off.
     fn guess_number(&self, time: u64) -> i64 {
         let instant = Timestamp::from_microsecond(time as i64).unwrap_or(Timestamp::MAX);
         let today = self.zone.to_datetime(instant).date();

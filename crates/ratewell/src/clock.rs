@@ -73,7 +73,7 @@ impl ManualClock {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Time {
     pub(crate) unix: u64,
-    /// It counts the time that has really passed.
+    /// Follows the time that has really passed, and ignores steps of the system's clock.
     pub(crate) steady: u64,
 }
 
@@ -119,7 +119,7 @@ static SYSTEM_CLOCK: LazyLock<SystemClock> = LazyLock::new(|| {
         steps: AtomicU64::new(0),
     };
     while !clock.keep_in_step() {}
-    // Finding the time at first is no step.
+    // The first correction only sets the clock, so it belongs in the offset and is not a step.
     clock
         .offset
         .fetch_add(clock.steps.swap(0, Relaxed), Relaxed);
@@ -156,7 +156,8 @@ impl SystemClock {
         }
     }
 
-    /// False if the thread was held up between the readings, which makes them useless.
+    /// Corrects for drift or a step. Returns false, and changes nothing, if the thread was held up
+    /// between the readings.
     #[allow(
         clippy::disallowed_methods,
         reason = "the one place that reads the system's time"

@@ -83,7 +83,7 @@ pub(crate) enum Effect {
 pub struct Decision {
     pub(crate) allowed: bool,
     pub(crate) degraded: bool,
-    /// While `allowed` is true, it says only whether the limit is a concurrent one.
+    /// While `allowed` is true, this says only whether the limit is a concurrent one.
     pub(crate) reason: Reason,
     pub(crate) effect: Effect,
     /// For a booked turn: the microseconds that were added to the bucket, so that it is not empty
@@ -101,7 +101,7 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// The answer for a key with no usage, which is left so.
+    /// The answer for a key that has no usage and is not charged.
     pub(crate) fn unused(limit: u64, at: u64) -> Self {
         Self {
             allowed: true,
@@ -188,7 +188,8 @@ impl Decision {
         Self::unused(0, unix_micros(at))
     }
 
-    /// The same figures under an operator's block, which lasts so much longer. `None` never ends.
+    /// The same figures under an operator's block, which ends after `lasts`, or never if that is
+    /// `None`.
     #[must_use]
     pub fn blocked(self, lasts: Option<Duration>) -> Self {
         let lasts = lasts.map(|lasts| lasts.as_micros().min(MAX_TIME.into()) as u64);

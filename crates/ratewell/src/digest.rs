@@ -10,7 +10,7 @@ pub fn digest(bytes: &[u8]) -> u128 {
     u128::from_be_bytes(half)
 }
 
-/// The first `length` bytes of the SHA-256, in lower-case hex. It has 32.
+/// The first `length` bytes of the SHA-256, at most 32, in lower-case hex.
 pub fn hex_digest(bytes: &[u8], length: usize) -> String {
     hex::encode(&Sha256::digest(bytes)[..length.min(32)])
 }

@@ -4,7 +4,7 @@
 /// it.
 pub(crate) type HoldId = [u8; 16];
 
-/// `store/holds.rs` carries these out. Times are microseconds.
+/// A hold operation, which `store/holds.rs` carries out. Times are microseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum HoldOp {
     None,
@@ -13,7 +13,8 @@ pub(crate) enum HoldOp {
         hold: HoldId,
         ttl: u64,
     },
-    /// Goes with a refund, as the next two do. The item's cost is the estimate.
+    /// Settles a hold. Like `Renew` and `Unbook`, it goes with a refund. The item's cost is the
+    /// estimate.
     Settle {
         hold: HoldId,
         actual: u64,

@@ -16,7 +16,8 @@ pub const MAX_KEY_BYTES: usize = 4_096;
 /// The most items that a store takes in one request.
 pub const MAX_ITEMS: usize = 64;
 
-/// How an item bears on the request's verdict. The order is the order of claim on a shared key.
+/// How an item bears on the request's verdict. When items share a key, the earlier mode has the
+/// first claim on its room.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
     /// Denies the request if it does not fit.
@@ -42,10 +43,10 @@ pub(crate) enum Offends {
 pub(crate) enum KeyForm {
     #[default]
     Plain,
-    /// Only its hash.
+    /// Redis sees only the key's hash.
     Secret,
-    /// A secret that we lack. The bytes start with its CRC and its hash, which are enough to find
-    /// it in Redis.
+    /// A secret key whose text this process does not have. The bytes start with its CRC and its
+    /// hash, which are enough to find it in Redis.
     #[cfg(any(feature = "redis", feature = "tower"))]
     #[cfg_attr(not(feature = "tower"), allow(dead_code))]
     Hashed,
@@ -55,12 +56,12 @@ pub(crate) enum KeyForm {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Params {
     pub(crate) cost: u64,
-    /// The room that it needs: its cost, and that of the items with an equal or prior claim on the
-    /// same usage.
+    /// The room that the item needs: its cost, and that of the items with an equal or prior claim
+    /// on the same usage.
     pub(crate) need: u64,
     pub(crate) mode: Mode,
     pub(crate) charged_at: Option<u64>,
-    /// Its share of the request's [`MAX_REWRITES`].
+    /// The item's share of the request's [`MAX_REWRITES`].
     pub(crate) max_rewrites: u32,
     pub(crate) offends: Offends,
     pub(crate) hold_op: HoldOp,
@@ -83,8 +84,8 @@ impl Params {
         }
     }
 
-    /// Whether it refunds a particular entry of a charge log, which is far more work than any other
-    /// step.
+    /// Whether the item refunds a particular entry of a charge log, which is far more work than any
+    /// other step.
     pub(crate) fn rewrites_log(&self, limit: &Limit) -> bool {
         let is_settled_lower =
             matches!(self.hold_op, HoldOp::Settle { actual, .. } if actual < self.cost);
@@ -163,11 +164,11 @@ pub struct Item<'a> {
     pub(crate) key: &'a [u8],
     pub(crate) form: KeyForm,
     pub(crate) params: Params,
-    /// What results and headers call it. If it is empty, they go by the limit.
+    /// The item's name in results and headers. If it is empty, they use the limit's name.
     pub(crate) label: &'a str,
-    /// Which of a settlement's costs is its own. By default each item has one.
+    /// Which of a settlement's costs is this item's. By default each item has its own.
     pub(crate) cost_number: Option<u8>,
-    /// Whether a reservation holds it. Otherwise no settlement touches it.
+    /// Whether a reservation holds the item. Otherwise no settlement touches it.
     pub(crate) is_held: bool,
 }
 
@@ -197,7 +198,7 @@ impl<'a> Item<'a> {
         })
     }
 
-    /// At 0 it only looks, even at a concurrent limit.
+    /// Sets the cost as given, even for a concurrent limit, so that a cost of 0 takes no slot.
     pub(crate) fn exact_cost(self, cost: u64) -> Self {
         Self {
             params: Params {
@@ -237,8 +238,8 @@ impl<'a> Item<'a> {
         self.exact_cost(0).unheld()
     }
 
-    /// In a reservation it is only checked: its cost is final, and no settlement touches it. That
-    /// spares the store a hold. A concurrent limit needs one, and so stays held.
+    /// In a reservation the item is only checked: its cost is final, and no settlement touches it.
+    /// That spares the store a hold. A concurrent limit needs one, and so stays held.
     pub fn unheld(self) -> Self {
         Self {
             is_held: self.limit.is_concurrent() && self.params.cost > 0,
@@ -294,7 +295,7 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// The item that has room unless this one's waiters are paused.
+    /// The item on this key's pause state, which has room unless the key's waiters are paused.
     pub(crate) fn pause(self) -> Self {
         Self {
             limit: self.limit.pauses(),
@@ -308,7 +309,7 @@ impl<'a> Item<'a> {
         self.limit.capacity() > 0 || self.limit.is_concurrent() || operation == Operation::Reset
     }
 
-    /// Whether it is denied whatever a store holds.
+    /// Whether the item is denied whatever a store holds.
     #[cfg(feature = "redis")]
     pub(crate) fn can_never_fit(&self) -> bool {
         self.params.need > self.limit.capacity()

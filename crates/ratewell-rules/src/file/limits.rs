@@ -14,7 +14,7 @@ use crate::limits::{Allowance, Limits};
 use crate::rule_limit::{LimitList, RuleLimit, build_list};
 use crate::yaml::{Node, Read, optional};
 
-/// `node` is the rule's.
+/// Reads all the limits of the rule at `node`.
 pub(super) fn read_limits(spec: &RuleSpec, node: &Node, keying: &Keying) -> Read<Limits> {
     let rule = &spec.name.0.0;
     let mut limits = Limits::new(build(rule, &spec.limit, node.field_or_self("limit"), &[])?);
@@ -63,7 +63,7 @@ fn read_plans(rule: &str, node: &Node, limits: &mut Limits) -> Read<()> {
     Ok(())
 }
 
-/// Its text, if that cannot be the start of a rate.
+/// The value's text, if that cannot be the start of a rate.
 fn word_in(value: &Node) -> Option<&str> {
     value.text("").ok().filter(|text| {
         text.trim_start()
@@ -76,8 +76,8 @@ fn read_overrides(rule: &str, node: &Node, keying: &Keying, limits: &mut Limits)
         plan: None,
         limits: Vec::new(),
     });
-    // Many overrides have the same few limits, which are built once. A list labels them otherwise
-    // than a lone one.
+    // Many overrides have the same few limits, which are built once. A limit in a list gets a
+    // different label from a lone one, so the cache tells the two apart.
     let mut built = HashMap::<(LimitList, bool), Arc<Allowance>>::default();
     for (name, value) in
         optional(node.field("overrides"), |it| it.entries("overrides"))?.unwrap_or_default()

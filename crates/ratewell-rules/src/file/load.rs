@@ -112,7 +112,7 @@ fn read_rule(node: &Node, earlier: &RuleSet, case_sensitive: bool) -> Read<Rule>
     refuse_slips(node)?;
     let mut spec: RuleSpec = node.read("a rule")?;
     let case_sensitive = spec.case_sensitive.map_or(case_sensitive, |flag| flag.0);
-    // In an exception the strict reading is the safe one.
+    // Exceptions are case-sensitive by default, since the narrower reading is the safe one.
     let exceptions = spec
         .except
         .take()

@@ -91,7 +91,7 @@ impl Choice for Unlimited {
     const WORDS: &[(&str, Self)] = &[("unlimited", Self)];
 }
 
-/// In upper case.
+/// An HTTP method, in upper case.
 pub(super) struct Method(pub(super) String);
 
 impl FromText for Method {
@@ -114,7 +114,7 @@ impl FromText for Method {
     }
 }
 
-/// In lower case, with no port.
+/// A host name, in lower case and with no port.
 pub(super) struct Host(pub(super) String);
 
 impl FromText for Host {

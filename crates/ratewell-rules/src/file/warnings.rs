@@ -99,7 +99,7 @@ fn entries(node: Option<&Node>) -> &[(Node, Node)] {
         .unwrap_or_default()
 }
 
-/// Puts a question to one value, or to each of a list.
+/// The warnings that `doubt` gives for one value, or for each value of a list.
 fn doubts(node: Option<&Node>, doubt: fn(&str) -> Option<String>) -> impl Iterator<Item = Fault> {
     values(node)
         .iter()
@@ -183,7 +183,7 @@ fn doubt_own_limits(rule: &Rule, written: &Node) -> Option<Fault> {
     })
 }
 
-/// An option of `model` that a limit which names no algorithm goes without.
+/// The first option that `model` has and `spec` lacks, unless `spec` names its own algorithm.
 fn lacks(spec: &LimitSpec, model: &LimitSpec) -> Option<&'static str> {
     let lacking = [
         (
@@ -233,7 +233,7 @@ fn keys_can_be_invented(rule: &Rule) -> bool {
         KeyPart::Host => {
             conditions.hosts.is_empty() || conditions.hosts.iter().any(|host| host.starts_with('*'))
         }
-        // Beside the address, these mean a limit for each resource.
+        // Together with the address, these parts mean a limit for each resource.
         KeyPart::Path | KeyPart::Param(_) => !parts.contains(&KeyPart::Ip),
         KeyPart::Header(_) | KeyPart::Query(_) | KeyPart::Cookie(_) => true,
     })

@@ -17,8 +17,8 @@ pub struct Watch {
     reported: Option<Vec<Option<Stamp>>>,
 }
 
-/// A copy can keep a file's length and modification time, but neither its inode nor the time when
-/// that changed.
+/// A copy can keep a file's length and modification time, so the inode and its change time are
+/// compared too.
 #[derive(Clone, PartialEq)]
 struct Stamp {
     length: u64,

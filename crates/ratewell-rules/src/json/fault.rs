@@ -189,7 +189,7 @@ impl<'de> Deserializer<'de> for Value<'de> {
         }
     }
 
-    /// serde's own word for it is "a sequence".
+    /// Makes the error say "a list", where serde would say "a sequence".
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         self.deserialize_any(visitor).map_err(|fault| match fault {
             Fault::Misfit { code, found, .. } if !self.text.starts_with('[') => Fault::Misfit {

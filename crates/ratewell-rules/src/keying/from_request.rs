@@ -39,7 +39,8 @@ impl Keying {
             .any(|part| matches!(part, KeyPart::Path | KeyPart::Param(_)))
     }
 
-    /// None if the rule skips the request. `path` is the reading that matched.
+    /// The keys to charge. The list is empty if the rule skips the request. `path` is the reading
+    /// that matched.
     pub(crate) fn keys(
         &self,
         client: Client,
@@ -125,7 +126,8 @@ impl Keying {
     }
 }
 
-/// Nothing if there are too many values, or the part is the client's or the path's.
+/// The request's values for one part. `None` if there are too many, or if the part comes from the
+/// client's address or the path.
 fn offered_beside_path<'a>(part: &'a KeyPart, readings: &'a Readings) -> Option<Offered<'a>> {
     let request = readings.request;
     match part {

@@ -28,13 +28,13 @@ impl Choice for OnMissing {
 /// How a rule makes its keys.
 #[derive(Clone)]
 pub struct Keying {
-    /// A global rule has none.
+    /// The parts of the key. A global rule has none.
     pub parts: Vec<KeyPart>,
     /// What happens when a request lacks a part.
     pub on_missing: OnMissing,
     pub(crate) case_sensitive: bool,
     pub(crate) addresses: ClientAddresses,
-    /// It is false only in what [`Self::as_sent`] gives.
+    /// Whether credentials get their usual spelling. False only in what [`Self::as_sent`] gives.
     pub(crate) respells_credentials: bool,
 }
 
@@ -49,8 +49,8 @@ impl Keying {
         }
     }
 
-    /// The keying that leaves credentials as they were sent, if it has any. Usage is never counted
-    /// under such a key, but an override that 0.1.1 stored can name it alone, by a hash that cannot
+    /// A copy that leaves credentials as they were sent, if the key has any. Usage is never counted
+    /// under such a key. But a stored override may name only that spelling, by a hash that cannot
     /// be respelled.
     pub(crate) fn as_sent(&self) -> Option<Self> {
         let is_credential = |part: &KeyPart| matches!(part, KeyPart::Header(name) if name == AUTHORIZATION || name == PROXY_AUTHORIZATION);

@@ -13,9 +13,9 @@ use crate::request::bare_host;
 pub struct Conditions {
     /// The request must have one of these methods, if there are any.
     pub methods: Vec<String>,
-    /// It must be for one of these hosts, if there are any.
+    /// The request must be for one of these hosts, if there are any.
     pub hosts: Vec<String>,
-    /// Its path must match one of these patterns, if there are any.
+    /// The request's path must match one of these patterns, if there are any.
     pub paths: Vec<Pattern>,
     /// Each of these headers must have one of its listed values.
     pub headers: Vec<(HeaderName, Vec<String>)>,

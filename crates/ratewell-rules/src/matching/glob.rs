@@ -9,7 +9,7 @@ pub(super) struct Glob {
 }
 
 struct Wildcard {
-    /// `*` has none, and may stand for nothing. `{name}` stands for at least one byte.
+    /// `*` has no name, and may match nothing. `{name}` matches at least one byte.
     name: Option<String>,
     /// The text up to the next wildcard. Only the last may be empty.
     then: Vec<u8>,

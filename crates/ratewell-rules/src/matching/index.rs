@@ -159,7 +159,7 @@ mod tests {
             let (parsed, text) = (Pattern::from_text(&format!("/{}", pattern.join("/"))).unwrap(), format!("/{}", path.join("/")));
             let (mut index, mut found) = (PathIndex::default(), Candidates::new());
             index.insert(Some(&parsed), 7);
-            // So that the search goes some or all of the way down.
+            // A second rule makes the search go some or all of the way down.
             let other = pattern[..pattern.len().saturating_sub(path.len() % 3)].join("/");
             index.insert(Some(&Pattern::from_text(&format!("/{other}")).unwrap()), 8);
             index.find(text.as_bytes(), &mut found);

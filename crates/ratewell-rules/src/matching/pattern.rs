@@ -10,7 +10,8 @@ use ratewell::text::quoted;
 const MAX_SEGMENTS: usize = 64;
 const MAX_WILDCARDS: usize = 128;
 
-/// Held in place, since among many rules most of the time goes in waiting for memory.
+/// A literal segment is stored inline, since among many rules most of the time goes in waiting for
+/// memory.
 pub(super) type Literal = SmallVec<[u8; 16]>;
 
 pub(super) enum Segment {
@@ -138,7 +139,7 @@ impl Pattern {
         })
     }
 
-    /// Whether a path has a trailing slash just if this has. After `**`, either will do.
+    /// Whether the path and the pattern agree on a trailing slash. After `**`, either will do.
     pub(super) fn ends_as(&self, path: &[u8]) -> bool {
         matches!(self.segments.last(), None | Some(Segment::Any))
             || self.text.ends_with('/') == path.ends_with(b"/")

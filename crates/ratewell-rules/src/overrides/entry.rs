@@ -14,7 +14,7 @@ pub struct Terms {
     /// Every request of the key is denied.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocked: bool,
-    /// As a rules file would have it.
+    /// The key's limits, written as in a rules file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<Value>,
     /// One of the rule's plans.
@@ -38,7 +38,8 @@ impl Terms {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
-    /// The handle of a key. In what 0.1.1 stored, that of a credential as it was sent may follow.
+    /// The handle of a key. A stored record may have a second handle, for the credential as it was
+    /// sent.
     Keys(Vec<String>),
     /// Every client in this network.
     Network(IpNet),
@@ -55,7 +56,7 @@ impl Target {
         handles.iter().filter_map(|handle| Key::from_handle(handle))
     }
 
-    /// With its secrets masked.
+    /// The target for people to read, with its secrets masked.
     pub fn shown(&self) -> String {
         match self {
             Self::Keys(_) => self.keys().next().unwrap_or_default().shown(),
@@ -64,7 +65,7 @@ impl Target {
     }
 }
 
-/// Times are the store's, in Unix microseconds.
+/// A run-time override or block. Times are the store's, in Unix microseconds.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Override {
     /// The name of the rule that it is under.
@@ -104,7 +105,8 @@ impl Override {
         })
     }
 
-    /// A target has one entry of each kind, so a new one replaces the old by having its id.
+    /// The id comes from the rule, the target and the kind, so a new entry replaces the target's
+    /// old one of the same kind.
     pub(super) fn id_by_kind(&self, has_ttl: bool) -> u128 {
         let kind = match (self.terms.blocked, has_ttl) {
             (true, _) => "block",

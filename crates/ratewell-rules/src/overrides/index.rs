@@ -44,7 +44,7 @@ pub(crate) fn network_of(key: &Key) -> Option<IpNet> {
 }
 
 impl OverrideIndex {
-    /// The key's own come first, and then those of ever wider networks.
+    /// The key's own overrides come first, and then those of ever wider networks.
     pub(super) fn of(&self, rule: &str, key: &Key) -> Found {
         let Some(OfRule { keys, networks }) = self.by_rule.get(rule) else {
             return Found::new();
@@ -69,7 +69,7 @@ impl OverrideIndex {
     }
 }
 
-/// One with a ttl goes before one without.
+/// Adds an entry, and keeps those with a ttl before those without.
 fn add(entries: &mut Found, entry: &Arc<Override>) {
     entries.push(entry.clone());
     entries.sort_by_key(|entry| entry.expires_at.is_none());

@@ -22,7 +22,7 @@ use crate::error::Error;
 /// The most overrides and blocks that one store holds.
 pub const MAX_OVERRIDES: usize = 100_000;
 
-/// The most that one call can set.
+/// The most overrides that one call can set.
 pub const MAX_OVERRIDES_AT_ONCE: usize = 1_000;
 
 /// This process's copy of the overrides.
@@ -42,7 +42,7 @@ impl Draft {
 }
 
 impl Overrides {
-    /// Starts to read them from the store, and keeps the copy up to date.
+    /// Starts to read the overrides from the store, and keeps the copy up to date.
     pub fn follow(store: &Store) -> Self {
         Self(Replicated::follow(store, "overrides"))
     }
@@ -53,7 +53,8 @@ impl Overrides {
         &NONE
     }
 
-    /// At most three seconds from the start, and not at all if Redis refuses the connection.
+    /// Waits for the first read: until three seconds after the start at most, and not at all if
+    /// Redis refuses the connection.
     pub async fn first_read(&self) {
         self.0.first_read().await;
     }
@@ -63,7 +64,7 @@ impl Overrides {
         self.0.freshness()
     }
 
-    /// How many have not expired.
+    /// How many overrides have not expired.
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -73,14 +74,14 @@ impl Overrides {
         self.0.now()
     }
 
-    /// Whether there are none. It takes no lock.
+    /// Whether there are no overrides. It takes no lock.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// All that apply to a key: its own, and then those of ever wider networks. Of each, one with a
-    /// ttl comes first.
+    /// The overrides that apply to a key: its own, and then those of ever wider networks. For each
+    /// target, those with a ttl come first.
     #[inline]
     pub fn of(&self, rule: &str, key: &Key) -> Found {
         if self.is_empty() {
@@ -94,7 +95,7 @@ impl Overrides {
         found
     }
 
-    /// Newest first.
+    /// Up to `most` live overrides, newest first, of one rule or of all.
     pub fn list(
         &self,
         rule: Option<&str>,
@@ -114,7 +115,7 @@ impl Overrides {
         })
     }
 
-    /// Sets all of them or none, and gives them as they were set. A dry run sets nothing.
+    /// Sets all of the drafts or none, and gives them as they were set. A dry run sets nothing.
     pub async fn set(&self, drafts: Vec<Draft>, is_dry_run: bool) -> Result<Vec<Override>, Error> {
         if !(1..=MAX_OVERRIDES_AT_ONCE).contains(&drafts.len()) {
             return Err(Error::invalid(format_args!(
@@ -156,7 +157,7 @@ impl Overrides {
         self.live(draft.0.id)
     }
 
-    /// Gives what it removed.
+    /// Removes the override with this id, and returns it if there was one.
     pub async fn remove(&self, id: u128) -> Result<Option<Arc<Override>>, Error> {
         self.0.refresh().await?;
         let entry = self.live(id);

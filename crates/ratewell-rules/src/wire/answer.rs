@@ -53,13 +53,14 @@ fn millis_rounded_up(wait: Duration) -> u64 {
     wait.as_secs() * 1_000 + u64::from(wait.subsec_micros().div_ceil(1_000))
 }
 
-/// An unlimited key is checked as a shadow so that it denies nothing, though its rule is none.
+/// An unlimited key is checked as a shadow so that it denies nothing, but its rule is not a shadow
+/// rule.
 fn is_of_shadow_rule(result: &LimitResult) -> bool {
     result.is_shadow && result.limit != *EVERYTHING
 }
 
 impl<'a> DecisionBody<'a> {
-    /// With `always_lists`, it has `results` even for a single limit.
+    /// The body for a verdict. With `always_lists`, it has `results` even for a single limit.
     pub fn new(verdict: &'a Verdict, always_lists: bool) -> Self {
         let limits = verdict.limits();
         let of_limit = |result: &'a LimitResult| Self {

@@ -100,7 +100,8 @@ impl<'a> KeyField<'a> {
         )))
     }
 
-    /// The same, for a request about the key's usage. In memory, a hash alone cannot find that.
+    /// Like [`named`](Self::named), for a request about the key's usage. In memory, a hash alone
+    /// cannot find that.
     pub fn with_usage(field: Option<&Self>, engine: &Engine) -> Result<NamedKey<'a>, Error> {
         match Self::named(field, engine)? {
             NamedKey::Whole(key) if key.is_hashed() && engine.store().is_memory() => {

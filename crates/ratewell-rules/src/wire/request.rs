@@ -115,7 +115,7 @@ pub struct RequestBody<'a> {
 }
 
 impl RequestBody<'_> {
-    /// Whether it has its checks in a list. Its answer should then list each result too.
+    /// Whether the body has its checks in a list. Its answer should then list each result too.
     pub fn is_list(&self) -> bool {
         self.checks.is_some()
     }

@@ -210,7 +210,7 @@ impl<'de> SeqAccess<'de> for Items<'_> {
 
 struct Fields<'a> {
     entries: std::slice::Iter<'a, (Node, Node)>,
-    /// That of the key which was read last.
+    /// The value of the key that was read last.
     value: Field<'a>,
 }
 

@@ -67,7 +67,7 @@ impl Node {
         self.fault(format_args!("{field} must be {wanted}, not {found}"))
     }
 
-    /// Its text. An error calls it `field`.
+    /// The scalar's text. An error calls the node `field`.
     pub fn text(&self, field: &str) -> Read<&str> {
         match &self.value {
             Value::Text { text, .. } => Ok(text),

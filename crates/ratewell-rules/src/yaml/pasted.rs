@@ -36,7 +36,8 @@ fn position(line: usize, text: &str, index: usize) -> Position {
     }
 }
 
-/// The first one, which may leave a file valid and a rule unable to match.
+/// The first invisible character. Such a character may leave a file valid and a rule unable to
+/// match.
 pub(crate) fn invisible_character(bytes: &[u8]) -> Option<Fault> {
     if bytes.is_ascii() {
         return None;

@@ -29,8 +29,8 @@ pub(crate) struct Level {
     drops: u128,
     /// The tick at which the level was `drops`.
     anchor: u64,
-    /// When it is empty under the limit that wrote it. A later, slower limit cannot hold the key
-    /// past this.
+    /// When the bucket runs empty under the limit that wrote it. A later, slower limit cannot hold
+    /// the key past this.
     clears_at: u64,
 }
 
@@ -101,13 +101,13 @@ impl Bucket {
 /// A level at some past moment, in a form that says how much of it has yet to drain.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Mark {
-    /// When only `rest` is left.
+    /// The time at which only `rest` drops of the level are left.
     pub(crate) drained_at: u64,
     pub(crate) rest: u64,
 }
 
-/// What reservations and waiters do to a level that a step has just brought up to date. The twins
-/// are in `redis/script/holds.lua` and `redis/script/bookings.lua`.
+/// What reservations and waiters do to a level that a step has just brought up to date. The Lua
+/// twins are in `lua/holds.lua` and `lua/bookings.lua`.
 impl Bucket {
     pub(crate) fn mark(&self, level: &Level) -> Mark {
         let drops = level.drops.min(self.ceiling);
@@ -128,8 +128,8 @@ impl Bucket {
         }
     }
 
-    /// Makes a leaky bucket's newest charge count from a later `turn`. Returns the gap that this
-    /// has filled.
+    /// Makes a leaky bucket's newest charge count from a later `turn`. Returns the padding: the
+    /// microseconds of draining that this added.
     pub(crate) fn postpone(&self, level: &mut Level, cost: u64, turn: u64) -> u64 {
         let wanted = product(turn.saturating_sub(level.anchor), self.drain)
             + product(cost, self.drops_per_unit);
@@ -142,8 +142,8 @@ impl Bucket {
     }
 
     /// Undoes a charge and its postponement, if the leaky bucket is still to be empty at `until`,
-    /// as it was just after them. A later booking rests on all of it: another limit may have
-    /// postponed that one's turn, and then to give back even a part would let a newcomer go too
+    /// as it was just after them. Otherwise a later booking depends on both. Another limit may have
+    /// postponed that booking's turn, and then even a partial refund would let a newcomer go too
     /// close to it.
     pub(crate) fn unbook(&self, level: &mut Level, now: u64, cost: u64, until: u64, padding: u64) {
         if level.clears_at == until {

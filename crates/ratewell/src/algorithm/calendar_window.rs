@@ -44,7 +44,7 @@ impl Meter for CalendarWindow {
         self.grain
     }
 
-    /// Finding the window's end takes a while, and so waits for a charge.
+    /// Finding the window's end is slow, so it is left to the first charge.
     fn open(&self, now: u64) -> Term {
         Term {
             first_charge: now,

@@ -11,7 +11,7 @@ use super::meter::{MAX_USED, Meter, Step};
 /// How far `record` may grow a log past its count.
 const SPARE_ENTRIES: u64 = 1_000;
 
-/// So many entries count as one more key against a memory store's cap.
+/// This many entries count as one more key against a memory store's cap.
 const ENTRIES_PER_KEY: usize = 8;
 
 #[derive(Debug, Clone, Copy)]
@@ -117,9 +117,9 @@ impl Entries {
         }
     }
 
-    /// Lowering every later total would hold Redis for too long. So the units pass to the next
-    /// entry's time, and as many of the oldest go in their place. Usage falls at once, and is never
-    /// below what it would have been.
+    /// Lowering every later total would hold Redis for too long. So the refunded units move to the
+    /// next entry's time, and as many of the oldest units are dropped instead. Usage falls at once,
+    /// and is never below what an exact refund would leave.
     fn refund_out_of_reach(&mut self, index: usize, held: u64, taken: u64) {
         if taken == held {
             self.list[index].time = self.list[index + 1].time;

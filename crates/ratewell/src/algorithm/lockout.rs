@@ -58,7 +58,7 @@ pub(crate) fn on_usage(operation: Operation, locked_for: u64) -> Operation {
     }
 }
 
-/// A cost that could never fit is the programmer's mistake, and not the caller's.
+/// A cost that could never fit is no offence: it is the programmer's mistake, not the client's.
 #[inline(always)]
 pub(crate) fn is_offence(step: Step, usage: &Decision) -> bool {
     step.offends && !usage.allowed && usage.retry_after != NEVER
@@ -84,8 +84,8 @@ pub(crate) fn locked_out(usage: Decision, operation: Operation, locked_for: u64)
 
 #[cfg(feature = "redis")]
 impl Report {
-    /// What it says of one of the two states. Usage that runs out before the lock-out does counts
-    /// as none.
+    /// What the report says of one of the two states. Usage that runs out before the lock-out does
+    /// counts as none.
     pub(crate) fn of(&self, part: Part) -> Self {
         let Decision {
             limit,

@@ -24,7 +24,8 @@ pub(crate) struct Step {
     pub(crate) offends: bool,
 }
 
-/// The reach of a request's refunds together. Redis rewrites that many entries in under 2 ms.
+/// The most log entries that a request's refunds may rewrite in all. Redis rewrites that many
+/// entries in under 2 ms.
 pub(crate) const MAX_REWRITES: u32 = 1_024;
 
 impl Step {
@@ -62,7 +63,8 @@ pub(crate) trait Meter: Clone {
     /// The state of a key with no usage.
     fn open(&self, now: u64) -> Self::State;
 
-    /// Whether the state equals a fresh key's. It holds for every limit of the same identity alike.
+    /// Whether the state equals a fresh key's. All limits with the same identity must agree on
+    /// this.
     fn is_clear(&self, state: &Self::State, now: u64) -> bool;
 
     /// The newest time that the state holds.
@@ -79,7 +81,7 @@ pub(crate) trait Meter: Clone {
     /// The units in use, rounded up. They can be above the capacity.
     fn used(&self, state: &Self::State, now: u64) -> u64;
 
-    /// The shortest wait until `units` are available. They are within the capacity, and not
+    /// The shortest wait until `units` are available. `units` must be within the capacity, and not
     /// available now.
     fn wait_for(&self, state: &Self::State, now: u64, units: u64) -> u64;
 
@@ -105,8 +107,8 @@ pub(crate) trait Meter: Clone {
         0
     }
 
-    /// The time that it counts in. Only a limit that is aligned to the clock or the calendar
-    /// follows a step of the system's.
+    /// The clock that the meter counts by. Only a limit that is aligned to the clock or the
+    /// calendar follows a step of the system's clock.
     #[inline(always)]
     fn time(&self, now: Time) -> u64 {
         now.steady
@@ -234,15 +236,15 @@ pub(crate) fn closed(clock: u64, step: Step) -> Decision {
 /// How an algorithm and its Lua twin talk.
 #[cfg(feature = "redis")]
 pub(crate) trait Scripted: Meter {
-    /// Its place in the script's `ALGORITHMS`, from 1.
+    /// The algorithm's place in the script's `ALGORITHMS`, from 1.
     const KIND: u8;
 
     /// The twin's arguments for a step, each below 2^53. `about` is a guess at Redis's time.
     fn arguments(&self, step: Step, about: u64) -> [u64; 7];
 }
 
-/// An algorithm whose state in Redis is four numbers. It must find unreadable just what its twin
-/// does.
+/// An algorithm whose state in Redis is four numbers. `unpack` must reject exactly the states that
+/// the Lua twin rejects.
 #[cfg(feature = "redis")]
 pub(crate) trait Packed: Scripted {
     fn unpack(&self, fields: [u64; 4]) -> Option<Self::State>;

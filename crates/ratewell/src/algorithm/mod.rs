@@ -1,5 +1,5 @@
-//! The algorithms, as pure functions of state and time. Each file has a Lua twin beside it, which
-//! must admit and write exactly what it does. Times are Unix microseconds.
+//! The algorithms, as pure functions of state and time. Each has a Lua twin in `lua/algorithms/`,
+//! which must admit and write exactly the same. Times are Unix microseconds.
 
 mod bucket;
 mod calendar_window;

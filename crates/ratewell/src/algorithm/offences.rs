@@ -94,7 +94,7 @@ impl Meter for Offences {
 impl super::meter::Scripted for Offences {
     const KIND: u8 = 6;
 
-    /// The steps themselves follow the arguments.
+    /// Gives only the number of lock-out steps. Their lengths are sent after the arguments.
     fn arguments(&self, _step: Step, _about: u64) -> [u64; 7] {
         [self.steps.len() as u64, 0, 0, 0, 0, 0, 0]
     }

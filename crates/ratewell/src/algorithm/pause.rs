@@ -15,8 +15,8 @@ pub(crate) struct Paused {
 }
 
 impl Pause {
-    /// The cost that, when recorded, pauses for so many microseconds. A waiter's one unit pauses
-    /// for none.
+    /// The cost that, when recorded, pauses for `length` microseconds. A waiter's cost of 1 starts
+    /// no pause.
     pub(crate) fn cost_of(length: u64) -> u64 {
         length + 1
     }

@@ -140,7 +140,7 @@ impl Meter for SlidingCounter {
                 .checked_div(covered_when_clear)
                 .map_or(used, |most| most.min(used));
         }
-        // The most that, weighted, rounds down to the rest.
+        // The largest previous count whose weighted share rounds down to the rest of the usage.
         let previous = (product(used - current + 1, self.period) - 1) / u128::from(left);
         let previous = if used == 0 {
             0

@@ -22,7 +22,7 @@ pub(crate) struct Slots {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Change {
     None,
-    /// If so many slots are free.
+    /// Takes one slot if `need` slots are free. A `need` of 0 takes it even past the limit.
     Take {
         hold: HoldId,
         ttl: u64,
@@ -78,7 +78,7 @@ impl Slots {
         };
         let retry_after = match allowed {
             true => 0,
-            // With room, it was a check with no reservation.
+            // A denial despite room means a check with no reservation, which can never pass.
             false if step.cost > self.count || step.cost <= remaining => NEVER,
             false => first_expiry.min(LONGEST_HINT),
         };

@@ -115,7 +115,7 @@ impl ClientAddresses {
         nearest
     }
 
-    /// A proxy that appends in place of replacing puts its own value last.
+    /// Reads the last value, since a proxy that appends to the header puts its own there.
     fn in_client_ip_header(&self, headers: &HeaderMap) -> Option<IpAddr> {
         let line = headers
             .get_all(self.client_ip_header.as_ref()?)
@@ -160,8 +160,7 @@ impl ClientAddresses {
     }
 }
 
-/// Nearly every address is such a one, and this reads it in under half the time that `FromStr`
-/// takes.
+/// Reads a bare IPv4 address, the usual case, in under half the time that `FromStr` takes.
 #[inline]
 fn plain_ipv4(text: &[u8]) -> Option<Ipv4Addr> {
     let mut octets = [0; 4];

@@ -28,11 +28,12 @@ pub struct Answer {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct LimitResult {
-    /// What headers call it.
+    /// The limit's name in headers.
     pub name: String,
     /// The limit that held for this request.
     pub limit: Limit,
-    /// It is allowed if this limit had room, even when another denied the request.
+    /// The limit's own decision. It is allowed if this limit had room, even when another denied the
+    /// request.
     pub decision: Decision,
     /// A shadow denies nothing, and stays out of the headers.
     pub is_shadow: bool,
@@ -116,7 +117,8 @@ impl Verdict {
         self.summary.allowed
     }
 
-    /// Whether any of the limits could have denied it. With only shadows, a client is told nothing.
+    /// Whether any of the limits could have denied the request. With only shadows, a client is told
+    /// nothing.
     pub fn is_enforced(&self) -> bool {
         self.results.iter().any(|result| !result.is_shadow)
     }
@@ -135,7 +137,7 @@ impl Verdict {
             .map(|result| (result.name.as_str(), result.decision))
     }
 
-    /// The same, with the limits themselves.
+    /// Like [`results`](Self::results), with the limits themselves.
     pub fn limits(&self) -> &[LimitResult] {
         &self.results
     }
@@ -149,14 +151,14 @@ impl Verdict {
         })
     }
 
-    /// Sets those headers on a response.
+    /// Sets the rate-limit headers on a response.
     pub fn write_headers(&self, headers: &mut HeaderMap) {
         if self.is_enforced() {
             self.style.write(headers, self.summary, self.quotas());
         }
     }
 
-    /// The names and values of those headers, for a response that has no `HeaderMap`.
+    /// The names and values of the rate-limit headers, for a response that has no `HeaderMap`.
     pub fn header_lines(&self) -> impl Iterator<Item = (HeaderName, Bytes)> {
         self.is_enforced()
             .then(|| header_lines(self.style, self.summary, self.quotas()))

@@ -52,11 +52,12 @@ pub struct Visit<'a> {
     pub headers: &'a HeaderMap,
     /// The other end of the connection.
     pub peer: Option<IpAddr>,
-    /// Up to 16. With none, the request passes uncounted.
+    /// The request's limits, up to 16. With none, the request passes uncounted.
     pub limits: &'a [Limit],
-    /// What to count it by, if the gate has no key header. Without it, the client's address counts.
+    /// The key to count by, if the gate has no key header. With `None`, the client's address is
+    /// used.
     pub key: Option<&'a [u8]>,
-    /// A CORS preflight costs 1 whatever this says.
+    /// The units to charge. A CORS preflight costs 1 whatever this says.
     pub cost: u64,
 }
 
@@ -117,7 +118,7 @@ impl LimitGate {
         }))
     }
 
-    /// It gives none if the request has too many values for its key.
+    /// The keys to charge. The list is empty if the request has too many values for its key.
     fn keys(&self, visit: &Visit) -> Result<Vec<Key>, Error> {
         let offered = match &self.key_header {
             Some(name) => Offered::of(

@@ -11,7 +11,7 @@ pub fn is_same_header(one: &str, other: &str) -> bool {
     one.len() == other.len() && one.bytes().zip(other.bytes()).all(is_alike)
 }
 
-/// The values under every spelling of a name, each with whether that was the name itself.
+/// The values under every spelling of a name, each with whether it was sent under the exact name.
 pub fn header_values<'a>(
     headers: &'a HeaderMap,
     name: &HeaderName,

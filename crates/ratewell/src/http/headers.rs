@@ -69,14 +69,14 @@ impl<'a> Quota<'a> {
         }
     }
 
-    /// Least for the quota that is closest to denying.
+    /// A sort key that is smallest for the quota that is closest to denying.
     fn slack(&self) -> (Reverse<u64>, u64) {
         (Reverse(self.decision.retry_after), self.decision.remaining)
     }
 }
 
-/// The limits to tell a client about. Of a limit that a request has on several keys, that is the
-/// tightest. Different limits of one name are told apart as `name`, `name~2` and so on.
+/// The limits to tell a client about. A limit that applies to several keys shows its tightest
+/// result. Different limits of one name are told apart as `name`, `name~2` and so on.
 pub(super) fn tightest_quotas<'a>(
     all: impl IntoIterator<Item = Quota<'a>>,
 ) -> SmallVec<[Quota<'a>; 2]> {
@@ -220,7 +220,7 @@ pub(super) fn header_lines<'a>(
             values
                 .member(index, quota)
                 .number(";r=", quota.decision.remaining);
-            // Slots come back when work ends, and at no time that we know.
+            // Slots come back when work ends, so there is no reset time to report.
             if !quota.limit.is_concurrent() || !quota.decision.allowed {
                 values.number(";t=", quota.wait().div_ceil(SECOND));
             }

@@ -24,7 +24,7 @@ const MAX_JOINED_BYTES: usize = 1_024;
 /// A secret this long is known by its first characters, which give too little of it away to matter.
 const MIN_BYTES_TO_HINT: usize = 16;
 
-/// A hashed key starts with a CRC and a hash. What it is shown as follows.
+/// A hashed key starts with a CRC and a hash. Its masked text comes after these bytes.
 pub(super) const HASHED_BYTES: usize = 2 + 16;
 
 /// Whose usage a request counts as, put together part by part. The default has no parts, and is
@@ -36,7 +36,7 @@ pub struct Key {
 }
 
 impl Clone for Key {
-    /// `SmallVec`'s own goes byte by byte.
+    /// `SmallVec`'s own `clone` copies byte by byte.
     fn clone(&self) -> Self {
         Self {
             bytes: SmallVec::from_slice(&self.bytes),
@@ -76,7 +76,7 @@ impl Key {
         }
     }
 
-    /// A key with no parts is shared by everyone.
+    /// The key as a store takes it. A key with no parts is `global`, which everyone shares.
     pub fn as_bytes(&self) -> &[u8] {
         if self.bytes.is_empty() {
             b"global"
@@ -105,7 +105,7 @@ impl Key {
         self.bytes.extend_from_slice(tag);
     }
 
-    /// A client's IPv4 address, or its IPv6 network.
+    /// Adds a client's IPv4 address, or its IPv6 network.
     pub fn push_address(&mut self, addresses: &ClientAddresses, client: IpAddr) {
         let IpAddr::V4(address) = client else {
             self.start_part(b"ip:");
@@ -127,12 +127,12 @@ impl Key {
         self.start_part(&text[..length - 1]);
     }
 
-    /// What a caller or a log gave in place of an address.
+    /// Adds what a caller or a log gave in place of an address.
     pub fn push_name(&mut self, name: &[u8]) {
         self.push(b"n:", name);
     }
 
-    /// A key with a secret part is hashed in Redis.
+    /// Adds a value. A key with a secret part is hashed in Redis.
     pub fn push_value(&mut self, value: &[u8], secret: bool) {
         if secret {
             self.form = KeyForm::Secret;

@@ -9,8 +9,8 @@ use crate::digest::{crc, digest};
 use crate::item::{KeyForm, MAX_KEY_BYTES};
 
 impl Key {
-    /// A letter for its kind, and then base64url: of the key, or for a secret one of its CRC, hash
-    /// and masked text.
+    /// The key's handle: a letter for its kind, and then the key in base64url. For a secret key,
+    /// its CRC, hash and masked text are encoded instead.
     pub fn handle(&self) -> String {
         let (kind, bytes) = match self.form {
             KeyForm::Plain => ('p', self.bytes.to_vec()),
@@ -26,7 +26,7 @@ impl Key {
         )
     }
 
-    /// The handle of a secret key gives a [hashed](Self::is_hashed) one.
+    /// Reads a handle. That of a secret key gives a [hashed](Self::is_hashed) key.
     pub fn from_handle(handle: &str) -> Option<Self> {
         let (kind, encoded) = handle.split_at_checked(1)?;
         let bytes = URL_SAFE_NO_PAD
@@ -46,17 +46,18 @@ impl Key {
         })
     }
 
-    /// Whether it has a secret part, which its handle lacks.
+    /// Whether the key has a secret part, which its handle lacks.
     pub fn is_secret(&self) -> bool {
         self.form == KeyForm::Secret
     }
 
-    /// Such a key reaches its usage in Redis, and not in memory.
+    /// Whether only the hash of a secret key is known. That finds its usage in Redis, but not in
+    /// memory.
     pub fn is_hashed(&self) -> bool {
         self.form == KeyForm::Hashed
     }
 
-    /// The same for a key and for what its handle gives.
+    /// A hash that is equal for a key and for the key that is read from its handle.
     pub fn digest(&self) -> u128 {
         match self.form {
             KeyForm::Hashed => self.bytes[2..HASHED_BYTES]

@@ -65,8 +65,8 @@ pub struct RateLimitLayer {
 }
 
 impl RateLimitLayer {
-    /// A store with no failure policy gets [`FailurePolicy::Local`], so that the service outlives
-    /// its Redis.
+    /// A layer with one limit. A store with no failure policy gets [`FailurePolicy::Local`], so
+    /// that the service outlives its Redis.
     pub fn new(store: Store, limit: Limit) -> Self {
         Self {
             limits: vec![limit],

@@ -11,15 +11,15 @@ const MAX_VALUES: usize = 4;
 /// What a request offers for one part of its key. Any of it may be what the backend reads, so all
 /// of it is charged.
 pub struct Offered<'a> {
-    /// They differ, and none is empty.
+    /// The distinct values, none of which is empty.
     pub values: SmallVec<[Cow<'a, [u8]>; 1]>,
-    /// There is no value under the name itself, so a backend may find none.
+    /// Whether no value was sent under the exact name, so a backend may find none.
     pub may_be_missing: bool,
 }
 
 impl<'a> Offered<'a> {
-    /// Each value comes with whether it is under the name itself. It gives nothing if more than
-    /// four differ.
+    /// Collects the values, each paired with whether it was sent under the exact name. Gives `None`
+    /// if more than four differ.
     pub fn of(sent: impl IntoIterator<Item = (impl Into<Cow<'a, [u8]>>, bool)>) -> Option<Self> {
         let mut offered = Self {
             values: SmallVec::new(),

@@ -62,7 +62,7 @@ impl LayerHooks {
         }
     }
 
-    /// Puts a service behind the decisions.
+    /// Wraps a service, so that `gate` decides on each of its requests.
     pub fn wrap<S>(&self, inner: S, gate: impl Gate) -> RateLimit<S> {
         RateLimit {
             inner,

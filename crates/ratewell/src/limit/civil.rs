@@ -69,7 +69,7 @@ pub(crate) fn parse_zone(text: &str) -> Result<TimeZone, String> {
     } else if name.starts_with(['+', '-']) {
         DateTimeParser::new().parse_time_zone(name).ok()
     } else if name.len() > MAX_TEXT_BYTES || name.eq_ignore_ascii_case("localtime") {
-        // That file is whatever zone each server is in.
+        // `localtime` is whatever zone each server is in, so servers could disagree.
         None
     } else {
         // Some systems leave out older names, such as US/Eastern.

@@ -44,7 +44,7 @@ impl fmt::Display for Identity<'_> {
             None if self.algorithm == Algorithm::Concurrent => {
                 write!(f, "{algorithm}/{}", self.capacity)?
             }
-            // With no count or burst, so that those can change and keep the usage.
+            // A named limit leaves out count and burst, so usage survives a change to them.
             Some(name) => write!(f, "{}={algorithm}/{}", escaped(name), self.rate.period())?,
             None if self.algorithm.is_bucket() => {
                 write!(f, "{algorithm}/{}/{}", self.rate, self.capacity)?

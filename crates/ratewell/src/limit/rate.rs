@@ -245,9 +245,9 @@ impl fmt::Display for Rate {
 /// The period of a [`Rate`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Period {
-    /// It always has this length.
+    /// A period that always has this length.
     Fixed(Duration),
-    /// So many calendar months, from 1 to 12. Their length varies.
+    /// A number of calendar months, from 1 to 12. Their length varies.
     Months(u8),
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::validated::Limit;
 use crate::algorithm::Algorithm;
 
-/// No field can hold it, since names are printable.
+/// No field can contain a tab, since names are printable.
 const SEPARATOR: &str = "\t";
 
 impl Limit {

@@ -41,9 +41,10 @@ pub(crate) struct Validated {
     /// A digest of `identity`.
     pub(crate) id: u128,
     pub(crate) table: TablePlace,
-    /// What keeps the lock-outs, if it has any. Stores treat it as one more limit on the same key.
+    /// The companion limit that keeps the lock-outs, if there are any. Stores treat it as one more
+    /// limit on the same key.
     pub(super) offences: Option<Limit>,
-    /// Made when first needed, like the next.
+    /// The companion limit that keeps the pauses. It and `spelled_out` are made on first use.
     pub(super) pauses: OnceLock<Limit>,
     pub(super) spelled_out: OnceLock<String>,
     /// Equal for limits that share usage. It is part of stored key names, so it must never change.
@@ -51,8 +52,7 @@ pub(crate) struct Validated {
     /// How long a lease lasts, in microseconds; 0 for no prefetching.
     pub(crate) prefetch: u64,
     pub(super) algorithm: Algorithm,
-    /// A concurrent limit keeps its count a second here, which is how the text of a reservation
-    /// spells it.
+    /// A concurrent limit of N has `N/s` here, which is how a reservation's text spells it.
     pub(crate) rate: Rate,
     pub(super) capacity: u64,
     pub(super) aligned: bool,
@@ -132,7 +132,8 @@ impl Limit {
         matches!(self.0.meter, AnyMeter::Slots(_))
     }
 
-    /// What keeps the pauses of its waiters. Stores treat it as one more limit on the same key.
+    /// The companion limit that keeps the pauses of this limit's waiters. Stores treat it as one
+    /// more limit on the same key.
     pub(crate) fn pauses(&self) -> &Limit {
         self.0.pauses.get_or_init(|| {
             self.0.companion(
@@ -157,8 +158,8 @@ impl Limit {
         }
     }
 
-    /// What keeps the lock-outs, if the operation has to do with them. A limit of 0 has no state to
-    /// read.
+    /// The companion limit that keeps the lock-outs, if the operation needs it. A limit of 0 has no
+    /// state to read.
     #[inline(always)]
     pub(crate) fn offences(&self, operation: Operation) -> Option<&Limit> {
         self.0

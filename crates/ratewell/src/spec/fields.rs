@@ -82,7 +82,7 @@ impl FromText for ZoneText {
 pub struct AnchorText(pub(super) String);
 
 impl AnchorText {
-    /// Whether it names a day in some zone other than UTC, which may be another day there.
+    /// Whether the anchor has an offset other than zero, so that its date may differ in UTC.
     pub fn has_offset(&self) -> bool {
         matches!(parse_anchor(&self.0), Ok(Anchor::Instant { offset, .. }) if !offset.is_zero())
     }

@@ -97,7 +97,7 @@ impl LimitSpec {
         }
     }
 
-    /// Its rate or its count, with no options.
+    /// A copy with only the rate or the concurrent count, and no options.
     pub fn bare(&self) -> Self {
         Self {
             rate: self.rate,
@@ -106,7 +106,7 @@ impl LimitSpec {
         }
     }
 
-    /// What tells it from the other limits of a list: `1s`, `1month` or `concurrent`.
+    /// The text that tells this limit from the others in a list: `1s`, `1month` or `concurrent`.
     pub fn period_text(&self) -> String {
         self.rate
             .map_or(Algorithm::Concurrent.name().into(), |Parsed(rate)| {
@@ -114,7 +114,7 @@ impl LimitSpec {
             })
     }
 
-    /// For messages about a field that stands in the wrong place.
+    /// Whether a limit has a field of this name, for messages about a misplaced field.
     pub fn has_field(name: &str) -> bool {
         schemars::schema_for!(Self).as_value()["properties"]
             .get(name)
@@ -128,7 +128,7 @@ impl LimitSpec {
             || self.anchor.is_some()
     }
 
-    /// The one that it names, or the default.
+    /// The algorithm that the spec names, or else the default.
     pub fn algorithm_in_force(&self) -> Algorithm {
         if self.concurrent.is_some() {
             return Algorithm::Concurrent;
@@ -139,7 +139,7 @@ impl LimitSpec {
         )
     }
 
-    /// The builder checks the options together.
+    /// A builder with these options. Its `build` checks them together.
     pub fn builder(&self) -> LimitBuilder {
         let mut builder = match self.rate {
             Some(Parsed(rate)) => Limit::builder(self.algorithm_in_force(), rate),
@@ -184,7 +184,7 @@ impl FromText for LimitSpec {
         }
     }
 
-    /// Only what a rate's own schema lacks.
+    /// Covers only `3 concurrent`, since a rate has a schema of its own.
     fn schema() -> Schema {
         let pattern = format!(r"^\s*[0-9_]+\s*{}\s*$", any_case("concurrent"));
         json_schema!({"type": "string", "pattern": pattern, "examples": ["3 concurrent"]})

@@ -14,13 +14,13 @@ use crate::text::unknown;
 
 /// A value that is written as text.
 pub trait FromText: Sized {
-    /// What a message asks for in place of a number, a list or the like.
+    /// What an error message asks for when it finds a number, a list or the like.
     const EXPECTED: &str = "a string";
 
-    /// The error names the field, and says what to write.
+    /// Parses the text. The error names the field, and says what to write.
     fn from_text(text: &str) -> Result<Self, String>;
 
-    /// What an editor can check of it.
+    /// The JSON Schema by which an editor checks the text.
     fn schema() -> Schema {
         json_schema!({"type": "string"})
     }
@@ -28,7 +28,7 @@ pub trait FromText: Sized {
 
 /// One of a few words, in any case.
 pub trait Choice: Copy + 'static {
-    /// What messages call it.
+    /// The field's name in messages.
     const FIELD: &str;
     /// Each word, with what it means.
     const WORDS: &[(&str, Self)];
