@@ -1,5 +1,5 @@
-//! Every (rule, key) of a replay, stored once. A request that waits its turn holds only their
-//! numbers.
+//! The callers of a replay. A caller is a key under one rule and one set of limits. Each is stored
+//! once, so a queued request holds only its callers' ids.
 
 use std::hash::BuildHasher;
 use std::hint::black_box;
@@ -16,8 +16,8 @@ use smallvec::SmallVec;
 use crate::span::Span;
 use ratewell::text::grouped;
 
-/// Past this many for one rule, a caller with yet other limits gets a tier to itself, so that
-/// searches stay short.
+/// The most tiers of one rule that callers may share, which keeps searches short. Past it, a caller
+/// with new limits gets a tier to itself.
 const MAX_SHARED_TIERS: usize = 64;
 
 pub(crate) type CallerIds = SmallVec<[u32; 4]>;
@@ -27,11 +27,11 @@ pub(crate) type CallerIds = SmallVec<[u32; 4]>;
 pub(crate) struct Tier<'a> {
     pub(crate) rule: usize,
     pub(crate) is_usual: bool,
-    /// With the key of its first caller.
+    /// The checks of the tier's first caller, which still hold that caller's key.
     pub(crate) checks: Vec<Check<'a>>,
 }
 
-/// A key in half the memory of a `Key`. An IPv4 address's is short.
+/// A key's bytes, in half the memory of a `Key`. The key of an IPv4 address fits in `Short`.
 enum KeyBytes {
     Short { length: u8, bytes: [u8; 22] },
     Long(Box<[u8]>),
@@ -51,7 +51,7 @@ impl KeyBytes {
     }
 }
 
-/// There can be millions, so it is small.
+/// A key under one rule and tier. The type is kept small, since there can be millions.
 pub(crate) struct Caller {
     key: KeyBytes,
     tier: u32,
@@ -84,8 +84,8 @@ impl Caller {
 pub(crate) struct Callers<'a> {
     pub(crate) all: Vec<Caller>,
     pub(crate) tiers: Vec<Tier<'a>>,
-    /// For each caller under its rule's usual limits, and each of those: the cost asked for in one
-    /// period, whether or not it was allowed.
+    /// The cost asked for in one period, whether or not it was allowed. A caller under its rule's
+    /// usual limits has one span here for each limit.
     pub(crate) demand: Vec<Span>,
     rules: &'a RuleSet,
     most: usize,
@@ -117,15 +117,15 @@ impl<'a> Callers<'a> {
         &self.tiers[self.all[id as usize].tier()]
     }
 
-    /// One for each usual limit, or none.
+    /// The caller's span for each usual limit, or none if the caller is under other limits.
     pub(crate) fn demand_of(&self, id: u32) -> &[Span] {
         let tier = self.tier_of(id);
         &self.demand[self.all[id as usize].first_span()..]
             [..if tier.is_usual { tier.checks.len() } else { 0 }]
     }
 
-    /// The callers with this one's rule and key, itself among them. A key's plans, preflights and
-    /// refusals are under other limits, and so are other callers.
+    /// All callers with this one's rule and key, including itself. A key can have several, since
+    /// its plans, preflights and refusals are under different limits.
     pub(crate) fn of_same_key(&self, id: u32) -> impl Iterator<Item = u32> {
         self.with_key(self.tier_of(id).rule, self.all[id as usize].key())
     }
@@ -139,7 +139,7 @@ impl<'a> Callers<'a> {
         ids.filter(move |id| self.all[*id as usize].key() == key && self.tier_of(*id).rule == rule)
     }
 
-    /// A key counts once for each limit that it is under, since each has its state.
+    /// Enforces `--max-keys`. A key counts once for each of its limits, since each keeps state.
     #[inline]
     pub(crate) fn check_count(&self) -> Result<()> {
         ensure!(
@@ -220,9 +220,9 @@ impl<'a> Callers<'a> {
         tier
     }
 
-    /// Reads what deciding for these callers will read. In one tight loop the waits for memory
-    /// overlap, where a decision at a time would sit through each. With 10,000 clients, replay
-    /// takes a seventh longer without it.
+    /// Loads these callers' data into the processor's cache. The cache misses overlap in one tight
+    /// loop, where each decision would wait for its own. With 10,000 clients, replay takes a
+    /// seventh longer without this.
     pub(crate) fn warm(&self, ids: impl Iterator<Item = u32> + Clone) {
         let callers = ids.map(|id| &self.all[id as usize]);
         black_box(

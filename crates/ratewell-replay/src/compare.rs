@@ -17,7 +17,7 @@ pub(crate) struct Score {
     pub(crate) denied: u64,
     /// The most that one key was allowed in any one period.
     pub(crate) worst_span: u64,
-    /// Requests that it decided otherwise than the exact log did.
+    /// How many requests this algorithm decided differently from the sliding log.
     pub(crate) differs_from_log: u64,
 }
 
@@ -25,8 +25,8 @@ pub(crate) struct Comparison {
     pub(crate) scores: Vec<Score>,
     limits: Vec<Limit>,
     period: u64,
-    /// What a caller was allowed under each algorithm. Until one denies it, that is what it asked
-    /// for, and it is not here.
+    /// What each caller was allowed under each algorithm. A caller has no entry until it is denied
+    /// or its demand's span is full, since until then it was allowed exactly its demand.
     spans: HashMap<u32, [Span; Algorithm::ALL.len()]>,
 }
 
@@ -63,7 +63,7 @@ impl Comparison {
         cost: u64,
         time: u64,
     ) -> Result<()> {
-        // Shadow items are charged each on its own.
+        // As shadow items, the algorithms are charged independently of each other.
         let key = caller.to_le_bytes();
         let decisions = store.check_all(
             self.limits
@@ -97,7 +97,7 @@ impl Comparison {
         Ok(())
     }
 
-    /// Takes in the caller's demand after a charge, if all of that was allowed.
+    /// Updates the worst spans from the demand of a caller that has no entry in `spans`.
     pub(crate) fn note_demand(&mut self, caller: u32, asked: &Span) {
         if !self.spans.contains_key(&caller) {
             self.scores
@@ -114,8 +114,9 @@ impl Comparison {
     }
 }
 
-/// The same rate and lock-out. A bucket keeps its burst, a window gets the least whole multiple of
-/// a fractional rate, and a month is 30 days.
+/// Rebuilds a limit under another algorithm, with the same rate and lock-out. A bucket keeps its
+/// burst as another bucket. Otherwise a fractional rate is scaled up to a whole count, and a month
+/// is 30 days.
 fn under(own: &RuleLimit, algorithm: Algorithm, label: &str) -> Result<Limit, ratewell::Error> {
     let limit = &own.limit;
     let Some(mut rate) = limit.rate().filter(|_| algorithm != limit.algorithm()) else {

@@ -22,7 +22,7 @@ pub(super) const FORWARDING_HEADERS: [HeaderName; 2] = [
     HeaderName::from_static("cf-connecting-ip"),
 ];
 
-/// Fewer show no pattern.
+/// Fewer requests than this show no pattern worth a warning.
 const ENOUGH_REQUESTS: u64 = 100;
 const FEW_CLIENTS: usize = 4;
 
@@ -54,13 +54,13 @@ pub(super) struct Doubts {
     /// The greatest common divisor of the times.
     time_step: u64,
     from_trusted_proxies: Cases,
-    /// Counted under an address that forwarded for another. Anyone can send the header, so that
-    /// alone proves little.
+    /// Requests counted under an address that forwarded for another. Anyone can send a forwarding
+    /// header, so that alone proves little.
     forwarded: Cases,
-    /// Those of them with a further sign of a proxy.
+    /// The forwarded requests that show a further sign of a proxy.
     from_other_proxies: Cases,
     odd_clients: Cases,
-    /// The clients, until one is public or there are more than a few.
+    /// The distinct clients, collected until one is public or there are more than `FEW_CLIENTS`.
     private_clients: Vec<IpAddr>,
     has_other_clients: bool,
 }
@@ -135,7 +135,7 @@ impl Doubts {
             .collect()
     }
 
-    /// A spreadsheet drops the seconds unless it is told not to.
+    /// Warns of times too coarse for the limits, as when a spreadsheet has dropped the seconds.
     fn about_times(&self, requests: u64, rules: &RuleSet) -> Option<String> {
         let limits = rules
             .rules
@@ -191,7 +191,7 @@ impl Doubts {
         [trusted, others, private, odd].into_iter().flatten()
     }
 
-    /// What each rule needs and the log lacks.
+    /// Warns of each field that a rule needs and the log lacks.
     fn about_rules(&self, reader: &Reader, rules: &RuleSet, plans: &EventPlans) -> Vec<String> {
         let name = &reader.account.name;
         let mut warnings = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// An amount with its unit, such as `100ms` or `2min`.
+/// Parses an amount with its unit, such as `100ms` or `2min`.
 pub fn parse(text: &str) -> Result<Duration, &'static str> {
     if text == "0" {
         return Ok(Duration::ZERO);

@@ -45,11 +45,11 @@ use ratewell_rules::rule_set::RuleSet;
 const MAX_LOGS: usize = 1_000;
 const MAX_WINDOW: Duration = Duration::from_secs(366 * 86_400);
 
-/// Either fits in 2 GB.
+/// The defaults of `--max-keys`, without and with `--compare`. Each fits in 2 GB of memory.
 const MAX_KEYS: u32 = 5_000_000;
 const MAX_COMPARED_KEYS: u32 = 2_000_000;
 
-/// Requests whose callers are fetched from memory together.
+/// How many requests have their callers loaded into the processor's cache together.
 const BATCH: usize = 64;
 
 /// A shorter run shows no progress bar.
@@ -136,7 +136,7 @@ impl ReplayArgs {
                 Ok(rules)
             }
             (None, path) => {
-                // Read here, so that a variable set for the server does not conflict with --limit.
+                // If clap read this variable, one set for the server would conflict with --limit.
                 let path = path
                     .clone()
                     .or_else(|| std::env::var_os("RATEWELL_RULES").map(PathBuf::from));

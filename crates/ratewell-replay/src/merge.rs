@@ -10,7 +10,7 @@ use crate::order::Request;
 use crate::source::Source;
 
 pub(super) struct Merge {
-    /// The next request of each log that has one, under its time and the log's place.
+    /// The next request of each log that has one, ordered by time and then by the log's index.
     heads: BinaryHeap<Reverse<(u64, usize, Request)>>,
 }
 
@@ -27,7 +27,7 @@ impl Merge {
         Ok(Self { heads })
     }
 
-    /// The next request, and the place of its log.
+    /// Returns the index of the next request's log, and that request.
     pub(super) fn next<'a>(
         &mut self,
         sources: &mut [Source<'a>],

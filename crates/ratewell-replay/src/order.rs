@@ -18,7 +18,7 @@ const MAX_NEWEST_FIRST: usize = 5_000_000;
 /// spoils no other.
 const LEAP: u64 = 86_400_000_000;
 
-/// Ordered by time, and then as in the file.
+/// A matched request. Requests sort by time, and then by line number.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Request {
     pub(crate) time: u64,
@@ -31,7 +31,7 @@ pub(crate) struct Request {
 pub(super) struct Order {
     /// Lines that came after the reorder window.
     pub(super) late: u64,
-    /// By how much the latest of them was behind.
+    /// The furthest that any line was behind the newest time before it, in microseconds.
     pub(super) furthest_behind: u64,
     pub(super) is_newest_first: bool,
     window: u64,
@@ -54,7 +54,8 @@ impl Order {
         }
     }
 
-    /// `read` gives the log's requests as they come. `name` is for an error.
+    /// Returns the next request in time order. `read` gives the requests in file order, and `name`
+    /// names the log in errors.
     pub(super) fn next(
         &mut self,
         name: &str,
@@ -91,8 +92,8 @@ impl Order {
         }
     }
 
-    /// Reads until the log has left the window round its first line. One that leaves it backwards
-    /// is read whole.
+    /// Finds the log's direction, by reading until a time is more than one window from the first
+    /// line's. If that time is earlier, the log is read whole and sorted.
     #[cold]
     fn start(
         &mut self,
@@ -155,7 +156,7 @@ impl Order {
     }
 }
 
-/// It ends before it starts, and its time falls more often than it rises.
+/// Whether the last request is older than the first, and the time falls more often than it rises.
 fn runs_backwards(requests: &[Request]) -> bool {
     let trend: i64 = requests
         .windows(2)

@@ -35,7 +35,7 @@ impl<'a> EventPlans<'a> {
         }
     }
 
-    /// An export may have a plan's name in another case.
+    /// Finds the customer's plan. It falls back to ignoring case, which an export may have changed.
     pub(super) fn find(&mut self, customer: &Customer) -> Option<&'a str> {
         self.any_event = true;
         self.any_calendar |= customer.has_calendar;

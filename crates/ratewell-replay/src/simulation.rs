@@ -1,5 +1,5 @@
-//! Decides requests on the log's clock, with the server's own checks and store, and keeps the
-//! counts.
+//! Decides requests on the log's clock, with the same checks and memory store as the server, and
+//! keeps the counts.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -23,7 +23,7 @@ use ratewell_rules::tally::Outcome;
 /// more.
 const LEAST_REQUESTS_PER_SWEEP: usize = 100_000;
 
-/// Times are Unix seconds.
+/// How often a caller was denied, with the first and last times in Unix seconds.
 #[derive(Clone, Copy)]
 pub(crate) struct Denials {
     pub(crate) count: u64,
@@ -43,12 +43,13 @@ impl Denials {
 
 pub(crate) struct Simulation<'a> {
     pub(crate) callers: Callers<'a>,
-    /// By caller, for those that have any.
+    /// The denials by caller id. A caller that was never denied has no entry.
     pub(crate) denials: HashMap<u32, Denials>,
     pub(crate) overall: Timeline,
     /// Each rule's own verdicts.
     pub(crate) by_rule: Vec<Timeline>,
-    /// For each rule, one for each of its usual limits; none without `--compare`.
+    /// For each rule, a comparison for each of its usual limits. There are none without
+    /// `--compare`.
     pub(crate) comparisons: Vec<Vec<Comparison>>,
     pub(crate) first: Option<u64>,
     pub(crate) now: u64,
@@ -58,13 +59,13 @@ pub(crate) struct Simulation<'a> {
     since_sweep: usize,
 }
 
-/// The request's summary, and the caller that it is from. A request that no rule matches has none.
+/// A request's overall decision and the id of the caller behind it, or `None` if no rule matched.
 pub(crate) type Decided = Option<(Decision, u32)>;
 
 impl<'a> Simulation<'a> {
     pub(crate) fn new(rules: &'a RuleSet, compare: bool, max_keys: usize) -> Result<Self> {
         let clock = ManualClock::new();
-        // An eviction would change the answer.
+        // The stores have no practical cap on keys, since an eviction would change the answer.
         let store = || {
             MemoryStore::builder()
                 .clock(clock.clone())

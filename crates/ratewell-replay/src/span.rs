@@ -62,7 +62,7 @@ impl Charges {
 }
 
 impl Span {
-    /// Times never go back. A span holds its start and not its end.
+    /// Adds a charge. `time` must never go back. A span includes its start but not its end.
     pub fn add(&mut self, time: u64, cost: u64, length: u64) {
         if let Recent::Many(charges) = &mut self.recent {
             charges.expire(time, length);
@@ -106,7 +106,7 @@ impl Span {
         }
     }
 
-    /// Depends on the two entries that the next `add` reads, and means nothing else.
+    /// Reads the two entries that the next `add` needs, to warm the cache. The result is arbitrary.
     pub(crate) fn ends(&self) -> u64 {
         let Recent::Many(charges) = &self.recent else {
             return 0;
@@ -123,8 +123,8 @@ impl Span {
         matches!(&self.recent, Recent::Many(charges) if charges.list.len() >= EXACT_ENTRIES)
     }
 
-    /// Like `add`, in bounded memory. Past `EXACT_ENTRIES` instants in one span, it counts a charge
-    /// as made up to that fraction of the span later, and so can only overstate.
+    /// Like `add`, in bounded memory. Once a span has `EXACT_ENTRIES` instants, a charge may count
+    /// as made up to `length / EXACT_ENTRIES` later, so the result can only overstate.
     pub(crate) fn add_bounded(&mut self, time: u64, cost: u64, length: u64) {
         if self.is_full()
             && let Recent::Many(charges) = &mut self.recent

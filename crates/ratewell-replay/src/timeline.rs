@@ -23,22 +23,22 @@ impl Counts {
     }
 }
 
-/// Times are Unix seconds.
+/// Counts of requests over time. All times are Unix seconds.
 #[derive(Default)]
 pub(crate) struct Timeline {
     pub(crate) total: Counts,
-    /// The start of each bin that has requests.
+    /// The start and the counts of each bin that has requests.
     pub(crate) bins: Vec<(u64, Counts)>,
     pub(crate) bin_seconds: u64,
     /// The seconds with the most requests, busiest first.
     pub(crate) busiest: Vec<(u64, Counts)>,
-    /// Those with the most denials.
+    /// The seconds with the most denials.
     pub(crate) most_denied: Vec<(u64, Counts)>,
     current: (u64, Counts),
 }
 
 impl Timeline {
-    /// Times never go back.
+    /// Counts one request. `second` must not be earlier than in the previous call.
     pub(crate) fn add(&mut self, second: u64, denied: bool) {
         if second != self.current.0 {
             self.flush();
@@ -50,7 +50,7 @@ impl Timeline {
         });
     }
 
-    /// Takes in the second that is still being counted.
+    /// Adds the second that is still being counted to the totals and the bins.
     pub(crate) fn flush(&mut self) {
         let (second, counts) = std::mem::take(&mut self.current);
         if counts.requests == 0 {

@@ -36,8 +36,8 @@ pub(crate) fn read_all(files: &[PathBuf]) -> Result<Vec<Source>> {
     Ok(sources)
 }
 
-/// The file itself, or a folder's YAML files by name. Hidden ones are left out: a ConfigMap keeps
-/// its copies there.
+/// Lists the file itself, or a folder's YAML files sorted by name. Hidden entries are skipped,
+/// since a Kubernetes ConfigMap keeps copies of its files in them.
 pub(crate) fn envoy_files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);

@@ -1,4 +1,4 @@
-//! `--log-denials`: a line for each denial, up to a number a second.
+//! `--log-denials`: logs a line for each denial, up to a fixed number of lines a second.
 
 use std::time::{Duration, Instant};
 
@@ -42,7 +42,7 @@ impl DenialLog {
         }))
     }
 
-    /// One line for each rule that denied the request.
+    /// Logs one line for each rule that denied the request.
     pub(crate) fn write(
         &self,
         checks: &[Check],
@@ -96,7 +96,7 @@ impl DenialLog {
     }
 }
 
-/// Nothing says whether the key of an inline limit is a secret.
+/// Masks the whole key, since nothing says whether an inline limit's key is a secret.
 fn masked(key: &Key) -> String {
     let mut secret = Key::default();
     secret.push_value(key.as_bytes(), true);

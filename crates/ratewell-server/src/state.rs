@@ -22,19 +22,19 @@ pub(crate) struct ServerState {
     pub(crate) engine: Engine,
     pub(crate) envoy: ArcSwap<Domains>,
     pub(crate) metrics: Metrics,
-    /// The store itself, or what the local policy counts in.
+    /// The memory store. With Redis, it holds the counts of the `local` failure policy.
     pub(crate) memory: MemoryStore,
     denial_log: Option<DenialLog>,
-    /// The first is the rules file's, and the second is that of Envoy's config.
+    /// The state of the rules file, then that of Envoy's config.
     pub(crate) files: Mutex<[FileState; 2]>,
 }
 
-/// What has become of one config.
+/// The load state of one config.
 #[derive(Clone, Default)]
 pub(crate) struct FileState {
-    /// Of the content that is in force.
+    /// The digest of the content that is in force.
     pub(crate) digest: [u8; 32],
-    /// When it was last reloaded, and why that failed if it did.
+    /// The time of the last reload, and its error if it failed.
     pub(crate) last_reload: Option<(jiff::Timestamp, Option<String>)>,
 }
 
@@ -75,7 +75,7 @@ impl ServerState {
             .clone()
     }
 
-    /// Those of the rules, of Envoy's limits, and of the inline limits.
+    /// The tallies of the rules, of Envoy's limits, and of the inline limits.
     pub(crate) fn tallies(&self) -> Vec<Arc<Tally>> {
         let (rules, envoy) = (self.engine.rules(), self.envoy.load());
         let sources = rules
@@ -89,7 +89,7 @@ impl ServerState {
             .collect()
     }
 
-    /// It is empty unless denials are logged.
+    /// The request's trace, which is left empty unless denials are logged.
     pub(crate) fn trace_of(&self, headers: &HeaderMap) -> Trace {
         if self.denial_log.is_some() {
             Trace::of(headers)
@@ -98,7 +98,7 @@ impl ServerState {
         }
     }
 
-    /// [`Engine::run`], measured and logged.
+    /// Calls [`Engine::run`], and records the outcome in the metrics and the denial log.
     pub(crate) async fn run(&self, request: Request<'_>, trace: &Trace) -> Result<Answer, Error> {
         let started = Instant::now();
         let answer = self.engine.run(request).await;
@@ -125,7 +125,7 @@ impl ServerState {
         started: Instant,
         trace: &Trace,
     ) {
-        // The time of a request that may wait says nothing about the store, and so is kept apart.
+        // A request that may wait has its own histogram, since its time is not the store's.
         let histogram = if request.action.wait().is_some() {
             &self.metrics.waits
         } else {

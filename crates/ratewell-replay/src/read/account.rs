@@ -1,4 +1,4 @@
-//! How one log was read, and what in it was not.
+//! How one log was read, and which of its lines were skipped.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -21,13 +21,13 @@ const MAX_SKIPS_LISTED: usize = 10;
 #[derive(Default, Serialize)]
 pub(crate) struct Account {
     pub(crate) name: String,
-    /// That of the first request.
+    /// The format of the first request.
     pub(crate) format: Option<Format>,
     pub(crate) requests: u64,
     pub(crate) skipped: u64,
     /// The first few lines that were skipped.
     pub(crate) skipped_lines: Vec<SkippedLine>,
-    /// One for each format in the file.
+    /// An example line for each format in the file.
     pub(crate) readings: Vec<Reading>,
     pub(crate) newest_first: bool,
 }
@@ -46,11 +46,11 @@ pub(crate) struct Reading {
     pub(crate) fields: BTreeMap<&'static str, String>,
     pub(crate) line: u64,
     pub(crate) time: String,
-    /// Found through the trusted proxies. For an event, its key.
+    /// The client, as found through the trusted proxies, or an event's key.
     pub(crate) client: String,
     pub(crate) method: Option<String>,
     pub(crate) host: Option<String>,
-    /// Without the query, which may hold a secret.
+    /// The path without its query, which may hold a secret.
     pub(crate) path: Option<String>,
     pub(crate) cost: Option<u64>,
     pub(crate) plan: Option<String>,
@@ -117,7 +117,7 @@ impl Account {
         );
     }
 
-    /// What is above a header is a title.
+    /// Forgets the lines skipped so far, since lines above a header are only a title.
     pub(super) fn forget_skips(&mut self) {
         self.skipped = 0;
         self.skipped_lines.clear();
@@ -148,7 +148,7 @@ impl Account {
                     .iter()
                     .map(|name| printable(name.as_bytes(), 80))
                     .collect();
-                // A header that was not taken for one is in no format at all.
+                // An unrecognised CSV header is skipped as an unknown format, so give the cause.
                 let cause = if start.contains('{') {
                     cause
                 } else {

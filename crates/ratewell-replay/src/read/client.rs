@@ -1,4 +1,4 @@
-//! What stands in the client's place, and whether it can be a client at all.
+//! A log line's client field, and whether its text can be a client at all.
 
 use std::borrow::Cow;
 use std::net::IpAddr;
@@ -36,8 +36,8 @@ impl<'a> Client<'a> {
     }
 }
 
-/// Letters, digits and dashes with a letter among them, as a machine's short name or a hashed
-/// address is.
+/// Whether the text could be a machine's short name or a hashed address: letters, digits, dashes
+/// and underscores, with at least one letter.
 pub(super) fn is_label(text: &[u8]) -> bool {
     text.iter().all(is_of_a_label) && text.iter().any(u8::is_ascii_alphabetic)
 }
@@ -46,7 +46,7 @@ fn is_of_a_label(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_')
 }
 
-/// A name with a dot, or `localhost`. Any word would pass for a name without one.
+/// Whether the text is `localhost` or a name with a dot. Without the dot, any word would pass.
 pub(super) fn is_host_name(text: &[u8]) -> bool {
     match memchr::memrchr(b'.', text) {
         Some(dot) => {

@@ -17,7 +17,7 @@ use super::record::{CUT_SHORT, Format, Record, SEVERAL_LINES, UNKNOWN, Unread};
 use super::words::{Bracketed, quoted, request_line, unescape, words};
 use ratewell::text::without_bom;
 
-/// No prefix has more words, and a list of proxies is shorter.
+/// The most words before the time that are searched. It covers any prefix or list of proxies.
 const MAX_WORDS: usize = 64;
 
 pub(super) fn parse<'a>(line: &Bracketed<'a>, context: &mut Context) -> Result<Record<'a>, Unread> {
@@ -37,7 +37,7 @@ pub(super) fn parse<'a>(line: &Bracketed<'a>, context: &mut Context) -> Result<R
             rest = after.trim_ascii_start();
         }
     }
-    // rsyslog's spelling of a line break.
+    // rsyslog writes a line break as `#012`.
     if !rest.is_empty() && memmem::find(rest, b"#012").is_some() {
         return Err(SEVERAL_LINES);
     }

@@ -16,7 +16,7 @@ pub(super) const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarde
 /// The most values of one header that are kept.
 const MAX_HEADER_VALUES: usize = 64;
 
-/// So many unreadable lines are searched for names to suggest.
+/// The most unreadable lines that are searched for field names to suggest.
 const MAX_SEARCHES: usize = 20;
 
 /// How to read every log of a run.
@@ -34,7 +34,7 @@ pub(super) struct Context {
     pub(super) parts: Parts,
     /// The headers that the rules need, each with whether any line has had it.
     pub(super) wanted: Vec<(HeaderName, bool)>,
-    /// Those of the current line.
+    /// The current line's headers.
     pub(super) headers: HeaderMap,
     /// The fields that the current line was read from.
     pub(super) used: Vec<Rc<Field>>,
@@ -99,8 +99,8 @@ impl Context {
         }
     }
 
-    /// Of a forwarded list, only the last entry is surely no client's own claim. The rest becomes
-    /// the header, and is believed as far as the rules trust the proxies.
+    /// Reads a client field that may be a forwarded list. Only its last entry cannot be forged, so
+    /// that is the client. The rest becomes `X-Forwarded-For`, for the trusted proxies to resolve.
     pub(super) fn client<'a>(&mut self, text: Cow<'a, [u8]>) -> Client<'a> {
         let Some(comma) = memchr::memrchr(b',', &text) else {
             return Client::new(text);

@@ -13,7 +13,7 @@ use super::names::{Field, Role};
 use super::values::Values;
 use ratewell_rules::json::{self, Text};
 
-/// Deeper than `_source.http.request.headers.referer`.
+/// The deepest nesting that is read. It is enough for `_source.http.request.headers.referer`.
 const MAX_DEPTH: usize = 6;
 
 /// The most names that an error lists.
@@ -35,7 +35,7 @@ pub(super) fn decode(line: &[u8]) -> Cow<'_, str> {
         })
 }
 
-/// Nothing if the text is not one whole object.
+/// Reads the object's fields. Returns `None` if the text is not one whole object.
 pub(super) fn values<'a>(object: &'a str, context: &mut Context) -> Option<Values<'a>> {
     let (mut values, mut parser) = (
         Values::default(),
@@ -54,7 +54,7 @@ pub(super) fn values<'a>(object: &'a str, context: &mut Context) -> Option<Value
 
 /// Reads one value of any type, and what is nested in it, in a single pass.
 struct Member<'r, 'a> {
-    /// The line's own object is no field.
+    /// The field that holds this value, or `None` for the line's outermost object.
     field: Option<&'r Rc<Field>>,
     depth: usize,
     values: &'r mut Values<'a>,
@@ -77,7 +77,7 @@ impl<'a> DeserializeSeed<'a> for Member<'_, 'a> {
         match field.map(|field| (field.role, field.header.is_some(), field.is_parent)) {
             None | Some((None, false, false)) => IgnoredAny::deserialize(parser).map(drop),
             Some((None | Some(Role::Line), false, _)) => parser.deserialize_any(self),
-            // It may be a number, whose digits a float would round.
+            // The value is read as raw text, since a float would round a long number.
             Some(_) => {
                 let raw = <&RawValue>::deserialize(parser)?;
                 match raw.get().as_bytes() {
@@ -121,7 +121,7 @@ impl<'a> Visitor<'a> for Member<'_, 'a> {
         Ok(())
     }
 
-    /// A list has a header's values, or a field's only one.
+    /// A list holds a header's values. For any other field, only the first value is kept.
     fn visit_seq<S: SeqAccess<'a>>(mut self, mut list: S) -> Result<(), S::Error> {
         while let Some(raw) = list.next_element()? {
             self.add(text_of(raw));
@@ -170,7 +170,7 @@ fn text_of(value: &RawValue) -> Cow<'_, [u8]> {
     }
 }
 
-/// As `--field` takes them.
+/// Lists the object's field names, spelled as `--field` takes them.
 pub(super) fn names(object: &str) -> Vec<String> {
     let mut names = Vec::new();
     add_names(object, "", 1, &mut names);

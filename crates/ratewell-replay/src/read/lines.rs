@@ -8,13 +8,13 @@ use super::unpack::unpack;
 
 pub(super) const MAX_LINE_BYTES: usize = 1 << 20;
 
-/// A longer line is skipped; one this long is taken to have no end.
+/// A line over `MAX_LINE_BYTES` is skipped, but one over this size is an error.
 const MAX_SKIPPED_BYTES: usize = 256 << 20;
 
-/// So much of a line that is too long is kept, to tell what it was.
+/// How much of an overlong line is kept, for error messages.
 const START_BYTES: usize = 40;
 
-/// More would push the callers out of the processor's cache.
+/// Larger reads would push the callers out of the processor's cache.
 const READ_BYTES: usize = 32 << 10;
 
 pub(super) enum Line<'a> {

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use http::HeaderName;
 use ratewell::text::{printable, unknown};
 
-/// What a field can be to replay.
+/// What a field of a log means to replay.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     Time,
@@ -118,7 +118,7 @@ const ENVELOPES: [&str; 9] = [
 
 const MAX_NAME_BYTES: usize = 256;
 
-/// Past this many names, what was worked out for them is forgotten.
+/// The most field names that are cached. The cache is cleared when it is full.
 const MAX_REMEMBERED: usize = 4_096;
 
 #[derive(Clone, PartialEq)]
@@ -169,13 +169,13 @@ impl FromStr for FieldChoice {
 /// A field of a log, and what it holds.
 #[derive(Default)]
 pub(super) struct Field {
-    /// With dots between the names of nested objects.
+    /// The field's name, with dots between the names of nested objects.
     pub(super) name: String,
     pub(super) role: Option<Role>,
     /// Of two fields in one role, that with the lower rank is read.
     pub(super) rank: usize,
     pub(super) header: Option<HeaderName>,
-    /// If it is an object, some field in it may matter.
+    /// Whether a field nested in this one may have a role or be a header.
     pub(super) is_parent: bool,
 }
 
@@ -183,7 +183,7 @@ pub(super) struct FieldNames {
     /// By plain name: the role, the rank, and the name as the table or the user wrote it.
     roles: HashMap<String, (Role, usize, String)>,
     headers: HashMap<String, HeaderName>,
-    /// Each with whether the log has had that field.
+    /// The `--field` choices, each with whether the log has had that field.
     choices: Vec<(FieldChoice, Cell<bool>)>,
     remembered: HashMap<String, Rc<Field>>,
 }
@@ -208,7 +208,8 @@ impl FieldNames {
             remembered: HashMap::default(),
         };
         for (role, _, usual) in ROLES {
-            // These would be read in place of the field that was asked for.
+            // A key outranks a client, and a start outranks a time. So when `--field` names the
+            // lesser role, the usual names of the greater one are dropped too.
             let outranked = match role {
                 Role::Key => Role::Client,
                 Role::Start => Role::Time,
@@ -295,7 +296,7 @@ impl FieldNames {
         let field = Field {
             name: String::new(),
             role: role.map(|(role, ..)| *role),
-            // `key` is read before `_key`.
+            // An exact spelling wins over one that differs in punctuation: `key` before `_key`.
             rank: role.map_or(0, |(_, rank, written)| {
                 2 * rank + usize::from(!written.eq_ignore_ascii_case(name))
             }),
@@ -321,8 +322,8 @@ impl FieldNames {
     }
 }
 
-/// In an object of headers, a name is spelled as the client sent it, and the rules tell `_` from
-/// `-`.
+/// The header's name as the client sent it, which `request.headers` keeps. The spelling matters,
+/// since the rules tell `_` from `-`.
 fn as_sent(name: &str) -> Option<HeaderName> {
     name.strip_prefix("request.headers.")?.parse().ok()
 }

@@ -13,7 +13,7 @@ use super::w3c::Columns;
 use super::words::{Bracketed, words};
 use super::{combined, json_line, proxies};
 
-/// As in an export of Docker's JSON that holds nginx's.
+/// How deeply lines may be wrapped, as when an export holds Docker's JSON, which holds nginx's.
 const MAX_WRAPPERS: usize = 3;
 
 const MAX_REPEATS: u32 = 100_000;
@@ -181,8 +181,9 @@ fn json_text<'a>(
         .inspect_err(|_| context.note_found(|| json_line::names(object)))
 }
 
-/// Beside a whole line in one field, an address may be the server's. So the other fields are read
-/// only if that line is not, and if they describe a request themselves.
+/// Reads a request from named fields. If one field holds a whole log line, an address beside it may
+/// be the server's. The other fields are then used only if that line cannot be read and they
+/// describe a request themselves.
 fn fields<'a>(
     values: &mut Values<'a>,
     container: Container,

@@ -16,8 +16,8 @@ impl Parts {
         self.0.iter().any(|held| !held.is_empty())
     }
 
-    /// Takes off CRI's `TIME STREAM TAG `, if the line has it. Nothing until the line's last part
-    /// has come.
+    /// Strips CRI's `TIME STREAM TAG ` prefix, if there is one, and joins the parts. Returns `None`
+    /// until the line's last part has come.
     #[inline]
     pub(super) fn join_cri<'a>(&mut self, line: &'a [u8]) -> Option<Cow<'a, [u8]>> {
         if line.get(10) != Some(&b'T') {
@@ -32,7 +32,7 @@ impl Parts {
         }
     }
 
-    /// The same, for the text of a field.
+    /// Joins the parts of a line in Docker's JSON. Returns `None` until the last part has come.
     pub(super) fn join_docker<'a>(&mut self, part: &'a [u8]) -> Option<Cow<'a, [u8]>> {
         self.join(
             0,

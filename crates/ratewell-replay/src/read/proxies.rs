@@ -58,8 +58,8 @@ pub(super) fn envoy<'a>(line: &Bracketed<'a>, context: &mut Context) -> Parsed<'
     )
 }
 
-/// `CLIENT:PORT [TIME] FRONTEND BACKEND/SERVER ...
-/// "REQUEST"`. A quote in a captured header is written as `#22`.
+/// `CLIENT:PORT [TIME] FRONTEND BACKEND/SERVER ... "REQUEST"`. A quote in a captured header is
+/// written as `#22`.
 pub(super) fn haproxy<'a>(line: &'a [u8], context: &mut Context) -> Parsed<'a> {
     let (client, rest) = memchr_iter(b'[', line).take(8).find_map(|bracket| {
         let word = words(line[..bracket].strip_suffix(b" ")?).next_back()?;
@@ -103,8 +103,8 @@ pub(super) fn alb<'a>(line: &'a [u8], context: &mut Context) -> Parsed<'a> {
     Some(record(Format::Alb, time, client, request, context))
 }
 
-/// `ADDRESS:PORT`, where an IPv6 address has no brackets and so would take the port for its own
-/// last group.
+/// Reads `ADDRESS:PORT`. The port is cut off first, since an IPv6 address has no brackets here and
+/// the port would pass for its last group.
 fn client_before_port(word: &[u8]) -> Option<Client<'_>> {
     let text = &word[..memchr::memrchr(b':', word)?];
     Some(Client {

@@ -23,7 +23,7 @@ pub(crate) struct Entry<'a> {
     pub(crate) line: u64,
     /// How many equal requests the line stands for.
     pub(crate) repeats: u32,
-    /// What the report will show of it, if it is the first in its format.
+    /// The report's example of this line, if it is the first in its format.
     pub(crate) reading: Option<&'a mut Reading>,
 }
 
@@ -64,8 +64,8 @@ impl Reader {
         self.context.names.missing().collect()
     }
 
-    /// Gives the next request to `take`. Nothing at the end of the file, after which it must not be
-    /// called again.
+    /// Passes the next request to `take`. Returns `None` at the end of the file, and must not be
+    /// called again after that.
     pub(crate) fn next<T>(&mut self, take: impl FnOnce(Entry) -> T) -> Result<Option<T>> {
         let Self {
             account,
@@ -118,7 +118,7 @@ impl Reader {
                 Unread::Nothing => {}
                 Unread::Unclosed(count) => account.skip_unclosed(self.line_number, count),
                 Unread::Stop(why) => bail!("{}:{}: {why}", account.name, self.line_number),
-                // An array may have one object a line.
+                // These are the brackets of a JSON array that has one object on each line.
                 Unread::Skip(_) if matches!(line.trim_ascii(), b"[" | b"]") => {}
                 Unread::Skip(reason) => match parser.take_header(line, is_at_start, context) {
                     true if is_at_start => account.forget_skips(),

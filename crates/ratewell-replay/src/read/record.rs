@@ -73,8 +73,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// For a record from text that was decoded or joined, and so does not outlive the call that
-    /// read it.
+    /// Copies the borrowed text, for a record that was read from a temporary buffer.
     pub(super) fn into_owned(self) -> Record<'static> {
         let owned = |text: Cow<[u8]>| Cow::Owned(text.into_owned());
         Record {
@@ -98,18 +97,18 @@ impl<'a> Record<'a> {
 #[derive(Default)]
 pub(crate) struct Customer<'a> {
     pub(crate) plan: Cow<'a, [u8]>,
-    /// It has a time zone or an anchor.
+    /// Whether the event has a time zone or an anchor.
     pub(crate) has_calendar: bool,
 }
 
 /// Why a line gave no request.
 pub(super) enum Unread {
-    /// It is blank, a header, or part of a row.
+    /// The line is blank, a header, or part of a longer row.
     Nothing,
     Skip(Cow<'static, str>),
-    /// It ends this many lines that a stray quote joined.
+    /// A stray quote joined this many lines, ending with this one.
     Unclosed(u64),
-    /// Going on would mean guessing.
+    /// Reading must stop, since going on would mean guessing.
     Stop(String),
 }
 

@@ -25,7 +25,7 @@ struct Row {
     ends: Vec<usize>,
     filled: usize,
     cells: usize,
-    /// How many lines it has taken without ending.
+    /// How many lines the row has taken without ending.
     open_lines: u64,
 }
 
@@ -42,7 +42,8 @@ impl Row {
         }
     }
 
-    /// Whether the row is whole now, or else how many lines were given up.
+    /// Adds a line, and returns whether the row is complete. The error is the number of lines that
+    /// were dropped.
     fn feed(&mut self, line: &[u8]) -> Result<bool, u64> {
         if self.open_lines == 0 {
             (self.filled, self.cells) = (0, 0);

@@ -46,10 +46,9 @@ pub(crate) enum DateOrder {
 }
 
 pub(super) struct Times {
-    /// Given, or learnt from an earlier date that has only one reading.
+    /// The order from `--date-order`, or from an earlier date that could be read only one way.
     order: Option<DateOrder>,
-    /// Neighbouring lines have the same few times. Each text has one place here, chosen by its
-    /// hash.
+    /// A cache of parsed times, indexed by the text's hash. Nearby lines repeat the same few times.
     recent: [(Vec<u8>, u64); 64],
     hasher: RandomState,
 }
@@ -127,7 +126,7 @@ impl Times {
     }
 }
 
-/// The usual spelling, which the library reads far quicker than `Written` does.
+/// A fast path for the usual spelling, which jiff reads far quicker than `Written` does.
 fn rfc_3339(text: &str) -> Option<u64> {
     let time: Timestamp = text
         .get(10..11)
@@ -238,7 +237,7 @@ impl Written {
         Some(())
     }
 
-    /// Go and JavaScript name the zone after its offset.
+    /// Reads the offset and ignores the rest, since Go and JavaScript add the zone's name after it.
     fn with_offset(self, sign: char, rest: &str) -> Option<Self> {
         let offset = rest.split([' ', '[']).next()?;
         let (hours, minutes) = offset

@@ -4,13 +4,13 @@ use std::io::{self, Cursor, Read};
 
 use flate2::read::MultiGzDecoder;
 
-/// Enough to reach a tar archive's mark.
+/// Enough bytes to reach a tar archive's magic number.
 const HEAD_BYTES: u64 = 263;
 
 /// A gzipped file is sometimes compressed again on its way to an archive.
 const MAX_LAYERS: usize = 3;
 
-/// Where the mark is, the mark, what it shows the file to be, and what to do about that.
+/// The formats that cannot be read: the magic number's offset, its bytes, a name, and advice.
 const REFUSED: [(usize, &[u8], &str, &str); 9] = [
     (
         257,
@@ -80,7 +80,7 @@ pub(super) fn unpack(mut source: Box<dyn Read>) -> io::Result<Box<dyn Read>> {
             return Err(io::Error::other(format!("it is {kind}; {advice}")));
         }
         let is_gzip = is_marked(0, b"\x1f\x8b");
-        // The second mark is that of a frame to skip, which pzstd writes first.
+        // The second magic number is that of a skippable frame, which pzstd writes first.
         let is_zstd = is_marked(0, b"\x28\xb5\x2f\xfd") || is_marked(0, b"\x50\x2a\x4d\x18");
         let whole = Cursor::new(head).chain(source);
         source = match (is_gzip, is_zstd) {

@@ -12,7 +12,7 @@ use super::names::{Field, ROLES, Role};
 use super::record::{Customer, Format, Record, Unread};
 use super::words::{request_line, split_url};
 
-/// The start of 1990. A request's "time" before it is a duration.
+/// The start of 1990. A "time" field with a smaller value is probably the request's duration.
 const EARLIEST_REQUEST: u64 = 631_152_000_000_000;
 
 /// Where the fields are from.
@@ -56,7 +56,7 @@ impl<'a> Values<'a> {
             .map(|(field, text)| (&*field.name, &**text))
     }
 
-    /// Notes the field as one that the report names.
+    /// Takes the text for this role, and records its field for the report.
     pub(super) fn take(&mut self, role: Role, context: &mut Context) -> Option<Cow<'a, [u8]>> {
         let (field, text) = self.0[role as usize].take()?;
         context.used.push(field);
@@ -119,7 +119,7 @@ impl<'a> Values<'a> {
             return Ok(Client::new(text));
         }
         let client = context.client(text);
-        // Caddy and Traefik can be set to hash it.
+        // Caddy and Traefik can be set to hash the address, so any text is accepted from them.
         let is_surely_its_field = matches!(format, Format::Caddy | Format::Traefik)
             || context.names.is_chosen(Role::Client);
         if is_surely_its_field || client.is_address_or_host_name() {
@@ -130,7 +130,7 @@ impl<'a> Values<'a> {
         ))
     }
 
-    /// From one field or two.
+    /// The time's text. A time of day is joined with the date field, if there is one.
     fn time_text(&mut self, context: &mut Context) -> Option<Cow<'a, [u8]>> {
         let is_time_of_day = |text: &[u8]| text.iter().take(3).any(|byte| *byte == b':');
         let roles = if self.has(Role::Key) {
@@ -154,7 +154,7 @@ impl<'a> Values<'a> {
             .any(|role| self.has(role))
     }
 
-    /// For a line that has no time but its wrapper's.
+    /// Copies the wrapper's time fields, for a line that has none of its own.
     pub(super) fn inherit_time(&mut self, wrapper: &Values) {
         for role in [Role::Time, Role::Start, Role::Date] {
             let value = wrapper.0[role as usize].as_ref();
@@ -182,8 +182,8 @@ impl<'a> Values<'a> {
         }
     }
 
-    /// The request line is as the client sent it, where a path field may be rewritten or lack the
-    /// query.
+    /// Fills in the method, host and target. The request line is preferred, since it is as the
+    /// client sent it, while a path field may be rewritten or lack the query.
     fn add_request(&mut self, record: &mut Record<'a>, context: &mut Context) {
         let request = self
             .get(Role::Request)

@@ -18,7 +18,7 @@ const MAX_COLUMNS: usize = 1_024;
 pub(super) struct Columns(Vec<Rc<Field>>);
 
 impl Columns {
-    /// Those that this line names, if it is a `#Fields:` line.
+    /// Returns the columns that this line names, if it is a `#Fields:` line.
     pub(super) fn under_header(line: &[u8], context: &mut Context) -> Option<Self> {
         let (directive, rest) = line.split_at_checked("#Fields:".len())?;
         if !directive.eq_ignore_ascii_case(b"#Fields:") {
@@ -33,8 +33,8 @@ impl Columns {
         Some(Self(columns))
     }
 
-    /// CloudFront has tabs between the cells and `%20` for a space in a header. IIS has spaces, and
-    /// `+`.
+    /// CloudFront separates cells with tabs, and writes a space in a header as `%20`. IIS separates
+    /// them with spaces, and writes `+`.
     pub(super) fn values<'a>(
         &self,
         line: &'a [u8],

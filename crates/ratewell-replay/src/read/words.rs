@@ -10,7 +10,7 @@ use super::record::{CUT_SHORT, Unread};
 pub(super) struct Bracketed<'a> {
     pub(super) head: &'a [u8],
     pub(super) time: &'a [u8],
-    /// From the request's opening quote on.
+    /// The rest of the line, from the request's opening quote.
     pub(super) tail: &'a [u8],
 }
 
@@ -39,8 +39,8 @@ pub(super) fn words(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
         .filter(|word| !word.is_empty())
 }
 
-/// Words, where text in quotes is one word, quotes and all. Envoy does not escape a quote inside,
-/// so only one before a space ends the text.
+/// Splits text into words. Quoted text is one word, with its quotes. Envoy does not escape inner
+/// quotes, so only a quote before a space ends the word.
 pub(super) fn words_and_quotes(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let text = rest.trim_ascii_start();
@@ -115,7 +115,7 @@ pub(super) fn request_line(request: &[u8]) -> Result<(&[u8], &[u8]), Unread> {
     Ok((method, &target[..version.unwrap_or(target.len())]))
 }
 
-/// The host and what follows it, if the target is a whole URL; else no host, and the target.
+/// Splits a whole URL into its host and the rest. Any other target gets an empty host.
 pub(super) fn split_url(target: &[u8]) -> (&[u8], &[u8]) {
     let scheme = target
         .iter()

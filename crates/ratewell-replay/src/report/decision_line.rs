@@ -19,7 +19,7 @@ pub(crate) struct DecisionLine<'a> {
     reason: Option<&'static str>,
     used: Option<u64>,
     remaining: Option<u64>,
-    /// Null for never.
+    /// Null if no wait would let the request pass.
     retry_after_us: Option<u64>,
     reset_after_us: u64,
 }

@@ -38,7 +38,7 @@ pub(super) struct RuleReport {
     pub(super) denied: u64,
     pub(super) keys: u64,
     pub(super) keys_denied: u64,
-    /// Keys that are not in `peak_use`, being under a plan or an override.
+    /// Keys that `peak_use` leaves out, because they are under a plan or an override.
     pub(super) keys_left_out: u64,
     pub(super) most_denied: Vec<KeyReport>,
     pub(super) busiest_seconds: Vec<Moment>,
@@ -76,7 +76,7 @@ pub(super) struct Percentiles {
 }
 
 impl Percentiles {
-    /// By nearest rank, so that at least that share of the values is no greater.
+    /// Uses the nearest rank, so at least the stated share of the values is at or below each one.
     fn of(mut values: Vec<u64>) -> Self {
         values.sort_unstable();
         let at = |thousandths: usize| {
@@ -99,7 +99,7 @@ impl Percentiles {
 }
 
 impl Report {
-    /// Nothing if there was no request.
+    /// Builds the report, or returns `None` if the logs had no request.
     pub(crate) fn new(
         rules: &RuleSet,
         mut found: Simulation,

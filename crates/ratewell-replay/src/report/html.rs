@@ -8,10 +8,10 @@ use ratewell::text::grouped;
 
 const REPORT_STYLE: &str = include_str!("../../assets/report.css");
 
-/// The times under a chart. The page shows fewer where it is narrow.
+/// How many time labels a chart has. A narrow page shows fewer.
 const TICKS: u64 = 5;
 
-/// A short log still gets bars of a sensible width.
+/// A chart is at least this many bins wide, so that a short log's bars stay narrow.
 const LEAST_BINS: u64 = 30;
 
 fn escaped(text: &str) -> String {
@@ -47,7 +47,7 @@ fn table(table: &Table) -> String {
     )
 }
 
-/// What fits is above the line, and what is denied below it.
+/// Draws admitted requests above the line, and denied ones below it.
 fn chart(
     Timeline {
         bins, bin_seconds, ..

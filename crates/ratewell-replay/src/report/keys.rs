@@ -25,7 +25,7 @@ pub(super) struct KeyReport {
 pub(super) struct RuleKeys {
     pub(super) count: u64,
     pub(super) denied: u64,
-    /// Those that were never under the usual limits.
+    /// How many keys were never under the rule's usual limits.
     pub(super) left_out: u64,
     pub(super) most_denied: Vec<KeyReport>,
     /// For each usual limit, each key's peak use.
@@ -50,7 +50,7 @@ pub(super) fn by_rule(
             .zip(demand)
             .for_each(|(peaks, span)| peaks.push(span.worst));
 
-        // A key is counted at its first caller.
+        // A key with several callers is counted once, at the first of them.
         let same: SmallVec<[u32; 4]> = callers.of_same_key(id).collect();
         if same.iter().any(|other| *other < id) {
             continue;

@@ -7,7 +7,7 @@ use ratewell::text::{counted, grouped};
 /// Rows of cells, the heads first. The first column is text and the others are numbers.
 pub(super) type Table = Vec<Vec<String>>;
 
-/// `12 (3.4%)`. A share is never rounded to none or all.
+/// Formats a count and its share, as in `12 (3.4%)`. A share is never rounded to 0% or 100%.
 pub(super) fn share(part: u64, whole: u64) -> String {
     let percent = 100.0 * part as f64 / whole.max(1) as f64;
     let percent = if part == 0 || part == whole {
@@ -49,7 +49,7 @@ impl Report {
         format!("{files}, {} to {}", self.from, self.to)
     }
 
-    /// For each way in which the files were read: that way, and one line as it was understood.
+    /// Describes each distinct way in which the files were read, with one line as an example.
     pub(super) fn readings(&self) -> Vec<[String; 2]> {
         let mut readings = Vec::<[String; 2]>::new();
         for file in &self.files {

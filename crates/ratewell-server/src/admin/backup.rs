@@ -14,7 +14,7 @@ use ratewell::text::counted;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// Within the API's limit on a body.
+/// Keeps each batch within the API's limit on the size of a body.
 const BATCH_BYTES: usize = 60_000;
 
 /// Every entry is checked by the server before any is set.
@@ -94,8 +94,8 @@ fn entries_in(path: &Path) -> Result<Vec<Value>> {
     Ok(entries)
 }
 
-/// It gives nothing for an entry that has expired, or that had no effect when it was saved and is
-/// now refused.
+/// Turns a saved entry into the request that sets it. Returns `None` if the entry has expired, or
+/// if it had no effect when it was saved and the server now refuses it.
 fn request_for(client: &Client, entry: Value) -> Result<Option<Value>> {
     let Value::Object(mut fields) = entry else {
         bail!("it must be a JSON object")

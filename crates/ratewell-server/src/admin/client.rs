@@ -67,7 +67,7 @@ impl ServerArgs {
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::new_with_certs(&roots))
             .unversioned_rustls_crypto_provider(Arc::new(crypto::aws_lc_rs::default_provider()));
-        // The token goes to this server alone.
+        // Proxies and redirects are off, so that the token goes only to this server.
         let config = Agent::config_builder()
             .proxy(None)
             .max_redirects(0)
@@ -117,7 +117,7 @@ impl Client {
             .and_then(answer_of)
     }
 
-    /// Asks without setting it.
+    /// Asks in a dry run whether the server would accept this override.
     pub(super) fn accepts_override(&self, request: &Value) -> Result<bool> {
         let body = serde_json::json!({"overrides": [request], "dry_run": true});
         match self.call(Method::POST, "/v1/overrides", body.to_string())? {
@@ -126,7 +126,7 @@ impl Client {
         }
     }
 
-    /// Gives the override, or nothing if there was none.
+    /// Returns the removed override, or `None` if no override has this id.
     pub(super) fn remove_override(&self, id: &str) -> Result<Option<Value>> {
         let path = format!(
             "/v1/overrides/{}",
@@ -138,7 +138,7 @@ impl Client {
             .transpose()
     }
 
-    /// From every page.
+    /// Fetches every page of the list of overrides.
     pub(super) fn overrides(&self, rule: Option<&str>) -> Result<Vec<Value>> {
         let filter = rule
             .map(|rule| format!("&rule={}", utf8_percent_encode(rule, NON_ALPHANUMERIC)))
@@ -194,7 +194,7 @@ impl Client {
     }
 }
 
-/// The TLS library's words for the usual mistakes do not say what to do.
+/// Adds advice to the usual TLS errors, whose own messages do not say what to do.
 fn with_advice(error: ureq::Error) -> anyhow::Error {
     use tokio_rustls::rustls::{CertificateError, Error as TlsError};
     let tls_error = match &error {

@@ -152,7 +152,7 @@ pub(crate) struct Calendar {
 }
 
 impl Whom {
-    /// A request for this key, with these other fields.
+    /// Adds the rule and the key to a request's other fields.
     fn with(&self, mut fields: Value) -> Value {
         fields["rule"] = json!(self.rule);
         fields["key"] = match (&self.id, &self.ip) {
@@ -187,7 +187,7 @@ impl Change {
     }
 }
 
-/// The server's answer, and the same for a person.
+/// The server's JSON answer, and its text for a terminal.
 type Outcome = (Value, String);
 
 impl Operate {
@@ -292,7 +292,8 @@ impl Operate {
     }
 }
 
-/// A key has one entry of each kind. A dry run of an entry of that kind gives its id.
+/// Removes the key's entry of each of `kinds`. A key has at most one entry of a kind, so a dry run
+/// that sets that kind reveals the entry's id.
 fn remove<const N: usize>(
     client: &Client,
     whom: &Whom,
@@ -317,7 +318,7 @@ fn remove<const N: usize>(
     Ok((json!({"overrides": removed}), shown))
 }
 
-/// JSON leaves some control characters as they are, and a terminal would obey them.
+/// Also escapes the control characters that JSON leaves alone, since a terminal would obey them.
 fn as_json(answer: &Value) -> String {
     let escaped = |c: char| {
         if c.is_control() && c != '\n' {

@@ -1,4 +1,4 @@
-//! A server's answers, for a person at a terminal. Whatever text they hold is made printable.
+//! Formats a server's answers for a terminal. All text from the server is made printable.
 
 use jiff::{SignedDuration, ZonedDateTime};
 use ratewell::text::printable;
@@ -19,7 +19,7 @@ pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Rounded up, so that a wait is never understated.
+/// Formats a length of time. It rounds up, so that a wait is never understated.
 fn length(millis: u64) -> String {
     let (seconds, minutes, hours) = (
         millis.div_ceil(1_000),
@@ -38,7 +38,7 @@ fn length(millis: u64) -> String {
     }
 }
 
-/// Such as `in 6 min (14:32 UTC)`.
+/// Formats a time `millis` from now, such as `in 6 min (14:32 UTC)`.
 fn when(millis: u64) -> String {
     let now = ZonedDateTime::now();
     let then = now.saturating_add(SignedDuration::from_millis(millis as i64));
@@ -329,7 +329,7 @@ pub(super) fn change(verb: &str, entry: &Value) -> String {
     )
 }
 
-/// `before` is the usage just before it.
+/// Describes a reset. `before` is the key's usage just before the reset.
 pub(super) fn reset(before: &Value) -> String {
     let used = items(&before["results"])
         .iter()

@@ -4,7 +4,7 @@ use ratewell_rules::file::{NO_VARIABLES, has_variable};
 use ratewell_rules::yaml::{Fault, Flag, Node, Read, optional, unknown_field};
 use serde::de::DeserializeOwned;
 
-/// That service takes any of these anywhere, and ignores one that is out of its place.
+/// envoyproxy/ratelimit accepts any of these fields in any map, and ignores a misplaced one.
 const UPSTREAM_FIELDS: [&str; 16] = [
     "domain",
     "descriptors",
@@ -61,17 +61,17 @@ impl<'a> Fields<'a> {
         optional(self.get(name), |value| value.read(name))
     }
 
-    /// Empty if it is absent.
+    /// Reads a text field. An absent field is empty.
     pub(super) fn text(&self, name: &str) -> Read<&'a str> {
         Ok(optional(self.get(name), |value| value.text(name))?.unwrap_or_default())
     }
 
-    /// Empty if it is absent.
+    /// Reads a list field. An absent field is empty.
     pub(super) fn list(&self, name: &str) -> Read<&'a [Node]> {
         Ok(optional(self.get(name), |value| value.list(name))?.unwrap_or_default())
     }
 
-    /// False if it is absent.
+    /// Reads a boolean field. An absent field is false.
     pub(super) fn flag(&self, name: &str) -> Read<bool> {
         Ok(self.read(name)?.is_some_and(|Flag(is_set)| is_set))
     }

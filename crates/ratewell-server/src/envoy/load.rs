@@ -38,7 +38,7 @@ struct Place {
     identity: String,
     /// `DOMAIN.KEY_VALUE.KEY`, for metrics.
     path: String,
-    /// The keys alone, for clients, since a value may be a credential.
+    /// The path without its values, which may be credentials. Clients see this one.
     keys: String,
 }
 
@@ -193,7 +193,7 @@ impl Loader {
             return Err(node
                 .fault("share_threshold needs a value with a * wildcard; add one, or remove it"));
         }
-        // Accepted and ignored, since no request may add a series to the metrics.
+        // These flags are accepted and ignored, since no request may add a series to the metrics.
         fields.flag("detailed_metric")?;
         fields.flag("value_to_metric")?;
         let place = parent.below(key, value);
@@ -205,7 +205,7 @@ impl Loader {
         Ok((key, value, descriptor))
     }
 
-    /// Adds a descriptor's limit, if it has one, and gives its place among all.
+    /// Adds a descriptor's limit, if it has one, and returns its index in `Domains::limits`.
     fn rate_limit(&mut self, descriptor: &Fields, place: &Place) -> Read<Option<usize>> {
         let is_quota = descriptor.flag("quota_mode")?;
         let mode = match (descriptor.flag("shadow_mode")?, is_quota) {

@@ -20,7 +20,7 @@ impl Choice for Unit {
     const WORDS: &[(&str, Self)] = &UNITS;
 }
 
-/// In the order of their numbers in the protocol, which start at 1.
+/// The units, in the order of their numbers in Envoy's protocol, which start at 1.
 pub(crate) const UNITS: [(&str, Unit); 7] = [
     ("second", Unit(1)),
     ("minute", Unit(60)),
@@ -35,15 +35,15 @@ const NAMESPACE: &str = "envoy";
 
 pub(crate) struct RateLimit {
     pub(crate) source: CheckSource,
-    /// None is unlimited.
+    /// `None` means unlimited.
     pub(crate) limit: Option<Limit>,
-    /// What headers call it.
+    /// The limit's name in response headers.
     pub(crate) label: String,
-    /// Empty if it has none.
+    /// The `name` from the config, or an empty string.
     pub(crate) name: String,
     pub(crate) replaces: Vec<String>,
     pub(crate) mode: Mode,
-    /// It has `quota_mode`, which its mode does not show if it is also a shadow.
+    /// Whether `quota_mode` is set. `mode` does not show this when `shadow_mode` is set too.
     pub(crate) is_quota: bool,
     pub(crate) metadata: Struct,
 }
@@ -67,7 +67,7 @@ pub(super) struct Written {
 }
 
 impl Written {
-    /// Usage goes by `identity`, so it outlasts a change of count.
+    /// Usage is stored under `identity`, so it survives a change of the limit's count.
     pub(super) fn read(node: &Node, identity: &str, warnings: &mut Vec<Fault>) -> Read<Self> {
         let known = [
             "unit",
@@ -83,7 +83,7 @@ impl Written {
         let name = fields.text("name")?.to_owned();
         let replaces = replaced_names(fields.list("replaces")?, &name, warnings)?;
         if fields.flag("unlimited")? {
-            // Upstream minds only a unit that it knows, so templates write `unit: ""`.
+            // envoyproxy/ratelimit refuses only a valid unit here, so templates write `unit: ""`.
             let unit = fields
                 .get("unit")
                 .filter(|unit| unit.read::<Parsed<Unit>>("unit").is_ok());
@@ -151,7 +151,7 @@ fn replaced_names(
     Ok(names)
 }
 
-/// Ours is `rate`, and upstream's is `requests_per_unit` and `unit`.
+/// Reads Ratewell's `rate`, or else envoyproxy/ratelimit's `requests_per_unit` and `unit`.
 fn rate(node: &Node, fields: &Fields, warnings: &mut Vec<Fault>) -> Read<Rate> {
     if let Some(rate) = fields.get("rate") {
         if fields

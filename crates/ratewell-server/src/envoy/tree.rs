@@ -7,7 +7,7 @@ use ratewell_rules::check::CheckSource;
 
 use super::rate_limit::RateLimit;
 
-/// Each value of these entries is shown as it is. Any other may be a credential.
+/// The values of these descriptor keys are shown unmasked. Any other value may be a credential.
 const PUBLIC_KEYS: [&[u8]; 2] = [b"remote_address", b"masked_remote_address"];
 
 #[derive(Default)]
@@ -15,13 +15,13 @@ pub(crate) struct Domains {
     pub(super) domains: HashMap<Vec<u8>, Domain>,
     /// Every `rate_limit` of every tree.
     pub(crate) limits: Vec<RateLimit>,
-    /// What is doubtful in the files, each with its place.
+    /// Warnings about the files, each with its location.
     pub(crate) warnings: Vec<String>,
 }
 
 pub(crate) struct Domain {
     pub(super) root: Level,
-    /// For the descriptors that carry their own limit.
+    /// The source of the checks for descriptors that carry their own limit.
     pub(crate) own_limits: CheckSource,
 }
 
@@ -31,13 +31,13 @@ pub(super) type Level = HashMap<Vec<u8>, Values>;
 #[derive(Default)]
 pub(super) struct Values {
     pub(super) exact: HashMap<Vec<u8>, Descriptor>,
-    /// In the file's order.
+    /// The values that contain `*`, in the file's order.
     pub(super) wildcards: Vec<(String, Descriptor)>,
     pub(super) any: Option<Descriptor>,
 }
 
 pub(super) struct Descriptor {
-    /// Its place in `Domains::limits`.
+    /// The index of the descriptor's limit in `Domains::limits`.
     pub(super) limit: Option<usize>,
     /// Whether each value that matches has its own counter.
     pub(super) counts_by_value: bool,
@@ -53,7 +53,7 @@ impl Domains {
         self.domains.len()
     }
 
-    /// In the order of their positions.
+    /// Every check source, sorted by position.
     pub(crate) fn sources(&self) -> Vec<&CheckSource> {
         let configured = self.limits.iter().map(|limit| &limit.source);
         let mut all: Vec<_> = configured
@@ -72,8 +72,8 @@ impl Domains {
         )
     }
 
-    /// The limit at exactly the entries' depth, and the key that they count under. It never
-    /// backtracks.
+    /// Follows the entries down the tree without backtracking. Returns the limit of the last
+    /// entry's descriptor, and the key to count under.
     pub(crate) fn find<'e>(
         &self,
         domain: &Domain,
@@ -106,7 +106,7 @@ impl Domains {
     }
 }
 
-/// `*` stands for any bytes, none included.
+/// In `pattern`, `*` matches zero or more bytes.
 fn matches(pattern: &str, value: &[u8]) -> bool {
     let mut pieces = pattern.split('*').map(str::as_bytes);
     let start = pieces.next().unwrap_or_default();

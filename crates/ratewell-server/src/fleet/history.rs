@@ -19,7 +19,7 @@ pub(super) struct Histories(HashMap<String, History>);
 
 #[derive(Default)]
 struct History {
-    /// Allowed and denied, at the last sample.
+    /// The allowed and denied totals at the last sample.
     totals: [u64; 2],
     /// Only the steps in which something happened.
     points: VecDeque<Point>,

@@ -24,7 +24,7 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Fleet {
     state: &'static ServerState,
-    /// This server's, as `HOST:PORT`.
+    /// This server's name, as `HOST:PORT`.
     name: String,
     started_at: jiff::Timestamp,
     board: Option<ReportBoard>,
@@ -51,7 +51,7 @@ impl Fleet {
         }
     }
 
-    /// Runs for the life of the server.
+    /// Samples the counts and posts this server's report, for the life of the server.
     pub(crate) async fn take_part(&self) {
         let sample = async {
             let mut ticks = interval(SAMPLE_EVERY);
@@ -78,7 +78,7 @@ impl Fleet {
         }
     }
 
-    /// If Redis gives no answer, this server stands alone, and the error comes too.
+    /// Adds up all servers' reports. If Redis fails, returns this server's figures and the error.
     pub(crate) async fn status(&self) -> (FleetStatus, Option<ratewell::Error>) {
         let read = match &self.board {
             Some(board) => board.read().await,

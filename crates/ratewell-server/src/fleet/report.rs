@@ -13,8 +13,8 @@ use super::history::{Histories, Point};
 use crate::state::ServerState;
 use ratewell_rules::tally::Tally;
 
-/// A report lists so many keys for each rule that has denied any, and fewer if that would pass the
-/// second figure.
+/// A report lists up to this many denied keys for each rule, and fewer if the total would pass
+/// `KEYS_A_REPORT`.
 const KEYS_A_RULE: usize = 100;
 const KEYS_A_REPORT: usize = 2_000;
 const MAX_ERROR_CHARS: usize = 2_000;
@@ -22,7 +22,7 @@ const MAX_ERROR_CHARS: usize = 2_000;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Report {
     pub(super) server: Server,
-    /// Only those that have had a check.
+    /// The rules that have had a check, by name.
     pub(super) rules: BTreeMap<String, RuleReport>,
 }
 
@@ -51,7 +51,7 @@ pub(super) struct RuleReport {
     pub(super) counts: Counts,
     pub(super) history: Vec<Point>,
     pub(super) most_denied: Vec<ReportedKey>,
-    /// Other keys were denied too.
+    /// Whether keys that are not in `most_denied` were denied too.
     pub(super) has_more_keys: bool,
 }
 

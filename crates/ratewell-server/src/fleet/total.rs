@@ -99,7 +99,7 @@ impl RuleTotal {
     }
 }
 
-/// On this server alone.
+/// The most denied keys of one tally, on this server alone.
 pub(crate) fn own_most_denied(state: &ServerState, tally: &Tally) -> Vec<DeniedKey> {
     most_denied(&[RuleReport::of(state, tally, Vec::new(), MOST_DENIED_SHOWN)])
 }

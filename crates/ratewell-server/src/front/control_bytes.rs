@@ -14,8 +14,8 @@ const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
 
 pub(crate) struct WithoutControlBytes {
     stream: Socket,
-    /// What is still to come of the preface, or nothing once the connection has turned out to be
-    /// HTTP/1.
+    /// The part of the HTTP/2 preface that is still to come, or `None` once the connection has
+    /// turned out to be HTTP/1.
     preface: Option<&'static [u8]>,
 }
 

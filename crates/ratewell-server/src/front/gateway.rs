@@ -18,10 +18,10 @@ use crate::state::ServerState;
 use ratewell_rules::request::{Client, RequestView};
 use ratewell_rules::rule_set::RuleSet;
 
-/// More than fit in the 32 KiB that nginx, and the configs in deploy/, allow a request's headers.
+/// More headers than fit in the 32 KiB that nginx and the configs in deploy/ allow.
 const MAX_HEADERS: usize = 16_384;
 
-/// Go's servers take 1 MiB of headers by default, and the path comes again in one of ours.
+/// Go's servers accept 1 MiB of headers by default, and `X-Forwarded-Uri` repeats the path.
 const MAX_HEAD_BYTES: usize = 4 << 20;
 
 /// Envoy sends all of a worker's calls over one connection.
@@ -155,7 +155,7 @@ fn forwarded_request<'a>(
     peer: SocketAddr,
     rules: &RuleSet,
 ) -> RequestView<'a> {
-    // A gateway that adds its own line after a client's forged one is still believed.
+    // The last value wins, since a gateway may add its header after one that the client forged.
     let last = |name| {
         headers
             .get_all(name)

@@ -1,4 +1,4 @@
-//! The ways in. Each only translates a protocol to and from the engine.
+//! The server's front ends. Each only translates a protocol to and from the engine.
 
 pub(crate) mod api;
 mod control_bytes;

@@ -81,7 +81,7 @@ impl Problem {
         }
     }
 
-    /// Also says where to find the rules' names, if the error is about one.
+    /// Converts an error. For an unknown rule, it adds where to find the rules' names.
     pub(crate) fn under_rules(error: ratewell_rules::Error, rules: &RuleSet) -> Self {
         if error.code() != ErrorCode::UnknownRule {
             return error.into();

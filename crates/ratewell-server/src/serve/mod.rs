@@ -29,7 +29,7 @@ use crate::front::listener;
 use crate::metrics::Metrics;
 use crate::state::ServerState;
 
-/// Counted from before the store is connected to.
+/// How long start-up waits for the first read of the overrides, including the time to connect.
 const WAIT_FOR_OVERRIDES: std::time::Duration = std::time::Duration::from_secs(3);
 
 #[derive(clap::Args)]
@@ -121,14 +121,13 @@ fn bind(flag: &str, address: SocketAddr) -> Result<TcpListener> {
     listen().with_context(|| format!("cannot listen on {address} (choose another with {flag})"))
 }
 
-/// What lives until the process ends is borrowed for good, so that no request pays for counting
-/// references.
+/// Leaks a value that lives as long as the process, so that no request pays for reference counts.
 fn forever<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
 
-/// The allocator gives memory back only while it takes more, so that of expired keys would stay
-/// with a quiet server.
+/// The allocator returns memory to the system only while it allocates. Without this loop, a quiet
+/// server would keep the memory of its expired keys.
 fn return_free_memory() {
     loop {
         std::thread::sleep(std::time::Duration::from_secs(5));

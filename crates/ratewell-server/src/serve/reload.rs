@@ -44,7 +44,7 @@ impl Config {
         }
     }
 
-    /// Nothing, if the content is what was last tried.
+    /// Reads and parses the config. Returns `None` if it is unchanged since the last attempt.
     pub(super) fn load(&mut self) -> Result<Option<Install>> {
         let previous = self.tried.take();
         let sources = config::read_all(&self.files()?)?;
@@ -82,8 +82,8 @@ impl Config {
     /// Starts the thread that reloads. A message on the channel makes it do so at once.
     pub(super) fn watch(mut self, state: &'static ServerState) -> Result<SyncSender<()>> {
         let (ask, asked) = sync_channel(1);
-        // It starts empty, so that a change since the first load is not missed. Equal content is
-        // not loaded again.
+        // The watch starts empty, so that it cannot miss a change made since the first load. `load`
+        // skips content that is unchanged.
         let mut watch = Watch::default();
         std::thread::Builder::new()
             .name("reload".into())

@@ -10,7 +10,7 @@ const MAX_BYTES: u64 = 4 << 20;
 /// Files that make sense together, such as a certificate and its key.
 pub(super) struct SecretFiles {
     paths: Vec<PathBuf>,
-    /// One for each path.
+    /// The content of each file, in the order of `paths`.
     pub(super) contents: Vec<Vec<u8>>,
 }
 
@@ -27,8 +27,8 @@ impl SecretFiles {
         })
     }
 
-    /// Gives each new content to `apply`, once it has stopped changing. A file that cannot be read
-    /// keeps its last content, and holds up no other.
+    /// Watches the files, and calls `apply` once a change has settled. A file that cannot be read
+    /// keeps its last content, and does not hold up the others.
     pub(super) fn follow(
         self,
         what: &'static str,

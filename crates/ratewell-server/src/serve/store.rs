@@ -103,8 +103,8 @@ impl StoreArgs {
             .context("--max-keys")
     }
 
-    /// `memory` is the store itself, or what the local policy counts in. A Redis that is down is no
-    /// error.
+    /// Opens the store. With Redis, `memory` holds the counts of the `local` failure policy. It is
+    /// not an error if Redis is down.
     pub(super) async fn connect(&self, memory: MemoryStore, metrics: &Metrics) -> Result<Store> {
         let from_flag = self
             .store
@@ -170,7 +170,8 @@ fn password_in(content: &[u8]) -> Result<Vec<u8>> {
 
 type Pem = Vec<u8>;
 
-/// From the contents of those of --store-ca, --store-cert and --store-key that are given.
+/// `pems` holds the contents of --store-ca, --store-cert and --store-key, in that order, without
+/// the flags that were not given.
 fn authorities_and_identity(pems: &[Pem]) -> (Option<Pem>, Option<(Pem, Pem)>) {
     match pems.split_last_chunk() {
         Some((authorities, [certificate, key])) => (
@@ -181,7 +182,7 @@ fn authorities_and_identity(pems: &[Pem]) -> (Option<Pem>, Option<(Pem, Pem)>) {
     }
 }
 
-/// The variable that names a Redis, and the URL that it means.
+/// Builds a Redis URL from the environment, and names the variables that it came from.
 fn from_environment() -> Option<(&'static str, String)> {
     let variable = |name| {
         std::env::var(name)
@@ -218,7 +219,8 @@ fn from_environment() -> Option<(&'static str, String)> {
     ))
 }
 
-/// `USER:PASSWORD@`, or nothing. Laravel's .env files write `null` for none.
+/// Returns `USER:PASSWORD@`, or an empty string if there is no password. Laravel's .env files write
+/// `null` for an unset value.
 fn login_from_environment() -> String {
     let encoded = |name| {
         let value = std::env::var_os(name)

@@ -97,7 +97,7 @@ fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
         .filter(|all| !all.is_empty())
 }
 
-/// From the chain, its key, and perhaps the clients' authorities.
+/// `pems` holds the certificate chain, its key, and optionally the clients' authorities.
 fn config_of(pems: &[Vec<u8>]) -> Result<ServerConfig> {
     let chain = certificates(&pems[0]).context("the file is not a PEM certificate")?;
     let key = PrivateKeyDer::from_pem_slice(&pems[1])

@@ -1,4 +1,4 @@
-//! The API's tokens, from flags and files. No message repeats one.
+//! The API's tokens, from flags and files. No message ever quotes a token.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -56,7 +56,7 @@ pub(crate) struct TokenArgs {
     no_auth: bool,
 }
 
-/// Each of three lists, with its role.
+/// Pairs each item of the admin, app and read lists with its role.
 fn by_role<T: Clone>(lists: [&Vec<T>; 3]) -> Vec<(T, Role)> {
     let each = lists.into_iter().zip([Role::Admin, Role::App, Role::Read]);
     each.flat_map(|(list, role)| list.iter().map(move |it| (it.clone(), role)))
@@ -109,7 +109,7 @@ impl TokenArgs {
     }
 }
 
-/// A comment must not become a token, or part of one.
+/// Reads one token from each line. Blank lines and `#` comments are dropped.
 fn lines_of(content: &[u8]) -> Vec<String> {
     let text = String::from_utf8_lossy(without_bom(content)).replace('\t', " ");
     let tokens = text.lines().map(|line| {

@@ -37,7 +37,7 @@ impl Role {
         }
     }
 
-    /// `others` are the roles that have the route beside admin.
+    /// Fails unless this role is admin or one of `others`.
     pub(super) fn require(self, others: &[Self]) -> Result<(), Problem> {
         if self == Self::Admin || others.contains(&self) {
             return Ok(());
@@ -81,7 +81,7 @@ impl Tokens {
 
 pub(crate) enum Access {
     Tokens(Arc<Tokens>),
-    /// Anyone who can connect, but no web page on another origin.
+    /// No token is needed, but requests from a web page on another origin are refused.
     Open {
         loopback: bool,
     },
@@ -108,7 +108,7 @@ impl Access {
                 let host = header(HOST)
                     .or_else(|| request.uri().authority().map(|it| it.as_str().as_bytes()));
                 let detail = match header(ORIGIN) {
-                    // A page can point its own name at 127.0.0.1, and is then of the same origin.
+                    // DNS rebinding: a page can aim its own name at 127.0.0.1 to share our origin.
                     _ if *loopback && !host.is_none_or(is_local_name) => {
                         "Host must be localhost or an IP address; to use another name, start the \
                          server with --token"
@@ -131,7 +131,7 @@ fn is_origin_of(origin: &[u8], host: &[u8]) -> bool {
     authority.is_some_and(|authority| authority.eq_ignore_ascii_case(host))
 }
 
-/// A name that no DNS server can answer for.
+/// Whether `host` is an IP address or a localhost name, which no DNS server can redirect.
 fn is_local_name(host: &[u8]) -> bool {
     let Ok(host) = std::str::from_utf8(host) else {
         return false;

@@ -100,7 +100,7 @@ pub(super) async fn settle(state: &ServerState, body: &str) -> Result<Response, 
         (Some(_), Some(_), _) => return Err("give cost or costs, not both".into()),
     };
     let (started, metrics) = (Instant::now(), &state.metrics);
-    // The caller retries a 503, and must then learn whether its own call settled.
+    // No background retry: the client retries a 503, and must learn whether its own call settled.
     let outcome = reservation.try_settle_each(&costs).await;
     metrics.latency.observe(started.elapsed().as_secs_f64());
     match &outcome {

@@ -14,7 +14,7 @@ use ratewell_rules::tally::OutcomeCounts;
 type Labels = Vec<(&'static str, String)>;
 type Labelled = Family<Labels, Counter>;
 
-/// Made afresh for each scrape, so that a rule that a reload removed leaves the page.
+/// Builds the page afresh for each scrape, so that rules removed by a reload drop off it.
 pub(super) fn render(state: &ServerState) -> String {
     let mut page = Registry::with_prefix("ratewell");
     register_decisions(&mut page, state);

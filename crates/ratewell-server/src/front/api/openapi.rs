@@ -34,7 +34,8 @@ pub(super) fn document() -> Value {
     })
 }
 
-/// The bodies, `Limit`, and `Check`, which is a request that has no `checks` of its own.
+/// The schemas of the request bodies. `Check` is derived from `Request`, without the fields that
+/// apply only to a whole request.
 fn request_schemas(mut types: SchemaGenerator) -> Map<String, Value> {
     types.subschema_for::<RequestBody>();
     types.subschema_for::<SettleBody>();

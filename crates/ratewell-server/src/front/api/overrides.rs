@@ -189,7 +189,7 @@ fn draft(state: &ServerState, rules: &RuleSet, body: OverrideBody) -> Result<Dra
         .require(&name)
         .map_err(|error| Problem::under_rules(error, rules))?;
     let key = KeyField::named(key.as_ref(), &state.engine)?;
-    // In memory, the entry's handle reaches the key's usage only through this.
+    // The memory store can find a key's usage from its handle only if the key is remembered.
     if let (NamedKey::Values(values), Freshness::Local) =
         (&key, state.engine.overrides().freshness())
     {
@@ -238,7 +238,7 @@ pub(super) async fn remove(state: &ServerState, role: Role, id: &str) -> Result<
     Ok(json(StatusCode::OK, &view))
 }
 
-/// Redis may yet run a command that it has not answered.
+/// Warns that an unconfirmed change may still happen: Redis can run a command after a timeout.
 fn in_doubt(error: ratewell_rules::Error, role: Role) -> Problem {
     if !error.is_unavailable() {
         return error.into();

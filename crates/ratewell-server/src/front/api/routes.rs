@@ -109,7 +109,7 @@ pub(super) const ROUTES: &[(&str, Route, &str)] = &[
 ];
 
 impl Route {
-    /// One for each method that the path takes.
+    /// The routes at this path, one for each method.
     pub(super) fn at(path: &str) -> impl Iterator<Item = Self> {
         let path = if path.starts_with("/v1/overrides/") {
             "/v1/overrides/{id}"
@@ -139,8 +139,8 @@ impl Route {
         }
     }
 
-    /// The roles that have it beside admin. A try in the playground also needs the role of its
-    /// operation.
+    /// The roles besides admin that may use this route. A try in the playground also needs the role
+    /// for its operation.
     pub(super) fn roles(self) -> &'static [Role] {
         match self {
             Self::Action(Verb::Peek) | Self::Usage => &[Role::App, Role::Read],

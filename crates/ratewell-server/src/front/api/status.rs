@@ -21,8 +21,8 @@ use crate::state::ServerState;
 /// Overrides are read four times a second, so a copy this old has missed many reads.
 const STALE_AFTER: Duration = Duration::from_secs(3);
 
-/// `ok`; `loading` until they are first read, while the server decides without them; `stale` while
-/// it obeys an old copy.
+/// Returns `loading` until the overrides are first read, `stale` while the server obeys an old copy
+/// of them, and otherwise `ok`.
 pub(super) fn overrides_state(state: &ServerState) -> &'static str {
     match state.engine.overrides().freshness() {
         Freshness::Unread => "loading",
@@ -168,7 +168,7 @@ struct EnvoyLimit {
 impl Rules {
     pub(super) async fn of(state: &ServerState, fleet: &Fleet, role: Role) -> Self {
         let (fleet, fleet_error) = fleet.status().await;
-        // With no checks to time out, only this read shows that Redis hangs.
+        // On an idle server no check times out, so only the fleet's read shows that Redis hangs.
         let error = state
             .engine
             .store()

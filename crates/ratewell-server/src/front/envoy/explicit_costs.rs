@@ -1,16 +1,16 @@
 //! Descriptors that carry their own `hits_addend`. As in envoyproxy/ratelimit, the cost is always
-//! charged, and the descriptor is over its limit if its usage then is.
+//! charged, and the descriptor is denied if that leaves its usage over the limit.
 //!
-//! Token budgets rest on that. Envoy asks at a cost of 0, and charges after the response in a call
-//! that looks like any other. If that call could be denied and cost nothing, a budget would never
-//! run out.
+//! Token budgets depend on this. Envoy asks at a cost of 0, and charges after the response in a
+//! call that looks like any other. If that call could be denied and cost nothing, a budget would
+//! never run out.
 
 use ratewell::Mode;
 use ratewell::{Decision, Decisions, Error, FailurePolicy, Operation, Store};
 use ratewell_rules::check::Check;
 
-/// Decides a request in which some checks have an explicit cost. The plain ones are charged only if
-/// it is allowed.
+/// Decides a request in which some checks have an explicit cost. The other checks are charged only
+/// if the request is allowed.
 pub(super) async fn decide(
     store: &Store,
     checks: &[Check<'_>],

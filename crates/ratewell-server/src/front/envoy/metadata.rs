@@ -3,7 +3,7 @@
 use prost_types::Struct;
 use prost_types::value::Kind;
 
-/// Under the name `metadata`, or nothing if there is none.
+/// Merges the maps under one field, `metadata`. Returns `None` if they are all empty.
 pub(super) fn merged<'a>(all: impl Iterator<Item = &'a Struct>) -> Option<Struct> {
     let mut merged = Struct::default();
     all.for_each(|next| merge(&mut merged, next));
@@ -12,7 +12,7 @@ pub(super) fn merged<'a>(all: impl Iterator<Item = &'a Struct>) -> Option<Struct
     })
 }
 
-/// Two maps of one name are merged in turn. Of any other two values, the first stays.
+/// Maps with the same name are merged recursively. In any other conflict, the first value stays.
 fn merge(into: &mut Struct, from: &Struct) {
     for (name, value) in &from.fields {
         match (

@@ -27,10 +27,10 @@ const METHOD: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLim
 /// Room for 64 descriptors that each quote the 60 KiB of headers that Envoy accepts by default.
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
 
-/// A message's flag and length.
+/// The size of the flag and the length that precede a gRPC message.
 const FRAMING_BYTES: usize = 5;
 
-/// For health and reflection, whose requests hold a name.
+/// The limit for health and reflection requests, which hold only a name.
 const MAX_SMALL_MESSAGE_BYTES: usize = 4 << 10;
 
 type Response = http::Response<Body>;
@@ -59,8 +59,8 @@ where
 
 impl Grpc {
     pub(super) async fn new(state: &'static ServerState) -> Result<Self> {
-        // A failure policy always answers, so the service is always serving. "ratelimit" is
-        // envoyproxy/ratelimit's name.
+        // The service is always serving, since a failure policy always answers. "ratelimit" is the
+        // service name that envoyproxy/ratelimit reports.
         let (reporter, health) = tonic_health::server::health_reporter();
         for name in [SERVICE, "ratelimit"] {
             reporter
@@ -112,8 +112,8 @@ impl Grpc {
         }
     }
 
-    /// The message is read whole first, because tonic would set aside whatever length it claims to
-    /// have.
+    /// Reads the whole message first, because tonic would allocate whatever length the message
+    /// claims to have.
     async fn should_rate_limit(&self, request: HttpRequest) -> Result<Response, Status> {
         let trace = self.state.trace_of(request.headers());
         let body = request.into_body();

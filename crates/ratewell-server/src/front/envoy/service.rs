@@ -23,12 +23,12 @@ use crate::state::ServerState;
 
 /// A descriptor that a limit applies to.
 struct Matched<'a> {
-    /// Its place in the request.
+    /// The descriptor's index in the request.
     place: usize,
     /// None for a descriptor that carries its own limit.
     config: Option<&'a RateLimit>,
     source: &'a CheckSource,
-    /// None is unlimited.
+    /// `None` means unlimited.
     limit: Option<Cow<'a, Limit>>,
     key: Key,
 }
@@ -255,7 +255,7 @@ fn status(name: &str, check: &Check, result: &Decision) -> DescriptorStatus {
             name: name.into(),
         }),
         limit_remaining: result.remaining().try_into().unwrap_or(u32::MAX),
-        // Envoy drops the fraction.
+        // The wait is rounded up to whole seconds, since Envoy drops the fraction.
         duration_until_reset: Some(prost_types::Duration {
             seconds: wait.as_micros().div_ceil(1_000_000) as i64,
             nanos: 0,

@@ -1,4 +1,4 @@
-//! What one connection is doing and holding, by which the roster decides whether it may stay.
+//! Tracks each connection's activity and memory, so that the roster can choose which to close.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -14,14 +14,14 @@ const MAX_HELD_BYTES: usize = 64 << 20;
 /// Every connection has buffers of this size anyway, so only what is beyond it counts.
 const FREE_BYTES: usize = 16 << 10;
 
-/// What a request takes apart from its own bytes: a task, a stream and a map of headers.
+/// The memory that a request needs besides its own bytes: a task, a stream and a header map.
 const EXCHANGE_BYTES: usize = 4 << 10;
 
-/// What a header takes in that map. HTTP/2 can send one in a single byte.
+/// The memory of one entry in the header map. HTTP/2 can send a header in a single byte.
 const HEADER_BYTES: usize = 128;
 
-/// In seconds: for a new connection's first request, for the rest of a later one's head, and for a
-/// client to read.
+/// The seconds that a client has to send its first request, to finish the head of a later one, and
+/// to resume reading a response.
 const SPEAK_WITHIN: u32 = 5;
 const FINISH_HEAD_WITHIN: u32 = 10;
 const READ_WITHIN: u32 = 10;
@@ -46,15 +46,15 @@ struct State {
     is_http2: bool,
     is_closed: bool,
     has_spoken: bool,
-    /// When it was accepted, or last began a request.
+    /// When the connection was accepted, or last began a request.
     last_active: u32,
-    /// Read, and not yet seen to be part of a request.
+    /// Bytes that were read, but are not yet known to be part of a request.
     unparsed_bytes: usize,
     unparsed_since: Option<u32>,
     /// HTTP/1 keeps a buffer as large as the largest head, for as long as the connection lasts.
     buffer_bytes: usize,
     exchange_bytes: usize,
-    /// What it has added to the listener's total.
+    /// This connection's share of `Totals::held_bytes`.
     counted_bytes: usize,
     /// Requests that have arrived whole, and have no response yet.
     being_answered: usize,
@@ -126,7 +126,7 @@ impl Activity {
         });
     }
 
-    /// Whether it holds more than its free share while the listener holds too much.
+    /// Whether the listener is over its budget and this connection holds more than `FREE_BYTES`.
     pub(super) fn is_over_budget(&self) -> bool {
         self.totals.is_over_budget() && self.state.lock().counted_bytes > 0
     }
@@ -150,7 +150,7 @@ impl Activity {
         }
     }
 
-    /// Why the connection has had its time, if it has.
+    /// The reason to close the connection, if it has missed a deadline.
     pub(super) fn overdue(&self) -> Option<&'static str> {
         let state = self.state.lock();
         let has_lasted = |since: Option<u32>, seconds: u32| {
@@ -165,16 +165,16 @@ impl Activity {
         has_lasted(state.unread_since, READ_WITHIN).then_some("it does not read its responses")
     }
 
-    /// The greatest is the first to close when the listener holds too much. Closing an idle one
-    /// loses no request.
+    /// When the listener holds too much memory, the highest rank closes first. Idle connections
+    /// rank highest, since closing one loses no request.
     pub(super) fn rank_by_memory(&self) -> Option<impl Ord + use<>> {
         let state = self.state.lock();
         let is_idle = state.exchange_bytes == 0 && state.unparsed_bytes == 0;
         (state.counted_bytes > 0).then_some((is_idle, state.counted_bytes))
     }
 
-    /// The least is the first to close when the listener is full. One that is being answered never
-    /// is.
+    /// When the listener is full, the lowest rank closes first. A connection whose request is being
+    /// answered has no rank, and stays open.
     pub(super) fn rank_by_use(&self) -> Option<impl Ord + use<>> {
         let state = self.state.lock();
         let may_be_wanted = state.has_spoken || self.now() - state.last_active <= 1;
@@ -191,7 +191,7 @@ impl Activity {
 }
 
 impl State {
-    /// What was read has turned out to be part of a request.
+    /// Takes the count of unparsed bytes, once they have turned out to be part of a request.
     fn take_unparsed(&mut self) -> usize {
         if !self.is_http2 {
             self.buffer_bytes = self.buffer_bytes.max(self.unparsed_bytes);
@@ -213,7 +213,7 @@ impl Exchange {
         self.activity.state.lock().is_http2
     }
 
-    /// A piece of the request's body has come.
+    /// Counts a piece of the request's body.
     pub(super) fn received(&self, bytes: usize) {
         self.bytes.fetch_add(bytes, Relaxed);
         self.activity.update(|state| {
@@ -228,7 +228,7 @@ impl Exchange {
         }
     }
 
-    /// From now on it holds its response, of this size, and no longer its request.
+    /// Counts the response's bytes in place of the request's.
     pub(super) fn answered(&self, response_bytes: usize) {
         self.replace_bytes(EXCHANGE_BYTES + response_bytes);
     }

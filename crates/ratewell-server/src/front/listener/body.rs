@@ -42,7 +42,7 @@ impl std::error::Error for BodyError {}
 pub(crate) struct RequestBody {
     incoming: Incoming,
     exchange: Arc<Exchange>,
-    /// Set once there is something to wait for.
+    /// The timer starts the first time that a read has to wait.
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
@@ -91,7 +91,7 @@ impl Body for RequestBody {
             ready!(deadline.as_mut().poll(context));
             return Poll::Ready(Some(Err(BodyError::TooSlow)));
         };
-        // The end counts too, since a chunked body's last bytes are in no frame.
+        // The end of the body is reported too, since a chunked body's last bytes are in no frame.
         let data = frame
             .as_ref()
             .and_then(|frame| frame.as_ref().ok()?.data_ref());
@@ -120,8 +120,8 @@ impl<B: Body> ResponseBody<B> {
     }
 }
 
-/// HTTP/2 keeps what its client has no window for, so there the bytes themselves keep their
-/// exchange counted.
+/// Response bytes that keep their exchange counted until they are sent. HTTP/2 buffers them for as
+/// long as the client's flow-control window is closed.
 struct Unsent {
     bytes: Bytes,
     _exchange: Arc<Exchange>,

@@ -97,7 +97,7 @@ async fn accept<F: Front>(
         let (stream, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
-                // Most likely out of file descriptors, which only time mends.
+                // The usual cause is a lack of file descriptors, so pause before trying again.
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;

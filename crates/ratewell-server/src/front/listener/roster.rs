@@ -1,5 +1,5 @@
-//! All the connections of one listener. It closes those that are overdue, and makes room when there
-//! is too little.
+//! Tracks the connections of one listener. It closes those that are overdue, and closes others when
+//! the listener is full or holds too much memory.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,7 +13,7 @@ use tokio::time::{MissedTickBehavior, timeout};
 use super::activity::{Activity, Totals};
 
 pub(super) struct Roster {
-    /// By their numbers, which rise.
+    /// The open connections, by serial number.
     connections: Mutex<HashMap<u64, Arc<Activity>>>,
     next_number: AtomicU64,
     room: Arc<Semaphore>,
@@ -78,10 +78,10 @@ impl Roster {
         }
     }
 
-    /// Runs for the life of the listener.
+    /// Closes overdue connections and enforces the memory budget, for the life of the listener.
     pub(super) async fn patrol(&self) {
         let mut seconds = tokio::time::interval(Duration::from_secs(1));
-        // If the process was stopped, that is no client's fault.
+        // Time during which the process was suspended must not count against the clients.
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {

@@ -13,7 +13,7 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::server::TlsStream;
 use tokio_rustls::{Accept, TlsAcceptor};
 
-/// What new connections are served with. It is replaced when its files change.
+/// The TLS config for new connections. It is replaced when its files change.
 pub(crate) type Tls = Arc<ArcSwap<ServerConfig>>;
 
 pub(crate) enum Socket {

@@ -24,7 +24,7 @@ const PERIOD_RANGE: std::ops::RangeInclusive<Duration> =
 struct CompareBody {
     scenario: Parsed<Scenario>,
     rate: Parsed<Rate>,
-    /// For the two buckets. By default it is the rate's count.
+    /// The burst of the token and leaky buckets. By default it is the rate's count.
     burst: Option<Whole<MAX_BURST>>,
 }
 
@@ -88,8 +88,8 @@ impl Traffic {
             Scenario::Edge => spread(2 * count, 90, 110).collect(),
             Scenario::RetryStorm => spread(3 * count, 70, 100).collect(),
         };
-        // It opens the fixed window early. One that opened with the traffic would decide just as
-        // the log does.
+        // A request at time 0 opens the fixed window early. A window that opened with the traffic
+        // would decide just as the sliding log does.
         arrivals.push(0);
         Self {
             arrivals,
@@ -121,7 +121,7 @@ pub(crate) fn compare(body: &str) -> Result<Comparison, Problem> {
             limit = limit.burst(*burst);
         }
         let limiter = Limiter::with_store(store.clone(), limit.build()?);
-        // Each starts on the edge of a window, after the one before it has ended.
+        // Each algorithm's run starts on a window's edge, after the previous run has ended.
         Ok(run(&limiter, &traffic, |time| {
             clock.set(UNIX_EPOCH + Duration::from_micros(turn * PERIODS * period + time))
         }))

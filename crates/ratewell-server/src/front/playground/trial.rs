@@ -11,8 +11,8 @@ use serde_json::{Map, Value, json};
 
 use crate::front::response::{Problem, Response, json};
 
-/// The limit always has this name and can name no rule, so a try touches only the playground's own
-/// usage.
+/// A try's limit always has this name, and a try cannot name a rule, so it touches only the
+/// playground's own usage.
 const LIMIT_NAME: &str = "playground";
 
 #[derive(Deserialize)]
