@@ -124,8 +124,8 @@ fn limit(text: &str) -> Result<LimitSpec, String> {
 
 impl ReplayArgs {
     fn rule_set(&self) -> Result<RuleSet> {
-        match (&self.limit, &self.rules) {
-            (Some(limit), _) => {
+        match &self.limit {
+            Some(limit) => {
                 let mut rules = RuleSet::of_limit(limit).context("--limit")?;
                 if !self.trusted_proxies.is_empty() {
                     let proxies =
@@ -135,17 +135,19 @@ impl ReplayArgs {
                 }
                 Ok(rules)
             }
-            (None, path) => {
-                // If clap read this variable, one set for the server would conflict with --limit.
-                let path = path
-                    .clone()
-                    .or_else(|| std::env::var_os("RATEWELL_RULES").map(PathBuf::from));
-                let path = path.context("give --rules FILE or --limit LIMIT")?;
-                let bytes = read_limited(&path, MAX_FILE_BYTES)
-                    .with_context(|| format!("cannot read {}", path.display()))?;
-                Ok(load(&path, &bytes)?)
+            None => {
+                let path = self
+                    .rules_file()
+                    .context("give --rules FILE or --limit LIMIT")?;
+                Ok(load(&path, &read_limited(&path, MAX_FILE_BYTES)?)?)
             }
         }
+    }
+
+    fn rules_file(&self) -> Option<PathBuf> {
+        // If clap read this variable, one set for the server would conflict with --limit.
+        let from_environment = || std::env::var_os("RATEWELL_RULES").map(PathBuf::from);
+        self.rules.clone().or_else(from_environment)
     }
 
     fn check(&self) -> Result<()> {
@@ -166,10 +168,11 @@ impl ReplayArgs {
             "--reorder-window must be at most 366 days"
         );
         if let Some(page) = self.html.as_ref().and_then(|page| page.canonicalize().ok()) {
+            let rules = self.rules_file();
             let mut inputs = self
                 .logs
                 .iter()
-                .chain(&self.rules)
+                .chain(&rules)
                 .filter_map(|input| input.canonicalize().ok());
             ensure!(
                 !inputs.any(|input| input == page),

@@ -129,11 +129,6 @@ impl<'a> Check<'a> {
         }
     }
 
-    /// Whether the check is a shadow. That of an unlimited key does not count as one.
-    pub fn is_shadow(&self) -> bool {
-        self.mode == Mode::Shadow && self.role != Role::Unlimited
-    }
-
     /// The check as a store takes it.
     pub fn item(&self) -> Item<'_> {
         self.item_for(&self.key, self.cost)

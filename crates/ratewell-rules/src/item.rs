@@ -2,8 +2,6 @@
 
 use std::time::SystemTime;
 
-use ratewell::spec::{FromText, Parsed};
-
 use crate::rule::Call;
 use crate::rule_limit::OwnCalendar;
 
@@ -90,18 +88,11 @@ impl<'a> RuleItem<'a> {
     }
 
     pub(crate) fn call(&self) -> Result<Call<'a>, String> {
-        fn parse<T: FromText>(text: Option<&str>) -> Result<Option<Parsed<T>>, String> {
-            text.map(|text| T::from_text(text).map(Parsed)).transpose()
-        }
-        let calendar = OwnCalendar {
-            timezone: parse(self.timezone)?,
-            anchor: parse(self.anchor)?,
-        };
         Ok(Call {
             cost: self.cost,
             charged_at: self.charged_at,
             plan: self.plan,
-            calendar,
+            calendar: OwnCalendar::parse(self.timezone, self.anchor)?,
             preflight: false,
         })
     }

@@ -8,7 +8,6 @@ use http::{HeaderMap, HeaderName};
 use parking_lot::RwLock;
 use ratewell::Limit;
 use ratewell::http::{Key, header_values};
-use ratewell::spec::{FromText, Parsed};
 use ratewell::text::{nearest, printable, unknown};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -106,10 +105,7 @@ impl Limits {
             }
             (None, None) => return Err("it has neither a limit nor a plan".into()),
         };
-        let calendar = OwnCalendar {
-            timezone: parsed(&terms.timezone)?,
-            anchor: parsed(&terms.anchor)?,
-        };
+        let calendar = OwnCalendar::parse(terms.timezone.as_deref(), terms.anchor.as_deref())?;
         if terms.has_calendar() && !limits.iter().any(|it| it.spec.is_calendar_quota()) {
             return Err(
                 "timezone and anchor are for a calendar quota, and these limits have none".into(),
@@ -214,10 +210,4 @@ impl Limits {
         }
         found
     }
-}
-
-fn parsed<T: FromText>(text: &Option<String>) -> Result<Option<Parsed<T>>, String> {
-    text.as_deref()
-        .map(|text| T::from_text(text).map(Parsed))
-        .transpose()
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use ratewell::Limit;
 use ratewell::http::preflight_limit;
-use ratewell::spec::{AnchorText, LimitSpec, LimitValue, Parsed, ZoneText};
+use ratewell::spec::{AnchorText, FromText, LimitSpec, LimitValue, Parsed, ZoneText};
 
 use crate::yaml::OneOrMore;
 
@@ -32,6 +32,15 @@ pub struct OwnCalendar {
     pub timezone: Option<Parsed<ZoneText>>,
     /// A time at which one of the customer's windows starts.
     pub anchor: Option<Parsed<AnchorText>>,
+}
+
+impl OwnCalendar {
+    pub(crate) fn parse(timezone: Option<&str>, anchor: Option<&str>) -> Result<Self, String> {
+        Ok(Self {
+            timezone: timezone.map(ZoneText::from_text).transpose()?.map(Parsed),
+            anchor: anchor.map(AnchorText::from_text).transpose()?.map(Parsed),
+        })
+    }
 }
 
 impl RuleLimit {

@@ -35,9 +35,7 @@ pub struct Rules {
 }
 
 fn read(path: &Path) -> Result<RuleSet, Error> {
-    let bytes = file::read_limited(path, file::MAX_FILE_BYTES)
-        .map_err(|error| Error::invalid(format_args!("cannot read {}: {error}", path.display())))?;
-    file::load(path, &bytes)
+    file::load(path, &file::read_limited(path, file::MAX_FILE_BYTES)?)
 }
 
 impl Rules {

@@ -13,11 +13,7 @@ const MAX_FOLDER_FILES: usize = 1_000;
 pub(crate) type Source = (PathBuf, Vec<u8>);
 
 pub(crate) fn read(path: &Path) -> Result<Source> {
-    Ok((
-        path.into(),
-        read_limited(path, MAX_FILE_BYTES)
-            .with_context(|| format!("cannot read {}", path.display()))?,
-    ))
+    Ok((path.into(), read_limited(path, MAX_FILE_BYTES)?))
 }
 
 pub(crate) fn read_all(files: &[PathBuf]) -> Result<Vec<Source>> {

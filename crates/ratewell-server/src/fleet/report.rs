@@ -79,7 +79,7 @@ impl Counts {
         }
     }
 
-    fn denials(self) -> u64 {
+    pub(super) fn denials(self) -> u64 {
         self.denied + self.shadow_denied
     }
 }

@@ -45,7 +45,7 @@ pub(crate) struct DeniedKey {
     key: String,
     /// The key's handle. Usage, reset and overrides take `{"id": HANDLE}` as a key.
     id: String,
-    /// At least this many.
+    /// The key was denied at least this many times.
     denials: u64,
     /// It may have had more denials.
     estimate: bool,

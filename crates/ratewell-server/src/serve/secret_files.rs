@@ -1,8 +1,8 @@
 //! Tokens, passwords and certificates in files, which are read again when they change.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ratewell_rules::file::{WATCH_EVERY, Watch, read_limited};
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -14,15 +14,14 @@ pub(super) struct SecretFiles {
     pub(super) contents: Vec<Vec<u8>>,
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    read_limited(path, MAX_BYTES).with_context(|| format!("cannot read {}", path.display()))
-}
-
 impl SecretFiles {
     pub(super) fn read<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Self> {
         let paths: Vec<_> = paths.into_iter().cloned().collect();
         Ok(Self {
-            contents: paths.iter().map(|path| read(path)).collect::<Result<_>>()?,
+            contents: paths
+                .iter()
+                .map(|path| read_limited(path, MAX_BYTES))
+                .collect::<Result<_, _>>()?,
             paths,
         })
     }
@@ -52,7 +51,7 @@ impl SecretFiles {
                     }
                     let before = contents.clone();
                     for (content, path) in contents.iter_mut().zip(&paths) {
-                        match read(path) {
+                        match read_limited(path, MAX_BYTES) {
                             Ok(new) => *content = new,
                             Err(error) => {
                                 tracing::error!("{error:#}; its last content stays in force")

@@ -401,3 +401,20 @@ fn the_manual_shows_a_real_report() {
         assert!(printed.contains(shown), "{command}\n{printed}");
     }
 }
+
+#[test]
+fn the_report_never_overwrites_a_rules_file_that_the_environment_names() {
+    let (folder, rules) = (TempDir::new().unwrap(), "rules: [{name: a, limit: 9/s}]");
+    fs::write(folder.path().join("rules.yaml"), rules).unwrap();
+    fs::write(folder.path().join("log"), log(&[0])).unwrap();
+    let output = crate::ratewell(&["replay", "log", "--html", "rules.yaml"])
+        .env("RATEWELL_RULES", "rules.yaml")
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("overwrite"));
+    assert_eq!(
+        fs::read_to_string(folder.path().join("rules.yaml")).unwrap(),
+        rules
+    );
+}

@@ -107,7 +107,7 @@ impl Entries {
             .wrapping_sub(self.total_before(index));
         let taken = cost.min(held);
         if self.list.len() - later > max_rewrites as usize {
-            return self.refund_out_of_reach(index, held, taken);
+            return self.refund_past_max_rewrites(index, held, taken);
         }
         for entry in self.list.range_mut(index..) {
             entry.total = entry.total.wrapping_sub(taken);
@@ -120,7 +120,7 @@ impl Entries {
     /// Lowering every later total would hold Redis for too long. So the refunded units move to the
     /// next entry's time, and as many of the oldest units are dropped instead. Usage falls at once,
     /// and is never below what an exact refund would leave.
-    fn refund_out_of_reach(&mut self, index: usize, held: u64, taken: u64) {
+    fn refund_past_max_rewrites(&mut self, index: usize, held: u64, taken: u64) {
         if taken == held {
             self.list[index].time = self.list[index + 1].time;
         } else {

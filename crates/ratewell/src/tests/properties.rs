@@ -280,7 +280,7 @@ fn waits_are_exact_to_the_microsecond() {
 }
 
 #[test]
-fn a_refund_out_of_reach_frees_its_units_at_once_and_never_frees_more() {
+fn a_refund_past_max_rewrites_frees_its_units_at_once_and_never_frees_more() {
     let step = (
         0..200_000u64,
         1..4u64,

@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = 'd7cfec893fd667b094b73dcf959ee4c393b98698';
+    private const SHA = '564e66dda758c7e0a8f60b24e2824cd6f252fdf3';
 
     public function __construct(private readonly Connector $redis, private readonly KeyNames $names)
     {

@@ -1,6 +1,6 @@
 #!lua
 -- Ratewell's portable script, which any language can call. spec/README.md describes its calls.
---   KEYS      For each item in turn: its usage, and then its offences, pause and hold if it needs them.
+--   KEYS      For each item in turn: its usage, then its offences, pause and hold as needed.
 --   ARGV[1]   The operation, with its options.
 --   ARGV[2..] One item each: an algorithm, a rate, and options.
 -- scripts/assemble-script puts it together from crates/ratewell/lua, so make changes there.
@@ -23,20 +23,21 @@ local STATE, STATE_BYTES = ">I7I7I7I7", 28
 -- EMPTY is the state of a key with no usage. WRITTEN stands for a list or a sorted set, which has
 -- written itself.
 local EMPTY, WRITTEN = "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", true
--- Those are too large to send back whole, so each step on one adds five figures to `readings`.
+-- Lists and sorted sets are too large to send back whole, so each step on one adds five figures to
+-- `readings`.
 local READING = ">I7I7I7I7I7"
 
--- Each algorithm adds a function here, under its kind. That takes an operation, a cost and a limit,
--- and gives a prepared step: a function of a key's state, of how many times to apply it, and of the
--- key's number.
+-- Each algorithm adds a function here, under its kind. The function takes an operation, a cost and
+-- a limit, and gives a prepared step: a function of a key's state, of how many times to apply it,
+-- and of the key's number.
 local ALGORITHMS = {}
 -- The driver fills in each key's state, by its number.
 local states
 
 local now, spare_life
 
--- With 0 it reads Redis's clock. Only tests give a time, and their keys then get an hour more to
--- live, since Redis expires them by its own clock.
+-- Sets `now` to the given time, or to Redis's clock for 0. Only tests give a time, and their keys
+-- then get an hour more to live, since Redis expires them by its own clock.
 local function read_clock(given)
 	if given > 0 then
 		now, spare_life = given, 3600000
@@ -103,8 +104,8 @@ end
 -- Prepares a step for an algorithm whose state is four numbers, the first of which is its time
 -- stamp. It mirrors Meter::apply in Rust.
 --   `expiry(state...)` gives the time at which the state is clear, or 0 if it is unreadable.
---   `apply(t, times, state...)` gets no state for a fresh key. It gives how many of `times` equal requests it admitted
---   and, if the state changed, its expiry (0 for clear) and its numbers.
+--   `apply(t, times, state...)` gets no state for a fresh key. It gives how many of `times` equal
+--   requests it admitted and, if the state changed, its expiry (0 for clear) and its numbers.
 -- The step takes a packed state. It gives the number admitted, the new state if there is a change,
 -- the expiry, whether the old state had that expiry too, and the time that the key is at.
 local function packed(op, grain, expiry, apply)
@@ -147,7 +148,7 @@ end
 -- Twin of bucket.rs. A level is `ticks * drain + rest` drops, which keeps every number below 2^53.
 -- State: anchor, ticks, rest, and the drain of the limit that wrote it.
 
--- A level that another limit wrote, in this one's ticks.
+-- Converts a level that another limit wrote to this limit's ticks.
 local function rescaled(ticks, rest, writer, drain, max_ticks)
 	local whole, left = mul_div(ticks, writer, drain)
 	local carry, over = mul_div(1, rest + left, drain)
@@ -216,8 +217,8 @@ end
 local MAX_COUNT, DAY = 1e12, 86400e6
 local match = string.match
 
--- The count in thousandths, the period, and whether that is in months. For months it is only their
--- usual length. For a bad rate: nothing, and a message.
+-- Returns the count in thousandths, the period, and whether the period is in months, in which case
+-- its length is nominal. For a bad rate it returns nil and a message.
 local function read_rate(text)
 	local count, amount, unit = match(text, "^(%d+%.?%d?%d?%d?)/(%d*%.?%d?%d?%d?)(%l+)$")
 	local is_in_months = unit == "month" or unit == "months" or unit == "year"
@@ -250,7 +251,7 @@ local function read_rate(text)
 end
 
 ---- portable/buckets.lua
--- What bucket.rs works out for a bucket, and Rust's driver leaves to it.
+-- The bucket arithmetic that the batch driver leaves to bucket.rs.
 
 local function divide_up(a, b)
 	local rest = a % b
@@ -316,7 +317,7 @@ local function units_of(bucket, ticks, rest)
 	return math.min(whole + divide_up(thousandths, 1000), MAX_USED)
 end
 
--- As `figures` in figures.lua.
+-- Returns a bucket's figures, as figures.lua describes them.
 local function bucket_figures(bucket, t, expires, units, anchor, ticks, rest, writer)
 	local tick = bucket.tick
 	if writer ~= bucket.drain then
@@ -339,8 +340,8 @@ end
 
 ---- portable/bucket_check.lua
 -- Redis runs a script's definitions on every call, and those that follow cost more than a whole
--- decision. So the commonest call, a check of one bucket, ends here. Any other goes on, and so does
--- one with a fault.
+-- decision. So the commonest call, a check of one bucket, ends here. Any other call falls through,
+-- and so does one with bad input.
 if #ARGV == 2 and #KEYS == 1 then
 	local algorithm, rate, burst, rest = match(ARGV[2], "^([^ ]+) ([^ ]+) burst=(%d+)(.*)")
 	if burst then
@@ -511,8 +512,8 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_
 		return time - offset, total
 	end
 
-	-- The first entry from `start` on whose time is at least `goal` or, given a base, whose usage
-	-- since that is.
+	-- Finds the first entry from `start` on whose time is at least `goal`. Given a base, it
+	-- compares the usage since that base instead of the time.
 	local function search(start, goal, base)
 		local low, high, stride = start, nil, 1
 		while not high or low < high do
@@ -740,7 +741,7 @@ ALGORITHMS[OFFENCES] = function(op, steps)
 		return start + length + MEMORY
 	end
 
-	-- It admits 1, or 0 during a lock-out.
+	-- Admits 1, or 0 during a lock-out.
 	local function apply(t, _, start, length, offences)
 		if start and t < start + length then
 			return 0
@@ -852,9 +853,9 @@ end
 
 ---- portable/figures.lua
 -- Twin of each Meter's `used` and `wait_for`, for the algorithms whose state is four numbers.
--- Rust's driver leaves these to Rust. Each function takes a state that is not clear, and the time
--- `t` that the key is at. It gives the units in use, when all are free, and when `units` of them
--- are, if that is asked.
+-- The batch driver leaves these to Rust. Each function takes a state that is not clear, and the
+-- time `t` that the key is at. It returns the units in use, the time when all are free and, if
+-- `units` is given, the time when that many are free.
 
 local function counter_figures(counter, t, _, units, written_at, previous, current)
 	local period = counter.period
@@ -893,10 +894,12 @@ end
 ---- portable/arguments.lua
 -- Reads the arguments into a request: its operation and options, and a list of items. It changes
 -- nothing in Redis, and raises a message for the first fault. The bounds are those of
--- limit/builder.rs. The item that is being read, for messages.
+-- limit/builder.rs.
+
+-- The number of the item that is being read, for error messages.
 local item_number
 
--- `text` is the caller's, and stands for the message's %s.
+-- Raises an error. `text` is the caller's input, which is quoted in place of the message's %s.
 local function refuse(message, text)
 	error(text and format(message, '"' .. text:sub(1, 40):gsub("[^ -~]", "?") .. '"') or message, 0)
 end
@@ -1032,7 +1035,7 @@ local function read_limit(options, algorithm, rate)
 		end
 		item.kind = BUCKET
 	else
-		-- With all that it will have, since a table is slow to grow.
+		-- The fields are set up front, since a table is slow to grow.
 		item = {
 			capacity = divide_up(thousandths, 1000),
 			period = period,
@@ -1051,7 +1054,7 @@ local function read_limit(options, algorithm, rate)
 	return item
 end
 
--- What an item may say beside its limit and cost.
+-- Reads an item's options other than its limit and cost.
 local function read_item_options(item, options, request)
 	local name = request.name
 	if options.mode then
@@ -1178,8 +1181,7 @@ end
 local NEVER = 1 / 0
 -- The most entries of charge logs that one request's refunds may rewrite.
 local MAX_REWRITES = 1024
--- The new expiry of each key that has changed; or true, if the one that it has in Redis still
--- holds.
+-- For each changed key: its new expiry, or true if its expiry in Redis still holds.
 local changes = {}
 
 local function read_states()
@@ -1284,7 +1286,7 @@ local function locked_for_after(item, op)
 	return t < start + length and start + length - now or 0
 end
 
--- For a rate or a quota. With `offends`, a denial starts a lock-out, if the limit has any.
+-- Decides on a rate or a quota. With `offends`, a denial starts a lock-out, if the limit has any.
 local function decide(item, op, cost, offends)
 	-- A limit of 0 denies for good, so a lock-out adds nothing.
 	if not item.lockout or (item.capacity == 0 and op ~= RESET) then
@@ -1321,13 +1323,15 @@ local function as_list(item, decision, detail)
 	}
 end
 
--- Most calls are about one rate or quota, and need none of these definitions either.
+-- Most calls are about one rate or quota, so the definitions that only other calls need are inside
+-- this function.
 local function answer_any(request)
 
 ---- holds.lua
--- Twin of the holds in store/holds.rs. A hold is a key of its own: the time of the charge, the
--- reservation's expiry and, for a bucket, its level just after the charge, as the time when only a
--- rest of it is left, and that rest. `step` is the driver's way to apply a prepared step to a key.
+-- Twin of the holds in store/holds.rs. A hold is a key with four numbers: the time of the charge,
+-- the reservation's expiry, `drained_at` and `rest`. The last two give a bucket's level just after
+-- the charge: it falls to `rest` drops at `drained_at`. `step` is the driver's way to apply a
+-- prepared step to a key.
 local GRACE = 3600e6
 
 local function set_hold(step, key, charged_at, expires, drained_at, rest)
@@ -1364,8 +1368,8 @@ local function undrained(drained_at, rest, tick)
 	return (time_left - time_left % tick) / tick, rest
 end
 
--- What has drained from a bucket is back already, so a refund is cut down to what has not. Gives
--- nothing if all has.
+-- Caps a refund at the level that has not drained yet, since the drained part is free already.
+-- Returns nil if there is nothing to refund.
 local function prepare_bucket_refund(
 	drained_at,
 	rest,
@@ -1387,7 +1391,7 @@ local function prepare_bucket_refund(
 	return ALGORITHMS[BUCKET](REFUND, cost_ticks, cost_rest, full_ticks, full_rest, drain, tick, max_ticks)
 end
 
--- A window takes a refund only for a charge of its own. It gets the time of that plus 1, since 0
+-- A window takes a refund only for a charge of its own. The charge's time is passed plus 1, since 0
 -- means no time.
 local function prepare_window_refund(kind, charged_at, cost, _, ...)
 	return ALGORITHMS[kind](REFUND, cost, charged_at + 1, ...)
@@ -1416,7 +1420,7 @@ local function settle_hold(step, key, hold_key, kind, op, ...)
 	return true
 end
 
--- Says whether it was still held.
+-- Extends a hold. Returns false if it is gone or has expired.
 local function renew_hold(step, hold_key, ttl)
 	local charged_at, expires, drained_at, rest = unpack_struct(STATE, states[hold_key])
 	if now < expires then
@@ -1457,7 +1461,8 @@ local function book_turn(step, bucket, turn)
 	return padding
 end
 
--- A look must first bring the bucket up to date.
+-- Gives a turn back, unless the bucket has changed since it was booked. The caller must first bring
+-- the bucket up to date with a look.
 local function unbook(step, bucket, booked_until, padding)
 	if empty_at(states[bucket.key]) == booked_until then
 		step(bucket.prepare(REFUND, bucket.ticks + padding, bucket.rest), bucket.key, 1)
@@ -1524,7 +1529,8 @@ local function denial()
 	return longest
 end
 
--- The allowed item with the least that remains. A rate or quota comes before a concurrent limit.
+-- The allowed item with the fewest units remaining. A rate or quota comes before a concurrent
+-- limit.
 local function tightest()
 	local function slack(item)
 		return item.result.remaining + (item.kind == SLOTS and 2 * MAX_COUNT or 0)
@@ -1555,7 +1561,7 @@ end
 
 ---- portable/operations.lua
 -- Every operation, on any number of items. It mirrors store/group.rs, store/holds.rs and
--- store/waiting.rs. Each leaves a `result` in every item, and some a `detail`.
+-- store/waiting.rs. Each operation sets every item's `result`, and some set its `detail`.
 local LONGEST_BOOKING = 3600e6
 
 local function look(item)
@@ -1565,7 +1571,7 @@ local function look(item)
 	return decide(item, RECORD, 0)
 end
 
--- Whether the item would fit. For a waiter, a pause denies it too.
+-- Sets the item's result to whether it would fit. For a waiter, a pause denies it too.
 local function try(item, offends)
 	local need = need_of(item)
 	local result = item.kind == SLOTS and decide_on_slots(item, PEEK, need) or decide(item, PEEK, need, offends)
@@ -1626,7 +1632,7 @@ local function place_holds(ttl)
 	end
 end
 
--- All or none. A waiter is doing as it was asked, and so never offends.
+-- Charges all of the items or none. A waiter obeys the limit, so its denial is never an offence.
 local function check()
 	local offends, delay = not request.wait, nil
 	-- An any-of item offends only if all the others deny too, which is not yet known.
@@ -1651,7 +1657,7 @@ local function check()
 	end
 end
 
--- The others act on each item alone, and give its result.
+-- The operations other than a check act on each item alone, and return its result.
 local ON_EACH = {}
 
 function ON_EACH.peek(item)

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::front::listener::HttpRequest;
 use crate::front::response::Problem;
 
-/// What a token may do. `routes.rs` says which routes each role has.
+/// What a token may do.
 #[derive(Clone, Copy, PartialEq, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Role {

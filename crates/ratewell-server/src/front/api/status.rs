@@ -70,11 +70,11 @@ pub(super) struct Rules {
     inline: Counts,
     store: StoreStatus,
     envoy: Vec<EnvoyLimit>,
-    /// Null until the first.
+    /// The last reload, or null if there has been none.
     reload: Option<Reload>,
     overrides: OverridesStatus,
     fleet: FleetStatus,
-    /// That of the token that asked.
+    /// The role of the token that asked.
     role: Role,
 }
 

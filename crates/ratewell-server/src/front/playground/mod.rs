@@ -11,12 +11,21 @@ use super::response::{Response, respond};
 pub(crate) const STYLE: &str = include_str!("../../../assets/playground/style.css");
 
 const PAGE: &str = include_str!("../../../assets/playground/index.html");
-const SCRIPT: &str = "text/javascript; charset=utf-8";
 const POLICY: &str =
     "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 /// A path, a content type and the content.
 pub(crate) type File = (&'static str, &'static str, &'static str);
+
+macro_rules! script {
+    ($name:literal) => {
+        (
+            concat!("/playground/", $name),
+            "text/javascript; charset=utf-8",
+            include_str!(concat!("../../../assets/playground/", $name)),
+        )
+    };
+}
 
 const FILES: &[File] = &[
     ("/", "text/html; charset=utf-8", PAGE),
@@ -26,91 +35,23 @@ const FILES: &[File] = &[
         "image/svg+xml",
         include_str!("../../../assets/playground/icon.svg"),
     ),
-    (
-        "/playground/main.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/main.js"),
-    ),
-    (
-        "/playground/api.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/api.js"),
-    ),
-    (
-        "/playground/dom.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/dom.js"),
-    ),
-    (
-        "/playground/try.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/try.js"),
-    ),
-    (
-        "/playground/try-code.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/try-code.js"),
-    ),
-    (
-        "/playground/try-results.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/try-results.js"),
-    ),
-    (
-        "/playground/try-settings.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/try-settings.js"),
-    ),
-    (
-        "/playground/compare.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/compare.js"),
-    ),
-    (
-        "/playground/compare-words.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/compare-words.js"),
-    ),
-    (
-        "/playground/watch.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/watch.js"),
-    ),
-    (
-        "/playground/time.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/time.js"),
-    ),
-    (
-        "/playground/patch.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/patch.js"),
-    ),
-    (
-        "/playground/address.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/address.js"),
-    ),
-    (
-        "/playground/status.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/status.js"),
-    ),
-    (
-        "/playground/rule-cards.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/rule-cards.js"),
-    ),
-    (
-        "/playground/key-panel.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/key-panel.js"),
-    ),
-    (
-        "/playground/override-list.js",
-        SCRIPT,
-        include_str!("../../../assets/playground/override-list.js"),
-    ),
+    script!("main.js"),
+    script!("api.js"),
+    script!("dom.js"),
+    script!("try.js"),
+    script!("try-code.js"),
+    script!("try-results.js"),
+    script!("try-settings.js"),
+    script!("compare.js"),
+    script!("compare-words.js"),
+    script!("watch.js"),
+    script!("time.js"),
+    script!("patch.js"),
+    script!("address.js"),
+    script!("status.js"),
+    script!("rule-cards.js"),
+    script!("key-panel.js"),
+    script!("override-list.js"),
 ];
 
 pub(crate) fn find(path: &str) -> Option<&'static File> {

@@ -156,21 +156,21 @@ impl<T> IndexedTable<T> {
 
     /// Empties a slot, and moves back those after it that would otherwise be cut off from their
     /// homes.
-    fn vacate(&mut self, mut padding: usize, hash_of: impl Fn(&T) -> u64) {
+    fn vacate(&mut self, mut hole: usize, hash_of: impl Fn(&T) -> u64) {
         let mask = self.slots.len() - 1;
-        let mut place = padding;
+        let mut place = hole;
         loop {
             place = (place + 1) & mask;
             let slot = self.slots[place];
             if slot == VACANT {
-                self.slots[padding] = slot;
+                self.slots[hole] = slot;
                 return;
             }
-            let charged_in = hash_of(&self[slot as usize & mask]) as usize;
+            let home = hash_of(&self[slot as usize & mask]) as usize;
             let distance_from = |start: usize| place.wrapping_sub(start) & mask;
-            if distance_from(charged_in) >= distance_from(padding) {
-                self.slots[padding] = slot;
-                padding = place;
+            if distance_from(home) >= distance_from(hole) {
+                self.slots[hole] = slot;
+                hole = place;
             }
         }
     }

@@ -84,12 +84,12 @@ impl Ticket {
     }
 
     fn with_hold_ops(&self, hold_op: impl Fn(&Part, HoldId) -> HoldOp) -> Vec<OwnedItem> {
-        let with_purpose = |(index, part): (usize, &Part)| {
+        let with_hold_op = |(index, part): (usize, &Part)| {
             let mut item = part.item.clone();
             item.params.hold_op = hold_op(part, self.hold(index));
             item
         };
-        self.parts.iter().enumerate().map(with_purpose).collect()
+        self.parts.iter().enumerate().map(with_hold_op).collect()
     }
 
     /// `costs` has one for each check, or is empty to keep all the estimates.

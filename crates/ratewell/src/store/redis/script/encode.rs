@@ -93,7 +93,7 @@ impl Call {
         write_numbers(&mut program, [time.injected]);
         let has_hold_ops = instructions
             .iter()
-            .any(|instruction| matches!(instruction, Instruction::OfPurpose(_)));
+            .any(|instruction| matches!(instruction, Instruction::Encoded(_)));
         let script = prepared.write(&mut program, time.about, has_hold_ops);
         write_instructions(&mut program, &keys, &instructions);
         Self {
@@ -159,7 +159,7 @@ enum Instruction {
         charge: u8,
     },
     /// A hold operation or a booking, as [`instructions`] encoded it.
-    OfPurpose(Vec<u8>),
+    Encoded(Vec<u8>),
 }
 
 struct Key<'a> {
@@ -230,7 +230,7 @@ impl<'a> Encoder<'a> {
             if is_group {
                 self.add_to_group(item, key);
             } else if item.params.hold_op != HoldOp::None {
-                self.add_with_purpose(request.operation, item, key, hold_key);
+                self.add_with_hold_op(request.operation, item, key, hold_key);
             } else {
                 folded =
                     self.add_alone(request.operation, item, key, usize::from(key) == known_keys);
@@ -252,7 +252,7 @@ impl<'a> Encoder<'a> {
         if let count @ 1.. = booking_count(items) {
             let keys = placements.iter().map(|placement| placement.key);
             self.instructions
-                .push(Instruction::OfPurpose(instructions::book(
+                .push(Instruction::Encoded(instructions::book(
                     &items[..count],
                     keys,
                 )));
@@ -267,13 +267,13 @@ impl<'a> Encoder<'a> {
                     placement.hold_key,
                     ttl,
                 );
-                self.instructions.push(Instruction::OfPurpose(bytes));
+                self.instructions.push(Instruction::Encoded(bytes));
             }
         }
     }
 
     /// Adds an item with a hold operation. The steps must match those of `store/holds.rs`.
-    fn add_with_purpose(
+    fn add_with_hold_op(
         &mut self,
         operation: Operation,
         item: &'a RedisItem,
@@ -295,7 +295,7 @@ impl<'a> Encoder<'a> {
                 }
                 HoldOp::None | HoldOp::Reserve { .. } => Vec::new(),
             };
-            self.instructions.push(Instruction::OfPurpose(bytes));
+            self.instructions.push(Instruction::Encoded(bytes));
         }
         self.add_step(item, key, step);
     }
@@ -357,11 +357,11 @@ impl<'a> Encoder<'a> {
         let entry = &mut self.keys[usize::from(key)];
         if let Some(open) = entry.open_check
             && let Instruction::Apply {
-                prepared_step: open_shape,
+                prepared_step: open_step,
                 times,
                 ..
             } = &mut self.instructions[open]
-            && *open_shape == prepared_step
+            && *open_step == prepared_step
         {
             *times += 1;
             return true;
@@ -421,7 +421,7 @@ fn write_instructions(program: &mut Vec<u8>, keys: &[Key], instructions: &[Instr
     }
     for instruction in instructions {
         match *instruction {
-            Instruction::OfPurpose(ref bytes) => program.extend(bytes),
+            Instruction::Encoded(ref bytes) => program.extend(bytes),
             Instruction::Apply { key, .. } if keys[usize::from(key)].sole_instruction.is_some() => {
             }
             Instruction::Apply {

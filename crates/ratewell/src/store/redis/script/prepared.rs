@@ -80,7 +80,7 @@ impl<'a> PreparedSteps<'a> {
         }
         debug_assert!(
             self.0.len() <= u8::MAX.into(),
-            "a request has 64 items, of at most four shapes each"
+            "a request has 64 items, of at most four prepared steps each"
         );
         self.0.push(prepared_step);
         (self.0.len() - 1) as u8

@@ -22,7 +22,7 @@ struct Routes {
     /// For each shard, its place in `nodes`.
     owners: Vec<Option<usize>>,
     /// Why a shard has no owner.
-    padding: Error,
+    why_unowned: Error,
 }
 
 impl Routes {
@@ -45,11 +45,11 @@ pub(crate) struct Topology {
 
 impl Topology {
     pub(crate) fn new(settings: Arc<Settings>) -> Self {
-        let padding = Error::new(Kind::Unavailable, "the store's nodes are not known yet");
+        let why_unowned = Error::new(Kind::Unavailable, "the store's nodes are not known yet");
         let routes = ArcSwap::from_pointee(Routes {
             nodes: Vec::new(),
             owners: Vec::new(),
-            padding,
+            why_unowned,
         });
         Self {
             settings,
@@ -66,7 +66,7 @@ impl Topology {
         let owner = routes.owners.get(usize::from(shard)).copied().flatten();
         owner
             .map(|owner| routes.nodes[owner].clone())
-            .ok_or_else(|| routes.padding.clone())
+            .ok_or_else(|| routes.why_unowned.clone())
     }
 
     /// Whether requests are queueing for the node that has a key.
@@ -87,7 +87,7 @@ impl Topology {
     pub(crate) fn health(&self) -> Result<(), Error> {
         let routes = self.routes.load();
         if routes.owners.is_empty() || routes.owners.contains(&None) {
-            return Err(routes.padding.clone());
+            return Err(routes.why_unowned.clone());
         }
         routes
             .nodes
@@ -104,7 +104,7 @@ impl Topology {
             .await
             .map(drop);
         let routes = self.routes.load_full();
-        let mut outcome = Err(routes.padding.clone());
+        let mut outcome = Err(routes.why_unowned.clone());
         for node in &routes.nodes {
             outcome = outcome.or(node.breaker().settled().await.map(drop));
         }
@@ -115,7 +115,7 @@ impl Topology {
     pub(crate) fn assign<'a>(&self, owner: impl Fn(KeyShard) -> Option<&'a Address>) {
         let _changing = self.changing.lock();
         let old = self.routes.load();
-        let padding = Error::new(
+        let why_unowned = Error::new(
             Kind::Unavailable,
             format_args!(
                 "Redis at {} has a slot that no node serves",
@@ -125,7 +125,7 @@ impl Topology {
         let mut new = Routes {
             nodes: Vec::new(),
             owners: Vec::new(),
-            padding,
+            why_unowned,
         };
         for shard in 0..self.settings.names.shards() {
             let place = owner(shard as KeyShard).map(|address| {
@@ -156,13 +156,14 @@ impl Topology {
     pub(crate) fn undiscovered(&self, error: Error) {
         let _changing = self.changing.lock();
         if self.routes.load().owners.is_empty() {
-            if !*self.tried.borrow() || self.routes.load().padding.is_auth() != error.is_auth() {
+            if !*self.tried.borrow() || self.routes.load().why_unowned.is_auth() != error.is_auth()
+            {
                 tracing::warn!(%error, "store is down");
             }
             self.routes.store(Arc::new(Routes {
                 nodes: Vec::new(),
                 owners: Vec::new(),
-                padding: error,
+                why_unowned: error,
             }));
             self.tried.send_replace(true);
         }
@@ -178,7 +179,7 @@ impl Topology {
         let mut routes = self.routes.load_full();
         let place = match routes.position(address) {
             Some(place) => place,
-            None if routes.nodes.len() >= MAX_NODES => return Err(routes.padding.clone()),
+            None if routes.nodes.len() >= MAX_NODES => return Err(routes.why_unowned.clone()),
             None => {
                 tracing::info!(node = %address, "store has a new master");
                 Arc::make_mut(&mut routes).nodes.push(Node::start(
