@@ -1,7 +1,7 @@
 -- Twin of the holds in store/holds.rs. A hold is a key with four numbers: the time of the charge,
 -- the reservation's expiry, `drained_at` and `rest`. The last two give a bucket's level just after
--- the charge: it falls to `rest` drops at `drained_at`. `step` is the driver's way to apply a
--- prepared step to a key.
+-- the charge: at the time `drained_at`, only `rest` is left of it. `step` is the driver's way to
+-- apply a prepared step to a key.
 local GRACE = 3600e6
 
 local function set_hold(step, key, charged_at, expires, drained_at, rest)

@@ -131,7 +131,7 @@ impl RequestBody<'_> {
         }
         if ttl.is_some() && !matches!(verb, Verb::Reserve | Verb::Admit) {
             return Err(Error::wrong_field(
-                "ttl is only for /v1/reserve and /v1/renew, and for /v1/admit",
+                "ttl is only for /v1/reserve, /v1/admit and /v1/renew",
             ));
         }
         if length.is_some() && verb != Verb::Pause {

@@ -114,7 +114,7 @@ impl Resolver<'_, '_> {
             .or(self.outer.at)
             .map(|micros| UNIX_EPOCH + Duration::from_micros(micros.0));
         if charged_at.is_some() && self.action != Action::Refund {
-            return Err(Error::wrong_field("at is only for /v1/refund"));
+            return Err(Error::wrong_field("at is only for a refund"));
         }
         let preflight = body.preflight.or(self.outer.preflight).unwrap_or(false);
         let start = self.checks.len();

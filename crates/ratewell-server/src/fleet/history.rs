@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
+use ratewell_rules::tally::Outcome;
 
-use super::report::Counts;
 use crate::state::ServerState;
 
 pub(super) const STEP_MS: u64 = 5_000;
@@ -31,8 +31,11 @@ impl Histories {
         let step = state.engine.overrides().now() / 1_000 / STEP_MS * STEP_MS;
         let mut before = std::mem::take(&mut self.0);
         for tally in state.tallies() {
-            let counts = Counts::of(&tally);
-            let totals = [counts.allowed, counts.denials()];
+            let count = |outcome| tally.outcomes.get(outcome);
+            let totals = [
+                count(Outcome::Allowed),
+                count(Outcome::Denied) + count(Outcome::ShadowDenied),
+            ];
             if totals != [0, 0] {
                 let mut history = before.remove(&tally.name).unwrap_or_default();
                 history.add(step, totals);

@@ -79,7 +79,7 @@ impl Counts {
         }
     }
 
-    pub(super) fn denials(self) -> u64 {
+    fn denials(self) -> u64 {
         self.denied + self.shadow_denied
     }
 }

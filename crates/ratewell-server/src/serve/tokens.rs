@@ -20,7 +20,8 @@ pub(crate) struct TokenArgs {
     #[arg(long, env = "RATEWELL_TOKEN", hide_env_values = true)]
     token: Vec<String>,
 
-    /// A token for applications: check, peek, record, reserve, settle, renew, pause and usage
+    /// A token for applications: check, peek, record, reserve, admit, settle, renew, pause and
+    /// usage
     #[arg(
         long,
         env = "RATEWELL_APP_TOKEN",

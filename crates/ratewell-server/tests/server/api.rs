@@ -134,7 +134,7 @@ fn bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing() {
         (with(r#""cost": "1""#), 400, "cost must be a whole number"),
         (with(r#""cost": 1e400"#), 400, "cost must be a whole number"),
         (with(r#""cost": 1000000000001"#), 400, "0 to 1000000000000"),
-        (with(r#""at": 5"#), 400, "at is only for /v1/refund"),
+        (with(r#""at": 5"#), 400, "at is only for a refund"),
         (with(r#""checks": []"#), 400, "inside each check"),
         (key("\"\""), 400, "key must be 1 to 4096 bytes"),
         (

@@ -1,6 +1,7 @@
 -- Runs the program. It only admits and writes, because Rust works out each answer from the old
--- states. The reply is the time, the old states side by side, and the readings. If a calendar's
--- edges do not span the time, nothing is written and the reply is the time alone.
+-- states. The reply is the time, the old states side by side, and the figures of logs and slots,
+-- whose states are too large to send. If a calendar's edges do not span the time, nothing is
+-- written and the reply is the time alone.
 local byte, keys = string.byte, KEYS
 
 -- A limit of 0 admits nothing.
@@ -16,8 +17,8 @@ local function read_lockout_lengths(count)
 	return lengths
 end
 
--- Each prepared step has its kind, its operation and seven numbers. Lock-out lengths or a hold may
--- follow.
+-- Each prepared step has its kind, its operation and seven numbers, which are the arguments of its
+-- algorithm. Lock-out lengths or a hold may follow.
 for number = 0, prepared_count - 1 do
 	local kind, op = byte(program, position, position + 1)
 	local numbers_at, prepared = position + 2
@@ -128,7 +129,7 @@ if position <= #program then
 			if allowed and fits[item] then
 				step(prepared_steps[charge], key, 1)
 			end
-			-- No any-of item fits, so each now gets the offence that its trial was spared.
+			-- An any-of item commits an offence only if none of them fits, which is known only now.
 			if any_of == false and mode == ANY_OF then
 				step(prepared_steps[trial], key, 1)
 			end

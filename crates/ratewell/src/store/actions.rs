@@ -44,7 +44,12 @@ impl Store {
                     Box::pin(self.reserve_items(&mut items, ttl, None)).await?
                 }
                 Action::Pause(length) => (Box::pin(self.pause_items(&items, length)).await?, None),
-                _ => (self.decide(action.operation(), &items).await?, None),
+                Action::Check { wait: None }
+                | Action::Admit { .. }
+                | Action::Peek
+                | Action::Record
+                | Action::Refund
+                | Action::Reset => (self.decide(action.operation(), &items).await?, None),
             };
             Ok((group::summarise(&items, results), reservation))
         }

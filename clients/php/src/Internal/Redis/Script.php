@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '564e66dda758c7e0a8f60b24e2824cd6f252fdf3';
+    private const SHA = '8bb706cba7e11978ce93002994010dcc9e76dbd0';
 
     public function __construct(private readonly Connector $redis, private readonly KeyNames $names)
     {

@@ -78,7 +78,7 @@ impl Reservation {
     /// costs are refused, nothing is settled, and you can try again.
     pub async fn settle_each(&self, costs: &[Option<u64>]) -> Result<Settlement, Error> {
         self.ticket.validate(costs)?;
-        // Only the first settlement is retried, so that a later one cannot queue up beside it.
+        // Only the first settlement is retried, so that a repeat at another cost cannot overtake it.
         let was_open = self.open.lock().take().is_some();
         let mut retry = RetryAtDrop {
             reservation: self,

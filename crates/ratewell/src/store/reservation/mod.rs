@@ -38,8 +38,8 @@ impl Store {
         wait: Option<Duration>,
     ) -> Result<(Results, Option<Reservation>), Error> {
         let mut ticket = new_ticket(self, items, micros_of(ttl)?)?;
-        // Later turns may rest on a booked one, so only the waiter knows whether that can be given
-        // back.
+        // A waiter on leaky buckets is charged at once, to book its turn, and later waiters queue
+        // behind that charge. So only the waiting code can tell whether to give it back.
         let books = wait.is_some() && waiting::books(items);
         let mut unanswered = Unanswered {
             store: self,
@@ -85,7 +85,7 @@ fn new_ticket(store: &Store, items: &mut [Item], ttl: u64) -> Result<Ticket, Err
     let mut parts = Vec::with_capacity(items.len());
     for (index, item) in items.iter().enumerate() {
         let check = item.cost_number.map_or(index, usize::from);
-        // A token can carry only such labels and numbers.
+        // The reservation's token is tab-separated text, with room for 64 costs.
         if check >= MAX_ITEMS || !item.label.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
             return Err(Error::invalid(
                 "a label must be printable ASCII, and the number of a cost below 64",

@@ -156,9 +156,9 @@ impl Batcher {
         if self.batch.requests.len() < LARGE_BATCH {
             return Ok(self.answer(connection, calls, replies));
         }
-        // Batches that land together would leave together, and Redis and we would then work in
-        // turns. So a large one lets its callers run, and their next requests leave, before another
-        // is answered.
+        // If large batches were answered together, their callers' next requests would leave
+        // together, and Redis would sit idle while this process works. So each lets its callers run
+        // and send again before the next batch is answered.
         let node = self.node.clone();
         let _turn = node.turn.lock().await;
         let unrun = self.answer(connection, calls, replies);

@@ -48,7 +48,7 @@ pub(super) struct Placement {
     pub(super) folded: bool,
 }
 
-/// A key's place in the batch.
+/// Which request and item a Redis key belongs to, and which of that item's keys it is.
 #[derive(Clone, Copy)]
 struct ItemIndex {
     request: u8,

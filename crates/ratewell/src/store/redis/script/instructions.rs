@@ -1,6 +1,6 @@
 //! The instructions of reservations and waiters, as `lua/batch/instructions.lua` reads them. Each
-//! starts with a byte for its own use, its number and a 0. Keys go by their numbers from 0, and
-//! Lua's start at 1.
+//! starts with three bytes: an argument, the instruction's number, and a 0 that tells it from a
+//! plain step. Keys are numbered from 0 here, and from 1 in Lua.
 
 use super::prepared::{write_numbers, write_spelled_out};
 use crate::algorithm::{AnyMeter, Scripted, Step};
