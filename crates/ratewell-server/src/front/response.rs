@@ -1,7 +1,7 @@
 //! Building responses, errors among them.
 
 use bytes::Bytes;
-use http::header::{ALLOW, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::header::{ALLOW, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::Full;
 use ratewell_rules::ErrorCode;
@@ -120,6 +120,11 @@ impl Problem {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(PROBLEM_JSON));
         if let Some(methods) = self.allowed_methods {
             headers.insert(ALLOW, methods);
+        }
+        // A fault with no code can be found before the body is read, and hyper may then drop the
+        // connection. The client must know, or it sends its next request there.
+        if self.code.is_none() {
+            headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
         if status == StatusCode::UNAUTHORIZED {
             headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

@@ -267,6 +267,24 @@ fn an_error_has_a_code_for_its_kind() {
 }
 
 #[test]
+fn a_refusal_that_leaves_the_body_unread_says_that_the_connection_closes() {
+    let server = serve(&["--app-token", "s3cret"]);
+    let token = ["Authorization: Bearer s3cret"];
+    for (path, headers, status, connection) in [
+        ("/v1/check", &[][..], 401, Some("close")),
+        ("/v1/reset", &token, 403, Some("close")),
+        ("/v1/chek", &token, 404, Some("close")),
+        ("/v1/check", &token, 400, None),
+    ] {
+        let reply = server.client().send("POST", path, headers, "{}");
+        assert_eq!(
+            (reply.status, reply.header("connection")),
+            (status, connection)
+        );
+    }
+}
+
+#[test]
 fn a_token_guards_everything_but_health() {
     let server = serve(&["--token", "s3cret", "--log-level", "trace"]);
     let ask = |headers: &[&str]| {

@@ -17,8 +17,8 @@ pub(crate) const DEFAULT_SLICES: u32 = 60;
 /// What each key may do: a rate and the algorithm that enforces it. Cheap to clone.
 ///
 /// Usage belongs to a limit and a key. An unnamed limit is identified by all of its parameters. A
-/// [named](LimitBuilder::named) one keeps its usage when its count, burst, time zone, anchor or
-/// lock-out changes.
+/// [named](crate::LimitBuilder::named) one keeps its usage when its count, burst, time zone, anchor
+/// or lock-out changes.
 ///
 /// ```
 /// use ratewell::Limit;

@@ -165,7 +165,7 @@ fn settlement(items: &[OwnedItem], mut results: Results, has_changed: bool) -> S
     }
 }
 
-/// What came of settling a [`Reservation`].
+/// What came of settling a [`Reservation`](crate::Reservation).
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Settlement {
     has_changed: bool,
