@@ -140,7 +140,8 @@ pub(crate) struct Connection {
 struct ToRedis {
     process: u32,
     runtime: Arc<Handle>,
-    has_tried: Arc<SetOnce<()>>,
+    /// Set after the first attempt to connect. It is true if this process refused the store.
+    has_tried: Arc<SetOnce<bool>>,
     _listed: Listed,
 }
 
@@ -154,8 +155,7 @@ impl Connection {
         let has_tried = Arc::new(SetOnce::new());
         let signal = has_tried.clone();
         runtime.spawn(async move {
-            let _each_call_reports_a_failure = first_attempt.await;
-            signal.set(())
+            signal.set(first_attempt.await.is_err_and(|error| error.is_invalid()))
         });
         let redis = ToRedis {
             process: std::process::id(),
@@ -192,8 +192,13 @@ impl Connection {
             self.owner(),
             self.redis.as_ref().map(|redis| redis.runtime.clone()),
             async move {
-                if let Some(redis) = &self.redis {
-                    redis.has_tried.wait().await;
+                // A failure policy is for outages, and must not hide a wrong setting.
+                if let Some(redis) = &self.redis
+                    && *redis.has_tried.wait().await
+                    && let Err(error) = self.store().health()
+                    && error.is_invalid()
+                {
+                    return Err(error.into());
                 }
                 work(self).await
             },

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use http::header::HOST;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use ratewell::http::{Answer, ClientAddresses, IpSet, LimitGate, Visit};
-use ratewell::spec::Units;
+use ratewell::spec::{AnchorText, Parsed, Units, ZoneText};
 use ratewell::text::quoted;
 use ratewell_rules::request::{Client, RequestView};
 use ratewell_rules::wire::inline_limit;
-use ratewell_rules::{Rules, json};
+use ratewell_rules::{OwnCalendar, Rules, json};
 use serde::Deserialize;
 
 use crate::connection::{Connection, Connector};
@@ -26,8 +26,10 @@ pub(crate) struct Head {
     target: String,
     headers: Vec<(String, String)>,
     peer: Option<String>,
-    /// `plan` is for rules, and the fields below are for limits in code.
+    /// These three are for rules, and the fields after them are for limits in code.
     plan: Option<String>,
+    timezone: Option<Parsed<ZoneText>>,
+    anchor: Option<Parsed<AnchorText>>,
     key: Option<ChosenKey>,
     cost: Option<Units>,
     #[serde(default)]
@@ -103,6 +105,10 @@ pub(crate) async fn admit_by_rules(
     head: Head,
 ) -> Result<Returned, Error> {
     let (target, headers) = (bytes_of(&head.target), head.headers()?);
+    let calendar = OwnCalendar {
+        timezone: head.timezone.clone(),
+        anchor: head.anchor.clone(),
+    };
     let answer = rules.admit(|set| RequestView {
         client: Client::Address(set.addresses.client(head.peer(), &headers)),
         method: head.method.as_bytes(),
@@ -110,6 +116,7 @@ pub(crate) async fn admit_by_rules(
         target: &target,
         headers: &headers,
         plan: head.plan.as_deref(),
+        calendar: Some(&calendar),
     });
     Ok(admission(connection, answer.await?))
 }

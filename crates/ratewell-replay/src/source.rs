@@ -113,6 +113,7 @@ impl<'a> Matcher<'a> {
                 self.doubts.note(record, headers, address, rules);
                 let has_plan = is_event || !record.customer.plan.is_empty();
                 let view = RequestView {
+                    calendar: None,
                     client: address.map_or(Client::Name(&record.client.text), Client::Address),
                     method: &record.method,
                     host: &record.host,

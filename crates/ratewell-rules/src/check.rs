@@ -60,6 +60,8 @@ pub enum Role {
     Limit,
     /// The check only reads the usage of an address that is never limited.
     Exempt,
+    /// The check counts a quota that an override has lifted.
+    Lifted,
     /// The check stands for an allowance with no limits, so that the caller and the metrics still
     /// get an answer.
     Unlimited,
@@ -145,7 +147,7 @@ impl<'a> Check<'a> {
             Some(number) => item.settled_by_cost(number),
             None => item.unheld(),
         };
-        if self.role != Role::Limit {
+        if matches!(self.role, Role::Exempt | Role::Unlimited) {
             item = item.look_only();
         }
         self.charged_at.map_or(item, |at| item.charged_at(at))

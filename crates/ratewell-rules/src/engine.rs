@@ -25,6 +25,7 @@ use arc_swap::ArcSwap;
 use ratewell::http::{Answer, Key, Verdict};
 use ratewell::{Action, Decision, Decisions, FailurePolicy, Limit, MAX_ITEMS, Mode, Store};
 
+use crate::blocked::BlockedFigures;
 use crate::check::{Check, CheckSource, Role, outcomes};
 use crate::error::{Error, ErrorCode};
 use crate::handles::Handles;
@@ -57,6 +58,7 @@ pub struct Engine {
     inline: [CheckSource; 4],
     /// The secret keys whose handles have been given out.
     pub handles: Handles,
+    blocked_figures: BlockedFigures,
 }
 
 struct ForRules {
@@ -107,6 +109,7 @@ impl Engine {
             rules: Arc::default(),
             inline,
             handles: Handles::default(),
+            blocked_figures: BlockedFigures::default(),
         }
     }
 
@@ -253,49 +256,41 @@ impl Engine {
     }
 
     /// Answers a request that has a blocked key. Nothing is charged, and no failure policy can
-    /// allow it. Only a peek asks the store about a blocked key, so that a flood of them costs
-    /// Redis nothing.
+    /// allow it.
     async fn deny_blocked(
         &self,
         Request { action, checks }: Request<'_>,
     ) -> Result<Decisions, Error> {
-        let is_asked = |check: &Check| {
-            check.role != Role::Unlimited && (action == Action::Peek || check.block.is_none())
+        let now = UNIX_EPOCH + Duration::from_micros(self.overrides().now());
+        let without_store = |(place, check): (usize, &Check)| match check.role {
+            Role::Unlimited => Some(Decision::with_no_usage(check.limit.capacity(), now)),
+            _ if action == Action::Peek || check.block.is_none() => None,
+            _ => self.blocked_figures.of_flood(place, check),
         };
-        let items: Vec<_> = checks
-            .iter()
-            .filter(|check| is_asked(check))
-            .map(Check::item)
+        let mut figures: Vec<_> = checks.iter().enumerate().map(without_store).collect();
+
+        let unknown: Vec<_> = (0..checks.len())
+            .filter(|place| figures[*place].is_none())
             .collect();
-        let mut answers = Vec::new();
-        if !items.is_empty() {
+        if !unknown.is_empty() {
             let store = self.store_for(Request {
                 action: Action::Peek,
                 checks,
             });
-            answers.extend(
-                store
-                    .run(Action::Peek, items)
-                    .await?
-                    .0
-                    .results()
-                    .iter()
-                    .rev(),
-            );
+            let items = unknown.iter().map(|place| checks[*place].item());
+            let (peeked, _) = store.run(Action::Peek, items).await?;
+            for (&place, &result) in unknown.iter().zip(peeked.results()) {
+                if checks[place].block.is_some() {
+                    self.blocked_figures.remember(place, &checks[place], result);
+                }
+                figures[place] = Some(result);
+            }
         }
-        let unasked =
-            Decision::of_no_allowance(UNIX_EPOCH + Duration::from_micros(self.overrides().now()));
-        let decided = checks.iter().map(|check| {
-            let answer = is_asked(check)
-                .then(|| answers.pop())
-                .flatten()
-                .unwrap_or(unasked);
-            (
-                check.item(),
-                check
-                    .block
-                    .map_or(answer, |block| answer.blocked(block.lasts)),
-            )
+
+        let decided = checks.iter().zip(figures.into_iter().flatten());
+        let decided = decided.map(|(check, result)| match check.block {
+            Some(block) => (check.item(), result.blocked(block.lasts)),
+            None => (check.item(), result),
         });
         Decisions::combine(decided).ok_or_else(|| Error::invalid("a request must have a check"))
     }
@@ -325,7 +320,7 @@ impl Engine {
             let Check { source, key, .. } = &own[0];
             let of_overrides = rules
                 .named(&source.name)
-                .and_then(|rule| rule.limits_of_overrides(key, self.overrides()));
+                .map(|rule| rule.limits_of_overrides(key, self.overrides()));
             for limit in source
                 .limits_of_plans
                 .iter()

@@ -2,8 +2,9 @@
 
 use std::time::SystemTime;
 
+use crate::calendar::OwnCalendar;
+use crate::error::Error;
 use crate::rule::Call;
-use crate::rule_limit::OwnCalendar;
 
 /// One rule on one key, for [`Rules::apply`](crate::Rules::apply).
 ///
@@ -61,7 +62,7 @@ impl<'a> RuleItem<'a> {
         }
     }
 
-    /// One of the rule's `plans`, in place of its `limit`. An override for the key still wins.
+    /// One of the rule's `plans`, in place of its `limit`. The key's overrides still apply.
     pub fn plan(self, plan: &'a str) -> Self {
         Self {
             plan: Some(plan),
@@ -87,7 +88,7 @@ impl<'a> RuleItem<'a> {
         }
     }
 
-    pub(crate) fn call(&self) -> Result<Call<'a>, String> {
+    pub(crate) fn call(&self) -> Result<Call<'a>, Error> {
         Ok(Call {
             cost: self.cost,
             charged_at: self.charged_at,

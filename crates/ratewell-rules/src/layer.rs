@@ -17,6 +17,9 @@ use crate::rules::Rules;
 /// 429 with `Retry-After`, or `RESOURCE_EXHAUSTED` if it is gRPC. An allowed one that an enforced
 /// rule matched has its [`Decision`] among the request's extensions. Under a concurrent limit, a
 /// request holds a slot until its response has been sent or its client has gone.
+///
+/// An earlier layer can give a customer's billing day, as an [`OwnCalendar`](crate::OwnCalendar)
+/// among the request's extensions.
 #[derive(Clone)]
 #[must_use]
 pub struct RulesLayer {

@@ -28,6 +28,9 @@
 
 #![warn(missing_docs)]
 
+pub mod allowance;
+mod blocked;
+mod calendar;
 pub mod check;
 pub mod engine;
 mod error;
@@ -37,6 +40,7 @@ mod item;
 pub mod json;
 pub mod keying;
 mod layer;
+mod limit_change;
 pub mod limits;
 pub mod matching;
 mod most_denied;
@@ -62,6 +66,7 @@ struct Manual;
 
 pub use ratewell::http::Verdict;
 
+pub use crate::calendar::OwnCalendar;
 pub use crate::error::{Error, ErrorCode};
 pub use crate::item::RuleItem;
 pub use crate::layer::RulesLayer;

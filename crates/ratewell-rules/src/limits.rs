@@ -1,4 +1,4 @@
-//! The limits that hold for a rule's keys: its usual ones, a plan's, or an override's.
+//! The limits that hold for a rule's keys: its usual ones or a plan's, and their overrides.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,54 +8,45 @@ use http::{HeaderMap, HeaderName};
 use parking_lot::RwLock;
 use ratewell::Limit;
 use ratewell::http::{Key, header_values};
-use ratewell::text::{nearest, printable, unknown};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use ratewell::text::{nearest, unknown};
 
-use crate::overrides::Terms;
+use crate::allowance::{Allowance, Amendment};
+use crate::overrides::{Found, Override, Terms};
 use crate::request::RequestView;
-use crate::rule_limit::{LimitList, OwnCalendar, RuleLimit, build_list};
+use crate::rule_limit::RuleLimit;
 
-/// A rule caches the limits of this many different run-time overrides, and then forgets them all.
+/// A rule caches this many allowances that overrides have made, and then forgets them all.
 const MAX_BUILT: usize = 100_000;
 
-/// What one key may do.
-pub struct Allowance {
-    /// The plan's name, if this is a plan's allowance.
-    pub plan: Option<String>,
-    /// The limits. The list is empty for an unlimited key.
-    pub limits: Vec<RuleLimit>,
-}
+/// The ids of an allowance and of an override.
+type Pair = (u128, u128);
 
-impl Allowance {
-    /// Its limits, apart from the concurrent ones.
-    pub fn rates(&self) -> impl Iterator<Item = &RuleLimit> {
-        self.limits.iter().filter(|it| it.spec.concurrent.is_none())
-    }
+/// An override in the file.
+pub(crate) enum FileOverride {
+    Plan(Arc<Allowance>),
+    Limits(Arc<Amendment>),
 }
 
 /// All the limits that one rule can give a key.
 pub struct Limits {
     /// What a key has with no plan and no override.
-    pub usual: Allowance,
+    pub usual: Arc<Allowance>,
     /// The plans, by name.
     pub plans: BTreeMap<String, Arc<Allowance>>,
     /// The header that names a request's plan.
     pub plan_header: Option<HeaderName>,
-    /// The overrides that the file has.
-    pub overrides: HashMap<Key, Arc<Allowance>>,
-    /// A cache of the allowances that run-time overrides give under this rule.
-    built: RwLock<HashMap<Terms, Result<Arc<Allowance>, String>>>,
+    pub(crate) overrides: HashMap<Key, FileOverride>,
+    /// Whether any key of the rule can have a concurrent limit.
+    pub(crate) has_concurrent: bool,
+    /// What each pair makes, if the two go together.
+    built: RwLock<HashMap<Pair, Option<Arc<Allowance>>>>,
 }
 
 impl Limits {
     pub(crate) fn new(usual: Vec<RuleLimit>) -> Self {
-        let usual = Allowance {
-            plan: None,
-            limits: usual,
-        };
         Self {
-            usual,
+            has_concurrent: usual.iter().any(|it| it.limit.is_concurrent()),
+            usual: Allowance::new(None, usual).into(),
             plans: BTreeMap::new(),
             plan_header: None,
             overrides: HashMap::default(),
@@ -63,89 +54,105 @@ impl Limits {
         }
     }
 
-    /// The first that exists: the key's override in the file, the request's plan, the usual limits.
-    pub(crate) fn of<'a>(&'a self, key: &Key, plan: Option<&'a Allowance>) -> &'a Allowance {
-        self.override_in_file(key).or(plan).unwrap_or(&self.usual)
+    /// How many overrides the file has.
+    pub fn overrides_in_file(&self) -> usize {
+        self.overrides.len()
     }
 
-    pub(crate) fn override_in_file(&self, key: &Key) -> Option<&Allowance> {
+    #[inline]
+    pub(crate) fn override_in_file(&self, key: &Key) -> Option<&FileOverride> {
         if key.is_hashed() {
             return self
                 .overrides
                 .iter()
                 .find(|(own, _)| own.digest() == key.digest())
-                .map(|(_, found)| &**found);
+                .map(|(_, found)| found);
         }
-        self.overrides.get(key).map(Arc::as_ref)
+        self.overrides.get(key)
     }
 
-    /// The limits that a run-time override gives, or why it can give none.
-    pub(crate) fn under(&self, rule: &str, terms: &Terms) -> Result<Arc<Allowance>, String> {
-        if let Some(known) = self.built.read().get(terms) {
-            return known.clone();
+    /// What a key with overrides may do. They can move it to another plan than the one `asked` for.
+    /// Their changes are then laid over the plan, so that the last has the say: the file's, and
+    /// then those that were `found` at run time, from the least to the most particular.
+    pub(crate) fn overridden(
+        &self,
+        rule: &str,
+        asked: &Arc<Allowance>,
+        in_file: Option<&FileOverride>,
+        found: &Found,
+    ) -> Arc<Allowance> {
+        let plan_of = |entry: &Arc<Override>| self.plans.get(entry.terms.plan.as_ref()?);
+        let mut allowance = match (found.iter().find_map(plan_of), in_file) {
+            (Some(plan), _) | (None, Some(FileOverride::Plan(plan))) => plan.clone(),
+            _ => asked.clone(),
+        };
+        if let Some(FileOverride::Limits(amendment)) = in_file {
+            allowance = self.cached(allowance, amendment.id, |plan| {
+                plan.amended(rule, amendment, &self.usual).ok()
+            });
         }
-        let allowance = self.build(rule, terms).map(Arc::new);
+        for entry in found.iter().rev().filter(|entry| !entry.terms.blocked) {
+            allowance = self.cached(allowance, entry.terms_id, |earlier| {
+                let amendment = self.amendment(&entry.terms).ok()?;
+                earlier.amended(rule, &amendment, &self.usual).ok()
+            });
+        }
+        allowance
+    }
+
+    /// What `amend` makes of an allowance. An override that cannot be applied changes nothing.
+    fn cached(
+        &self,
+        earlier: Arc<Allowance>,
+        override_id: u128,
+        amend: impl FnOnce(&Allowance) -> Option<Allowance>,
+    ) -> Arc<Allowance> {
+        let ids = (earlier.id, override_id);
+        if let Some(known) = self.built.read().get(&ids) {
+            return known.clone().unwrap_or(earlier);
+        }
+        let amended = amend(&earlier).map(Arc::new);
         let mut built = self.built.write();
         if built.len() == MAX_BUILT {
             built.clear();
         }
-        built.insert(terms.clone(), allowance.clone());
-        allowance
+        built.insert(ids, amended.clone());
+        amended.unwrap_or(earlier)
     }
 
-    fn build(&self, rule: &str, terms: &Terms) -> Result<Allowance, String> {
-        let own;
-        let limits = match (&terms.plan, &terms.limit) {
-            (Some(plan), _) => &self.plan_named(plan)?.limits,
-            (None, Some(written)) => {
-                own = self
-                    .read_limits(rule, written)
-                    .map_err(|why| format!("limit: {why}"))?;
-                &own
-            }
-            (None, None) => return Err("it has neither a limit nor a plan".into()),
+    fn amendment(&self, terms: &Terms) -> Result<Amendment, String> {
+        if let Some(plan) = &terms.plan {
+            self.plan_named(plan)?;
+        }
+        let amendment = terms.amendment()?;
+        if amendment.has_concurrent() && !self.has_concurrent {
+            return Err(
+                "limit: the rule has no concurrent limit, so its callers do not reserve; add one \
+                 to the file"
+                    .into(),
+            );
+        }
+        Ok(amendment)
+    }
+
+    /// Says why a run-time override can have no effect under this rule, if it cannot.
+    pub(crate) fn validate(&self, rule: &str, terms: &Terms) -> Result<(), String> {
+        let amendment = self.amendment(terms)?;
+        let plan = match &terms.plan {
+            Some(name) => self.plan_named(name)?,
+            None => &self.usual,
         };
-        let calendar = OwnCalendar::parse(terms.timezone.as_deref(), terms.anchor.as_deref())?;
-        if terms.has_calendar() && !limits.iter().any(|it| it.spec.is_calendar_quota()) {
+        let amended = plan
+            .amended(rule, &amendment, &self.usual)
+            .map_err(|(_, why)| format!("limit: {why}"))?;
+        let may_have_quota = amended.has_quota()
+            || terms.plan.is_none() && self.plans.values().any(|plan| plan.has_quota());
+        if terms.has_calendar() && !may_have_quota {
             return Err(
                 "timezone and anchor are for a calendar quota, and these limits have none".into(),
             );
         }
-        let moved = limits.iter().map(|limit| {
-            limit
-                .moved_to(rule, &calendar)
-                .map_err(|error| error.to_string())
-        });
-        Ok(Allowance {
-            plan: terms.plan.clone(),
-            limits: moved.collect::<Result<_, _>>()?,
-        })
-    }
-
-    fn read_limits(&self, rule: &str, written: &Value) -> Result<Vec<RuleLimit>, String> {
-        if written
-            .as_str()
-            .is_some_and(|word| word.trim().eq_ignore_ascii_case("unlimited"))
-        {
-            return Ok(Vec::new());
-        }
-        let list = if written.is_array() {
-            written.clone()
-        } else {
-            json!([written])
-        };
-        let specs = LimitList::deserialize(list)
-            .map_err(|error| printable(error.to_string().as_bytes(), 300))?;
-        let limits = build_list(rule, &specs, written.is_array(), &self.usual.limits)
-            .map_err(|(_, why)| why)?;
-        if limits.iter().any(|it| it.spec.concurrent.is_some()) && !self.has_concurrent() {
-            return Err(
-                "the rule has no concurrent limit, so its callers do not reserve; add one to the \
-                 file"
-                    .into(),
-            );
-        }
-        Ok(limits)
+        Ok(())
     }
 
     pub(crate) fn plan_named(&self, name: &str) -> Result<&Arc<Allowance>, String> {
@@ -163,9 +170,9 @@ impl Limits {
         })
     }
 
-    pub(crate) fn plan_of(&self, request: &RequestView) -> Option<&Allowance> {
+    pub(crate) fn plan_of(&self, request: &RequestView) -> Option<&Arc<Allowance>> {
         let name = request.plan.or_else(|| self.plan_in(request.headers))?;
-        self.plans.get(name).map(Arc::as_ref)
+        self.plans.get(name)
     }
 
     /// The plan that the plan header names. A repeated header, or one whose name is spelled
@@ -178,25 +185,10 @@ impl Limits {
         value.to_str().ok().map(str::trim_ascii)
     }
 
-    /// Whether any key of the rule can have a concurrent limit.
-    pub fn has_concurrent(&self) -> bool {
-        let others = self
-            .plans
-            .values()
-            .chain(self.overrides.values())
-            .map(Arc::as_ref);
-        [&self.usual]
-            .into_iter()
-            .chain(others)
-            .any(|it| it.rates().count() < it.limits.len())
-    }
-
     /// One limit for each usage that a key can have under the usual limits and the plans.
     pub(crate) fn one_of_each_usage(&self) -> Vec<Limit> {
         let mut found = Vec::<Limit>::new();
-        let allowances = [&self.usual]
-            .into_iter()
-            .chain(self.plans.values().map(Arc::as_ref));
+        let allowances = [&self.usual].into_iter().chain(self.plans.values());
         for RuleLimit { limit, .. } in allowances.flat_map(|allowance| &allowance.limits) {
             match found
                 .iter_mut()

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use ratewell::Mode;
-use ratewell::http::Key;
+use ratewell::http::{Key, unmapped};
 use ratewell::text::quoted;
 
 use crate::keying::{KeyPart, KeyValue, Keying};
@@ -47,7 +47,7 @@ pub fn draft_override(
         return Err(format!("limit must be at most {MAX_TERMS_BYTES} bytes"));
     }
     if !terms.blocked {
-        rule.limits.under(&rule.source.name, &terms)?;
+        rule.limits.validate(&rule.source.name, &terms)?;
     }
     refuse_lookalike(rule, key)?;
     let target = match key {
@@ -60,10 +60,11 @@ pub fn draft_override(
         terms,
         note,
         id: 0,
+        terms_id: 0,
         written_at: 0,
         expires_at: None,
     };
-    Ok(Draft::new(&entry, ttl))
+    Ok(Draft { entry, ttl })
 }
 
 /// What `status` shows of a key is easily pasted in the key's place, where it would name some other
@@ -140,7 +141,7 @@ fn network(keying: &Keying, text: &str) -> Result<Target, String> {
         .trim()
         .parse::<IpNet>()
         .ok()
-        .filter(|it| it.addr() == it.addr().to_canonical());
+        .filter(|it| it.addr() == unmapped(it.addr()));
     let network = network.ok_or_else(|| {
         format!(
             "{} is no address or network; write one such as 192.0.2.7 or 10.0.0.0/8",
@@ -193,5 +194,5 @@ pub fn why_ignored(set: &RuleSet, entry: &Override) -> Option<String> {
     {
         return Some("its plan is not in the file".into());
     }
-    rule.limits.under(&entry.rule, &entry.terms).err()
+    rule.limits.validate(&entry.rule, &entry.terms).err()
 }

@@ -7,6 +7,8 @@ use http::header::HOST;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName};
 
+use crate::calendar::OwnCalendar;
+
 /// Frameworks let these headers, and `_method` in the query, stand in for the method.
 pub static METHOD_OVERRIDES: [HeaderName; 3] = [
     HeaderName::from_static("x-http-method-override"),
@@ -37,6 +39,8 @@ pub struct RequestView<'a> {
     pub headers: &'a HeaderMap,
     /// The plan that the application or a log names for it, in place of the rule's plan header.
     pub plan: Option<&'a str>,
+    /// The calendar of its customer, if the application gives one.
+    pub calendar: Option<&'a OwnCalendar>,
 }
 
 impl<'a> RequestView<'a> {
@@ -64,6 +68,7 @@ impl<'a> RequestView<'a> {
                 .as_bytes(),
             headers: &request.headers,
             plan: None,
+            calendar: request.extensions.get(),
         }
     }
 }

@@ -70,7 +70,7 @@ impl Rule {
     /// The fields that its `match` or its `key` reads.
     pub fn needed_fields(&self) -> Vec<RequestField> {
         let mut fields = self.conditions.fields();
-        for part in &self.keying.parts {
+        for part in self.keying.parts.iter().filter(|_| !self.matches_none) {
             let field = match part {
                 KeyPart::Ip => continue,
                 KeyPart::Method => RequestField::Method,

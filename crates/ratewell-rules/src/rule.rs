@@ -4,28 +4,28 @@ use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
-use ratewell::Limit;
 use ratewell::http::Key;
-use ratewell::http::preflight_limit;
-use ratewell::{MAX_COUNT, Mode};
+use ratewell::{Limit, MAX_COUNT, Mode};
 
+use crate::allowance::Allowance;
+use crate::calendar::OwnCalendar;
 use crate::check::{Block, Check, CheckSource, Checks, Role};
+use crate::error::Error;
 use crate::keying::{KeyPart, Keying, Refused};
-use crate::limits::{Allowance, Limits};
+use crate::limits::Limits;
 use crate::matching::{Conditions, is_excepted};
-use crate::overrides::{Found, Overrides, Terms};
+use crate::overrides::{Found, Overrides};
 use crate::readings::Readings;
-use crate::rule_limit::OwnCalendar;
 
 /// A limit of 0. A refusal is a check against it, and so is counted, reported and shadowed like any
 /// denial.
 static NOTHING: LazyLock<Limit> = LazyLock::new(|| "0/s".parse().expect("a valid rate"));
 
 /// The limit that an unlimited key is shown. Nothing is ever charged to it.
-pub(crate) static EVERYTHING: LazyLock<Limit> =
+static EVERYTHING: LazyLock<Limit> =
     LazyLock::new(|| format!("{MAX_COUNT}/s").parse().expect("a valid rate"));
 
-/// What a caller that names a rule and a key may also say.
+/// What a caller may say beside its key or its request.
 #[derive(Default)]
 pub struct Call<'a> {
     /// The units to charge, in place of the rule's cost.
@@ -43,14 +43,26 @@ pub struct Call<'a> {
 /// A request, as each rule is asked about it.
 pub(crate) struct Asked<'a, 'r> {
     pub(crate) readings: &'a Readings<'r>,
-    pub(crate) preflight: bool,
+    pub(crate) call: &'a Call<'a>,
     pub(crate) overrides: &'a Overrides,
+}
+
+/// A key, with the plan that its caller or its request names.
+#[derive(Clone, Copy)]
+struct Whom<'a, 'k> {
+    key: &'k Key,
+    /// See [`Keying::as_sent`].
+    as_sent: Option<&'k Key>,
+    plan: &'a Arc<Allowance>,
+    is_exempt: bool,
 }
 
 /// One rule of a file.
 pub struct Rule {
     /// Its name, failure policy and counts.
     pub source: CheckSource,
+    /// Whether it has `match: none`, and so applies only to calls that name it.
+    pub matches_none: bool,
     /// The requests that it matches.
     pub conditions: Conditions,
     /// The matching requests that it leaves out.
@@ -106,12 +118,11 @@ impl Rule {
 
     /// The backend may read the path in any of the ways that match, so the key of each is charged.
     pub(crate) fn add_checks<'a>(&'a self, asked: &Asked, checks: &mut Checks<'a>) {
-        let Asked {
-            readings,
-            preflight,
-            ..
-        } = *asked;
-        if !self.conditions.admit(readings) || is_excepted(&self.exceptions, readings) {
+        let (readings, preflight) = (asked.readings, asked.call.preflight);
+        if self.matches_none
+            || !self.conditions.admit(readings)
+            || is_excepted(&self.exceptions, readings)
+        {
             return;
         }
         let refusal = || self.refusal(self.keying.key_of_client(readings.request.client));
@@ -200,29 +211,21 @@ impl Rule {
     ) {
         let Asked {
             readings,
-            preflight,
+            call,
             overrides,
         } = *asked;
-        let allowance = self.limits.of(key, self.limits.plan_of(readings.request));
-        let found = self.overrides_of(key, as_sent, overrides);
-        if !found.is_empty() {
-            let call = Call {
-                preflight,
-                ..Call::default()
-            };
-            let _only_a_calendar_can_be_wrong =
-                self.add_overridden(allowance, key, &call, (&found, overrides), checks);
-            return;
-        }
-        if allowance.limits.is_empty() {
-            checks.push(self.unlimited(allowance, key.clone()));
-        }
-        for limit in &allowance.limits {
-            let check = self.check(limit.for_request(preflight), &limit.label, key.clone());
-            checks.push(Check {
-                plan: allowance.plan.as_deref(),
-                ..check
-            });
+        let plan = self.limits.plan_of(readings.request);
+        let whom = Whom {
+            key,
+            as_sent,
+            plan: plan.unwrap_or(&self.limits.usual),
+            is_exempt: false,
+        };
+        // A calendar that does not suit a quota must not be a way round it.
+        let start = checks.len();
+        if self.add_checks_for(whom, call, overrides, checks).is_err() {
+            checks.truncate(start);
+            checks.push(self.refusal(key.clone()));
         }
     }
 
@@ -235,19 +238,66 @@ impl Rule {
         is_exempt: bool,
         overrides: &Overrides,
         checks: &mut Checks<'a>,
-    ) -> Result<(), String> {
-        let plan = call
-            .plan
-            .map(|name| self.limits.plan_named(name))
-            .transpose()?;
-        let allowance = self.limits.of(key, plan.map(Arc::as_ref));
-        let found = self.overrides_of(key, as_sent, overrides);
-        if is_exempt || found.is_empty() {
-            return self.add_allowance(allowance, key, call, is_exempt, checks);
-        }
-        self.add_overridden(allowance, key, call, (&found, overrides), checks)
+    ) -> Result<(), Error> {
+        let plan = match call.plan {
+            Some(name) => self.limits.plan_named(name).map_err(Error::invalid)?,
+            None => &self.limits.usual,
+        };
+        let whom = Whom {
+            key,
+            as_sent,
+            plan,
+            is_exempt,
+        };
+        self.add_checks_for(whom, call, overrides, checks)
     }
 
+    #[inline]
+    fn add_checks_for<'a>(
+        &'a self,
+        whom: Whom<'a, '_>,
+        call: &Call,
+        overrides: &Overrides,
+        checks: &mut Checks<'a>,
+    ) -> Result<(), Error> {
+        let Whom {
+            key,
+            as_sent,
+            plan,
+            is_exempt,
+        } = whom;
+        let in_file = self.limits.override_in_file(key);
+        let found = if is_exempt {
+            Found::new()
+        } else {
+            self.overrides_of(key, as_sent, overrides)
+        };
+        if in_file.is_none() && found.is_empty() {
+            return self.add_allowance(plan, key, call, is_exempt, checks);
+        }
+
+        let allowance = self
+            .limits
+            .overridden(&self.source.name, plan, in_file, &found);
+        let calendar = if call.calendar.is_empty() {
+            OwnCalendar::default()
+        } else {
+            allowance.calendar.or(&call.calendar)
+        };
+        let mut own = Checks::new();
+        self.add_allowance(
+            &allowance,
+            key,
+            &Call { calendar, ..*call },
+            is_exempt,
+            &mut own,
+        )?;
+        let block = self.block_among(&found, overrides);
+        checks.extend(own.into_iter().map(|check| self.detached(check, block)));
+        Ok(())
+    }
+
+    #[inline]
     fn add_allowance<'a>(
         &'a self,
         allowance: &'a Allowance,
@@ -255,132 +305,91 @@ impl Rule {
         call: &Call,
         is_exempt: bool,
         checks: &mut Checks<'a>,
-    ) -> Result<(), String> {
-        if allowance.limits.is_empty() {
-            checks.push(self.unlimited(allowance, key.clone()));
-        }
-        for limit in &allowance.limits {
-            let own = limit
-                .for_call(&self.source.name, &call.calendar, is_exempt)
-                .map_err(|error| error.to_string())?;
+    ) -> Result<(), Error> {
+        let start = checks.len();
+        for limit in allowance.counted() {
+            let (role, mode, cost) = match call.cost.unwrap_or(self.cost) {
+                _ if is_exempt => (Role::Exempt, self.mode, 0),
+                cost if limit.is_lifted() => (Role::Lifted, Mode::Shadow, cost),
+                cost => (Role::Limit, self.mode, cost),
+            };
             checks.push(Check {
-                limit: if call.preflight {
-                    Cow::Owned(preflight_limit(&own))
-                } else {
-                    own
-                },
-                cost: if is_exempt {
-                    0
-                } else {
-                    call.cost.unwrap_or(self.cost)
-                },
+                limit: limit.for_call(
+                    &self.source.name,
+                    &call.calendar,
+                    is_exempt,
+                    call.preflight,
+                )?,
+                cost,
+                mode,
+                role,
                 charged_at: call.charged_at,
-                role: if is_exempt { Role::Exempt } else { Role::Limit },
                 plan: allowance.plan.as_deref(),
                 ..self.check(&limit.limit, &limit.label, key.clone())
             });
         }
+        if checks.len() == start {
+            checks.push(self.unlimited(allowance, key.clone()));
+        }
         Ok(())
     }
 
-    /// Adds the checks of a key that has run-time overrides. `otherwise` is what the file gives it.
-    fn add_overridden<'a>(
-        &'a self,
-        otherwise: &Allowance,
-        key: &Key,
-        call: &Call,
-        (found, overrides): (&Found, &Overrides),
-        checks: &mut Checks<'a>,
-    ) -> Result<(), String> {
-        let chosen = self.allowances_in(found).next();
-        let mut calendar = call.calendar.clone();
-        if let Some((terms, _)) = &chosen {
-            calendar.timezone.take_if(|_| terms.timezone.is_some());
-            calendar.anchor.take_if(|_| terms.anchor.is_some());
-        }
-        let allowance = chosen
-            .as_ref()
-            .map_or(otherwise, |(_, allowance)| allowance);
-        let mut own = Checks::new();
-        self.add_allowance(allowance, key, &Call { calendar, ..*call }, false, &mut own)?;
-
-        let ends = found
+    /// The block that ends last. A shadow rule blocks nobody.
+    fn block_among(&self, found: &Found, overrides: &Overrides) -> Option<Block> {
+        let blocks = found
             .iter()
-            .filter(|entry| entry.terms.blocked)
-            .map(|entry| entry.expires_at);
-        let last_end = ends
-            .max_by_key(|end| end.unwrap_or(u64::MAX))
-            .filter(|_| self.mode != Mode::Shadow);
+            .filter(|entry| entry.terms.blocked && self.mode != Mode::Shadow);
+        let last = blocks.max_by_key(|entry| entry.expires_at.unwrap_or(u64::MAX))?;
         let time_until =
             |end: u64| Duration::from_micros(end.saturating_sub(overrides.now()).max(1));
-        let block = last_end.map(|end| Block {
-            lasts: end.map(time_until),
-        });
-        // The allowance may be forgotten while the checks are in use, so they borrow nothing from
-        // it.
-        checks.extend(own.into_iter().map(|check| {
-            Check {
-                source: &self.source,
-                limit: Cow::Owned(check.limit.into_owned()),
-                label: Cow::Owned(check.label.into_owned()),
-                plan: check
-                    .plan
-                    .and_then(|name| self.limits.plans.get(name)?.plan.as_deref()),
-                key: check.key,
-                cost: check.cost,
-                mode: if block.is_some() {
-                    self.mode
-                } else {
-                    check.mode
-                },
-                charged_at: check.charged_at,
-                role: check.role,
-                block,
-                number: None,
-            }
-        }));
-        Ok(())
-    }
-
-    /// The limits of each override that this rule can use. The first of them is in force.
-    fn allowances_in<'f>(
-        &self,
-        found: &'f Found,
-    ) -> impl Iterator<Item = (&'f Terms, Arc<Allowance>)> {
-        let terms = found
-            .iter()
-            .map(|entry| &entry.terms)
-            .filter(|terms| !terms.blocked);
-        terms.filter_map(|terms| Some((terms, self.limits.under(&self.source.name, terms).ok()?)))
-    }
-
-    /// Whether an override, in the file or from run time, sets the key's limits.
-    pub fn is_overridden(&self, key: &Key, overrides: &Overrides) -> bool {
-        self.limits_of_overrides(key, overrides).is_some()
-    }
-
-    /// The limits of all of the key's overrides, including those that another hides. None if it has
-    /// no override.
-    pub(crate) fn limits_of_overrides(
-        &self,
-        key: &Key,
-        overrides: &Overrides,
-    ) -> Option<Vec<Limit>> {
-        let found = overrides.of(&self.source.name, key);
-        let at_run_time: Vec<_> = self
-            .allowances_in(&found)
-            .map(|(_, allowance)| allowance)
-            .collect();
-        let all: Vec<_> = at_run_time
-            .iter()
-            .map(Arc::as_ref)
-            .chain(self.limits.override_in_file(key))
-            .collect();
-        (!all.is_empty()).then(|| {
-            all.iter()
-                .flat_map(|it| &it.limits)
-                .map(|it| it.limit.clone())
-                .collect()
+        Some(Block {
+            lasts: last.expires_at.map(time_until),
         })
+    }
+
+    /// A copy of the check that borrows nothing from its allowance, which the cache may forget.
+    fn detached(&self, check: Check, block: Option<Block>) -> Check<'_> {
+        Check {
+            source: &self.source,
+            limit: Cow::Owned(check.limit.into_owned()),
+            label: Cow::Owned(check.label.into_owned()),
+            plan: check
+                .plan
+                .and_then(|name| self.limits.plans.get(name)?.plan.as_deref()),
+            key: check.key,
+            cost: check.cost,
+            mode: if block.is_some() {
+                self.mode
+            } else {
+                check.mode
+            },
+            charged_at: check.charged_at,
+            role: check.role,
+            block,
+            number: None,
+        }
+    }
+
+    /// Whether an override, in the file or from run time, bears on the key's limits.
+    pub fn is_overridden(&self, key: &Key, overrides: &Overrides) -> bool {
+        let rule = &self.source.name;
+        let has_effect = |terms| self.limits.validate(rule, terms).is_ok();
+        self.limits.override_in_file(key).is_some()
+            || overrides
+                .of(rule, key)
+                .iter()
+                .any(|entry| !entry.terms.blocked && has_effect(&entry.terms))
+    }
+
+    /// The limits that each of the key's overrides would give it alone.
+    pub(crate) fn limits_of_overrides(&self, key: &Key, overrides: &Overrides) -> Vec<Limit> {
+        let (rule, usual) = (&self.source.name, &self.limits.usual);
+        let in_file = self.limits.override_in_file(key);
+        let mut allowances = vec![self.limits.overridden(rule, usual, in_file, &Found::new())];
+        for entry in overrides.of(rule, key) {
+            allowances.push(self.limits.overridden(rule, usual, None, &[entry].into()));
+        }
+        let limits = allowances.iter().flat_map(|it| &it.limits);
+        limits.map(|it| it.limit.clone()).collect()
     }
 }

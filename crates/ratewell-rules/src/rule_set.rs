@@ -47,7 +47,7 @@ pub struct RuleSet {
     pub header_style: HeaderStyle,
     /// What is doubtful in the file, each with its place.
     pub warnings: Vec<String>,
-    /// Whether any rule has a concurrent limit.
+    /// Whether any rule that requests can match has a concurrent limit.
     pub has_concurrent_limits: bool,
     pub(crate) exempt: IpSet,
     by_name: HashMap<String, usize>,
@@ -61,6 +61,7 @@ impl RuleSet {
         let mut set = Self::default();
         set.push(Rule {
             source: CheckSource::new(name.into(), 0, None),
+            matches_none: false,
             conditions: Conditions::default(),
             exceptions: Vec::new(),
             keying: Keying::by_address(),
@@ -73,13 +74,13 @@ impl RuleSet {
 
     pub(crate) fn push(&mut self, rule: Rule) {
         let index = self.rules.len();
-        if rule.conditions.paths.is_empty() {
+        if rule.conditions.paths.is_empty() && !rule.matches_none {
             self.by_path.insert(None, index);
         }
         for pattern in &rule.conditions.paths {
             self.by_path.insert(Some(pattern), index);
         }
-        self.has_concurrent_limits |= rule.limits.has_concurrent();
+        self.has_concurrent_limits |= rule.limits.has_concurrent && !rule.matches_none;
         self.by_name.insert(rule.source.name.clone(), index);
         self.rules.push(rule);
     }
@@ -106,9 +107,14 @@ impl RuleSet {
             return checks;
         }
         let readings = Readings::of(request);
+        let call = Call {
+            calendar: request.calendar.cloned().unwrap_or_default(),
+            preflight: readings.is_preflight(),
+            ..Call::default()
+        };
         let asked = Asked {
             readings: &readings,
-            preflight: readings.is_preflight(),
+            call: &call,
             overrides,
         };
         for &index in &self.candidates(&readings.paths) {
@@ -147,9 +153,7 @@ impl RuleSet {
         call: &Call,
         overrides: &Overrides,
     ) -> Result<Checks<'a>, Error> {
-        let mut checks = self
-            .checks_of_all_limits(rule, key, call, overrides)
-            .map_err(Error::invalid)?;
+        let mut checks = self.checks_of_all_limits(rule, key, call, overrides)?;
         // Units cannot be added to slots or taken from them, so these two actions are for the
         // rule's rates.
         if matches!(action, Action::Record | Action::Refund)
@@ -166,7 +170,7 @@ impl RuleSet {
         key: &NamedKey,
         call: &Call,
         overrides: &Overrides,
-    ) -> Result<Checks<'a>, String> {
+    ) -> Result<Checks<'a>, Error> {
         let mut checks = Checks::new();
         let values = match key {
             NamedKey::Values(values) => values,
@@ -178,12 +182,15 @@ impl RuleSet {
                     .map(|()| checks);
             }
         };
-        values.iter().try_for_each(KeyValue::validate)?;
+        values
+            .iter()
+            .try_for_each(KeyValue::validate)
+            .map_err(Error::invalid)?;
         let is_exempt = rule
             .keying
             .addresses_in(values)
             .any(|address| self.exempt.contains(address));
-        let key = rule.keying.key_of(values)?;
+        let key = rule.keying.key_of(values).map_err(Error::invalid)?;
         if rule.keying.lacks_a_value(values) {
             let client_stands_in = if is_exempt {
                 Ok(false)

@@ -271,7 +271,7 @@ impl Rules {
                     .map(|&value| KeyValue::Value(value.into()))
                     .collect(),
             );
-            let call = item.call().map_err(Error::invalid)?;
+            let call = item.call()?;
             let own = set.checks_for_key(
                 action,
                 set.require(item.rule)?,

@@ -1,21 +1,25 @@
 -- What the algorithms need under either driver: the batch driver that Rust calls, or the portable
 -- script's. Times are microseconds, and Lua's numbers are exact only below 2^53.
 local call, pack, unpack_struct, format = redis.call, struct.pack, struct.unpack, string.format
+local sub, match = string.sub, string.match
 
 -- The operations, the kinds of algorithm and the modes of an item have the same numbers in Rust.
 local LOOK, CHECK, PEEK, RECORD, REFUND, RESET = 0, 1, 2, 3, 4, 5
 local CLOSED, BUCKET, FIXED_WINDOW, SLIDING_COUNTER, CHARGE_LOG = 0, 1, 2, 3, 4
-local CALENDAR, OFFENCES, LOCKOUT, PAUSE, SLOTS = 5, 6, 7, 8, 9
+local CALENDAR, OFFENCES, LOCKOUT, PAUSE, SLOTS, SLIDING_SLICES = 5, 6, 7, 8, 9, 10
 local ENFORCED, ANY_OF, SHADOW = 0, 1, 2
 local MAX_USED, MAX_TIME, MAX_LENGTH = 1e15, 5e15, 4e13
+local DAY = 86400e6
 
--- Most states are four numbers, packed into a string.
+-- Most states are four numbers, packed into a string. Some have a tail after those.
 local STATE, STATE_BYTES = ">I7I7I7I7", 28
+-- This is added to the fourth number of a new state. A state without it is from stored format 1.
+local FORMAT_2_FLAG = 2 ^ 52
 -- EMPTY is the state of a key with no usage. WRITTEN stands for a list or a sorted set, which has
 -- written itself.
 local EMPTY, WRITTEN = "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", true
--- Lists and sorted sets are too large to send back whole, so each step on one adds five figures to
--- `readings`.
+-- Slices, lists and sorted sets are too large to send back whole, so each step on one adds five
+-- figures to `readings`.
 local READING = ">I7I7I7I7I7"
 
 -- Each algorithm adds a function here, under its kind. The function takes an operation, a cost and
@@ -55,6 +59,11 @@ local function write(name, state, expires)
 	elseif state ~= WRITTEN then
 		call("PSETEX", name, lifetime(expires), state)
 	end
+end
+
+-- Puts new numbers in front of a state's tail.
+local function with_tail(numbers, state)
+	return #state > STATE_BYTES and numbers .. sub(state, STATE_BYTES + 1) or numbers
 end
 
 -- After the clock was set back, a state can be stamped later than now. This gives how far to move
@@ -98,21 +107,27 @@ end
 --   `apply(t, times, state...)` gets no state for a fresh key. It gives how many of `times` equal
 --   requests it admitted and, if the state changed, its expiry (0 for clear) and its numbers.
 -- The step takes a packed state. It gives the number admitted, the new state if there is a change,
--- the expiry, whether the old state had that expiry too, and the time that the key is at.
+-- the expiry, whether the change is in place, and the time that the key is at. A change in place
+-- keeps the old expiry and the tail, so only the four numbers are given.
 local function packed(op, grain, expiry, apply)
 	local only_looks = op == LOOK or op == RESET
 	return function(state, times)
-		local t, changed, expires, stamp, second, third, fourth = now
+		local t, flag, changed, expires, stamp, second, third, fourth = now, FORMAT_2_FLAG
 		if state ~= EMPTY then
 			stamp, second, third, fourth = unpack_struct(STATE, state)
+			local is_format_1 = fourth < FORMAT_2_FLAG
+			fourth = fourth % FORMAT_2_FLAG
 			expires = expiry(stamp, second, third, fourth)
 			if expires <= now or stamp > MAX_TIME or op == RESET then
 				changed, stamp = EMPTY, nil
-			elseif stamp > now then
-				local back = clock_step(stamp, grain)
-				t, expires = stamp - back, expires - back
-				if back > 0 then
-					changed, stamp = pack(STATE, t, second, third, fourth), t
+			else
+				flag = is_format_1 and 0 or flag
+				if stamp > now then
+					local back = clock_step(stamp, grain)
+					t, expires = stamp - back, expires - back
+					if back > 0 then
+						changed, stamp = pack(STATE, t, second, third, fourth + flag), t
+					end
 				end
 			end
 		end
@@ -124,13 +139,15 @@ local function packed(op, grain, expiry, apply)
 		if not new_expires then
 			return admitted, changed, expires, false, t
 		end
-		if new_expires > 0 then
-			return admitted,
-				pack(STATE, stamp, second, third, fourth),
-				new_expires,
-				new_expires == expires and not changed,
-				t
+		if new_expires == 0 then
+			return admitted, state ~= EMPTY and EMPTY, nil, false, t
 		end
-		return admitted, state ~= EMPTY and EMPTY, nil, false, t
+		local numbers = pack(STATE, stamp, second, third, fourth + flag)
+		if changed or state == EMPTY then
+			return admitted, numbers, new_expires, false, t
+		elseif new_expires == expires then
+			return admitted, numbers, new_expires, true, t
+		end
+		return admitted, with_tail(numbers, state), new_expires, false, t
 	end
 end

@@ -77,6 +77,13 @@ pub(crate) struct Time {
     pub(crate) steady: u64,
 }
 
+impl Time {
+    /// A Unix time, on the steady clock.
+    pub(crate) fn to_steady(self, unix: u64) -> u64 {
+        unix.saturating_add_signed(self.steady.wrapping_sub(self.unix) as i64)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(crate) enum Clock {
     System(&'static SystemClock),

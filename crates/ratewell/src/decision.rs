@@ -86,9 +86,6 @@ pub struct Decision {
     /// While `allowed` is true, this says only whether the limit is a concurrent one.
     pub(crate) reason: Reason,
     pub(crate) effect: Effect,
-    /// For a booked turn: the microseconds that were added to the bucket, so that it is not empty
-    /// before the turn.
-    pub(crate) padding: u32,
     pub(crate) limit: u64,
     pub(crate) used: u64,
     pub(crate) remaining: u64,
@@ -108,7 +105,6 @@ impl Decision {
             degraded: false,
             reason: Reason::Limit,
             effect: Effect::None,
-            padding: 0,
             limit,
             used: 0,
             remaining: limit,
@@ -183,9 +179,10 @@ impl Decision {
         self.effect == Effect::Offence
     }
 
-    /// The figures of a key that has no allowance at all, for an answer that asks no store.
-    pub fn of_no_allowance(at: SystemTime) -> Self {
-        Self::unused(0, unix_micros(at))
+    /// The figures of a key with no usage under a limit of this size, for an answer that asks no
+    /// store.
+    pub fn with_no_usage(limit: u64, at: SystemTime) -> Self {
+        Self::unused(limit, unix_micros(at))
     }
 
     /// The same figures under an operator's block, which ends after `lasts`, or never if that is

@@ -23,15 +23,18 @@ pub(crate) enum HoldOp {
         hold: HoldId,
         ttl: u64,
     },
-    /// Gives back a waiter's booked turn. That is safe only while the bucket still runs empty at
-    /// `until`, since any other time means that a later charge rests on the booking.
+    /// Gives back the turn that a waiter booked for this Unix time.
     Unbook {
-        until: u64,
-        padding: u32,
+        turn: u64,
     },
 }
 
 impl HoldOp {
+    /// The settlement at no cost that undoes a reserve.
+    pub(crate) fn cancellation(&self) -> Option<Self> {
+        self.hold().map(|&hold| Self::Settle { hold, actual: 0 })
+    }
+
     pub(crate) fn hold(&self) -> Option<&HoldId> {
         match self {
             Self::Reserve { hold, .. } | Self::Settle { hold, .. } | Self::Renew { hold, .. } => {

@@ -22,20 +22,10 @@ pub const MAX_ITEMS: usize = 64;
 pub enum Mode {
     /// Denies the request if it does not fit.
     Enforced,
-    /// Denies the request only if no item of this mode fits.
+    /// Denies the request only if no item of this mode fits. The first that fits is charged.
     AnyOf,
     /// Never denies the request.
     Shadow,
-}
-
-/// Which of an item's denials start a lock-out, if its limit has any.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Offends {
-    OnCheck,
-    /// For a peek that is a stage of a check.
-    #[cfg(feature = "redis")]
-    Always,
-    Never,
 }
 
 /// How much of a key Redis sees.
@@ -63,11 +53,17 @@ pub(crate) struct Params {
     pub(crate) charged_at: Option<u64>,
     /// The item's share of the request's [`MAX_REWRITES`].
     pub(crate) max_rewrites: u32,
-    pub(crate) offends: Offends,
+    /// Whether a denied check starts a lock-out, if the limit has any.
+    pub(crate) offends: bool,
     pub(crate) hold_op: HoldOp,
-    /// For a waiter on a leaky bucket: the longest wait, in microseconds, for which it books a
-    /// turn.
+    /// For a waiter: the longest wait, in microseconds, for which it books a turn.
     pub(crate) books_within: u32,
+    /// For a lease on sliding slices: how many microseconds from now the charge is stamped.
+    pub(crate) delay: u32,
+    /// An any-of item that is charged if it fits, even when an earlier one fits too.
+    pub(crate) is_always_charged: bool,
+    /// A peek at this item is the first stage of a charge.
+    pub(crate) is_trial: bool,
 }
 
 impl Params {
@@ -78,10 +74,18 @@ impl Params {
             mode: Mode::Enforced,
             charged_at: None,
             max_rewrites: MAX_REWRITES,
-            offends: Offends::OnCheck,
+            offends: true,
             hold_op: HoldOp::None,
             books_within: 0,
+            delay: 0,
+            is_always_charged: false,
+            is_trial: false,
         }
+    }
+
+    /// Whether it is one of the any-of items of which only one is charged.
+    pub(crate) fn is_alternative(&self) -> bool {
+        self.mode == Mode::AnyOf && !self.is_always_charged
     }
 
     /// Whether the item refunds a particular entry of a charge log, which is far more work than any
@@ -100,27 +104,25 @@ impl Params {
         } else {
             self.cost
         };
-        let offends = match self.offends {
-            Offends::OnCheck => operation == Operation::Check,
-            #[cfg(feature = "redis")]
-            Offends::Always => operation.can_be_denied(),
-            Offends::Never => false,
-        };
+        let is_read_only = operation == Operation::Peek && !self.is_trial;
         Step {
             operation,
             cost,
             charged_at: self.charged_at,
             max_rewrites: self.max_rewrites,
-            offends,
+            offends: self.offends && operation.can_be_denied() && !is_read_only,
+            delay: self.delay,
+            is_read_only,
         }
     }
 
     /// The step that sees whether the item fits, in a check of several.
     pub(crate) fn trial(&self) -> Step {
-        Step {
-            offends: self.offends != Offends::Never,
-            ..self.step(Operation::Peek)
+        Self {
+            is_trial: true,
+            ..*self
         }
+        .step(Operation::Peek)
     }
 }
 
@@ -172,6 +174,35 @@ pub struct Item<'a> {
     pub(crate) is_held: bool,
 }
 
+/// An item with a limit and a key of its own, for a call that outlasts the request that named them.
+#[cfg(feature = "redis")]
+pub(crate) struct ItemCopy {
+    pub(crate) limit: Limit,
+    key: Box<[u8]>,
+    form: KeyForm,
+    params: Params,
+}
+
+#[cfg(feature = "redis")]
+impl ItemCopy {
+    pub(crate) fn of(item: &Item) -> Self {
+        Self {
+            limit: item.limit.clone(),
+            key: item.key.into(),
+            form: item.form,
+            params: item.params,
+        }
+    }
+
+    pub(crate) fn item(&self) -> Item<'_> {
+        Item {
+            form: self.form,
+            params: self.params,
+            ..self.limit.on(&self.key)
+        }
+    }
+}
+
 impl Limit {
     /// This limit on one key at a cost of 1, for [`Store::check_all`](crate::Store::check_all).
     pub fn on<'a>(&'a self, key: &'a (impl AsRef<[u8]> + ?Sized)) -> Item<'a> {
@@ -216,10 +247,22 @@ impl<'a> Item<'a> {
         self.mode(Mode::Shadow)
     }
 
-    /// The request's any-of items deny it only when none of them fits. Each is charged if it fits
-    /// and the request is allowed.
+    /// The request's any-of items deny it only when none of them fits. They are tried in order, and
+    /// only the first that fits is charged. A `record` that fits none is charged to the first.
     pub fn any_of(self) -> Self {
         self.mode(Mode::AnyOf)
+    }
+
+    /// Charges this any-of item whenever it fits, even if an earlier one fits too. Envoy's quotas
+    /// count in this way.
+    pub fn always_charged(self) -> Self {
+        Self {
+            params: Params {
+                is_always_charged: true,
+                ..self.params
+            },
+            ..self
+        }
     }
 
     /// Says how the item bears on the request's verdict.
@@ -288,7 +331,7 @@ impl<'a> Item<'a> {
     pub(crate) fn waiting(self) -> Self {
         Self {
             params: Params {
-                offends: Offends::Never,
+                offends: false,
                 ..self.params
             },
             ..self

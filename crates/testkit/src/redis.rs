@@ -139,7 +139,7 @@ impl Redis {
     /// Every key but the reports that servers write of themselves, which come on a timer.
     pub fn keys(&self) -> Vec<String> {
         let mut keys: Vec<String> = self.query("KEYS *");
-        keys.retain(|key| !key.contains("{0}:server"));
+        keys.retain(|key| !key.contains("{0}:server") && !key.ends_with("{0}:key-shards"));
         keys.sort();
         keys
     }

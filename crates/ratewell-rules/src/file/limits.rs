@@ -1,5 +1,6 @@
 //! Reads a rule's `limit`, `plans` and `overrides`.
 
+use std::collections::hash_map::Entry;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -9,8 +10,11 @@ use ratewell::spec::Parsed;
 
 use super::spec::{MAX_PLANS, OnPlan, RuleSpec};
 use super::values::{PlanName, Unlimited};
+use crate::allowance::{Allowance, Amendment};
+use crate::calendar::OwnCalendar;
 use crate::keying::{KeyPart, KeyValue, Keying};
-use crate::limits::{Allowance, Limits};
+use crate::limit_change::{LimitChange, LimitChanges};
+use crate::limits::{FileOverride, Limits};
 use crate::rule_limit::{LimitList, RuleLimit, build_list};
 use crate::yaml::{Node, Read, optional};
 
@@ -52,13 +56,10 @@ fn read_plans(rule: &str, node: &Node, limits: &mut Limits) -> Read<()> {
             }
             None => build(rule, &value.read("a plan")?, value, &limits.usual.limits)?,
         };
-        limits.plans.insert(
-            name.clone(),
-            Arc::new(Allowance {
-                plan: Some(name),
-                limits: own,
-            }),
-        );
+        limits.has_concurrent |= own.iter().any(|it| it.limit.is_concurrent());
+        limits
+            .plans
+            .insert(name.clone(), Allowance::new(Some(name), own).into());
     }
     Ok(())
 }
@@ -72,49 +73,39 @@ fn word_in(value: &Node) -> Option<&str> {
 }
 
 fn read_overrides(rule: &str, node: &Node, keying: &Keying, limits: &mut Limits) -> Read<()> {
-    let unlimited = Arc::new(Allowance {
-        plan: None,
-        limits: Vec::new(),
-    });
-    // Many overrides have the same few limits, which are built once. A limit in a list gets a
-    // different label from a lone one, so the cache tells the two apart.
-    let mut built = HashMap::<(LimitList, bool), Arc<Allowance>>::default();
+    // Many overrides have the same few limits, which are kept once.
+    let mut known = HashMap::<LimitChanges, Arc<Amendment>>::default();
     for (name, value) in
         optional(node.field("overrides"), |it| it.entries("overrides"))?.unwrap_or_default()
     {
         let key = override_key(name, keying)?;
-        let own = if let Some(word) = word_in(value) {
-            if !Unlimited::is(word) {
-                return Err(value
-                    .fault("an override is a rate such as 100/min, {plan: NAME}, or unlimited"));
-            }
-            unlimited.clone()
-        } else if let Some(place) = value.field("plan") {
-            if value.entries("")?.len() > 1 {
-                return Err(value.fault(
-                    "plan stands alone here; for other settings, write the key's limits in full",
-                ));
-            }
-            let OnPlan {
-                plan: Parsed(PlanName(plan)),
-            } = value.read("an override")?;
-            limits
-                .plan_named(&plan)
-                .map_err(|why| place.fault(why))?
-                .clone()
+        if word_in(value).is_some_and(|word| !LimitChange::is_lift(word)) {
+            return Err(
+                value.fault("an override is a rate such as 100/min, {plan: NAME}, or unlimited")
+            );
+        }
+        let own = if value.field("plan").is_some() {
+            FileOverride::Plan(plan_of_override(value, limits)?)
         } else {
-            let written = (value.read("limit")?, value.is_list());
-            match built.get(&written) {
-                Some(known) => known.clone(),
-                None => {
-                    let new = Arc::new(Allowance {
-                        plan: None,
-                        limits: build(rule, &written.0, value, &[])?,
-                    });
-                    built.insert(written, new.clone());
-                    new
+            let id = known.len() as u128;
+            let amendment = match known.entry(value.read("limit")?) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => {
+                    let new = Amendment {
+                        id,
+                        changes: entry.key().0.clone(),
+                        calendar: OwnCalendar::default(),
+                        is_in_file: true,
+                    };
+                    limits
+                        .usual
+                        .amended(rule, &new, &limits.usual)
+                        .map_err(|(place, why)| value.one_or_list()[place].fault(why))?;
+                    limits.has_concurrent |= new.has_concurrent();
+                    entry.insert(new.into())
                 }
-            }
+            };
+            FileOverride::Limits(amendment.clone())
         };
         if limits.overrides.insert(key, own).is_some() {
             return Err(name.fault("an earlier override means the same key; remove one of the two"));
@@ -123,8 +114,21 @@ fn read_overrides(rule: &str, node: &Node, keying: &Keying, limits: &mut Limits)
     Ok(())
 }
 
+fn plan_of_override(value: &Node, limits: &Limits) -> Read<Arc<Allowance>> {
+    if value.entries("")?.len() > 1 {
+        return Err(value
+            .fault("plan stands alone here; for other settings, write the key's limits in full"));
+    }
+    let OnPlan {
+        plan: Parsed(PlanName(name)),
+    } = value.read("an override")?;
+    let plan = limits.plan_named(&name).cloned();
+    plan.map_err(|why| value.field_or_self("plan").fault(why))
+}
+
 fn build(rule: &str, specs: &LimitList, list: &Node, models: &[RuleLimit]) -> Read<Vec<RuleLimit>> {
-    build_list(rule, specs, list.is_list(), models)
+    let (specs, models) = (specs.0.iter().map(|it| &it.0), Vec::from_iter(models));
+    build_list(rule, specs, list.is_list(), &models)
         .map_err(|(place, why)| list.one_or_list()[place].fault(why))
 }
 

@@ -10,8 +10,9 @@ use ratewell::spec::Parsed;
 use ratewell::text::quoted;
 
 use super::limits::read_limits;
+use super::size::refuse_too_large;
 use super::spec::{FileSpec, MAX_RULES, MatchSpec, RuleSpec, Values};
-use super::values::{HeaderFamily, HeaderNameText, Network};
+use super::values::{HeaderFamily, HeaderNameText, Network, NoRequest};
 use super::warnings::warnings;
 use crate::check::CheckSource;
 use crate::error::Error;
@@ -66,6 +67,7 @@ fn read_file(root: &Node, faults: &mut Faults) -> Read<RuleSet> {
     if let Some(extra) = nodes.get(MAX_RULES) {
         return Err(extra.fault(format_args!("too many rules; the most is {MAX_RULES}")));
     }
+    refuse_too_large(nodes)?;
     let case_sensitive = file.case_sensitive.is_some_and(|flag| flag.0);
     let mut lines_by_name = HashMap::default();
     for node in nodes {
@@ -120,10 +122,16 @@ fn read_rule(node: &Node, earlier: &RuleSet, case_sensitive: bool) -> Read<Rule>
         .flat_map(|list| list.0)
         .map(|it| conditions(it, true))
         .collect();
-    let conditions = conditions(spec.r#match.take().unwrap_or_default(), case_sensitive);
+    let written = read_match(node)?;
+    let matches_none = written.is_none();
+    let conditions = conditions(written.unwrap_or_default(), case_sensitive);
     let keying = Keying {
         parts: match spec.key.take() {
-            Some(entries) => key_parts(entries.0, node.field_or_self("key"), &conditions)?,
+            Some(entries) => key_parts(
+                entries.0,
+                node.field_or_self("key"),
+                (!matches_none).then_some(&conditions),
+            )?,
             None => vec![KeyPart::Ip],
         },
         on_missing: spec
@@ -144,12 +152,29 @@ fn read_rule(node: &Node, earlier: &RuleSet, case_sensitive: bool) -> Read<Rule>
             )
         },
         limits,
+        matches_none,
         conditions,
         exceptions,
         keying,
         cost: spec.cost.map_or(1, |cost| cost.0),
         mode: spec.mode.map_or(Mode::Enforced, |Parsed(mode)| mode.0),
     })
+}
+
+/// `None` for `match: none`.
+fn read_match(rule: &Node) -> Read<Option<MatchSpec>> {
+    let Some(node) = rule.field("match") else {
+        return Ok(Some(MatchSpec::default()));
+    };
+    if node.read::<Parsed<NoRequest>>("match").is_err() {
+        return node.read("match").map(Some);
+    }
+    match rule.field("except") {
+        Some(except) => {
+            Err(except.fault("with match: none there is nothing to leave out; remove except"))
+        }
+        None => Ok(None),
+    }
 }
 
 /// Slips of indentation and spacing that YAML reads as something else.
@@ -213,15 +238,17 @@ fn conditions(spec: MatchSpec, case_sensitive: bool) -> Conditions {
     }
 }
 
+/// A rule with no `conditions` gets the values of its key from its callers.
 fn key_parts(
     entries: Vec<Parsed<KeyEntry>>,
     list: &Node,
-    conditions: &Conditions,
+    conditions: Option<&Conditions>,
 ) -> Read<Vec<KeyPart>> {
     let mut parts = Vec::new();
     for (Parsed(KeyEntry(part)), node) in entries.into_iter().zip(list.one_or_list()) {
         let Some(part) = part else { continue };
         if let KeyPart::Param(name) = &part
+            && let Some(conditions) = conditions
             && !conditions
                 .paths
                 .iter()

@@ -5,6 +5,7 @@ mod literals;
 mod load;
 mod read;
 mod schema;
+mod size;
 mod spec;
 mod values;
 mod warnings;

@@ -8,10 +8,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::values::{
-    HeaderFamily, HeaderNameText, HeaderValueText, Host, Method, Network, PlanHeader, PlanName,
-    RuleMode, RuleName, Unlimited,
+    HeaderFamily, HeaderNameText, HeaderValueText, Host, Method, Network, NoRequest, PlanHeader,
+    PlanName, RuleMode, RuleName, Unlimited,
 };
 use crate::keying::{KeyEntry, OnMissing};
+use crate::limit_change::LimitChanges;
 use crate::matching::Pattern;
 use crate::rule_limit::LimitList;
 use crate::yaml::{AnyNumber, Entries, Flag, OneOrMore};
@@ -60,8 +61,11 @@ fn list_of_rules(generator: &mut schemars::SchemaGenerator) -> schemars::Schema 
 pub(super) struct RuleSpec {
     /// Unique. Usage and metrics go by it.
     pub(super) name: Parsed<RuleName>,
-    /// Which requests the rule applies to; by default all.
-    pub(super) r#match: Option<MatchSpec>,
+    /// Which requests the rule applies to; by default all. With `none`, it applies only to calls
+    /// that name it.
+    #[serde(rename = "match")]
+    #[schemars(with = "Option<MatchSchema>")]
+    _match: Option<IgnoredAny>,
     /// Requests that the rule leaves out. Case matters in these paths, unless they say otherwise.
     pub(super) except: Option<OneOrMore<MatchSpec, 64>>,
     /// Whose usage a request counts as; by default its address's.
@@ -78,7 +82,9 @@ pub(super) struct RuleSpec {
     /// The header that names a request's plan. Your gateway must overwrite what a client sends in
     /// it.
     pub(super) plan: Option<Parsed<PlanHeader>>,
-    /// Other limits, a plan, or `unlimited`, by key value. Join the values of several parts with |.
+    /// By key value: a plan, or limits that each replace the one with their period.
+    /// `unlimited/month` lifts one limit, and `unlimited` all. Join the values of several parts
+    /// with |.
     // Read apart, because their names are secrets, which no message may repeat.
     #[serde(rename = "overrides")]
     #[schemars(with = "Option<Entries<String, OverrideSchema>>")]
@@ -115,8 +121,16 @@ enum PlanSchema {
 #[schemars(untagged, inline)]
 #[expect(dead_code, reason = "it is only for the schema")]
 enum OverrideSchema {
-    Own(PlanSchema),
+    Own(LimitChanges),
     OnPlan(OnPlan),
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "it is only for the schema")]
+enum MatchSchema {
+    Some(Box<MatchSpec>),
+    None(Parsed<NoRequest>),
 }
 
 /// Every field must hold, each by any of its values.

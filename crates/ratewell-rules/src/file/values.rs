@@ -91,6 +91,15 @@ impl Choice for Unlimited {
     const WORDS: &[(&str, Self)] = &[("unlimited", Self)];
 }
 
+/// `match: none`.
+#[derive(Clone, Copy)]
+pub(super) struct NoRequest;
+
+impl Choice for NoRequest {
+    const FIELD: &str = "match";
+    const WORDS: &[(&str, Self)] = &[("none", Self)];
+}
+
 /// An HTTP method, in upper case.
 pub(super) struct Method(pub(super) String);
 

@@ -8,6 +8,9 @@ use smallvec::SmallVec;
 use super::pattern::{Literal, Pattern, Segment};
 use crate::path::segments;
 
+/// The tree is no deeper, so that its size is bounded by the number of patterns.
+const MAX_DEPTH: usize = 8;
+
 /// A tree of the patterns' segments in lower case, each as far as its first `**`.
 #[derive(Default)]
 pub(crate) struct PathIndex {
@@ -42,8 +45,12 @@ impl PathIndex {
     /// With no pattern, the rule is a candidate for every path.
     pub(crate) fn insert(&mut self, pattern: Option<&Pattern>, rule: usize) {
         let mut node = self;
-        for segment in pattern.map_or(&[Segment::Any][..], |pattern| &pattern.segments) {
+        let segments = pattern.map_or(&[Segment::Any][..], |pattern| &pattern.segments);
+        for (depth, segment) in segments.iter().enumerate() {
             node.count(rule);
+            if depth == MAX_DEPTH {
+                return node.open_from_here.push(rule);
+            }
             node = match segment {
                 Segment::Literal(literal) => node
                     .literals

@@ -5,16 +5,21 @@ use ipnet::IpNet;
 use ratewell::digest::digest;
 use ratewell::http::Key;
 use ratewell::shared::Record;
+use ratewell::text::printable;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::allowance::Amendment;
+use crate::calendar::OwnCalendar;
+use crate::limit_change::LimitChanges;
 
 /// What an override does: one of `blocked`, `limit` and `plan`.
-#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Terms {
     /// Every request of the key is denied.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocked: bool,
-    /// The key's limits, written as in a rules file.
+    /// The limits that it changes, written as in a rules file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<Value>,
     /// One of the rule's plans.
@@ -31,6 +36,36 @@ pub struct Terms {
 impl Terms {
     pub(crate) fn has_calendar(&self) -> bool {
         self.timezone.is_some() || self.anchor.is_some()
+    }
+
+    fn id(&self) -> u128 {
+        digest(json!(self).to_string().as_bytes())
+    }
+
+    /// What these terms change in a key's limits. A move to a plan changes only its calendar.
+    pub(crate) fn amendment(&self) -> Result<Amendment, String> {
+        let changes = match (&self.limit, &self.plan) {
+            (_, Some(_)) => Vec::new(),
+            (Some(written), None) => {
+                let list = if written.is_array() {
+                    written.clone()
+                } else {
+                    json!([written])
+                };
+                let why = |error: serde_json::Error| printable(error.to_string().as_bytes(), 300);
+                LimitChanges::deserialize(list)
+                    .map_err(|error| format!("limit: {}", why(error)))?
+                    .0
+            }
+            (None, None) => return Err("it has neither a limit nor a plan".into()),
+        };
+        let calendar = OwnCalendar::parse(self.timezone.as_deref(), self.anchor.as_deref());
+        Ok(Amendment {
+            id: self.id(),
+            changes,
+            calendar: calendar.map_err(|error| error.to_string())?,
+            is_in_file: false,
+        })
     }
 }
 
@@ -80,6 +115,9 @@ pub struct Override {
     /// An override that replaces this one has the same id.
     #[serde(skip)]
     pub id: u128,
+    /// Equal for overrides with the same terms.
+    #[serde(skip)]
+    pub(crate) terms_id: u128,
     /// When it was set.
     #[serde(skip)]
     pub written_at: u64,
@@ -97,22 +135,32 @@ impl Override {
             written_at,
             expires_at,
         } = record;
+        let entry: Self = serde_json::from_str(text).ok()?;
         Some(Self {
             id,
+            terms_id: entry.terms.id(),
             written_at,
             expires_at,
-            ..serde_json::from_str(text).ok()?
+            ..entry
         })
     }
 
-    /// The id comes from the rule, the target and the kind, so a new entry replaces the target's
-    /// old one of the same kind.
-    pub(super) fn id_by_kind(&self, has_ttl: bool) -> u128 {
-        let kind = match (self.terms.blocked, has_ttl) {
-            (true, _) => "block",
-            (false, true) => "temporary",
-            (false, false) => "lasting",
-        };
+    /// A target has at most one override of each kind.
+    pub(super) fn kind(&self) -> &'static str {
+        let Terms { blocked, plan, .. } = &self.terms;
+        match (blocked, plan, self.expires_at) {
+            (true, _, None) => "lasting block",
+            (true, _, Some(_)) => "temporary block",
+            (false, Some(_), None) => "lasting plan",
+            (false, Some(_), Some(_)) => "temporary plan",
+            (false, None, None) => "lasting limit",
+            (false, None, Some(_)) => "temporary limit",
+        }
+    }
+
+    /// The id for the target's first override of this kind. Every process finds the same one.
+    pub(super) fn first_id(&self) -> u128 {
+        let kind = self.kind();
         let target = match &self.target {
             Target::Keys(_) => format!(
                 "{:032x}",

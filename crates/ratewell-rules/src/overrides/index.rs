@@ -44,6 +44,15 @@ pub(crate) fn network_of(key: &Key) -> Option<IpNet> {
 }
 
 impl OverrideIndex {
+    /// The overrides that are for this very key or network.
+    pub(super) fn of_target(&self, rule: &str, target: &Target) -> &[Arc<Override>] {
+        let found = self.by_rule.get(rule).and_then(|of_rule| match target {
+            Target::Keys(_) => of_rule.keys.get(&target.keys().next()?.digest()),
+            Target::Network(network) => of_rule.networks.get(&network.prefix_len())?.get(network),
+        });
+        found.map_or(&[], |found| found)
+    }
+
     /// The key's own overrides come first, and then those of ever wider networks.
     pub(super) fn of(&self, rule: &str, key: &Key) -> Found {
         let Some(OfRule { keys, networks }) = self.by_rule.get(rule) else {

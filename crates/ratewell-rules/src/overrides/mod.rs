@@ -1,23 +1,24 @@
 //! Run-time overrides and blocks. They live in the store, and every process that has rules on it
 //! keeps a copy.
 
+mod draft;
 mod entry;
 mod index;
 
 use std::cmp::Reverse;
 use std::ops::Bound;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use ratewell::Store;
 use ratewell::http::Key;
 use ratewell::shared::{Change, Freshness, Replicated};
 
+pub use self::draft::{Draft, Outcome};
 pub use self::entry::{Override, Target, Terms};
 pub use self::index::ListPosition;
 use self::index::OverrideIndex;
 pub(crate) use self::index::{Found, network_of};
-use crate::error::Error;
+use crate::error::{Error, ErrorCode};
 
 /// The most overrides and blocks that one store holds.
 pub const MAX_OVERRIDES: usize = 100_000;
@@ -25,21 +26,11 @@ pub const MAX_OVERRIDES: usize = 100_000;
 /// The most overrides that one call can set.
 pub const MAX_OVERRIDES_AT_ONCE: usize = 1_000;
 
+/// How often a change is worked out again, when other servers change the same things first.
+const MAX_ATTEMPTS: usize = 100;
+
 /// This process's copy of the overrides.
 pub struct Overrides(Replicated<OverrideIndex>);
-
-/// A valid override that is not yet set.
-pub struct Draft(Change);
-
-impl Draft {
-    pub(crate) fn new(entry: &Override, ttl: Option<Duration>) -> Self {
-        Self(Change {
-            id: entry.id_by_kind(ttl.is_some()),
-            text: serde_json::json!(entry).to_string(),
-            ttl,
-        })
-    }
-}
 
 impl Overrides {
     /// Starts to read the overrides from the store, and keeps the copy up to date.
@@ -115,68 +106,74 @@ impl Overrides {
         })
     }
 
-    /// Sets all of the drafts or none, and gives them as they were set. A dry run sets nothing.
-    pub async fn set(&self, drafts: Vec<Draft>, is_dry_run: bool) -> Result<Vec<Override>, Error> {
+    /// Sets all of the drafts or none, and gives the outcome of each. A dry run sets nothing.
+    pub async fn set(&self, drafts: &[Draft], is_dry_run: bool) -> Result<Vec<Outcome>, Error> {
         if !(1..=MAX_OVERRIDES_AT_ONCE).contains(&drafts.len()) {
             return Err(Error::invalid(format_args!(
                 "give 1 to {MAX_OVERRIDES_AT_ONCE} overrides at once"
             )));
         }
-        let changes: Vec<_> = drafts.into_iter().map(|draft| draft.0).collect();
-        if is_dry_run {
-            return Ok(as_set(&changes, self.now()));
-        }
-        // Other servers may have taken the last places, or freed some.
-        if self.freshness() == Freshness::Unread
-            || self.count() + MAX_OVERRIDES_AT_ONCE > MAX_OVERRIDES
-        {
-            self.0.refresh().await?;
-        }
-        let new = self.0.read(|index| {
-            changes
-                .iter()
-                .filter(|change| !index.by_id.contains_key(&change.id))
-                .count()
-        });
-        if new > 0 && self.count() + new > MAX_OVERRIDES {
-            return Err(Error::invalid(format_args!(
-                "the most overrides is {MAX_OVERRIDES}; remove some first"
-            )));
-        }
-        Ok(as_set(&changes, self.0.write(&changes).await?))
-    }
-
-    fn live(&self, id: u128) -> Option<Arc<Override>> {
-        self.0
-            .read(|index| index.by_id.get(&id).cloned())
-            .filter(|entry| entry.is_live(self.now()))
-    }
-
-    /// The key's entry of the same kind, which this one would replace.
-    pub fn replaced_by(&self, draft: &Draft) -> Option<Arc<Override>> {
-        self.live(draft.0.id)
+        self.until_written(|index| {
+            let (outcomes, changes) = draft::outcomes(drafts, index, self.now());
+            (outcomes, if is_dry_run { Vec::new() } else { changes })
+        })
+        .await
+        .map(|(mut outcomes, written_at)| {
+            if let Some(at) = written_at {
+                outcomes.iter_mut().for_each(|it| it.set_time(at));
+            }
+            outcomes
+        })
     }
 
     /// Removes the override with this id, and returns it if there was one.
     pub async fn remove(&self, id: u128) -> Result<Option<Arc<Override>>, Error> {
-        self.0.refresh().await?;
-        let entry = self.live(id);
-        if entry.is_some() {
-            self.0
-                .write(&[Change {
-                    id,
-                    text: String::new(),
-                    ttl: None,
-                }])
-                .await?;
-        }
-        Ok(entry)
+        let removal = |index: &OverrideIndex| {
+            let entry = index.by_id.get(&id).filter(|it| it.is_live(self.now()));
+            let change = entry.map(|_| Change {
+                id,
+                text: String::new(),
+                ttl: None,
+            });
+            (entry.cloned(), Vec::from_iter(change))
+        };
+        Ok(self.until_written(removal).await?.0)
     }
-}
 
-fn as_set(changes: &[Change], at: u64) -> Vec<Override> {
-    changes
-        .iter()
-        .filter_map(|change| Override::read(change.record(at)))
-        .collect()
+    /// Works out changes from the overrides as they are, and writes them unless another server has
+    /// meanwhile made them wrong. Gives the time of the write, if there was anything to write.
+    async fn until_written<T>(
+        &self,
+        work_out: impl Fn(&OverrideIndex) -> (T, Vec<Change>),
+    ) -> Result<(T, Option<u64>), Error> {
+        for _ in 0..MAX_ATTEMPTS {
+            self.0.refresh().await?;
+            let version = self.0.version();
+            let count = self.count();
+            let (result, changes, new) = self.0.read(|index| {
+                let (result, changes) = work_out(index);
+                let is_new = |change: &&Change| !index.by_id.contains_key(&change.id);
+                let new = changes.iter().filter(is_new).count();
+                (result, changes, new)
+            });
+            if changes.is_empty() {
+                return Ok((result, None));
+            }
+            let room = match new {
+                0 => usize::MAX,
+                _ => MAX_OVERRIDES.checked_sub(count + new).ok_or_else(|| {
+                    Error::invalid(format_args!(
+                        "the most overrides is {MAX_OVERRIDES}; remove some first"
+                    ))
+                })?,
+            };
+            if let Some(at) = self.0.write(&changes, version, room).await? {
+                return Ok((result, Some(at)));
+            }
+        }
+        Err(Error::new(
+            ErrorCode::Unavailable,
+            "there are too many changes at once; try again",
+        ))
+    }
 }

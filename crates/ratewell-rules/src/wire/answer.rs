@@ -3,11 +3,9 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use ratewell::http::{LimitResult, Verdict};
-use ratewell::{Decision, Reason};
+use ratewell::{Decision, MAX_COUNT, Reason};
 use schemars::JsonSchema;
 use serde::Serialize;
-
-use crate::rule::EVERYTHING;
 
 /// What was decided. With several limits: the denying one with the longest wait, or the one with
 /// the least remaining.
@@ -53,10 +51,10 @@ fn millis_rounded_up(wait: Duration) -> u64 {
     wait.as_secs() * 1_000 + u64::from(wait.subsec_micros().div_ceil(1_000))
 }
 
-/// An unlimited key is checked as a shadow so that it denies nothing, but its rule is not a shadow
-/// rule.
+/// An unlimited key and a lifted quota are checked as shadows, with the largest count, so that they
+/// deny nothing. That does not make their rule a shadow rule.
 fn is_of_shadow_rule(result: &LimitResult) -> bool {
-    result.is_shadow && result.limit != *EVERYTHING
+    result.is_shadow && result.limit.capacity() != MAX_COUNT
 }
 
 impl<'a> DecisionBody<'a> {

@@ -83,7 +83,7 @@ pub struct RequestBody<'a> {
     pub(super) limit: Option<&'a RawValue>,
     /// The name of a loaded rule, in place of limit.
     pub(super) rule: Option<String>,
-    /// With rule: one of its plans, in place of its limit. An override for the key still wins.
+    /// With rule: one of its plans, in place of its limit. The key's overrides still apply.
     pub(super) plan: Option<String>,
     /// With rule: the customer's time zone, for those of its limits that are calendar quotas.
     pub(super) timezone: Option<Parsed<ZoneText>>,

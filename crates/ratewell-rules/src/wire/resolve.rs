@@ -10,12 +10,12 @@ use ratewell::{Action, Limit, MAX_ITEMS, Mode};
 use super::inline::inline_limit;
 use super::key::KeyField;
 use super::request::RequestBody;
+use crate::calendar::OwnCalendar;
 use crate::check::{Check, Checks};
 use crate::engine::Engine;
 use crate::error::Error;
 use crate::json::Object;
 use crate::rule::Call;
-use crate::rule_limit::OwnCalendar;
 use crate::rule_set::{NamedKey, RuleSet};
 
 /// Finds a limit that a front has beside the rules, such as one of Envoy's config. Its keys go by

@@ -117,6 +117,18 @@ impl Node {
             .map(|(_, value)| value)
     }
 
+    /// A field's value, or the entries of its list. An absent field has none.
+    pub(crate) fn values_of(&self, name: &str) -> &[Node] {
+        self.field(name).map_or(&[], Node::one_or_list)
+    }
+
+    /// The entries of a field, if it is a map.
+    pub(crate) fn entries_of(&self, name: &str) -> &[(Node, Node)] {
+        self.field(name)
+            .and_then(|map| map.entries("").ok())
+            .unwrap_or_default()
+    }
+
     /// Where a field's value is or, if it is absent, where this map is.
     pub(crate) fn field_or_self(&self, name: &str) -> &Node {
         self.field(name).unwrap_or(self)

@@ -6,6 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use ratewell_rules::overrides::{MAX_OVERRIDES, MAX_OVERRIDES_AT_ONCE};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::client::Client;
@@ -19,15 +22,18 @@ const BATCH_BYTES: usize = 60_000;
 
 /// Every entry is checked by the server before any is set.
 pub(super) fn import(client: &Client, path: &Path) -> Result<Value> {
-    let (mut batches, mut bytes, mut skipped) = (Vec::<Vec<Value>>::new(), BATCH_BYTES, 0);
-    for (number, entry) in (1..).zip(entries_in(path)?) {
+    // The requests are kept as text, which takes a fraction of the memory of parsed JSON.
+    let (mut batches, mut bytes, mut skipped) = (Vec::<Vec<Box<RawValue>>>::new(), BATCH_BYTES, 0);
+    let saved = read(path)?;
+    for (number, entry) in (1..).zip(entries_in(&saved, path)?) {
         let Some(request) =
             request_for(client, entry).with_context(|| format!("override {number}"))?
         else {
             skipped += 1;
             continue;
         };
-        let size = request.to_string().len() + 1;
+        let request = to_raw_value(&request)?;
+        let size = request.get().len() + 1;
         bytes += size;
         match batches.last_mut() {
             Some(batch) if bytes <= BATCH_BYTES && batch.len() < MAX_OVERRIDES_AT_ONCE => {
@@ -63,7 +69,7 @@ pub(super) fn import(client: &Client, path: &Path) -> Result<Value> {
     Ok(json!({"imported": imported, "skipped": skipped}))
 }
 
-fn entries_in(path: &Path) -> Result<Vec<Value>> {
+fn read(path: &Path) -> Result<Vec<u8>> {
     let unreadable = || format!("cannot read {}", path.display());
     let file: Box<dyn Read> = if path == "-" {
         Box::new(std::io::stdin())
@@ -77,27 +83,45 @@ fn entries_in(path: &Path) -> Result<Vec<Value>> {
         .build(file)
         .take(MAX_FILE_BYTES);
     decoded.read_to_end(&mut bytes).with_context(unreadable)?;
+    Ok(bytes)
+}
+
+/// The file is the list of entries, or an object that has it.
+fn entries_in<'a>(saved: &'a [u8], path: &Path) -> Result<Vec<&'a RawValue>> {
+    #[derive(Deserialize)]
+    struct Export<'a> {
+        #[serde(borrow)]
+        overrides: &'a RawValue,
+    }
+
     let not_an_export = || {
         format!(
             "{} is not what `ratewell overrides --export` prints",
             path.display()
         )
     };
-    let mut saved: Value = serde_json::from_slice(&bytes).with_context(not_an_export)?;
-    let Value::Array(entries) = saved.get_mut("overrides").map(Value::take).unwrap_or(saved) else {
-        bail!(not_an_export())
-    };
+    let mut list = saved;
+    if saved.trim_ascii_start().starts_with(b"{") {
+        let export: Export = serde_json::from_slice(saved).with_context(not_an_export)?;
+        list = export.overrides.get().as_bytes();
+    }
+    // Counting the entries takes no memory.
+    let entries: Vec<IgnoredAny> = serde_json::from_slice(list).with_context(not_an_export)?;
     ensure!(
         entries.len() <= MAX_OVERRIDES,
         "the most overrides is {MAX_OVERRIDES}"
     );
-    Ok(entries)
+    Ok(serde_json::from_slice(list)?)
 }
 
 /// Turns a saved entry into the request that sets it. Returns `None` if the entry has expired, or
 /// if it had no effect when it was saved and the server now refuses it.
-fn request_for(client: &Client, entry: Value) -> Result<Option<Value>> {
-    let Value::Object(mut fields) = entry else {
+fn request_for(client: &Client, entry: &RawValue) -> Result<Option<Value>> {
+    ensure!(
+        entry.get().len() <= BATCH_BYTES,
+        "it must be at most {BATCH_BYTES} bytes"
+    );
+    let Value::Object(mut fields) = serde_json::from_str(entry.get())? else {
         bail!("it must be a JSON object")
     };
     let [handle, expires_at, ignored, _, _, _] = [

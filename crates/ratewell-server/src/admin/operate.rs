@@ -45,7 +45,7 @@ pub(crate) enum Operate {
         server: ServerArgs,
     },
 
-    /// Lift a block
+    /// Lift a key's blocks
     Unblock {
         #[command(flatten)]
         whom: Whom,
@@ -132,8 +132,8 @@ pub(crate) struct Change {
     /// One of the rule's plans
     #[arg(long)]
     plan: Option<String>,
-    /// A rate, a limit as JSON, or unlimited, in place of all of the rule's limits. Repeat it for
-    /// several
+    /// A rate or a limit as JSON, in place of the key's limit with that period. unlimited/month
+    /// lifts one limit, and unlimited lifts all. Repeat it for several
     #[arg(long)]
     limit: Vec<String>,
     /// Remove the key's overrides, with and without an end. A block stays
@@ -210,7 +210,7 @@ impl Operate {
         let set = |request| {
             client
                 .post("/v1/overrides", &request)
-                .map(|it| shown(it, |it| show::change("Set", it)))
+                .map(|it| shown(it, show::set))
         };
         match self {
             Self::Status { .. } => Ok(shown(client.get("/v1/rules")?, show::status)),
@@ -227,20 +227,12 @@ impl Operate {
             Self::Block { whom, life, .. } => {
                 set(whom.with(json!({"blocked": true, "ttl": life.ttl, "note": life.note})))
             }
-            Self::Unblock { whom, .. } => remove(client, whom, "block", [json!({"blocked": true})]),
+            Self::Unblock { whom, .. } => remove(client, whom, true),
             Self::Override {
                 whom,
                 change: Change { remove: true, .. },
                 ..
-            } => remove(
-                client,
-                whom,
-                "override",
-                [
-                    json!({"limit": "unlimited", "ttl": "1h"}),
-                    json!({"limit": "unlimited"}),
-                ],
-            ),
+            } => remove(client, whom, false),
             Self::Override {
                 whom,
                 change,
@@ -292,21 +284,18 @@ impl Operate {
     }
 }
 
-/// Removes the key's entry of each of `kinds`. A key has at most one entry of a kind, so a dry run
-/// that sets that kind reveals the entry's id.
-fn remove<const N: usize>(
-    client: &Client,
-    whom: &Whom,
-    what: &str,
-    kinds: [Value; N],
-) -> Result<Outcome> {
+/// Removes the key's blocks, or its other overrides. A dry run lists them, for a network too.
+fn remove(client: &Client, whom: &Whom, of_blocks: bool) -> Result<Outcome> {
+    let dry_run = whom.with(json!({"blocked": true, "dry_run": true}));
+    let answer = client.post("/v1/overrides", &dry_run)?;
+    let entries = show::items(&answer["others"])
+        .iter()
+        .chain(answer.get("replaced"));
     let mut removed = Vec::new();
-    for mut kind in kinds {
-        kind["dry_run"] = true.into();
-        removed.extend(client.remove_override(&show::text(
-            &client.post("/v1/overrides", &whom.with(kind))?["id"],
-        ))?);
+    for entry in entries.filter(|entry| entry["blocked"] == of_blocks) {
+        removed.extend(client.remove_override(&show::text(&entry["id"]))?);
     }
+    let what = if of_blocks { "block" } else { "override" };
     ensure!(
         !removed.is_empty(),
         "this key has no {what} of its own; `ratewell usage` shows what applies to it"

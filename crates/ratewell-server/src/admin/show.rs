@@ -220,7 +220,7 @@ pub(super) fn usage(usage: &Value) -> String {
     };
     let mut shown = format!("{} {verdict}\n", text(&usage["key"]));
     shown += &match usage["source"].as_str() {
-        Some("override") => "Its limits come from an override.\n".into(),
+        Some("override") => "An override changes its limits.\n".into(),
         _ if !usage["plan"].is_null() => format!(
             "Its limits are those of the plan {}.\n",
             text(&usage["plan"])
@@ -297,6 +297,13 @@ pub(super) fn overrides(entries: &[Value]) -> String {
 }
 
 /// `verb` is what was done with the override.
+pub(super) fn set(entry: &Value) -> String {
+    if entry["kept"] == true {
+        return change("A longer block stays", entry) + "To shorten it, unblock the key first.\n";
+    }
+    change("Set", entry)
+}
+
 pub(super) fn change(verb: &str, entry: &Value) -> String {
     let ends = entry["expires_in_ms"]
         .as_u64()

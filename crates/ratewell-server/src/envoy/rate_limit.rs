@@ -102,18 +102,18 @@ impl Written {
                 replaces,
             });
         }
-        let has_our_fields = fields.get("rate").or(fields.get("burst")).is_some();
-        let plain = LimitSpec::of(rate(node, &fields, warnings)?);
-        let default = if has_our_fields {
-            plain.algorithm_in_force()
-        } else {
-            Algorithm::FixedWindow
+        let plain = LimitSpec {
+            burst: fields.read("burst")?,
+            ..LimitSpec::of(rate(node, &fields, warnings)?)
+        };
+        let default = match fields.get("rate").or(fields.get("burst")) {
+            Some(_) => plain.algorithm_in_force(),
+            None => Algorithm::FixedWindow,
         };
         let algorithm = fields.read("algorithm")?.unwrap_or(Parsed(default));
         let follows_clock = algorithm.0 == Algorithm::FixedWindow && !plain.is_calendar_quota();
         let spec = LimitSpec {
             algorithm: Some(algorithm),
-            burst: fields.read("burst")?,
             align: follows_clock.then_some(Parsed(Align::Clock)),
             ..plain
         };

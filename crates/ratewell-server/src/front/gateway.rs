@@ -168,7 +168,7 @@ fn forwarded_request<'a>(
             rules
                 .addresses
                 .forwarded(headers)
-                .unwrap_or(peer.ip().to_canonical()),
+                .unwrap_or(ratewell::http::unmapped(peer.ip())),
         ),
         method: last(METHOD).unwrap_or(b"GET"),
         host: last(HOST).unwrap_or_default(),
@@ -181,5 +181,6 @@ fn forwarded_request<'a>(
         }),
         headers,
         plan: None,
+        calendar: None,
     }
 }

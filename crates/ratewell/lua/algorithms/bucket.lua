@@ -1,5 +1,5 @@
--- Twin of bucket.rs. A level is `ticks * drain + rest` drops, which keeps every number below 2^53.
--- State: anchor, ticks, rest, and the drain of the limit that wrote it.
+-- Twin of bucket/mod.rs. A level is `ticks * drain + rest` drops, which keeps every number below
+-- 2^53. State: anchor, ticks, rest, and the drain of the limit that wrote it. Any tail is a journal.
 
 -- Converts a level that another limit wrote to this limit's ticks.
 local function rescaled(ticks, rest, writer, drain, max_ticks)

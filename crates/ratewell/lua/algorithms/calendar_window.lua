@@ -1,7 +1,10 @@
 -- Twin of calendar_window.rs. State: the time of the window's first charge, the units used, and the
 -- time from that charge to the window's end. Lua has no time zones, so the caller gives the edges
--- of two windows. If now is in neither, no step can be prepared.
-ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, middle_edge, last_edge)
+-- of two windows. If now is in neither, no step can be prepared. `move` says what becomes of an open
+-- window that ends elsewhere than at the next edge.
+local KEEP_END, MOVE_END, SHOW_END = 0, 1, 2 -- luacheck: ignore MOVE_END
+
+ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, middle_edge, last_edge, move)
 	if now < first_edge or now >= last_edge then
 		return nil
 	end
@@ -40,5 +43,20 @@ ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, 
 		return times, first_charge + length, first_charge, used, length, 0
 	end
 
-	return packed(op, grain, expiry, apply)
+	local step = packed(op, grain, expiry, apply)
+	if move == KEEP_END or count == 0 then
+		return step
+	end
+	local edge = now < middle_edge and middle_edge or last_edge
+	return function(state, times)
+		local first_charge, used, length, flag = unpack_struct(STATE, state)
+		local ends = expiry(first_charge, used, length)
+		if ends <= now or ends == edge or first_charge > now then
+			return step(state, times)
+		end
+		first_charge = math.max(first_charge, edge - MAX_LENGTH)
+		local moved = pack(STATE, first_charge, used, edge - first_charge, flag)
+		local admitted, changed, expires = step(moved, times)
+		return admitted, move ~= SHOW_END and (changed or moved) or nil, expires, false, now
+	end
 end

@@ -1,7 +1,7 @@
 -- Twin of charge_log.rs. A charge log is too big to send whole, so this works on the key itself and
 -- reports a reading. The key is a list. Element 0 is (offset, base); each later one is (time +
 -- offset, running total). A clock step changes only the offset. Totals wrap at 2^52.
-ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_entries, max_rewrites)
+ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, period, max_entries, max_rewrites)
 	local ENTRY, WRAP = ">I7I7", 2 ^ 52
 	local key, seen, offset
 
@@ -72,7 +72,7 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_
 	end
 
 	local function refund_entry(base, used, newest)
-		local wanted = charged_at - 1 - (charged_at - 1) % grain
+		local wanted = charged_at - 1
 		local index = search(1, wanted + 1) - 1
 		local time, total = entry(index)
 		if index == 0 or time ~= wanted then
@@ -108,21 +108,21 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_
 			local total
 			newest, total = decode(seen[3] and call("LINDEX", key, "-1") or seen[2])
 			newest = newest - offset
-			if op == RESET or newest + span <= now then
+			if op == RESET or newest + period <= now then
 				-- The header stays until the end of the call: a migrating slot refuses a key that
 				-- was just deleted.
 				call("LTRIM", key, "0", "0")
 				newest, changed = nil, true
 			else
 				if newest > now then
-					local back = clock_step(newest, grain)
+					local back = clock_step(newest, 1)
 					if back > 0 then
 						offset, newest, changed = offset + back, newest - back, true
 						call("LSET", key, "0", pack(ENTRY, offset, base))
 					end
 					t = newest
 				end
-				first = search(1, t - span + 1)
+				first = search(1, t - period + 1)
 				if first > 1 then
 					base = select(2, entry(first - 1))
 				end
@@ -148,29 +148,29 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_
 					newest = nil
 				end
 			elseif used < MAX_USED then
-				local time, merge = t - t % grain, used >= max_entries and call("LLEN", key) > max_entries
+				local is_full = used >= max_entries and call("LLEN", key) > max_entries
 				used = math.min(used + cost * admitted, MAX_USED)
-				local raw = pack(ENTRY, time + offset, (base + used) % WRAP)
-				if merge or time == newest then
+				local raw = pack(ENTRY, t + offset, (base + used) % WRAP)
+				if is_full or t == newest then
 					call("LSET", key, "-1", raw)
 				elseif seen[1] then
 					call("RPUSH", key, raw)
 				else
 					call("RPUSH", key, pack(ENTRY, offset, base), raw)
 				end
-				newest = time
+				newest = t
 			end
 			seen, first, changed = {}, 1, true
 		end
 
 		local retry_after = 0
 		if admitted < times and cost <= count then
-			retry_after = entry(search(first, used + cost - count, base)) + span - now
+			retry_after = entry(search(first, used + cost - count, base)) + period - now
 		end
 		if changed and newest then
-			call("PEXPIRE", key, lifetime(newest + span))
+			call("PEXPIRE", key, lifetime(newest + period))
 		end
-		readings[#readings + 1] = pack(READING, admitted, used, retry_after, newest and newest + span - now or 0, t)
+		readings[#readings + 1] = pack(READING, admitted, used, retry_after, newest and newest + period - now or 0, t)
 		if not changed then
 			return admitted
 		end

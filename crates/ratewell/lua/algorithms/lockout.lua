@@ -9,7 +9,7 @@ ALGORITHMS[LOCKOUT] = function(op, usage, usage_when_locked_out, offends, steps)
 
 	-- Applies a step to the offences. Returns false if the key was locked out.
 	local function on_offences(prepared, key, state)
-		local admitted, new_state, expires = prepared(#state == STATE_BYTES and state or EMPTY, 1)
+		local admitted, new_state, expires = prepared(#state >= STATE_BYTES and state or EMPTY, 1)
 		if new_state then
 			late_writes = late_writes or {}
 			late_writes[key] = { state = new_state, expires = expires }
@@ -25,13 +25,13 @@ ALGORITHMS[LOCKOUT] = function(op, usage, usage_when_locked_out, offends, steps)
 		local offences_key = byte(offence_keys, key)
 		local offences = late_writes and offences_state(offences_key) or states[offences_key]
 		if offences and offences ~= EMPTY and not on_offences(look, offences_key, offences) then
-			local _, new_state, expires, same_expiry = usage_when_locked_out(state, 1, key)
-			return 0, new_state, expires, same_expiry
+			local _, new_state, expires, in_place = usage_when_locked_out(state, 1, key)
+			return 0, new_state, expires, in_place
 		end
-		local admitted, new_state, expires, same_expiry = usage(state, times, key)
+		local admitted, new_state, expires, in_place = usage(state, times, key)
 		if admitted < times and offends == 1 and not is_spared then
 			on_offences(offend, offences_key, offences_state(offences_key) or EMPTY)
 		end
-		return admitted, new_state, expires, same_expiry
+		return admitted, new_state, expires, in_place
 	end
 end

@@ -1,7 +1,7 @@
 -- Twin of offences.rs. State: the start and the length of the latest lock-out, and the number of
 -- offences.
 ALGORITHMS[OFFENCES] = function(op, steps)
-	local MEMORY = 86400e6
+	local MEMORY = DAY
 
 	local function expiry(start, length, offences)
 		if offences == 0 or offences > MAX_USED or length > MAX_LENGTH then

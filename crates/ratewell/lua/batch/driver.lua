@@ -1,7 +1,7 @@
 -- Runs the program. It only admits and writes, because Rust works out each answer from the old
--- states. The reply is the time, the old states side by side, and the figures of logs and slots,
--- whose states are too large to send. If a calendar's edges do not span the time, nothing is
--- written and the reply is the time alone.
+-- states. The reply is the time, the four numbers of each old state side by side, and the readings
+-- of the states that are too large to send: those of the quick path, and then the others. If a
+-- calendar's edges do not span the time, nothing is written and the reply is the time alone.
 local byte, keys = string.byte, KEYS
 
 -- A limit of 0 admits nothing.
@@ -17,12 +17,12 @@ local function read_lockout_lengths(count)
 	return lengths
 end
 
--- Each prepared step has its kind, its operation and seven numbers, which are the arguments of its
+-- Each prepared step has its kind, its operation and eight numbers, which are the arguments of its
 -- algorithm. Lock-out lengths or a hold may follow.
 for number = 0, prepared_count - 1 do
 	local kind, op = byte(program, position, position + 1)
 	local numbers_at, prepared = position + 2
-	position = numbers_at + 7 * 8
+	position = numbers_at + ARGUMENTS_BYTES
 	if kind == OFFENCES then
 		prepared = ALGORITHMS[kind](op, read_lockout_lengths(unpack_struct("<d", program, numbers_at)))
 	elseif kind == LOCKOUT then
@@ -34,12 +34,16 @@ for number = 0, prepared_count - 1 do
 		hold, position = unpack_struct("c16", program, position)
 		prepared = ALGORITHMS[kind](op, change, count, need, ttl, hold)
 	else
-		prepared = ALGORITHMS[kind](op, unpack_struct("<ddddddd", program, numbers_at))
+		prepared = ALGORITHMS[kind](op, unpack_struct(ARGUMENTS, program, numbers_at))
 	end
 	if not prepared then
 		return { now }
 	end
 	prepared_steps[number] = prepared
+end
+
+if ARGV[3] then
+	carry_over(ARGV[3])
 end
 
 -- Where Redis has MSETEX and the ACL allows it, keys that expire within the same ten seconds are
@@ -69,16 +73,18 @@ end
 -- Most keys have a single step, which comes first in the program and needs no book-keeping. The
 -- other keys have a `times` of 0 there.
 states = call("MGET", unpack(keys))
+local old_states = {}
 for key = 1, #keys do
 	local state = states[key]
-	if not state or #state ~= STATE_BYTES then
+	if not state or #state < STATE_BYTES then
 		state, states[key] = EMPTY, EMPTY
 	end
+	old_states[key] = #state == STATE_BYTES and state or sub(state, 1, STATE_BYTES)
 	local number, times = byte(program, position, position + 1)
 	position = position + 2
 	if times > 0 then
-		local _, new_state, expires, same_expiry = prepared_steps[number](state, times, key)
-		if same_expiry then
+		local _, new_state, expires, in_place = prepared_steps[number](state, times, key)
+		if in_place then
 			call("SETRANGE", keys[key], "0", new_state)
 		elseif new_state then
 			write_soon(keys[key], new_state, expires)
@@ -92,14 +98,15 @@ if groups then
 		call("MSETEX", format("%d", size / 2), unpack(group, 1, size + 2))
 	end
 end
-local old_states = #keys == 1 and states[1] or table.concat(states)
+local reply = { now, table.concat(old_states), table.concat(readings) }
 
 if position <= #program then
+	readings = {}
 	local expiries, last = {}, #program
 	local function step(prepared, key, times, is_spared)
-		local admitted, state, expires = prepared(states[key], times, key, is_spared)
+		local admitted, state, expires, in_place = prepared(states[key], times, key, is_spared)
 		if state then
-			states[key], expiries[key] = state, expires or 0
+			states[key], expiries[key] = in_place and with_tail(state, states[key]) or state, expires or 0
 		end
 		return admitted > 0
 	end
@@ -108,24 +115,36 @@ if position <= #program then
 	-- wait for its booked turn.
 	local allowed, fits, delay
 
-	-- An all-or-none group, as in group.rs. Each item is four bytes: the step that tries it, its
-	-- key, its mode, and the step that charges it.
+	-- A group, as in group.rs. One byte says whether it is a record. Then each item is five bytes:
+	-- the step that tries it, its key, its mode, whether it is an alternative, and the step that
+	-- charges it.
 	local function run_group(count)
-		local before, any_of = position - 4, nil
-		allowed, fits, position = true, {}, position + 4 * count
+		local is_record, first = byte(program, position) == 1, position + 1
+		local any_of, first_alternative, chosen
+		allowed, fits, position = true, {}, first + 5 * count
 		for item = 1, count do
-			local trial, key, mode = byte(program, before + 4 * item, before + 4 * item + 2)
-			fits[item] = step(prepared_steps[trial], key, 1, mode == ANY_OF)
+			local trial, key, mode, is_alternative = byte(program, first + 5 * item - 5, first + 5 * item - 2)
+			fits[item] = (is_record and is_alternative == 0) or step(prepared_steps[trial], key, 1, mode == ANY_OF)
 			if mode == ENFORCED then
 				allowed = allowed and fits[item]
-			end
-			if mode == ANY_OF then
+			elseif mode == ANY_OF then
 				any_of = any_of or fits[item]
 			end
+			if is_alternative == 1 then
+				first_alternative = first_alternative or item
+				if chosen then
+					fits[item] = false
+				elseif fits[item] then
+					chosen = item
+				end
+			end
+		end
+		if is_record then
+			any_of, fits[chosen or first_alternative] = true, true
 		end
 		allowed = allowed and any_of ~= false
 		for item = 1, count do
-			local trial, key, mode, charge = byte(program, before + 4 * item, before + 4 * item + 3)
+			local trial, key, mode, _, charge = byte(program, first + 5 * item - 5, first + 5 * item - 1)
 			if allowed and fits[item] then
 				step(prepared_steps[charge], key, 1)
 			end
@@ -156,6 +175,7 @@ if position <= #program then
 			write(keys[key], states[key], expiries[key])
 		end
 	end
+	reply[4] = table.concat(readings)
 end
 
 if late_writes then
@@ -163,4 +183,4 @@ if late_writes then
 		write(keys[key], change.state, change.expires)
 	end
 end
-return { now, old_states, readings[1] and table.concat(readings) }
+return reply

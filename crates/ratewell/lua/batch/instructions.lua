@@ -2,63 +2,66 @@
 -- program, where instructions.rs has written them.
 local PLACE_HOLD, SETTLE, RENEW_HOLD, BOOK, UNBOOK = 1, 2, 3, 4, 5
 
--- Reads an algorithm's seven arguments. The position after them comes as an eighth, which no
--- algorithm takes.
-local function read_arguments()
-	position = position + 7 * 8
-	return unpack_struct("<ddddddd", program, position - 7 * 8)
+local function read_number()
+	local number
+	number, position = unpack_struct("<d", program, position)
+	return number
+end
+
+-- Reads a change, as holds.lua takes it.
+local function read_change()
+	local key, units, kind, op, arguments_at = unpack_struct("<BdBB", program, position)
+	local arguments = { unpack_struct(ARGUMENTS, program, arguments_at) }
+	position = table.remove(arguments)
+	return { key = key, units = units, kind = kind, op = op, arguments = arguments }
 end
 
 -- Follows a request, and places the hold of an item that it charged. `item` is 0 unless the request
 -- is a group.
 INSTRUCTIONS[PLACE_HOLD] = function(item, step, allowed, fits, delay)
-	local key, hold_key, ttl, drain, tick, max_ticks
-	key, hold_key, ttl, drain, tick, max_ticks, position = unpack_struct("<BBdddd", program, position)
+	local hold_key, is_bucket, ttl
+	hold_key, is_bucket, ttl, position = unpack_struct("<BBd", program, position)
+	local change = is_bucket == 1 and read_change()
 	if delay > 0 or (allowed and (item == 0 or fits[item])) then
-		place_hold(step, key, hold_key, delay + ttl, drain, tick, max_ticks)
+		place_hold(step, hold_key, ttl, delay, change)
 	end
 end
 
 INSTRUCTIONS[SETTLE] = function(hold_key, step)
-	local key, kind, op
-	key, kind, op, position = unpack_struct("<BBB", program, position)
-	settle_hold(step, key, hold_key, kind, op, read_arguments())
+	settle_hold(step, hold_key, read_change())
 end
 
 INSTRUCTIONS[RENEW_HOLD] = function(hold_key, step)
-	local ttl
-	ttl, position = unpack_struct("<d", program, position)
-	renew_hold(step, hold_key, ttl)
+	renew_hold(step, hold_key, read_number())
 end
 
-local function read_bucket()
-	local key
-	key, position = unpack_struct("<B", program, position)
-	return bucket_to_book(key, read_arguments())
-end
-
-local function time_of_room(bucket)
-	local is_above_burst = bucket.ticks > bucket.full_ticks
-		or (bucket.ticks == bucket.full_ticks and bucket.rest > bucket.full_rest)
-	if is_above_burst then
+-- The time at which a change that does not fit now will.
+local function time_of_room(change)
+	local state = states[change.key]
+	if change.kind == SLIDING_SLICES then
+		ALGORITHMS[SLIDING_SLICES](PEEK, unpack(change.arguments))(state, 1, change.key)
+		local _, _, retry_after = unpack_struct(READING, table.remove(readings))
+		return retry_after > 0 and now + retry_after or math.huge
+	end
+	local ticks, rest, full_ticks, full_rest = unpack(change.arguments)
+	if change.kind == CLOSED or is_below(full_ticks, full_rest, ticks, rest) then
 		return math.huge
 	end
-	local state = states[bucket.key]
-	local _, charged = bucket.prepare(RECORD, bucket.ticks, bucket.rest)(state, 1)
-	local anchor, ticks, rest = unpack_struct(STATE, charged)
-	return math.min(anchor + ticks - bucket.full_ticks + (rest > bucket.full_rest and 1 or 0), empty_at(state))
+	local _, _, empty_at = ALGORITHMS[BUCKET](LOOK, unpack(change.arguments))(state, 1)
+	local _, charged = ALGORITHMS[BUCKET](RECORD, unpack(change.arguments))(state, 1)
+	local anchor
+	anchor, ticks, rest = unpack_struct(STATE, charged)
+	return math.min(anchor + ticks - full_ticks + (rest > full_rest and 1 or 0), empty_at)
 end
 
--- Follows a group whose first `count` items are buckets, and the others their pauses. Returns the
--- wait if it books a turn.
+-- Follows a group whose first `count` items can book a turn, and whose others are their pauses.
+-- Returns the wait if it books one.
 INSTRUCTIONS[BOOK] = function(count, step, allowed, fits)
-	local buckets, turn = {}, now
-	local within
-	within, position = unpack_struct("<d", program, position)
+	local changes, turn, within = {}, now, read_number()
 	for item = 1, count do
-		buckets[item] = read_bucket()
+		changes[item] = read_change()
 		if not fits[item] then
-			turn = math.max(turn, time_of_room(buckets[item]))
+			turn = math.max(turn, time_of_room(changes[item]))
 		end
 	end
 	for item = count + 1, #fits do
@@ -69,14 +72,51 @@ INSTRUCTIONS[BOOK] = function(count, step, allowed, fits)
 	if allowed or turn - now > within then
 		return
 	end
-	for _, bucket in ipairs(buckets) do
-		book_turn(step, bucket, turn)
+	for _, change in ipairs(changes) do
+		book_turn(step, change, turn - now)
 	end
 	return turn - now
 end
 
 INSTRUCTIONS[UNBOOK] = function(_, step)
-	local booked_until, padding
-	booked_until, padding, position = unpack_struct("<dd", program, position)
-	unbook(step, read_bucket(), booked_until, padding)
+	local turn = read_number()
+	correct(step, read_change(), turn, 0, 0)
+end
+
+-- Records the units of a former leaky bucket under another algorithm.
+local function carry_bucket_over(key, former_name, period, kind, arguments)
+	local units = former_bucket(former_name, period)
+	if units == 0 then
+		return
+	elseif kind == BUCKET then
+		arguments[1], arguments[2] = time_of(bucket_from(unpack(arguments)), units)
+	else
+		arguments[1] = units
+	end
+	local state = call("MGET", KEYS[key])[1]
+	state = state and #state >= STATE_BYTES and state or EMPTY
+	local _, changed, expires, in_place = ALGORITHMS[kind](RECORD, unpack(arguments))(state, 1, key)
+	if changed then
+		write(KEYS[key], in_place and with_tail(changed, state) or changed, expires)
+	end
+	mark_as_carried_over(former_name)
+	readings = {}
+end
+
+-- Goes through the list of keys whose state may still be under a name of stored format 1.
+carry_over = function(list)
+	local at = 1
+	while at <= #list do
+		local key, is_usage, was_bucket, identity
+		key, is_usage, was_bucket, identity, at = unpack_struct("<BBBHc0", list, at)
+		local former_name = renamed(KEYS[key], identity)
+		if was_bucket == 1 then
+			local period, kind, _, arguments_at = unpack_struct("<dBB", list, at)
+			local arguments = { unpack_struct(ARGUMENTS, list, arguments_at) }
+			at = table.remove(arguments)
+			carry_bucket_over(key, former_name, period, kind, arguments)
+		else
+			carry_state_over(KEYS[key], former_name, is_usage == 1)
+		end
+	end
 end

@@ -67,6 +67,8 @@ local function refuse_unused(options)
 		burst = "token-bucket and leaky-bucket",
 		align = "fixed-window, and no calendar quota",
 		edges = "fixed-window",
+		move = "a calendar quota",
+		was = "a calendar quota",
 		slices = "sliding-slices",
 		lockout = "rates and quotas",
 		at = "refund",
@@ -97,6 +99,11 @@ local function read_window(item, options, algorithm, rate)
 		end
 		item.kind, item.edges, item.window =
 			CALENDAR, { first, middle, last }, now < middle and middle - first or last - middle
+		if options.move and options.move ~= "=end" then
+			refuse("move must be end, not %s", options.move:sub(2))
+		end
+		item.moves_end, item.former_identity = options.move ~= nil, options.was and options.was:sub(2)
+		options.move, options.was = nil, nil
 	elseif algorithm == "fixed-window" then
 		if options.align and options.align ~= "=clock" then
 			refuse("align must be clock, not %s", options.align:sub(2))
@@ -108,10 +115,9 @@ local function read_window(item, options, algorithm, rate)
 		if item.capacity > 1e6 then
 			refuse("rate %s: a sliding-log's count must be 0 to 1000000; use sliding-slices above", rate)
 		end
-		item.kind, item.grain, item.span, item.max_entries = CHARGE_LOG, 1, period, item.capacity + 1000
+		item.kind = CHARGE_LOG
 	elseif algorithm == "sliding-slices" then
-		local grain = divide_up(period, take_number(options, "slices", 1, 1000) or 60)
-		item.kind, item.grain, item.span, item.max_entries = CHARGE_LOG, grain, period + grain, MAX_USED
+		item.kind, item.grain = SLIDING_SLICES, divide_up(period, take_number(options, "slices", 1, 1000) or 60)
 	else
 		refuse("algorithm %s is unknown", algorithm)
 	end
@@ -175,8 +181,8 @@ local function read_item_options(item, options, request)
 		item.actual = take_number(options, "actual", 0, MAX_COUNT) or item.cost
 	elseif name == "unbook" then
 		item.booked = take_numbers(options, "booked", 0, 2 * MAX_TIME, 2, 2) or refuse("unbook needs booked")
-		if item.tick ~= 1 then
-			refuse("unbook is for leaky-bucket")
+		if item.tick ~= 1 and item.kind ~= SLIDING_SLICES then
+			refuse("unbook is for sliding-slices and leaky-bucket")
 		end
 	end
 	if request.has_holds then
@@ -204,6 +210,7 @@ local function read_item(text, request)
 	local options = read_options(rest)
 	local item = read_limit(options, algorithm, rate)
 	item.mode, item.cost = ENFORCED, take_number(options, "cost", 0, MAX_COUNT) or 1
+	item.is_trial = request.op ~= PEEK
 	read_item_options(item, options, request)
 	refuse_unused(options)
 	return item

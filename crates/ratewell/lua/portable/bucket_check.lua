@@ -1,35 +1,44 @@
 -- Redis runs a script's definitions on every call, and those that follow cost more than a whole
--- decision. So the commonest call, a check of one bucket, ends here. Any other call falls through,
--- and so does one with bad input.
-if #ARGV == 2 and #KEYS == 1 then
+-- decision. So a check of one bucket ends here. Any other call falls through, and so does one with
+-- bad input.
+local is_lone_item = #ARGV == 2 and #KEYS == 1 and #ARGV[2] < 100
+
+-- The time of a check, and the cost that ends its item. Nothing if the call is of another form.
+local function read_plain_check(rest)
+	local cost = rest == "" and 1 or tonumber(match(rest, "^ cost=(%d+)$") or "")
+	local time = ARGV[1] == "check" and 0 or tonumber(match(ARGV[1], "^check now=([1-9]%d*)$") or "")
+	if cost and cost > 0 and time and time <= MAX_TIME then
+		return time, cost
+	end
+end
+
+local function read_lone_state()
+	local state = call("MGET", KEYS[1])[1]
+	return state and #state >= STATE_BYTES and state or EMPTY
+end
+
+if is_lone_item and match(ARGV[2], "^%l+%-bucket ") then
 	local algorithm, rate, burst, rest = match(ARGV[2], "^([^ ]+) ([^ ]+) burst=(%d+)(.*)")
 	if burst then
 		burst = burst + 0
 	else
 		algorithm, rate, rest = match(ARGV[2], "^([^ ]+) ([^ ]+)(.*)")
 	end
-	local cost = rest == "" and 1 or rest and tonumber(match(rest, "^ cost=(%d+)$") or "")
-	local time = ARGV[1] == "check" and 0 or tonumber(match(ARGV[1], "^check now=([1-9]%d*)$") or "")
+	local time, cost = read_plain_check(rest or "?")
 	local thousandths, period, is_in_months
-	if
-		(algorithm == "leaky-bucket" or algorithm == "token-bucket")
-		and cost
-		and time
-		and time <= MAX_TIME
-		and #ARGV[2] < 100
-	then
+	if (algorithm == "leaky-bucket" or algorithm == "token-bucket") and time then
 		thousandths, period, is_in_months = read_rate(rate)
 	end
 	local bucket = thousandths and not is_in_months and bucket_of(algorithm, thousandths, period, burst)
 	local capacity = bucket and bucket.capacity
-	if capacity and cost > 0 and cost <= capacity and capacity <= MAX_COUNT then
+	if capacity and cost <= capacity and capacity <= MAX_COUNT then
 		read_clock(time)
-		local state = call("MGET", KEYS[1])[1]
-		if not state or #state ~= STATE_BYTES then
-			state = EMPTY
-		end
-		local admitted, changed, expires, _, t = ALGORITHMS[BUCKET](CHECK, bucket_arguments(bucket, cost))(state, 1)
-		if changed then
+		local state = read_lone_state()
+		local check = ALGORITHMS[BUCKET](CHECK, bucket_arguments(bucket, cost))
+		local admitted, changed, expires, in_place, t = check(state, 1)
+		if in_place then
+			call("SETRANGE", KEYS[1], "0", changed)
+		elseif changed then
 			write(KEYS[1], changed, expires)
 		end
 		local used, ends, room_at =

@@ -2,11 +2,12 @@
 -- verdict.
 
 -- Items on one key must fit together. An item makes room for the others of its own mode or a
--- stricter one.
+-- stricter one, but of two any-of items only one is charged.
 local function need_of(item)
 	local need = 0
 	for _, other in ipairs(request) do
-		if other.key == item.key and other.mode <= item.mode then
+		local is_in_its_place = other ~= item and other.mode == ANY_OF and item.mode == ANY_OF
+		if other.key == item.key and other.mode <= item.mode and not is_in_its_place then
 			need = need + other.cost
 		end
 	end
@@ -26,7 +27,8 @@ local function share_rewrites()
 	end
 end
 
--- The any-of item with the shortest wait, if there is any.
+-- The first any-of item with the shortest wait, if there is any. If one fits, that is the one that
+-- is charged.
 local function best_any_of()
 	local best
 	for _, item in ipairs(request) do
@@ -35,6 +37,11 @@ local function best_any_of()
 		end
 	end
 	return best
+end
+
+-- Whether an allowed check charges the item.
+local function is_charged(item)
+	return item.result.allowed and (item.mode ~= ANY_OF or item == best_any_of())
 end
 
 -- The item whose denial has the longest wait, if the request is denied.
@@ -66,7 +73,7 @@ local function tightest()
 	local found
 	for mode = ENFORCED, ANY_OF do
 		for _, item in ipairs(request) do
-			if item.mode == mode and item.result.allowed and (not found or slack(item) < slack(found)) then
+			if item.mode == mode and is_charged(item) and (not found or slack(item) < slack(found)) then
 				found = item
 			end
 		end

@@ -7,9 +7,14 @@
 -- The first line makes Redis refuse it before it starts on a replica or when out of memory.
 --#include prelude.lua
 --#include algorithms/bucket.lua
+--#include bucket_units.lua
 --#include portable/rate.lua
 --#include portable/buckets.lua
 --#include portable/bucket_check.lua
+--#include carry_over.lua
+--#include slices.lua
+--#include algorithms/sliding_slices.lua
+--#include portable/slices_check.lua
 --#include algorithms/fixed_window.lua
 --#include algorithms/sliding_counter.lua
 --#include algorithms/charge_log.lua
@@ -24,8 +29,8 @@
 -- Most calls are about one rate or quota, so the definitions that only other calls need are inside
 -- this function.
 local function answer_any(request)
+	--#include journal.lua
 	--#include holds.lua
-	--#include bookings.lua
 	--#include portable/groups.lua
 	--#include portable/operations.lua
 end
@@ -35,6 +40,7 @@ if not is_valid then
 	return redis.error_reply("ERR ratewell: " .. (item_number and "item " .. item_number .. ": " or "") .. request)
 end
 
+carry_over(request)
 read_states()
 local item = request[1]
 local is_simple = #request == 1 and #KEYS == 1 and item.mode == ENFORCED and item.kind ~= SLOTS and not item.booked

@@ -1,6 +1,12 @@
 -- Every operation, on any number of items. It mirrors store/group.rs, store/holds.rs and
 -- store/waiting.rs. Each operation sets every item's `result`, and some set its `detail`.
-local LONGEST_BOOKING = 3600e6
+
+-- A change of so many units to the item's key, as holds.lua takes it.
+local function change_of(item, op, units)
+	local kind = item.capacity > 0 and item.kind or CLOSED
+	local arguments = { arguments_of(item, units) }
+	return { key = item.key, units = units, kind = kind, op = units > 0 and op or LOOK, arguments = arguments }
+end
 
 local function look(item)
 	if item.kind == SLOTS then
@@ -25,47 +31,52 @@ end
 
 local function charge_those_that_fit()
 	for _, item in ipairs(request) do
-		if item.result.allowed then
+		if is_charged(item) then
 			item.result = item.kind == SLOTS and decide_on_slots(item, RECORD, 1, TAKE, request.ttl)
 				or decide(item, RECORD, item.cost)
 		end
 	end
 end
 
--- Turns a waiter's denial into a turn, if all of its items are plain leaky buckets and that is soon
--- enough. Gives the wait.
+-- Twin of Limit::longest_booking.
+local function longest_booking(item)
+	local is_slices = item.kind == SLIDING_SLICES
+	if item.lockout or not (is_slices or item.tick == 1) then
+		return 0
+	end
+	local grain = is_slices and item.grain or bucket_from(arguments_of(item, 0)).grain
+	local thousandths = is_slices and math.max(item.capacity * 1000, 1) or item.drain
+	local between_turns = math.max(grain, (mul_div(item.period, 1000, thousandths)))
+	return math.min(between_turns * 1000, is_slices and request.ttl and 10e6 or 3600e6)
+end
+
+-- Turns a waiter's denial into a turn, if all of its items can book one and that is soon enough.
+-- Gives the wait.
 local function book()
-	local delay = 0
+	local delay, within = 0, request.wait
 	for _, item in ipairs(request) do
-		local is_plain_bucket = item.kind == BUCKET and item.tick == 1 and not item.lockout
-		if not is_plain_bucket or item.mode ~= ENFORCED or need_of(item) ~= item.cost or item.is_paused then
+		if item.mode ~= ENFORCED or need_of(item) ~= item.cost or item.is_paused then
 			return
 		end
-		delay = math.max(delay, item.result.retry_after)
+		delay, within = math.max(delay, item.result.retry_after), math.min(within, longest_booking(item))
 	end
-	if delay > math.min(request.wait, LONGEST_BOOKING) then
+	if delay > within then
 		return
 	end
 	for _, item in ipairs(request) do
-		item.detail = book_turn(apply_step, bucket_to_book(item.key, arguments_of(item, item.cost)), now + delay)
+		book_turn(apply_step, change_of(item, RECORD, item.cost), delay)
 		item.result = look(item)
 		item.result.retry_after = delay
+		-- From this and the reset time, `unbook` can work out the turn.
+		item.detail = math.max(item.result.reset_after - delay, 0)
 	end
 	return delay
 end
 
-local function place_holds(ttl)
+local function place_holds(delay)
 	for _, item in ipairs(request) do
-		if item.hold_key and item.result.allowed and item.capacity > 0 then
-			place_hold(
-				apply_step,
-				item.key,
-				item.hold_key,
-				ttl,
-				item.drain or 0,
-				item.cost > 0 and item.tick or 0,
-				item.max_ticks or 0
-			)
+		if item.hold_key and is_charged(item) and item.capacity > 0 then
+			place_hold(apply_step, item.hold_key, request.ttl, delay, change_of(item, RECORD, item.cost))
 		end
 	end
 end
@@ -91,20 +102,35 @@ local function check()
 		end
 	end
 	if delay and request.ttl then
-		place_holds(delay + request.ttl)
+		place_holds(delay)
 	end
 end
 
--- The operations other than a check act on each item alone, and return its result.
+-- Of several any-of items, a record charges the first that fits, or else the first.
+local function record()
+	local alternatives = {}
+	for _, item in ipairs(request) do
+		alternatives[#alternatives + 1] = item.mode == ANY_OF and item or nil
+	end
+	local chosen
+	for _, item in ipairs(alternatives[2] and alternatives or {}) do
+		try(item, false)
+		chosen = chosen or item.result.allowed and item
+		item.result.allowed, item.result.retry_after = true, 0
+	end
+	for _, item in ipairs(request) do
+		if item.mode ~= ANY_OF or item == (chosen or alternatives[1]) then
+			item.result = decide(item, RECORD, item.cost)
+		end
+	end
+end
+
+-- The other operations act on each item alone, and return its result.
 local ON_EACH = {}
 
 function ON_EACH.peek(item)
 	try(item, false)
 	return item.result
-end
-
-function ON_EACH.record(item)
-	return decide(item, RECORD, item.cost)
 end
 
 function ON_EACH.refund(item)
@@ -130,15 +156,8 @@ function ON_EACH.settle(item)
 	if item.kind == SLOTS then
 		return change_slot(item, FREE)
 	end
-	local op = item.actual < item.cost and REFUND or item.actual > item.cost and RECORD or LOOK
-	local found = settle_hold(
-		apply_step,
-		item.key,
-		item.hold_key,
-		item.kind,
-		op,
-		arguments_of(item, math.abs(item.actual - item.cost))
-	)
+	local change = change_of(item, item.actual < item.cost and REFUND or RECORD, math.abs(item.actual - item.cost))
+	local found = settle_hold(apply_step, item.hold_key, change)
 	return look(item), found and 1 or 0
 end
 
@@ -152,13 +171,14 @@ function ON_EACH.renew(item)
 end
 
 function ON_EACH.unbook(item)
-	look(item)
-	unbook(apply_step, bucket_to_book(item.key, arguments_of(item, item.cost)), item.booked[1], item.booked[2])
+	correct(apply_step, change_of(item, REFUND, item.cost), item.booked[1] - item.booked[2], 0, 0)
 	return look(item)
 end
 
 if request.op == CHECK then
 	check()
+elseif request.name == "record" then
+	record()
 else
 	share_rewrites()
 	for _, item in ipairs(request) do

@@ -1,6 +1,5 @@
 -- Reads a rate. The bounds are those of limit/builder.rs.
-local MAX_COUNT, DAY = 1e12, 86400e6
-local match = string.match
+local MAX_COUNT = 1e12
 
 -- Returns the count in thousandths, the period, and whether the period is in months, in which case
 -- its length is nominal. For a bad rate it returns nil and a message.

@@ -6,10 +6,30 @@ local MAX_REWRITES = 1024
 -- For each changed key: its new expiry, or true if its expiry in Redis still holds.
 local changes = {}
 
+-- Brings over what stored format 1 kept under other names. Sliding slices find their own usage.
+local function carry_over(request)
+	for _, item in ipairs(request) do
+		local function carry(key, prefix)
+			local name, former_name = KEYS[key], nil
+			if key and item.former_identity then
+				former_name = renamed(name, prefix .. item.former_identity)
+			elseif key and item.kind == SLIDING_SLICES and key ~= item.key then
+				former_name = former_bucket_name(name)
+			end
+			if former_name then
+				carry_state_over(name, former_name, key == item.key)
+			end
+		end
+		carry(item.key, "")
+		carry(item.offences_key, "offences~")
+		carry(item.pause_key, "paused~")
+	end
+end
+
 local function read_states()
 	states = call("MGET", unpack(KEYS))
 	for key = 1, #states do
-		if not states[key] or #states[key] ~= STATE_BYTES then
+		if not states[key] or #states[key] < STATE_BYTES then
 			states[key] = EMPTY
 		end
 	end
@@ -29,30 +49,28 @@ end
 -- Says whether the prepared step admits one request, and gives the state's expiry and the time that
 -- the key is at.
 local function apply_step(prepared, key)
-	local admitted, state, expires, same_expiry, t = prepared(states[key], 1, key)
-	if state then
-		states[key], changes[key] = state, same_expiry and (changes[key] or true) or expires or 0
+	local admitted, state, expires, in_place, t = prepared(states[key], 1, key)
+	if state and in_place then
+		states[key], changes[key] = with_tail(state, states[key]), changes[key] or true
+	elseif state then
+		states[key], changes[key] = state, expires or 0
 	end
 	return admitted > 0, expires, t
 end
 
--- Twin of each Scripted::arguments.
-local function arguments_of(item, cost)
+-- Twin of each Scripted::arguments. A step that `is_read_only` moves no window's end.
+local function arguments_of(item, cost, is_read_only)
 	local kind, charged_at = item.kind, item.at and item.at + 1 or 0
 	if kind == BUCKET then
 		return bucket_arguments(item, cost)
 	elseif kind == CHARGE_LOG then
-		return cost,
-			charged_at,
-			item.capacity,
-			item.span,
-			item.grain,
-			item.max_entries,
-			item.max_rewrites or MAX_REWRITES
+		return cost, charged_at, item.capacity, item.period, item.capacity + 1000, item.max_rewrites or MAX_REWRITES
 	elseif kind == CALENDAR then
-		return cost, charged_at, item.capacity, item.period, unpack(item.edges)
+		local first, middle, last = unpack(item.edges)
+		local move = not item.moves_end and KEEP_END or is_read_only and SHOW_END or MOVE_END
+		return cost, charged_at, item.capacity, item.period, first, middle, last, move
 	end
-	return cost, charged_at, item.capacity, item.period, item.grain
+	return cost, charged_at, item.capacity, item.period, item.grain, 0
 end
 
 -- `ends` is when the whole limit is free, and `room_at` when the cost is.
@@ -85,10 +103,12 @@ local function decide_on_usage(item, op, cost)
 	if item.capacity == 0 and op ~= RESET then
 		return decision_of(item, cannot_deny or cost == 0, cost, 0, now)
 	end
-	local prepared = ALGORITHMS[item.kind]((cost > 0 or op == RESET) and op or LOOK, arguments_of(item, cost))
+	local is_read_only = op == PEEK and not item.is_trial
+	op = (cost > 0 or op == RESET) and op or LOOK
+	local prepared = ALGORITHMS[item.kind](op, arguments_of(item, cost, is_read_only))
 	local admits, expires, t = apply_step(prepared, item.key)
 	local allowed = admits or cannot_deny
-	if item.kind == CHARGE_LOG then
+	if item.kind == CHARGE_LOG or item.kind == SLIDING_SLICES then
 		local _, used, retry_after, reset_after, at = unpack_struct(READING, readings[#readings])
 		return decision_of(item, allowed, cost, used, at, now + reset_after, now + retry_after)
 	end

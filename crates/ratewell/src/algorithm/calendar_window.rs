@@ -1,11 +1,12 @@
-//! The calendar quota: a fixed window that ends at a civil time. The state holds that end, so a
-//! change of zone or anchor takes effect with the next window.
+//! The calendar quota: a fixed window that ends at a civil time. The state holds that end. A limit
+//! that names the customer's own calendar moves it there, and any other leaves it alone.
 
 #[cfg(feature = "redis")]
 use super::meter::Report;
-use super::meter::{MAX_USED, Meter, Step};
+use super::meter::{MAX_LENGTH, MAX_USED, Meter, Step};
 use crate::calendar::Calendar;
 use crate::clock::Time;
+use crate::decision::Decision;
 
 #[derive(Debug, Clone)]
 pub(crate) struct CalendarWindow {
@@ -13,6 +14,8 @@ pub(crate) struct CalendarWindow {
     /// The period's usual length.
     grain: u64,
     pub(crate) calendar: Calendar,
+    /// Whether a stored window that ends elsewhere is moved to end at this calendar's next edge.
+    pub(crate) moves_end: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -24,12 +27,28 @@ pub(crate) struct Term {
 }
 
 impl CalendarWindow {
-    pub(crate) fn new(count: u64, usual_period: u64, calendar: Calendar) -> Self {
+    pub(crate) fn new(count: u64, usual_period: u64, calendar: Calendar, moves_end: bool) -> Self {
         Self {
             count,
             grain: usual_period,
             calendar,
+            moves_end,
         }
+    }
+
+    /// The window with its end at the calendar's next edge. `None` if it is not to be moved.
+    fn moved(&self, term: &Term, now: u64) -> Option<Term> {
+        if !self.moves_end || self.count == 0 || self.is_clear(term, now) || term.first_charge > now
+        {
+            return None;
+        }
+        let end = self.calendar.window_at(now).end;
+        let first_charge = term.first_charge.max(end.saturating_sub(MAX_LENGTH));
+        Some(Term {
+            first_charge,
+            used: term.used,
+            length: end - first_charge,
+        })
     }
 }
 
@@ -74,7 +93,7 @@ impl Meter for CalendarWindow {
     }
 
     #[inline(always)]
-    fn charge(&self, term: &mut Term, now: u64, cost: u64) {
+    fn charge(&self, term: &mut Term, now: u64, Step { cost, .. }: Step) {
         if term.used == 0 {
             term.length = self.calendar.window_at(now).end - now;
         }
@@ -106,6 +125,16 @@ impl Meter for CalendarWindow {
     }
 
     #[inline(always)]
+    fn apply(&self, term: &mut Term, clock: u64, step: Step) -> Decision {
+        match self.moved(term, clock) {
+            Some(mut moved) if step.is_read_only => return self.decide(&mut moved, clock, step),
+            Some(moved) => *term = moved,
+            None => {}
+        }
+        self.decide(term, clock, step)
+    }
+
+    #[inline(always)]
     fn time(&self, now: Time) -> u64 {
         now.unix
     }
@@ -115,9 +144,10 @@ impl Meter for CalendarWindow {
 impl super::meter::Scripted for CalendarWindow {
     const KIND: u8 = 5;
 
-    fn arguments(&self, step: Step, about: u64) -> [u64; 7] {
+    fn arguments(&self, step: Step, about: u64) -> super::meter::Arguments {
         let [first, middle, last] = self.calendar.edges_near(about);
-        [
+        let moves_end = self.moves_end && !step.is_read_only;
+        super::meter::padded([
             step.cost,
             super::meter::charged_at_argument(step),
             self.count,
@@ -125,14 +155,15 @@ impl super::meter::Scripted for CalendarWindow {
             first,
             middle,
             last,
-        ]
+            moves_end.into(),
+        ])
     }
 }
 
 #[cfg(feature = "redis")]
 impl super::meter::Packed for CalendarWindow {
     fn unpack(&self, [first_charge, used, length, _]: [u64; 4]) -> Option<Term> {
-        (used <= MAX_USED && length <= super::meter::MAX_LENGTH).then_some(Term {
+        (used <= MAX_USED && length <= MAX_LENGTH).then_some(Term {
             first_charge,
             used,
             length,

@@ -1,6 +1,4 @@
-//! The sliding log and sliding slices. Both keep a log of charges, oldest first, each of which
-//! counts for a fixed span. They differ only in how finely they note the time: to the microsecond,
-//! or to the slice.
+//! The sliding log: every charge, oldest first, each of which counts for one period.
 
 use std::collections::VecDeque;
 
@@ -17,9 +15,7 @@ const ENTRIES_PER_KEY: usize = 8;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct ChargeLog {
     count: u64,
-    grain: u64,
-    /// How long an entry counts, from its time.
-    span: u64,
+    period: u64,
     max_entries: u64,
 }
 
@@ -133,28 +129,17 @@ impl Entries {
 }
 
 impl ChargeLog {
-    pub(crate) fn log(count: u64, period: u64) -> Self {
+    pub(crate) fn new(count: u64, period: u64) -> Self {
         Self {
             count,
-            grain: 1,
-            span: period,
+            period,
             max_entries: count + SPARE_ENTRIES,
-        }
-    }
-
-    pub(crate) fn sliced(count: u64, period: u64, slices: u32) -> Self {
-        let grain = period.div_ceil(slices.into());
-        Self {
-            count,
-            grain,
-            span: grain + period,
-            max_entries: MAX_USED,
         }
     }
 
     #[inline(always)]
     fn first_live(&self, entries: &Entries, now: u64) -> usize {
-        entries.search(0, |entry| entry.time + self.span > now)
+        entries.search(0, |entry| entry.time + self.period > now)
     }
 
     #[inline(always)]
@@ -178,7 +163,7 @@ impl Meter for ChargeLog {
     }
 
     fn grain(&self) -> u64 {
-        self.grain
+        1
     }
 
     fn open(&self, _now: u64) -> Entries {
@@ -189,7 +174,7 @@ impl Meter for ChargeLog {
         entries
             .list
             .back()
-            .is_none_or(|newest| now >= newest.time + self.span)
+            .is_none_or(|newest| now >= newest.time + self.period)
     }
 
     fn stamp(entries: &Entries) -> u64 {
@@ -211,15 +196,15 @@ impl Meter for ChargeLog {
     #[inline(always)]
     fn wait_for(&self, entries: &Entries, now: u64, units: u64) -> u64 {
         if units == self.count {
-            return Self::stamp(entries) + self.span - now;
+            return Self::stamp(entries) + self.period - now;
         }
         let first = self.first_live(entries, now);
         let excess = entries.used_from(first) + units - self.count;
-        entries.list[entries.reaching(first, excess)].time + self.span - now
+        entries.list[entries.reaching(first, excess)].time + self.period - now
     }
 
     #[inline(always)]
-    fn charge(&self, entries: &mut Entries, now: u64, cost: u64) {
+    fn charge(&self, entries: &mut Entries, now: u64, Step { cost, .. }: Step) {
         self.trim(entries, now);
         let used = entries.used_from(0);
         if used == MAX_USED {
@@ -227,58 +212,25 @@ impl Meter for ChargeLog {
         }
         let total = entries.base.wrapping_add((used + cost).min(MAX_USED));
         let full = entries.list.len() as u64 >= self.max_entries;
-        let time = || {
-            if self.grain == 1 {
-                now
-            } else {
-                now - now % self.grain
-            }
-        };
+        let entry = Entry { time: now, total };
         match entries.list.back_mut() {
-            Some(newest) if now < newest.time + self.grain => newest.total = total,
-            Some(newest) if full => {
-                *newest = Entry {
-                    time: time(),
-                    total,
-                }
-            }
-            Some(_) => entries.list.push_back(Entry {
-                time: time(),
-                total,
-            }),
+            Some(newest) if full || newest.time == now => *newest = entry,
+            Some(_) => entries.list.push_back(entry),
             None => {
                 // Most keys are seen once, and a list would start with room for four.
                 entries.list.reserve_exact(1);
-                entries.list.push_back(Entry {
-                    time: time(),
-                    total,
-                });
+                entries.list.push_back(entry);
             }
         }
     }
 
     #[cfg(feature = "redis")]
-    fn restore(&self, Report { decision, cost }: &Report, now: u64) -> Entries {
-        let used = decision.used;
-        let expiring_in = |wait: u64, total: u64| Entry {
-            time: (now + wait).saturating_sub(self.span),
-            total,
-        };
-        let mut entries = Entries::default();
-        // A denial tells when its cost will fit. The rest may be as new as the newest charge.
-        let lacking = (used + cost).saturating_sub(self.count);
-        if !decision.allowed
-            && decision.retry_after < decision.reset_after
-            && (1..used).contains(&lacking)
-        {
-            entries
-                .list
-                .push_back(expiring_in(decision.retry_after, lacking));
-        }
-        if used > 0 {
-            entries
-                .list
-                .push_back(expiring_in(decision.reset_after, used));
+    fn restore(&self, report: &Report, now: u64) -> Entries {
+        let (mut entries, mut total) = (Entries::default(), 0);
+        for (wait, units) in report.expiries() {
+            total += units;
+            let time = (now + wait).saturating_sub(self.period);
+            entries.list.push_back(Entry { time, total });
         }
         entries
     }
@@ -301,7 +253,7 @@ impl Meter for ChargeLog {
     ) {
         self.trim(entries, now);
         match charged_at {
-            Some(at) => entries.refund_entry(at - at % self.grain, cost, max_rewrites),
+            Some(at) => entries.refund_entry(at, cost, max_rewrites),
             None => entries.refund_newest(cost),
         }
     }
@@ -311,15 +263,14 @@ impl Meter for ChargeLog {
 impl super::meter::Scripted for ChargeLog {
     const KIND: u8 = 4;
 
-    fn arguments(&self, step: Step, _about: u64) -> [u64; 7] {
-        [
+    fn arguments(&self, step: Step, _about: u64) -> super::meter::Arguments {
+        super::meter::padded([
             step.cost,
             super::meter::charged_at_argument(step),
             self.count,
-            self.span,
-            self.grain,
+            self.period,
             self.max_entries,
             step.max_rewrites.into(),
-        ]
+        ])
     }
 }

@@ -68,7 +68,7 @@ impl Meter for FixedWindow {
         window.start + self.period - now
     }
 
-    fn charge(&self, window: &mut Window, _now: u64, cost: u64) {
+    fn charge(&self, window: &mut Window, _now: u64, Step { cost, .. }: Step) {
         window.used = (window.used + cost).min(MAX_USED);
     }
 
@@ -105,16 +105,14 @@ impl Meter for FixedWindow {
 impl super::meter::Scripted for FixedWindow {
     const KIND: u8 = 2;
 
-    fn arguments(&self, step: Step, _about: u64) -> [u64; 7] {
-        [
+    fn arguments(&self, step: Step, _about: u64) -> super::meter::Arguments {
+        super::meter::padded([
             step.cost,
             super::meter::charged_at_argument(step),
             self.count,
             self.period,
             self.grain,
-            0,
-            0,
-        ]
+        ])
     }
 }
 

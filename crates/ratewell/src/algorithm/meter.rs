@@ -9,7 +9,6 @@ use crate::operation::Operation;
 pub(super) const MAX_USED: u64 = 1_000_000_000_000_000;
 
 /// Longer than any window or lock-out. A stored length above it is unreadable.
-#[cfg(feature = "redis")]
 pub(super) const MAX_LENGTH: u64 = 40_000_000 * SECOND;
 
 /// One operation on one key.
@@ -22,6 +21,10 @@ pub(crate) struct Step {
     pub(crate) max_rewrites: u32,
     /// A denial starts a lock-out, if the limit has any.
     pub(crate) offends: bool,
+    /// Sliding slices stamp the charge this far in the future, for a booked turn or a lease.
+    pub(crate) delay: u32,
+    /// The step only shows where a calendar quota's window would end, and leaves it where it is.
+    pub(crate) is_read_only: bool,
 }
 
 /// The most log entries that a request's refunds may rewrite in all. Redis rewrites that many
@@ -37,6 +40,8 @@ impl Step {
             charged_at: None,
             max_rewrites: MAX_REWRITES,
             offends: operation == Operation::Check,
+            delay: 0,
+            is_read_only: operation == Operation::Peek,
         }
     }
 }
@@ -48,6 +53,28 @@ pub(crate) struct Report {
     pub(crate) decision: Decision,
     /// The cost that was asked for.
     pub(crate) cost: u64,
+}
+
+#[cfg(feature = "redis")]
+impl Report {
+    /// The latest that a sliding window's usage can expire: each wait, with the units that go then.
+    /// A denial tells when its cost will fit, and the rest may be as new as the newest charge.
+    pub(super) fn expiries(&self) -> impl Iterator<Item = (u64, u64)> {
+        let Decision {
+            allowed,
+            limit,
+            used,
+            retry_after,
+            reset_after,
+            ..
+        } = self.decision;
+        let lacking = (used + self.cost).saturating_sub(limit);
+        let goes_early = !allowed && retry_after < reset_after && lacking < used;
+        let early = if goes_early { lacking } else { 0 };
+        [(retry_after, early), (reset_after, used - early)]
+            .into_iter()
+            .filter(|(_, units)| *units > 0)
+    }
 }
 
 /// An algorithm with its parameters. Apart from `is_clear`, methods get a state that is open or not
@@ -85,7 +112,7 @@ pub(crate) trait Meter: Clone {
     /// available now.
     fn wait_for(&self, state: &Self::State, now: u64, units: u64) -> u64;
 
-    fn charge(&self, state: &mut Self::State, now: u64, cost: u64);
+    fn charge(&self, state: &mut Self::State, now: u64, step: Step);
 
     /// A short cut for a check with a cost: if it is plainly allowed, charges it and gives what
     /// remains and the wait until reset. Otherwise it changes nothing. It takes any state.
@@ -139,12 +166,19 @@ pub(crate) trait Meter: Clone {
     /// clear.
     #[inline(always)]
     fn apply(&self, state: &mut Self::State, clock: u64, step: Step) -> Decision {
+        self.decide(state, clock, step)
+    }
+
+    /// The part of [`apply`](Self::apply) that is the same for every algorithm.
+    #[inline(always)]
+    fn decide(&self, state: &mut Self::State, clock: u64, step: Step) -> Decision {
         let limit = self.capacity();
         let Step {
             operation, cost, ..
         } = step;
         if operation == Operation::Check
             && cost > 0
+            && step.delay == 0
             && let Some((remaining, reset_after)) = self.quick_check(state, clock, cost)
         {
             return Decision {
@@ -171,7 +205,7 @@ pub(crate) trait Meter: Clone {
         if allowed && cost > 0 {
             match operation {
                 Operation::Check | Operation::Record => {
-                    self.charge(state, now, cost);
+                    self.charge(state, now, step);
                     remaining = remaining.saturating_sub(cost);
                 }
                 Operation::Refund => {
@@ -240,7 +274,16 @@ pub(crate) trait Scripted: Meter {
     const KIND: u8;
 
     /// The twin's arguments for a step, each below 2^53. `about` is a guess at Redis's time.
-    fn arguments(&self, step: Step, about: u64) -> [u64; 7];
+    fn arguments(&self, step: Step, about: u64) -> Arguments;
+}
+
+#[cfg(feature = "redis")]
+pub(crate) type Arguments = [u64; 8];
+
+/// The arguments of an algorithm that takes fewer than there is room for.
+#[cfg(feature = "redis")]
+pub(crate) fn padded<const N: usize>(numbers: [u64; N]) -> Arguments {
+    std::array::from_fn(|at| numbers.get(at).copied().unwrap_or(0))
 }
 
 /// An algorithm whose state in Redis is four numbers. `unpack` must reject exactly the states that

@@ -9,7 +9,9 @@ pub(crate) mod lockout;
 mod meter;
 mod offences;
 mod pause;
+mod slices;
 mod sliding_counter;
+mod sliding_slices;
 pub(crate) mod slots;
 
 use std::fmt;
@@ -19,23 +21,25 @@ pub(crate) use self::bucket::{Bucket, Level, Mark};
 pub(crate) use self::calendar_window::CalendarWindow;
 pub(crate) use self::charge_log::ChargeLog;
 pub(crate) use self::fixed_window::FixedWindow;
-pub(crate) use self::meter::{MAX_REWRITES, Meter, Step};
 #[cfg(feature = "redis")]
-pub(crate) use self::meter::{Packed, Report, Scripted, closed};
+pub(crate) use self::meter::{Arguments, Packed, Report, Scripted, closed, padded};
+pub(crate) use self::meter::{MAX_REWRITES, Meter, Step};
 pub(crate) use self::offences::Offences;
 pub(crate) use self::pause::Pause;
 pub(crate) use self::sliding_counter::SlidingCounter;
+pub(crate) use self::sliding_slices::SlidingSlices;
 pub(crate) use self::slots::Slots;
 use crate::error::Error;
 use crate::text::{quoted, suggestion};
 
-/// An algorithm with its parameters. The first four meters serve the six algorithms.
+/// An algorithm with its parameters. The first five meters serve the six algorithms.
 #[derive(Debug, Clone)]
 pub(crate) enum AnyMeter {
     Bucket(Bucket),
     FixedWindow(FixedWindow),
     SlidingCounter(SlidingCounter),
     ChargeLog(ChargeLog),
+    SlidingSlices(SlidingSlices),
     CalendarWindow(CalendarWindow),
     Offences(Offences),
     Pause(Pause),
@@ -69,6 +73,7 @@ impl AnyMeter {
             Self::FixedWindow(meter) => peek(meter, report, elapsed, cost),
             Self::SlidingCounter(meter) => peek(meter, report, elapsed, cost),
             Self::ChargeLog(meter) => peek(meter, report, elapsed, cost),
+            Self::SlidingSlices(meter) => peek(meter, report, elapsed, cost),
             Self::CalendarWindow(meter) => peek(meter, report, elapsed, cost),
             Self::Offences(meter) => peek(meter, report, elapsed, cost),
             Self::Pause(meter) => peek(meter, report, elapsed, cost),
@@ -86,7 +91,6 @@ pub enum Algorithm {
     /// Holds up to `burst` tokens, and gains `N` at the end of each whole period.
     TokenBucket,
     /// Holds up to `burst` units, and drains continuously at `N / P`. Also known as GCRA.
-    #[default]
     LeakyBucket,
     /// Counts in windows of `P` that open at the first charge, or follow the clock or a calendar.
     FixedWindow,
@@ -95,6 +99,7 @@ pub enum Algorithm {
     /// Estimates the last `P` from the counts of this window and the one before.
     SlidingCounter,
     /// Counts in slices of `P`. Never exceeds `N`, and errs by at most one slice toward denying.
+    #[default]
     SlidingSlices,
     /// Counts work in flight, and no rate. See [`Limit::concurrent`](crate::Limit::concurrent).
     Concurrent,

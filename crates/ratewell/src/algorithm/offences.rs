@@ -65,7 +65,7 @@ impl Meter for Offences {
     }
 
     /// During a lock-out it does nothing, so racing denials are one offence.
-    fn charge(&self, lockout: &mut Lockout, now: u64, _cost: u64) {
+    fn charge(&self, lockout: &mut Lockout, now: u64, _step: Step) {
         if self.used(lockout, now) == 0 {
             let step = lockout.offences.min(self.steps.len() as u64 - 1);
             let offences = (lockout.offences + 1).min(MAX_USED);
@@ -95,8 +95,8 @@ impl super::meter::Scripted for Offences {
     const KIND: u8 = 6;
 
     /// Gives only the number of lock-out steps. Their lengths are sent after the arguments.
-    fn arguments(&self, _step: Step, _about: u64) -> [u64; 7] {
-        [self.steps.len() as u64, 0, 0, 0, 0, 0, 0]
+    fn arguments(&self, _step: Step, _about: u64) -> super::meter::Arguments {
+        super::meter::padded([self.steps.len() as u64])
     }
 }
 

@@ -61,7 +61,7 @@ impl Meter for Pause {
     }
 
     /// Pauses overlap, and never add up.
-    fn charge(&self, paused: &mut Paused, now: u64, cost: u64) {
+    fn charge(&self, paused: &mut Paused, now: u64, Step { cost, .. }: Step) {
         let length = cost - 1;
         if now + length > paused.start + paused.length {
             *paused = Paused { start: now, length };
@@ -83,8 +83,8 @@ impl Meter for Pause {
 impl super::meter::Scripted for Pause {
     const KIND: u8 = 8;
 
-    fn arguments(&self, step: Step, _about: u64) -> [u64; 7] {
-        [step.cost.saturating_sub(1), 0, 0, 0, 0, 0, 0]
+    fn arguments(&self, step: Step, _about: u64) -> super::meter::Arguments {
+        super::meter::padded([step.cost.saturating_sub(1)])
     }
 }
 

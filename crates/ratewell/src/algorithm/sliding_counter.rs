@@ -122,7 +122,7 @@ impl Meter for SlidingCounter {
     }
 
     #[inline(always)]
-    fn charge(&self, counts: &mut Counts, now: u64, cost: u64) {
+    fn charge(&self, counts: &mut Counts, now: u64, Step { cost, .. }: Step) {
         *counts = self.rolled(counts, now);
         counts.current = (counts.current + cost).min(MAX_USED);
     }
@@ -179,16 +179,13 @@ impl Meter for SlidingCounter {
 impl super::meter::Scripted for SlidingCounter {
     const KIND: u8 = 3;
 
-    fn arguments(&self, step: Step, _about: u64) -> [u64; 7] {
-        [
+    fn arguments(&self, step: Step, _about: u64) -> super::meter::Arguments {
+        super::meter::padded([
             step.cost,
             super::meter::charged_at_argument(step),
             self.count,
             self.period,
-            0,
-            0,
-            0,
-        ]
+        ])
     }
 }
 

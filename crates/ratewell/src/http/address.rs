@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use http::{HeaderMap, HeaderName};
 
-use super::ip_set::IpSet;
+use super::ip_set::{IpSet, unmapped};
 use crate::error::Error;
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -89,7 +89,7 @@ impl ClientAddresses {
         } else {
             self.in_client_ip_header(headers)
         };
-        forwarded.unwrap_or(peer.to_canonical())
+        forwarded.unwrap_or(unmapped(peer))
     }
 
     /// The client that `X-Forwarded-For` names, for a peer that you trust whatever its address. The
@@ -131,7 +131,7 @@ impl ClientAddresses {
         }
         let text = std::str::from_utf8(text.as_ref().trim_ascii()).ok()?;
         if let Ok(address) = text.parse::<IpAddr>() {
-            return Some(address.to_canonical());
+            return Some(unmapped(address));
         }
         let (host, port) = match text.strip_prefix('[') {
             Some(rest) => rest.split_once(']')?,
@@ -140,14 +140,14 @@ impl ClientAddresses {
         };
         let address: IpAddr = host.split('%').next()?.parse().ok()?;
         (port.is_empty() || port.strip_prefix(':')?.parse::<u16>().is_ok())
-            .then(|| address.to_canonical())
+            .then(|| unmapped(address))
     }
 
     /// What a client is counted under: its IPv4 address, or its IPv6 network such as
     /// `2001:db8::/64`.
     pub fn key(&self, client: IpAddr) -> impl fmt::Display + use<> {
         let bits = self.ipv6_prefix;
-        fmt::from_fn(move |f| match client.to_canonical() {
+        fmt::from_fn(move |f| match unmapped(client) {
             IpAddr::V4(address) => fmt::Display::fmt(&address, f),
             IpAddr::V6(address) => {
                 write!(

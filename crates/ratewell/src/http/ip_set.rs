@@ -1,6 +1,6 @@
 //! A set of IP networks.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 
@@ -17,7 +17,19 @@ fn point(address: IpAddr) -> Point {
     }
 }
 
-/// Addresses and networks. An IPv4-mapped IPv6 address counts as its IPv4 address.
+/// The IPv4 address that an IPv4-mapped address stands for, or one that came through NAT64 under
+/// `64:ff9b::/96`. Any other address is itself.
+#[inline]
+pub fn unmapped(address: IpAddr) -> IpAddr {
+    match address {
+        IpAddr::V6(address) if address.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
+            Ipv4Addr::from_bits(address.to_bits() as u32).into()
+        }
+        _ => address.to_canonical(),
+    }
+}
+
+/// Addresses and networks. An IPv6 address that [stands for](unmapped) an IPv4 one counts as that.
 ///
 /// ```
 /// let private = ratewell::http::IpSet::parse(["10.0.0.0/8", "::1"])?;
@@ -45,7 +57,7 @@ impl IpSet {
 
     /// Whether an entry holds the address.
     pub fn contains(&self, address: IpAddr) -> bool {
-        let point = point(address.to_canonical());
+        let point = point(unmapped(address));
         self.ranges
             .get(self.ranges.partition_point(|range| range.1 < point))
             .is_some_and(|range| range.0 <= point)
@@ -64,8 +76,8 @@ fn range(text: &str) -> Result<(Point, Point), Error> {
         ))
     })?;
     let (first, last) = (network.network(), network.broadcast());
-    if first.to_canonical().is_ipv4() {
-        return Ok((point(first.to_canonical()), point(last.to_canonical())));
+    if unmapped(first).is_ipv4() && unmapped(last).is_ipv4() {
+        return Ok((point(unmapped(first)), point(unmapped(last))));
     }
     Ok((point(first), point(last)))
 }

@@ -25,7 +25,7 @@ pub use credential::usual_spelling;
 pub use gate::{LimitGate, NO_PEER_ADDRESS, REQUEST_TTL, Visit};
 pub use header_name::{header_values, is_same_header};
 pub use headers::{HeaderStyle, Quota, quota_exceeded_body, quota_name};
-pub use ip_set::IpSet;
+pub use ip_set::{IpSet, unmapped};
 pub use key::Key;
 pub use layer::RateLimitLayer;
 pub use offered::Offered;

@@ -5,13 +5,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::civil;
+use super::former::Former;
 use super::identity::{self, Identity};
 use super::rate::{MAX_COUNT, MAX_PERIOD, Rate};
 use super::table_place::TablePlace;
 use super::validated::{DEFAULT_SLICES, Limit, Validated};
 use crate::algorithm::{
     Algorithm, AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow, Offences, SlidingCounter,
-    Slots,
+    SlidingSlices, Slots,
 };
 use crate::calendar::Calendar;
 use crate::digest::digest;
@@ -95,6 +96,8 @@ impl Limit {
             name: self.0.name.clone(),
             namespace: self.0.namespace.clone(),
             preflight: true,
+            keeps_window: !self.moves_window(),
+            former: self.0.former,
             ..Self::builder(
                 algorithm,
                 Rate {
@@ -110,14 +113,14 @@ impl Limit {
 impl FromStr for Limit {
     type Err = Error;
 
-    /// A [`Rate`], enforced by the default algorithm. One in months or years is a calendar quota in
-    /// UTC. `3 concurrent` is a [concurrent limit](Self::concurrent).
+    /// A [`Rate`], enforced by its [default algorithm](Rate::default_algorithm). One in months or
+    /// years is a calendar quota in UTC. `3 concurrent` is a [concurrent limit](Self::concurrent).
     fn from_str(text: &str) -> Result<Self, Error> {
         if let Some(count) = parse_concurrent(text)? {
             return Self::concurrent(count).build();
         }
         let rate: Rate = text.parse()?;
-        Self::builder(default_algorithm(rate.months > 0), rate).build()
+        Self::builder(rate.default_algorithm(), rate).build()
     }
 }
 
@@ -141,14 +144,6 @@ pub(crate) fn parse_concurrent(text: &str) -> Result<Option<u64>, Error> {
     count.map(Some).ok_or_else(fault)
 }
 
-pub(crate) fn default_algorithm(is_calendar_quota: bool) -> Algorithm {
-    if is_calendar_quota {
-        Algorithm::FixedWindow
-    } else {
-        Algorithm::default()
-    }
-}
-
 /// The options of a [`Limit`]. [`build`](Self::build) checks them together.
 #[derive(Debug, Clone)]
 #[must_use = "call `build` to get the limit"]
@@ -165,6 +160,8 @@ pub struct LimitBuilder {
     name: Option<String>,
     namespace: Option<String>,
     pub(super) preflight: bool,
+    keeps_window: bool,
+    former: Option<Former>,
 }
 
 impl LimitBuilder {
@@ -182,6 +179,8 @@ impl LimitBuilder {
             name: None,
             namespace: None,
             preflight: false,
+            keeps_window: false,
+            former: None,
         }
     }
 
@@ -240,14 +239,33 @@ impl LimitBuilder {
 
     /// Makes a fixed window a calendar quota, one of whose windows starts at this date, or date and
     /// time. It may be past or future. With an offset it is an instant, which is converted to the
-    /// [`timezone`](Self::timezone). By default weeks start on Monday, months on the 1st, and years
-    /// in January.
+    /// [`timezone`](Self::timezone). If there is none, that offset is the zone. By default weeks
+    /// start on Monday, months on the 1st, and years in January.
     ///
-    /// Never take the zone or the anchor from the customer: after a change, a short window has a
-    /// full allowance.
+    /// When a named quota has a zone or an anchor, a window that is open under another calendar
+    /// keeps its usage, and now ends at this calendar's next edge. So never take either from the
+    /// customer, who could end a window early.
     pub fn anchor(self, anchor: impl Into<String>) -> Self {
         Self {
             anchor: Some(anchor.into()),
+            ..self
+        }
+    }
+
+    /// Uses the zone and the anchor only to open a window, and leaves an open one to end where it
+    /// does. It is for a calendar that is the default for all keys, and not one customer's own.
+    pub fn keep_open_window(self) -> Self {
+        Self {
+            keeps_window: true,
+            ..self
+        }
+    }
+
+    /// Says that release 0.1.1 counted this named limit in a leaky bucket, so that the usage it
+    /// left in Redis carries over. A plain rate needs no such call.
+    pub fn formerly_leaky_bucket(self) -> Self {
+        Self {
+            former: Some(Former::LeakyBucket),
             ..self
         }
     }
@@ -282,8 +300,8 @@ impl LimitBuilder {
     }
 
     /// Lets a Redis store charge a busy key in advance, and decide from that lease for this long:
-    /// 10 ms to 60 s. It is for buckets, fixed windows and calendar quotas, with no lock-out. A
-    /// memory store ignores it.
+    /// 10 ms to 60 s. It is for sliding slices, buckets, fixed windows and calendar quotas, with no
+    /// lock-out. A lease on sliding slices lasts one slice at most. A memory store ignores it.
     ///
     /// Nothing is admitted that was not charged, and usage is shared with the same limit without
     /// this option. But for that long `remaining` is an estimate, a reset in another process is not
@@ -294,7 +312,7 @@ impl LimitBuilder {
     /// use ratewell::Limit;
     /// use std::time::Duration;
     ///
-    /// let busy = Limit::leaky_bucket(1_000_000, Duration::from_secs(60))
+    /// let busy = Limit::sliding_slices(1_000_000, Duration::from_secs(60))
     ///     .prefetch(Duration::from_millis(500))
     ///     .build()?;
     /// assert!(busy.shares_usage_with(&"1000000/min".parse()?));
@@ -347,12 +365,18 @@ impl LimitBuilder {
             calendar: calendar.as_ref(),
             lockout: &lockout,
         };
+        let former = self
+            .former
+            .or(Former::of(identity, self.is_in_anchors_offset()));
+        let former_identity = former.and_then(|former| former.identity(identity));
         let text = identity.to_string();
         let id = digest(text.as_bytes());
         let mut validated = Validated {
             id,
             table: TablePlace::of(identity, id),
             identity: text,
+            former,
+            former_identity,
             meter: self.meter(rate, capacity, calendar)?,
             offences: None,
             pauses: OnceLock::new(),
@@ -371,8 +395,7 @@ impl LimitBuilder {
             let meter = AnyMeter::Offences(Offences {
                 steps: lockout.into(),
             });
-            validated.offences =
-                Some(validated.companion(meter, identity::of_offences(&validated.identity)));
+            validated.offences = Some(validated.companion(meter, identity::of_offences));
         }
         Ok(Limit(Arc::new(validated)))
     }
@@ -402,6 +425,18 @@ impl LimitBuilder {
         civil::calendar(rate, self.timezone.as_deref(), self.anchor.as_deref()).map(Some)
     }
 
+    fn is_in_anchors_offset(&self) -> bool {
+        self.timezone.is_none() && self.anchor.as_deref().and_then(civil::offset_of).is_some()
+    }
+
+    /// An unnamed quota has a usage for each calendar, so only one that is carried over can end
+    /// elsewhere.
+    fn moves_window(&self) -> bool {
+        let has_own_calendar = self.timezone.is_some() || self.anchor.is_some();
+        !self.keeps_window
+            && (has_own_calendar && self.name.is_some() || self.is_in_anchors_offset())
+    }
+
     fn lockout_steps(&self) -> Result<Vec<u64>, String> {
         let Some(steps) = &self.lockout else {
             return Ok(Vec::new());
@@ -425,9 +460,12 @@ impl LimitBuilder {
             return Ok(0);
         };
         let algorithm = self.algorithm;
-        if !algorithm.is_bucket() && algorithm != Algorithm::FixedWindow {
+        if !algorithm.is_bucket()
+            && !matches!(algorithm, Algorithm::FixedWindow | Algorithm::SlidingSlices)
+        {
             return Err(format!(
-                "prefetch is for token-bucket, leaky-bucket and fixed-window; {algorithm} has none"
+                "prefetch is for sliding-slices, token-bucket, leaky-bucket and fixed-window; \
+                 {algorithm} has none"
             ));
         }
         if self.lockout.is_some() {
@@ -454,6 +492,7 @@ impl LimitBuilder {
                 capacity,
                 rate.period,
                 calendar,
+                self.moves_window(),
             )));
         }
         let bucket = |tick| {
@@ -469,12 +508,12 @@ impl LimitBuilder {
             Algorithm::FixedWindow => {
                 AnyMeter::FixedWindow(FixedWindow::new(capacity, rate.period, self.aligned))
             }
-            Algorithm::SlidingLog => AnyMeter::ChargeLog(ChargeLog::log(capacity, rate.period)),
+            Algorithm::SlidingLog => AnyMeter::ChargeLog(ChargeLog::new(capacity, rate.period)),
             Algorithm::SlidingCounter => {
                 AnyMeter::SlidingCounter(SlidingCounter::new(capacity, rate.period))
             }
             Algorithm::Concurrent => AnyMeter::Slots(Slots { count: capacity }),
-            Algorithm::SlidingSlices => AnyMeter::ChargeLog(ChargeLog::sliced(
+            Algorithm::SlidingSlices => AnyMeter::SlidingSlices(SlidingSlices::new(
                 capacity,
                 rate.period,
                 self.slices.unwrap_or(DEFAULT_SLICES),

@@ -43,7 +43,12 @@ pub(crate) fn calendar(
              months or a year"
         ));
     };
-    let zone = timezone.map_or(Ok(TimeZone::UTC), parse_zone)?;
+    let zone = match timezone {
+        Some(name) => parse_zone(name)?,
+        None => anchor
+            .and_then(offset_of)
+            .map_or(TimeZone::UTC, TimeZone::fixed),
+    };
     let anchor = match anchor.map(parse_anchor).transpose()? {
         None => DEFAULT_ANCHOR,
         Some(Anchor::Civil(civil)) => civil,
@@ -99,11 +104,15 @@ pub(crate) fn zone_name(zone: &TimeZone) -> String {
 
 pub(crate) enum Anchor {
     Civil(DateTime),
-    Instant {
-        at: jiff::Timestamp,
-        #[cfg_attr(not(feature = "serde"), expect(dead_code))]
-        offset: Offset,
-    },
+    Instant { at: jiff::Timestamp, offset: Offset },
+}
+
+/// The anchor's offset, if it has one other than that of UTC.
+pub(crate) fn offset_of(anchor: &str) -> Option<Offset> {
+    match parse_anchor(anchor) {
+        Ok(Anchor::Instant { offset, .. }) if !offset.is_zero() => Some(offset),
+        _ => None,
+    }
 }
 
 /// Databases and git write `09:30:00 UTC` and `09:30:00 +0900`.

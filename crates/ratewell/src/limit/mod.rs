@@ -2,6 +2,7 @@
 
 pub(crate) mod builder;
 pub(crate) mod civil;
+mod former;
 mod identity;
 pub(crate) mod rate;
 mod spelled_out;
@@ -9,5 +10,7 @@ mod table_place;
 pub(crate) mod validated;
 
 pub use self::builder::LimitBuilder;
+#[cfg(feature = "redis")]
+pub(crate) use self::former::Former;
 pub use self::rate::{MAX_COUNT, Period, Rate};
 pub use self::validated::Limit;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::algorithm::Algorithm;
 use crate::clock::{DAY, SECOND};
 use crate::error::Error;
 use crate::text::quoted;
@@ -70,6 +71,18 @@ impl Rate {
         match self.months {
             0 => Period::Fixed(Duration::from_micros(self.period)),
             months => Period::Months(months),
+        }
+    }
+
+    /// What enforces this rate when no option is set. That is sliding slices, but months make a
+    /// fixed window, and a count with a fraction a leaky bucket.
+    pub fn default_algorithm(&self) -> Algorithm {
+        if self.months > 0 {
+            Algorithm::FixedWindow
+        } else if self.thousandths.is_multiple_of(1_000) {
+            Algorithm::default()
+        } else {
+            Algorithm::LeakyBucket
         }
     }
 

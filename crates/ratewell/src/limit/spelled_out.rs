@@ -72,7 +72,7 @@ impl Limit {
             builder = builder.slices(slices.parse().ok()?);
         }
         if let Some((timezone, anchor)) = timezone.zip(anchor) {
-            builder = builder.timezone(timezone).anchor(anchor);
+            builder = builder.timezone(timezone).anchor(anchor).keep_open_window();
         }
         if let Some(steps) = lockout {
             let steps = steps

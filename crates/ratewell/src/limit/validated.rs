@@ -4,15 +4,25 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use super::former::Former;
 use super::rate::{Period, Rate};
 use super::table_place::TablePlace;
 use super::{civil, identity};
-use crate::algorithm::{Algorithm, AnyMeter, Pause};
+use crate::algorithm::{Algorithm, AnyMeter, Meter, Pause};
 use crate::calendar::Calendar;
+use crate::clock::SECOND;
 use crate::digest::digest;
 use crate::operation::Operation;
 
 pub(crate) const DEFAULT_SLICES: u32 = 60;
+
+/// A key's state grows with each slice that has a booked turn, so it has at most this many.
+const MOST_BOOKED_SLICES: u64 = 1_000;
+const LONGEST_BOOKING: u64 = 3_600 * SECOND;
+
+/// A booked turn cannot move up when a settlement frees room. Reservations are settled all the
+/// time, so on sliding slices they book only this far ahead.
+const LONGEST_RESERVED_BOOKING: u64 = 10 * SECOND;
 
 /// What each key may do: a rate and the algorithm that enforces it. Cheap to clone.
 ///
@@ -24,7 +34,7 @@ pub(crate) const DEFAULT_SLICES: u32 = 60;
 /// use ratewell::Limit;
 /// use std::time::Duration;
 ///
-/// let steady: Limit = "100/min".parse()?; // a leaky bucket
+/// let steady: Limit = "100/min".parse()?; // sliding slices
 /// let api = Limit::token_bucket(1, Duration::from_secs(1))
 ///     .burst(10)
 ///     .named("api")
@@ -49,6 +59,9 @@ pub(crate) struct Validated {
     pub(super) spelled_out: OnceLock<String>,
     /// Equal for limits that share usage. It is part of stored key names, so it must never change.
     pub(crate) identity: String,
+    /// What the limit was in stored format 1, and its identity there, if that was another.
+    pub(crate) former: Option<Former>,
+    pub(crate) former_identity: Option<String>,
     /// How long a lease lasts, in microseconds; 0 for no prefetching.
     pub(crate) prefetch: u64,
     pub(super) algorithm: Algorithm,
@@ -136,10 +149,8 @@ impl Limit {
     /// more limit on the same key.
     pub(crate) fn pauses(&self) -> &Limit {
         self.0.pauses.get_or_init(|| {
-            self.0.companion(
-                AnyMeter::Pause(Pause),
-                identity::of_pauses(&self.0.identity),
-            )
+            self.0
+                .companion(AnyMeter::Pause(Pause), identity::of_pauses)
         })
     }
 
@@ -147,6 +158,50 @@ impl Limit {
         match &self.0.meter {
             AnyMeter::CalendarWindow(window) => Some(&window.calendar),
             _ => None,
+        }
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn has_default_slices(&self) -> bool {
+        self.slices() == Some(DEFAULT_SLICES)
+    }
+
+    pub(crate) fn moves_window(&self) -> bool {
+        matches!(&self.0.meter, AnyMeter::CalendarWindow(window) if window.moves_end)
+    }
+
+    /// How far ahead a waiter may book its turn, in microseconds. It is 0 where none can be booked.
+    pub(crate) fn longest_booking(&self, is_reserved: bool) -> u64 {
+        let (grain, longest) = match &self.0.meter {
+            _ if self.has_lockout() => return 0,
+            AnyMeter::SlidingSlices(slices) if is_reserved => {
+                (slices.grain(), LONGEST_RESERVED_BOOKING)
+            }
+            AnyMeter::SlidingSlices(slices) => (slices.grain(), LONGEST_BOOKING),
+            AnyMeter::Bucket(bucket) if self.algorithm() == Algorithm::LeakyBucket => {
+                (bucket.journal_grain(), LONGEST_BOOKING)
+            }
+            _ => return 0,
+        };
+        // Under a small limit, most slices have no turn in them.
+        let Rate {
+            thousandths,
+            period,
+            ..
+        } = self.0.rate;
+        let between_turns = grain.max(period * 1_000 / thousandths.max(1));
+        between_turns
+            .saturating_mul(MOST_BOOKED_SLICES)
+            .min(longest)
+    }
+
+    /// How long a lease lasts, in microseconds. On sliding slices it counts from its end, so a
+    /// longer one than a slice would deny traffic that is within the limit.
+    #[cfg(feature = "redis")]
+    pub(crate) fn lease_time(&self) -> u64 {
+        match &self.0.meter {
+            AnyMeter::SlidingSlices(slices) => self.0.prefetch.min(slices.grain()),
+            _ => self.0.prefetch,
         }
     }
 
@@ -171,12 +226,14 @@ impl Limit {
 
 impl Validated {
     /// A limit of 1 that keeps another state for each of this one's keys.
-    pub(super) fn companion(&self, meter: AnyMeter, identity: String) -> Limit {
+    pub(super) fn companion(&self, meter: AnyMeter, rename: fn(&str) -> String) -> Limit {
+        let identity = rename(&self.identity);
         let id = digest(identity.as_bytes());
         Limit(Arc::new(Self {
             meter,
             id,
             identity,
+            former_identity: self.former_identity.as_deref().map(rename),
             capacity: 1,
             offences: None,
             prefetch: 0,
@@ -192,6 +249,7 @@ impl PartialEq for Limit {
                 && self.0.rate == other.0.rate
                 && self.capacity() == other.capacity()
                 && self.calendar() == other.calendar()
+                && self.moves_window() == other.moves_window()
                 && self.lockout_steps() == other.lockout_steps()
                 && self.0.prefetch == other.0.prefetch
     }

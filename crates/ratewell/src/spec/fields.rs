@@ -11,7 +11,7 @@ use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 use super::scalars::{Choice, FromText, Parsed, any_case};
 use crate::algorithm::Algorithm;
 use crate::limit::builder::MAX_LOCKOUT_STEPS;
-use crate::limit::civil::{Anchor, parse_anchor, parse_zone};
+use crate::limit::civil::{offset_of, parse_anchor, parse_zone, zone_name};
 use crate::limit::rate::{Rate, parse_time};
 use crate::text::quoted;
 
@@ -82,9 +82,9 @@ impl FromText for ZoneText {
 pub struct AnchorText(pub(super) String);
 
 impl AnchorText {
-    /// Whether the anchor has an offset other than zero, so that its date may differ in UTC.
-    pub fn has_offset(&self) -> bool {
-        matches!(parse_anchor(&self.0), Ok(Anchor::Instant { offset, .. }) if !offset.is_zero())
+    /// The anchor's offset as a time zone, if it has one other than that of UTC.
+    pub fn zone(&self) -> Option<ZoneText> {
+        offset_of(&self.0).map(|offset| ZoneText(zone_name(&offset.to_time_zone())))
     }
 }
 

@@ -13,7 +13,7 @@ use super::fields::{Align, AnchorText, Length, LockoutSteps, ZoneText, algorithm
 use super::scalars::{FromText, Parsed, Units, Whole, any_case};
 use crate::algorithm::Algorithm;
 use crate::limit::builder::{
-    LimitBuilder, MAX_NAME_BYTES, MAX_SLICES, MAX_SLOTS, default_algorithm, parse_concurrent,
+    LimitBuilder, MAX_NAME_BYTES, MAX_SLICES, MAX_SLOTS, parse_concurrent,
 };
 use crate::limit::rate::Rate;
 use crate::limit::validated::{DEFAULT_SLICES, Limit};
@@ -28,8 +28,8 @@ pub struct LimitSpec {
     pub rate: Option<Parsed<Rate>>,
     /// In place of rate: how many reservations a key may have at once.
     pub concurrent: Option<Whole<MAX_SLOTS>>,
-    /// How the rate is enforced; by default the leaky bucket, or a fixed window for a calendar
-    /// quota.
+    /// How the rate is enforced; by default sliding-slices. A burst or a fraction makes the default
+    /// leaky-bucket, and months, timezone, anchor or align make it fixed-window.
     pub algorithm: Option<Parsed<Algorithm>>,
     /// A bucket's size; by default the count.
     pub burst: Option<Units>,
@@ -38,7 +38,7 @@ pub struct LimitSpec {
     /// For sliding-slices.
     #[schemars(range(min = 1, max = MAX_SLICES), extend("default" = DEFAULT_SLICES))]
     pub slices: Option<Units>,
-    /// For a calendar quota: an IANA name or an offset; by default UTC.
+    /// For a calendar quota: an IANA name or an offset; by default the anchor's offset, or UTC.
     pub timezone: Option<Parsed<ZoneText>>,
     /// For a calendar quota: a date, or a date and time, at which one of its windows starts.
     pub anchor: Option<Parsed<AnchorText>>,
@@ -57,10 +57,10 @@ pub struct LimitSpec {
 fn algorithms_by_field() -> Schema {
     json_schema!({
         "burst": {"properties": among(&[Algorithm::TokenBucket.name(), Algorithm::LeakyBucket.name(), Algorithm::GCRA])},
-        "align": {"required": ["algorithm"], "properties": among(&[Algorithm::FixedWindow.name()])},
-        "slices": {"required": ["algorithm"], "properties": among(&[Algorithm::SlidingSlices.name()])},
+        "align": {"not": {"required": ["burst"]}, "properties": among(&[Algorithm::FixedWindow.name()])},
+        "slices": {"not": {"required": ["burst"]}, "properties": among(&[Algorithm::SlidingSlices.name()])},
         "prefetch": {
-            "properties": among(&[Algorithm::TokenBucket.name(), Algorithm::LeakyBucket.name(), Algorithm::GCRA, Algorithm::FixedWindow.name()]),
+            "properties": among(&[Algorithm::TokenBucket.name(), Algorithm::LeakyBucket.name(), Algorithm::GCRA, Algorithm::FixedWindow.name(), Algorithm::SlidingSlices.name()]),
             "not": {"required": ["lockout"]},
         },
         "concurrent": {"propertyNames": {"enum": ["concurrent", "name"]}},
@@ -130,13 +130,13 @@ impl LimitSpec {
 
     /// The algorithm that the spec names, or else the default.
     pub fn algorithm_in_force(&self) -> Algorithm {
-        if self.concurrent.is_some() {
-            return Algorithm::Concurrent;
+        match (self.algorithm, self.rate) {
+            (_, None) => Algorithm::Concurrent,
+            (Some(Parsed(named)), _) => named,
+            _ if self.is_calendar_quota() || self.align.is_some() => Algorithm::FixedWindow,
+            _ if self.burst.is_some() => Algorithm::LeakyBucket,
+            (None, Some(Parsed(rate))) => rate.default_algorithm(),
         }
-        self.algorithm.map_or(
-            default_algorithm(self.is_calendar_quota()),
-            |Parsed(named)| named,
-        )
     }
 
     /// A builder with these options. Its `build` checks them together.

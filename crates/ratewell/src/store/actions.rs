@@ -150,9 +150,8 @@ impl Store {
     /// pass the timeout.
     ///
     /// Waiters go in order of arrival, so small costs never starve a large one. That holds within a
-    /// process for any limits. It holds across processes if they are all leaky buckets, where a
-    /// waiter books its turn as debt. Dropping the future gives the booking back, unless a later
-    /// charge rests on it.
+    /// process for any limits. It holds across processes if they are all sliding slices or leaky
+    /// buckets, where a waiter books its turn in the store. Dropping the future gives that back.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")]

@@ -1,5 +1,6 @@
 //! Work that goes on after its caller has gone, through an outage if need be.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,12 +14,17 @@ use super::task::Task;
 /// their time is up.
 const MAX_PENDING: usize = 65_536;
 
+/// Waiters tend to leave all at once. Their turns go back this many at a time, so that none of
+/// them waits in Redis's queue until its deadline, and checks can get in between.
+const UNDONE_AT_ONCE: usize = 16;
+
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Background {
     runtime: Handle,
     places: Arc<Semaphore>,
+    pub(super) turns_to_undo: Semaphore,
 }
 
 impl Background {
@@ -27,6 +33,7 @@ impl Background {
         Self {
             runtime: Handle::current(),
             places: Arc::new(Semaphore::new(MAX_PENDING)),
+            turns_to_undo: Semaphore::new(UNDONE_AT_ONCE),
         }
     }
 
@@ -47,6 +54,33 @@ impl Background {
             follow_up.await;
             drop(place);
         });
+    }
+
+    /// Awaits a call. If the caller leaves first, the call is finished here and its result dropped.
+    pub(super) async fn finish_if_dropped<T: 'static>(
+        &self,
+        call: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        let mut unfinished = Unfinished {
+            background: self,
+            call: None,
+        };
+        let result = unfinished.call.insert(Box::pin(call)).await;
+        unfinished.call = None;
+        result
+    }
+}
+
+struct Unfinished<'a, F: Future + Send + 'static> {
+    background: &'a Background,
+    call: Option<Pin<Box<F>>>,
+}
+
+impl<F: Future + Send + 'static> Drop for Unfinished<'_, F> {
+    fn drop(&mut self) {
+        if let Some(call) = self.call.take() {
+            self.background.queue(async move { drop(call.await) });
+        }
     }
 }
 

@@ -103,12 +103,20 @@ impl Store {
                 return;
             }
             let store = self.clone();
+            let shared = redis.clone();
             redis.background.queue(async move {
                 let mut backoff = super::background::Backoff::new();
-                while store.follow_up(&items).await.is_err()
-                    && effort != Effort::Once
-                    && backoff.wait().await
-                {}
+                loop {
+                    let turn = match effort {
+                        Effort::Full => None,
+                        _ => shared.background.turns_to_undo.acquire().await.ok(),
+                    };
+                    let is_done = store.follow_up(&items).await.is_ok();
+                    drop(turn);
+                    if is_done || effort == Effort::Once || !backoff.wait().await {
+                        return;
+                    }
+                }
             });
         }
     }

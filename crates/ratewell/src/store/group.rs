@@ -42,7 +42,7 @@ pub(crate) fn collect_any_kind<'a>(
     if items.len() > 1 {
         let shares = count_log_rewrites(&items);
         for index in 0..items.len() {
-            items[index].params.need = need(&items[index], &items);
+            items[index].params.need = need(index, &items);
             items[index].params.max_rewrites /= shares;
         }
     }
@@ -58,24 +58,54 @@ pub(crate) fn count_log_rewrites(items: &[impl AnyItem]) -> u32 {
     rewriting.max(1) as u32
 }
 
-fn need(item: &Item, all: &[Item]) -> u64 {
+fn need(index: usize, all: &[Item]) -> u64 {
+    let item = &all[index];
     if item.params.cost == 0 {
         return 0;
     }
-    let is_rival = |other: &&Item| {
+    let is_rival = |(at, other): &(usize, &Item)| {
+        // Of two alternatives, at most one is charged.
+        let is_in_its_place = item.params.is_alternative() && other.params.is_alternative();
         other.params.mode <= item.params.mode
             && other.limit.shares_usage_with(item.limit)
             && other.key == item.key
+            && (*at == index || !is_in_its_place)
     };
-    all.iter()
-        .filter(is_rival)
-        .map(|other| other.params.cost)
-        .sum()
+    let rivals = all.iter().enumerate().filter(is_rival);
+    rivals.map(|(_, other)| other.params.cost).sum()
 }
 
-/// Whether the operation must look at every item before it charges any.
-pub(crate) fn needs_two_passes(operation: Operation, items: usize) -> bool {
-    operation == Operation::Check && items > 1
+/// Whether the operation must look at several items before it charges any.
+#[inline]
+pub(crate) fn needs_two_passes(operation: Operation, items: &[impl AnyItem]) -> bool {
+    match operation {
+        Operation::Check => items.len() > 1,
+        Operation::Record => alternatives(items).nth(1).is_some(),
+        _ => false,
+    }
+}
+
+/// The indexes of the any-of items of which only one is charged.
+pub(crate) fn alternatives(items: &[impl AnyItem]) -> impl Iterator<Item = usize> {
+    (0..items.len()).filter(|index| items[*index].params().is_alternative())
+}
+
+/// Whether an allowed check charges the item with this index.
+pub(crate) fn is_charged(items: &[impl AnyItem], results: &[Decision], index: usize) -> bool {
+    let first_that_fits = || alternatives(items).find(|at| results[*at].allowed);
+    results[index].allowed
+        && (!items[index].params().is_alternative() || first_that_fits() == Some(index))
+}
+
+/// Finds the alternative that a `record` charges, from their trials. A record denies nothing, so
+/// their results are then changed to say so.
+pub(crate) fn choose_for_record(items: &[impl AnyItem], results: &mut [Decision]) -> Option<usize> {
+    let first_that_fits = alternatives(items).find(|at| results[*at].allowed);
+    for at in alternatives(items) {
+        results[at].allowed = true;
+        results[at].retry_after = 0;
+    }
+    first_that_fits.or(alternatives(items).next())
 }
 
 /// Applies an operation through `step`, which acts on the key of the item with the given index.
@@ -87,11 +117,14 @@ pub(crate) fn run(
     mut step: impl FnMut(usize, Step) -> Decision,
 ) -> Results {
     let mut results = Results::with_capacity(items.len());
-    if !needs_two_passes(operation, items.len()) {
+    if !needs_two_passes(operation, items) {
         for (index, item) in items.iter().enumerate() {
             results.push(step(index, item.params().step(operation)));
         }
         return results;
+    }
+    if operation == Operation::Record {
+        return record_with_alternatives(items, step);
     }
     for (index, item) in items.iter().enumerate() {
         let trial = item.params().trial();
@@ -106,7 +139,7 @@ pub(crate) fn run(
     }
     if is_allowed(items, &results) {
         for (index, item) in items.iter().enumerate() {
-            if results[index].allowed {
+            if is_charged(items, &results, index) {
                 results[index] = step(index, item.params().step(Operation::Record));
             }
         }
@@ -117,6 +150,30 @@ pub(crate) fn run(
             .filter(|(_, item)| item.params().mode == Mode::AnyOf)
         {
             results[index] = step(index, item.params().trial());
+        }
+    }
+    results
+}
+
+fn record_with_alternatives(
+    items: &[impl AnyItem],
+    mut step: impl FnMut(usize, Step) -> Decision,
+) -> Results {
+    let mut results = Results::from_elem(Decision::unused(0, 0), items.len());
+    for index in alternatives(items) {
+        let trial = items[index].params().trial();
+        results[index] = step(
+            index,
+            Step {
+                offends: false,
+                ..trial
+            },
+        );
+    }
+    let chosen = choose_for_record(items, &mut results);
+    for (index, item) in items.iter().enumerate() {
+        if !item.params().is_alternative() || chosen == Some(index) {
+            results[index] = step(index, item.params().step(Operation::Record));
         }
     }
     results
@@ -166,8 +223,11 @@ pub(crate) fn summarise(items: &[impl AnyItem], results: Results) -> Decisions {
     let counted =
         || in_mode(Mode::Enforced, items, &results).chain(in_mode(Mode::AnyOf, items, &results));
     let tightness = |result: &&Decision| (result.reason == Reason::Concurrent, result.remaining);
-    let summary = match counted()
-        .filter(|result| result.allowed)
+    let charged_any_of = (0..items.len())
+        .filter(|at| items[*at].params().mode == Mode::AnyOf && is_charged(items, &results, *at))
+        .map(|at| &results[at]);
+    let summary = match in_mode(Mode::Enforced, items, &results)
+        .chain(charged_any_of)
         .min_by_key(tightness)
     {
         Some(tightest) => Decision {

@@ -1,5 +1,5 @@
 //! What reservations and waiters do to keys, on top of the plain operations. Every store runs this;
-//! `lua/holds.lua` and `lua/bookings.lua` mirror it.
+//! `lua/holds.lua` mirrors it.
 
 use super::group;
 use crate::algorithm::{AnyMeter, Bucket, Level, Mark, Step};
@@ -16,10 +16,10 @@ pub(crate) const GRACE: u64 = 3_600 * SECOND;
 /// its slot instead.
 #[derive(Clone, Copy)]
 pub(crate) struct Hold {
-    /// This is Unix time; the other fields use steady time.
+    /// When the charge counts from, in Unix time. The other fields use steady time.
     pub(crate) charged_at: u64,
     pub(crate) expires: u64,
-    /// A bucket's level just after the charge.
+    /// The level that the charge would have made in an empty bucket.
     pub(crate) mark: Mark,
 }
 
@@ -29,8 +29,8 @@ pub(crate) trait Keys {
 
     fn step(&mut self, index: usize, step: Step) -> Decision;
 
-    /// A bucket's level, if it has any.
-    fn level(&mut self, index: usize) -> Option<&mut Level>;
+    /// Changes a bucket's level, if it has any. A step must have just brought it up to date.
+    fn amend(&mut self, index: usize, change: impl FnOnce(&mut Level));
 
     fn hold(&mut self, index: usize) -> Option<Hold>;
 
@@ -63,12 +63,10 @@ pub(crate) fn run(operation: Operation, items: &[impl AnyItem], keys: &mut impl 
             0
         };
         if has_hold_ops && group::is_allowed(items, &results) {
-            for (index, item) in items
-                .iter()
-                .enumerate()
-                .filter(|(index, _)| results[*index].allowed)
-            {
-                place_hold(keys, index, item, delay);
+            for (index, item) in items.iter().enumerate() {
+                if group::is_charged(items, &results, index) {
+                    place_hold(keys, index, item, delay);
+                }
             }
         }
     }
@@ -77,12 +75,12 @@ pub(crate) fn run(operation: Operation, items: &[impl AnyItem], keys: &mut impl 
 
 fn bucket_of(item: &impl AnyItem) -> Option<&Bucket> {
     match &item.limit().0.meter {
-        AnyMeter::Bucket(bucket) => Some(bucket),
+        AnyMeter::Bucket(bucket) if item.limit().capacity() > 0 => Some(bucket),
         _ => None,
     }
 }
 
-/// Counts the items that book a turn. They are leaky buckets, and come before their pauses.
+/// Counts the items that book a turn. They come before their pauses.
 pub(crate) fn booking_count(items: &[impl AnyItem]) -> usize {
     items
         .iter()
@@ -90,12 +88,12 @@ pub(crate) fn booking_count(items: &[impl AnyItem]) -> usize {
         .count()
 }
 
-/// Turns a denial into a turn, if that is soon enough and nothing is paused. Each bucket is charged
+/// Turns a denial into a turn, if that is soon enough and nothing is paused. Each limit is charged
 /// as of the moment when all of them have room, which keeps its bound for the times at which
 /// callers are let go. Returns the wait.
 fn book(keys: &mut impl Keys, items: &[impl AnyItem], results: &mut Results) -> u64 {
-    let (buckets, pauses) = results.split_at_mut(booking_count(items));
-    let delay = buckets
+    let (limits, pauses) = results.split_at_mut(booking_count(items));
+    let delay = limits
         .iter()
         .map(|result| result.retry_after)
         .max()
@@ -106,24 +104,28 @@ fn book(keys: &mut impl Keys, items: &[impl AnyItem], results: &mut Results) -> 
     {
         return 0;
     }
-    let turn = keys.now().steady + delay;
-    for (index, (item, result)) in items.iter().zip(buckets).enumerate() {
+    let now = keys.now().steady;
+    for (index, (item, result)) in items.iter().zip(limits).enumerate() {
         let cost = item.params().cost;
-        keys.step(index, Step::new(Operation::Record, cost));
-        let level = keys.level(index).filter(|_| cost > 0);
-        let padding = bucket_of(item)
-            .zip(level)
-            .map_or(0, |(bucket, level)| bucket.postpone(level, cost, turn));
-        *result = Decision {
-            retry_after: delay,
-            padding: padding as u32,
-            ..keys.step(index, look())
-        };
+        *result = keys.step(
+            index,
+            Step {
+                delay: delay as u32,
+                ..Step::new(Operation::Record, cost)
+            },
+        );
+        if let Some(bucket) = bucket_of(item).filter(|_| cost > 0) {
+            keys.amend(index, |level| {
+                _ = bucket.note_charge(level, now, cost, delay)
+            });
+            *result = keys.step(index, look());
+        }
+        result.retry_after = delay;
     }
     delay
 }
 
-/// A booked reservation's ttl counts from its turn, which is `delay` away.
+/// A booked reservation counts from its turn, which is `delay` away.
 fn place_hold(keys: &mut impl Keys, index: usize, item: &impl AnyItem, delay: u64) {
     let Params {
         hold_op: HoldOp::Reserve { ttl, .. },
@@ -136,14 +138,21 @@ fn place_hold(keys: &mut impl Keys, index: usize, item: &impl AnyItem, delay: u6
     if item.limit().is_concurrent() {
         return;
     }
-    let now = keys.now();
-    let mark = bucket_of(item)
-        .filter(|_| cost > 0)
-        .and_then(|bucket| Some(bucket.mark(keys.level(index)?)));
+    let (now, mut mark) = (keys.now(), Mark::default());
+    if let Some(bucket) = bucket_of(item).filter(|_| cost > 0) {
+        // A booked turn is in the journal already.
+        let mut start = now.steady + delay;
+        if delay == 0 {
+            keys.amend(index, |level| {
+                start = bucket.note_charge(level, now.steady, cost, 0)
+            });
+        }
+        mark = bucket.mark_alone(start, cost);
+    }
     let hold = Hold {
-        charged_at: now.unix,
+        charged_at: now.unix + delay,
         expires: now.steady + delay + ttl,
-        mark: mark.unwrap_or_default(),
+        mark,
     };
     keys.set_hold(index, Some(hold));
 }
@@ -158,7 +167,7 @@ fn follow_up(keys: &mut impl Keys, index: usize, item: &impl AnyItem) -> Decisio
     match (params.hold_op, keys.hold(index)) {
         (HoldOp::Settle { actual, .. }, Some(hold)) if now.steady < hold.expires + GRACE => {
             keys.set_hold(index, None);
-            correct(keys, index, item, actual, hold);
+            correct(keys, index, item, actual, hold.charged_at, hold.mark);
             effect = Effect::HoldFound;
         }
         (HoldOp::Renew { ttl, .. }, Some(hold)) if now.steady < hold.expires => {
@@ -171,13 +180,7 @@ fn follow_up(keys: &mut impl Keys, index: usize, item: &impl AnyItem) -> Decisio
             );
             effect = Effect::HoldFound;
         }
-        (HoldOp::Unbook { until, padding }, _) => {
-            keys.step(index, look());
-            if let Some((bucket, level)) = bucket_of(item).zip(keys.level(index)) {
-                let until = until.wrapping_add(now.steady).wrapping_sub(now.unix);
-                bucket.unbook(level, now.steady, params.cost, until, padding.into());
-            }
-        }
+        (HoldOp::Unbook { turn }, _) => correct(keys, index, item, 0, turn, Mark::default()),
         _ => {}
     }
     Decision {
@@ -200,22 +203,31 @@ pub(crate) fn correction(params: &Params, actual: u64) -> Step {
     }
 }
 
-fn correct(keys: &mut impl Keys, index: usize, item: &impl AnyItem, actual: u64, hold: Hold) {
+/// Changes a charge from the item's cost to `actual`.
+fn correct(
+    keys: &mut impl Keys,
+    index: usize,
+    item: &impl AnyItem,
+    actual: u64,
+    charged_at: u64,
+    mark: Mark,
+) {
     let step = correction(item.params(), actual);
     match bucket_of(item) {
         _ if step.cost == 0 => {}
         Some(bucket) if step.operation == Operation::Refund => {
-            let now = keys.now().steady;
+            let now = keys.now();
+            let charged_at = now.to_steady(charged_at);
             keys.step(index, look());
-            if let Some(level) = keys.level(index) {
-                bucket.give_back(level, now, step.cost, hold.mark);
-            }
+            keys.amend(index, |level| {
+                bucket.take_back(level, now.steady, step.cost, charged_at, mark)
+            });
         }
         _ => {
             _ = keys.step(
                 index,
                 Step {
-                    charged_at: Some(hold.charged_at),
+                    charged_at: Some(charged_at),
                     ..step
                 },
             )

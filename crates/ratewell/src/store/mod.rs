@@ -10,6 +10,7 @@ pub(crate) mod api;
 mod backend;
 #[cfg(feature = "redis")]
 mod background;
+mod booking;
 #[cfg(feature = "redis")]
 mod fallback;
 mod follow_up;

@@ -23,6 +23,23 @@ pub(crate) enum ChargedIn {
     Nowhere,
 }
 
+impl ChargedIn {
+    /// What a reservation's text calls it.
+    pub(crate) fn letter(self) -> &'static str {
+        match self {
+            Self::Redis => "r",
+            Self::Memory => "m",
+            Self::Nowhere => "n",
+        }
+    }
+
+    pub(crate) fn from_letter(letter: &str) -> Option<Self> {
+        [Self::Redis, Self::Memory, Self::Nowhere]
+            .into_iter()
+            .find(|place| place.letter() == letter)
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct OwnedItem {
     pub(crate) limit: Limit,

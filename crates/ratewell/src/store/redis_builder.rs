@@ -134,7 +134,7 @@ impl RedisStoreBuilder {
 
     /// How many Cluster slots the keys spread over: 1 to 16,384, by default 64. Fewer make larger
     /// batches; more spread more evenly. Every process must use the same number, and changing it
-    /// starts all usage afresh. Processes that differ log a warning.
+    /// starts all usage afresh. A process that differs from those already there refuses the store.
     pub fn key_shards(self, key_shards: usize) -> Self {
         Self { key_shards, ..self }
     }
@@ -196,11 +196,11 @@ impl RedisStoreBuilder {
 
     /// Connects, on the current tokio runtime. It waits for the first attempt, which may take 2 s
     /// or the time-out, whichever is longer. Without a failure policy, a failed attempt is an
-    /// error.
+    /// error. Another number of [key shards](Self::key_shards) is an error under any policy.
     pub async fn connect(self) -> Result<Store, Error> {
         let (store, first_attempt) = self.start()?;
         match first_attempt.await {
-            Err(error) if store.policy.is_none() => Err(error),
+            Err(error) if store.policy.is_none() || error.is_invalid() => Err(error),
             _ => Ok(store),
         }
     }

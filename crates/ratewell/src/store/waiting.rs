@@ -1,16 +1,16 @@
 //! Waiting for a turn, and pausing those who do.
 //!
-//! On leaky buckets a waiter books its turn in the store, as debt, and sleeps until then. That
-//! keeps the order across processes. On any other limit it stands in a line in this process, and
-//! asks again when there should be room.
+//! On sliding slices and leaky buckets a waiter books its turn in the store, and sleeps until then.
+//! That keeps the order across processes. On any other limit, and while its turn is too far off to
+//! book, it stands in a line in this process and asks again when there should be room.
 
 use std::time::Duration;
 
-use super::follow_up::Effort;
+use super::booking::Booking;
 use super::group::{self, Items};
 use super::lines::{Place, sleep};
 use super::owned_item::OwnedItem;
-use crate::algorithm::{Algorithm, Pause};
+use crate::algorithm::Pause;
 use crate::clock::{DAY, MAX_TIME, SECOND};
 use crate::decision::{Decision, NEVER, Reason, Results};
 use crate::error::Error;
@@ -21,9 +21,6 @@ use crate::store::api::Store;
 
 /// Each item of a waiter needs a second one, for its pause.
 const MAX_WAITING_ITEMS: usize = MAX_ITEMS / 2;
-
-/// A waiter whose turn is further off sleeps in line until the turn is this near.
-const LONGEST_BOOKING: u64 = 3_600 * SECOND;
 
 const LONGEST_PAUSE: u64 = DAY;
 
@@ -66,34 +63,29 @@ impl Store {
             .collect();
         let timeout = timeout.as_micros().min(MAX_TIME.into()) as u64;
         let place = self.lines.arrive(lines, &self.clock, timeout);
-        let books = books(items);
-        Waiter {
+        let waiter = Waiter {
             store: self,
             items,
             place,
-            books,
-            booking: Booking {
-                store: self,
-                items: Vec::new(),
-            },
-        }
-        .run()
-        .await
+            longest_booking: items.iter().map(longest_booking).min().unwrap_or(0),
+        };
+        waiter.run().await
     }
 }
 
-/// Whether a waiter for these items books its turn in the store.
-pub(super) fn books(items: &[Item]) -> bool {
-    items.iter().all(can_book)
-}
-
-fn can_book(item: &Item) -> bool {
+/// How far ahead the item can book a turn. It is 0 if it cannot.
+fn longest_booking(item: &Item) -> u64 {
     let Params {
-        mode, cost, need, ..
+        mode,
+        cost,
+        need,
+        hold_op,
+        ..
     } = item.params;
-    let is_plain_bucket =
-        item.limit.algorithm() == Algorithm::LeakyBucket && !item.limit.has_lockout();
-    is_plain_bucket && mode == Mode::Enforced && need == cost
+    if mode != Mode::Enforced || need != cost {
+        return 0;
+    }
+    item.limit.longest_booking(hold_op != HoldOp::None)
 }
 
 /// A slot can be freed at any moment, so it is worth waiting for until the deadline.
@@ -101,49 +93,15 @@ fn has_certain_wait(denial: &Decision) -> bool {
     denial.reason != Reason::Concurrent || denial.retry_after == NEVER
 }
 
-/// A turn that is given back if it is dropped.
-struct Booking<'a> {
-    store: &'a Store,
-    items: Vec<OwnedItem>,
-}
-
-impl Booking<'_> {
-    /// After a pause its waiter books again, and should not queue behind its own unused turn.
-    /// Giving that back is worth a call only if it is the last in a bucket, and will not have
-    /// drained by then.
-    fn give_back_if_in_the_way(&mut self, looks: &[Decision], pause: u64) {
-        let is_in_the_way = |item: &OwnedItem| {
-            let HoldOp::Unbook { until, .. } = item.params.hold_op else {
-                return false;
-            };
-            looks
-                .iter()
-                .any(|look| look.reset_after > pause && look.at + look.reset_after == until)
-        };
-        if self.items.iter().any(is_in_the_way) {
-            self.store
-                .follow_up_in_background(&std::mem::take(&mut self.items), Effort::Once);
-        }
-    }
-}
-
-impl Drop for Booking<'_> {
-    fn drop(&mut self) {
-        self.store
-            .follow_up_in_background(&self.items, Effort::Once);
-    }
-}
-
 struct Waiter<'a> {
     store: &'a Store,
     items: &'a [Item<'a>],
     place: Place<'a>,
-    books: bool,
-    booking: Booking<'a>,
+    longest_booking: u64,
 }
 
 impl<'a> Waiter<'a> {
-    async fn run(mut self) -> Result<Results, Error> {
+    async fn run(self) -> Result<Results, Error> {
         let mut has_try_to_undo = false;
         loop {
             if let Err(held_for) = self.place.until_first().await {
@@ -155,15 +113,12 @@ impl<'a> Waiter<'a> {
             let results = self.try_once().await?;
             let summary = group::summarise(self.items, results.clone()).summary;
             if summary.allowed {
-                self.booking.items.clear();
                 return Ok(results);
             }
             let Some(wait) = self.wait_after(&summary) else {
                 return Ok(results);
             };
             has_try_to_undo |= results.iter().any(|result| result.degraded);
-            self.booking
-                .give_back_if_in_the_way(&results, summary.retry_after);
             if !self
                 .place
                 .sleep_in_line(wait, has_certain_wait(&summary))
@@ -175,23 +130,20 @@ impl<'a> Waiter<'a> {
     }
 
     /// Checks the items and, if that books a turn, sleeps until it has come.
-    async fn try_once(&mut self) -> Result<Results, Error> {
-        let books_within = if self.books {
-            self.place.time_left().min(LONGEST_BOOKING) as u32
-        } else {
-            0
-        };
-        let results = self
-            .ask(Operation::Check, |params| Params {
-                books_within,
-                ..params
-            })
-            .await?;
-        let has_booked = self.books && results[0].allowed && results[0].retry_after > 0;
-        Ok(if has_booked {
-            self.sleep_until_turn(results).await
-        } else {
-            results
+    async fn try_once(&self) -> Result<Results, Error> {
+        let books_within = self.place.time_left().min(self.longest_booking) as u32;
+        if books_within == 0 {
+            return self.ask(Operation::Check, |params| params).await;
+        }
+        let asked = self.with_pauses(|params| Params {
+            books_within,
+            ..params
+        });
+        let (results, booking) = self.store.book(&asked).await?;
+        let results = self.show_pauses(results);
+        Ok(match booking {
+            Some(booking) => self.sleep_until_turn(results, booking).await,
+            None => results,
         })
     }
 
@@ -205,10 +157,10 @@ impl<'a> Waiter<'a> {
         };
         if is_too_late {
             None
-        } else if self.books && denial.retry_after > LONGEST_BOOKING {
-            Some(denial.retry_after - LONGEST_BOOKING)
+        } else if denial.retry_after > self.longest_booking {
+            Some((denial.retry_after - self.longest_booking).min(left))
         } else {
-            Some(denial.retry_after.min(left))
+            Some(denial.retry_after)
         }
     }
 
@@ -216,29 +168,20 @@ impl<'a> Waiter<'a> {
     /// of the next.
     fn undoing(&self) -> Vec<OwnedItem> {
         let undo = |item: &Item| {
-            let hold_op = HoldOp::Settle {
-                hold: *item.params.hold_op.hold()?,
-                actual: 0,
-            };
-            Some(OwnedItem {
-                params: Params {
-                    hold_op,
-                    ..item.params
-                },
-                ..self.store.locate(item)
-            })
+            let mut item = self.store.locate(item);
+            item.params.hold_op = item.params.hold_op.cancellation()?;
+            Some(item)
         };
         self.items.iter().filter_map(undo).collect()
     }
 
-    /// Asks about the items and their pauses. A pause shows as its item's denial.
-    async fn ask(
-        &self,
-        operation: Operation,
-        change: impl Fn(Params) -> Params,
-    ) -> Result<Results, Error> {
-        let is_pausable = |index: &usize| self.items[*index].params.mode == Mode::Enforced;
-        let pausable = || (0..self.items.len()).filter(is_pausable);
+    /// The indexes of the items that a pause holds back.
+    fn pausable(&self) -> impl Iterator<Item = usize> {
+        (0..self.items.len()).filter(|index| self.items[*index].params.mode == Mode::Enforced)
+    }
+
+    /// The items, followed by their pauses.
+    fn with_pauses(&self, change: impl Fn(Params) -> Params) -> Items<'a> {
         let own = self.items.iter().map(|item| {
             Item {
                 params: change(item.params),
@@ -246,12 +189,18 @@ impl<'a> Waiter<'a> {
             }
             .waiting()
         });
-        let asked: Items = own
-            .chain(pausable().map(|index| self.items[index].pause()))
-            .collect();
-        let mut results = self.store.decide(operation, &asked).await?;
+        own.chain(self.pausable().map(|index| self.items[index].pause()))
+            .collect()
+    }
+
+    /// Takes the pauses' results away. A pause then shows as its item's denial.
+    fn show_pauses(&self, mut results: Results) -> Results {
         let pauses: Results = results.drain(self.items.len()..).collect();
-        for (index, pause) in pausable().zip(pauses).filter(|(_, pause)| !pause.allowed) {
+        for (index, pause) in self
+            .pausable()
+            .zip(pauses)
+            .filter(|(_, pause)| !pause.allowed)
+        {
             let own = &mut results[index];
             if own.allowed || own.retry_after < pause.retry_after {
                 *own = Decision {
@@ -262,34 +211,21 @@ impl<'a> Waiter<'a> {
                 };
             }
         }
-        Ok(results)
+        results
+    }
+
+    async fn ask(
+        &self,
+        operation: Operation,
+        change: impl Fn(Params) -> Params,
+    ) -> Result<Results, Error> {
+        let asked = self.with_pauses(change);
+        Ok(self.show_pauses(self.store.decide(operation, &asked).await?))
     }
 
     /// Gives the results as of the turn. They are denials if a pause has begun meanwhile.
-    async fn sleep_until_turn(&mut self, booked: Results) -> Results {
+    async fn sleep_until_turn(&self, booked: Results, booking: Booking) -> Results {
         self.place.leave();
-        let to_give_back = |(item, result): (&Item, &Decision)| {
-            let item = self.store.locate(item);
-            let hold_op = HoldOp::Unbook {
-                until: result.at + result.reset_after,
-                padding: result.padding,
-            };
-            OwnedItem {
-                charged_in: self.store.where_charged(&item, result),
-                params: Params {
-                    hold_op,
-                    ..item.params
-                },
-                ..item
-            }
-        };
-        self.booking.items = self
-            .items
-            .iter()
-            .zip(&booked)
-            .filter(|(item, _)| item.params.cost > 0)
-            .map(to_give_back)
-            .collect();
         sleep(&self.store.clock, booked[0].retry_after).await;
 
         // The turn is paid for, so it stands even if the store cannot say whether there is a pause.
@@ -305,7 +241,13 @@ impl<'a> Waiter<'a> {
                 ..booked
             },
         };
-        booked.into_iter().enumerate().map(at_turn).collect()
+        let results: Results = booked.into_iter().enumerate().map(at_turn).collect();
+        if group::is_allowed(self.items, &results) {
+            booking.keep();
+        } else {
+            booking.give_back().await;
+        }
+        results
     }
 
     /// Denies a waiter that did not get to the front in time. Any room is for those ahead of it.

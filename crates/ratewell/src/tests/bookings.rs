@@ -1,4 +1,4 @@
-//! Turns that waiters book on leaky buckets, on a clock that the test moves.
+//! Turns that waiters book, on a clock that the test moves.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -28,7 +28,7 @@ pub(super) async fn book<'a>(
     };
     let asked = items
         .iter()
-        .map(|item| with(item, books_within, HoldOp::None))
+        .map(|item| with(item, books_within, item.params.hold_op))
         .chain(items.iter().map(|item| item.pause()));
     let decisions = rig.store.check_all(asked).await.unwrap();
     let unbook = items
@@ -41,8 +41,7 @@ pub(super) async fn book<'a>(
                 item,
                 0,
                 HoldOp::Unbook {
-                    until: it.at + it.reset_after,
-                    padding: it.padding,
+                    turn: it.at.saturating_add(it.retry_after),
                 },
             )
         })
@@ -58,7 +57,7 @@ fn bucket(rate: &str, burst: u64) -> Limit {
 
 /// `released` has the time and the cost of each caller that was let go.
 #[track_caller]
-fn assert_within_bound(limit: &Limit, mut released: Vec<(u64, u64)>) {
+pub(super) fn assert_within_bound(limit: &Limit, mut released: Vec<(u64, u64)>) {
     released.sort_unstable();
     for (first, (start, _)) in released.iter().enumerate() {
         let mut cost = 0;
@@ -163,7 +162,7 @@ async fn eight_workers_take_turns_and_fill_the_tighter_limit() {
 }
 
 #[tokio::test]
-async fn a_booking_is_given_back_if_no_later_one_rests_on_it() {
+async fn a_booking_is_given_back_as_far_as_no_later_one_rests_on_it() {
     let (slow, quick) = (bucket("1/s", 10), bucket("10/s", 1));
     for rig in Rig::both().await {
         let used = async |limit| rig.store.peek(limit, "k", 0).await.unwrap().used();
@@ -182,12 +181,13 @@ async fn a_booking_is_given_back_if_no_later_one_rests_on_it() {
             .apply(Operation::Refund, large.unwrap())
             .await
             .unwrap();
-        assert_eq!(used(&slow).await, 23);
+        // The small turn is still due after 13 seconds, and then counts for 3.
+        assert_eq!(used(&slow).await, 16);
         rig.store
             .apply(Operation::Refund, small.unwrap())
             .await
             .unwrap();
-        assert_eq!(used(&slow).await, 20);
+        assert_eq!(used(&slow).await, 10);
     }
 }
 

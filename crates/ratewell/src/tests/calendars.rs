@@ -108,12 +108,32 @@ async fn the_edges_are_those_that_python_finds() {
 }
 
 #[tokio::test]
-async fn a_named_quota_keeps_its_window_when_its_anchor_changes() {
-    let named = |rate, anchor| quota(rate, "UTC", anchor).named("api").build().unwrap();
-    let (old, new) = (
-        named("5/month", "2026-01-10"),
-        named("9/month", "2026-01-12"),
-    );
+async fn a_new_anchor_moves_the_end_of_a_named_quotas_window_and_keeps_its_usage() {
+    let named = |rate| builder(Algorithm::FixedWindow, rate).named("api");
+    let free = named("10/month").build().unwrap();
+    let paid = named("1000/month").anchor("2027-01-20").build().unwrap();
+    for rig in Rig::both().await {
+        rig.store.record(&free, "k", 10).await.unwrap();
+        rig.go_to(19 * DAY);
+        let moved = rig.store.check(&paid, "k").await.unwrap();
+        assert_eq!((moved.used, moved.reset_after), (11, 31 * DAY));
+
+        // A limit that has no calendar of its own moves nothing.
+        rig.go_to(35 * DAY);
+        let later = rig.store.record(&free, "k", 1).await.unwrap();
+        assert_eq!((later.used, later.reset_after), (12, 15 * DAY));
+        rig.go_to(50 * DAY);
+        assert_eq!(rig.store.check(&paid, "k").await.unwrap().used, 1);
+    }
+}
+
+#[tokio::test]
+async fn a_default_calendar_leaves_an_open_window_alone() {
+    let named = |anchor| {
+        let quota = quota("9/month", "UTC", anchor).named("api");
+        quota.keep_open_window().build().unwrap()
+    };
+    let (old, new) = (named("2026-01-10"), named("2026-01-12"));
     for rig in Rig::both().await {
         rig.store.record(&old, "k", 7).await.unwrap();
         let kept = rig.store.check(&new, "k").await.unwrap();
@@ -121,6 +141,16 @@ async fn a_named_quota_keeps_its_window_when_its_anchor_changes() {
         rig.go_to(9 * DAY);
         let short = rig.store.check(&new, "k").await.unwrap();
         assert_eq!((short.remaining, short.reset_after), (8, 2 * DAY));
+    }
+}
+
+#[tokio::test]
+async fn an_anchor_with_an_offset_and_no_zone_is_in_that_offset() {
+    let quota = builder(Algorithm::FixedWindow, "9/month").anchor("2026-03-01T00:00:00+09:00");
+    let quota = quota.build().unwrap();
+    for rig in Rig::both().await {
+        let renews_after = rig.store.check(&quota, "k").await.unwrap().reset_after;
+        assert_eq!(renews_after, 31 * DAY - 9 * 3_600 * SECOND);
     }
 }
 

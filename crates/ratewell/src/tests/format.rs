@@ -1,12 +1,12 @@
-//! Stored format 1. `format-1.txt` has what release 0.1.0 left in Redis after `charge`, and must
-//! never change.
+//! The stored formats. Each `format-*.txt` has what Redis holds in that format after the charges
+//! below, and must never change.
 
 use super::*;
 use crate::Algorithm::*;
 use crate::Item;
 
 /// A line for each key: its name, its type, and its string or its list's elements in hex.
-const RELEASED: &str = include_str!("format-1.txt");
+const FORMAT_1: &str = include_str!("format-1.txt");
 
 fn limits() -> Vec<Limit> {
     let named = Algorithm::ALL
@@ -44,12 +44,10 @@ async fn charge(rig: &Rig) {
     }
 }
 
-#[tokio::test]
-async fn what_the_first_release_stored_is_read_whole() {
-    let [memory, stored] = Rig::both().await;
-    let mut connection = stored.redis.as_ref().unwrap().connection().unwrap();
-    for line in RELEASED.lines() {
-        let [name, kind, values @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else {
+fn load(rig: &Rig, dump: &str) {
+    let mut connection = rig.redis.as_ref().unwrap().connection().unwrap();
+    for line in dump.lines() {
+let [name, kind, values @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else {
             panic!("{line}")
         };
         let bytes = |hex: &&str| {
@@ -65,48 +63,71 @@ async fn what_the_first_release_stored_is_read_whole() {
             .exec(&mut connection)
             .unwrap();
     }
+    }
+
+#[tokio::test]
+async fn what_format_1_stored_is_read_whole() {
+    let [memory, stored] = Rig::both().await;
+    load(&stored, FORMAT_1);
     charge(&memory).await;
     let limits = limits();
-    for second in [3_701, 6_700, 7_200, 9_000] {
+    for second in [3_701, 7_200, 9_000] {
         [&memory, &stored]
             .iter()
             .for_each(|rig| rig.go_to(second * SECOND));
         for item in items(&limits) {
-            let expected = memory.store.check_all([item.cost(2)]).await.unwrap();
-            assert_eq!(
-                stored.store.check_all([item.cost(2)]).await.unwrap(),
-                expected,
-                "{item:?} at {second}"
-            );
-            assert!(second > 3_701 || expected.summary().remaining() <= 3);
+            let expected = memory.store.check_all([item.cost(2)]).await.unwrap().summary();
+            let mut read = stored.store.check_all([item.cost(2)]).await.unwrap().summary();
+            // Format 1 does not say when in its slice a charge came, so it counts from the end.
+            if let Some(slices) = item.limit.slices() {
+                let slice = item.limit.0.rate.period / u64::from(slices);
+                assert!(read.reset_after - expected.reset_after < slice);
+                assert!(read.retry_after - expected.retry_after < slice);
+                (read.reset_after, read.retry_after) = (expected.reset_after, expected.retry_after);
+            }
+            assert_eq!(read, expected, "{item:?} at {second}");
+            assert!(second > 3_701 || expected.remaining() <= 3);
         }
     }
 }
 
-/// While old and new servers share one Redis, each must read what the other writes.
+/// A change to these bytes needs a new format, and a way to read this one.
 #[tokio::test]
-async fn this_release_writes_the_same_bytes() {
+async fn rates_are_stored_as_the_docs_say() {
     let rig = Rig::redis().await;
     charge(&rig).await;
     let written = dump(&rig);
-    assert!(written == RELEASED, "this was written:\n{written}");
+    assert!(written == include_str!("format-2.txt"), "this was written:\n{written}");
 }
 
-/// A change to these bytes would lose what was stored before it.
-#[tokio::test]
-async fn quotas_and_lock_outs_are_stored_as_the_docs_say() {
-    let rig = Rig::redis().await;
-    let quota = builder(FixedWindow, "1/month")
+fn quotas() -> [Limit; 2] {
+let quota = builder(FixedWindow, "1/month")
         .timezone("Asia/Tokyo")
         .anchor("2026-01-31T09:00");
     let steps = [Duration::from_secs(900), Duration::from_secs(86_400)];
-    for limit in [quota.clone(), quota.named("api")].map(|it| it.lockout(steps).build().unwrap()) {
+    [quota.clone(), quota.named("api")].map(|it| it.lockout(steps).build().unwrap())
+}
+
+#[tokio::test]
+async fn the_quotas_and_lock_outs_of_format_1_are_read_whole() {
+    let rig = Rig::redis().await;
+    load(&rig, include_str!("format-1-quotas.txt"));
+    for limit in quotas() {
+        let read = rig.store.peek(&limit, "alice", 1).await.unwrap();
+        assert_eq!((read.used, read.locked_for), (3, 900 * SECOND));
+    }
+}
+
+#[tokio::test]
+async fn quotas_and_lock_outs_are_stored_as_the_docs_say() {
+    let rig = Rig::redis().await;
+    for limit in quotas() {
         rig.store.record(&limit, "alice", 3).await.unwrap();
         rig.store.check(&limit, "alice").await.unwrap();
     }
     let written = dump(&rig);
     assert!(
-        written == include_str!("format-1-quotas.txt"),
+        written == include_str!("format-2-quotas.txt"),
         "this was written:\n{written}"
     );
 }

@@ -137,17 +137,40 @@ async fn any_of_items_deny_only_when_none_fits() {
         };
         assert_eq!(
             each(&ask().await.unwrap()),
-            [(true, 0), (true, 1), (true, 8)]
+            [(true, 0), (true, 2), (true, 8)]
         );
-        let second = ask().await.unwrap();
         assert_eq!(
-            (second.is_allowed(), each(&second)),
-            (true, vec![(false, 0), (true, 0), (true, 7)])
+            each(&ask().await.unwrap()),
+            [(false, 0), (true, 1), (true, 7)]
         );
-        let third = ask().await.unwrap();
+        assert!(ask().await.unwrap().is_allowed());
+        let denial = ask().await.unwrap();
         assert_eq!(
-            (third.summary().retry_after, each(&third)),
-            (60 * SECOND, vec![(false, 0), (false, 0), (true, 7)])
+            (denial.summary().retry_after, each(&denial)),
+            (60 * SECOND, vec![(false, 0), (false, 0), (true, 6)])
         );
+    }
+}
+
+#[tokio::test]
+async fn a_top_up_adds_to_its_plan() {
+    let [plan, top_up] = ["10000/month", "5000/year"].map(|rate| limit(FixedWindow, rate));
+    let items = [&plan, &top_up].map(|limit| limit.on("k").cost(100).any_of());
+    for rig in Rig::both().await {
+        let mut granted = 0;
+        while rig.store.check_all(items).await.unwrap().is_allowed() {
+            granted += 100;
+        }
+        assert_eq!(granted, 15_000);
+    }
+}
+
+#[tokio::test]
+async fn always_charged_items_are_all_charged_while_they_fit() {
+    let [small, large] = ["1/min", "2/h"].map(|rate| limit(FixedWindow, rate));
+    let items = [&small, &large].map(|limit| limit.on("k").any_of().always_charged());
+    for rig in Rig::both().await {
+        let first = rig.store.check_all(items).await.unwrap();
+        assert_eq!(each(&first), [(true, 0), (true, 1)]);
     }
 }

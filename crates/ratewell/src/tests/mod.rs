@@ -3,12 +3,14 @@
 
 mod any_limit;
 mod bookings;
+mod bounds;
 mod calendars;
 mod decisions;
 mod for_all;
 mod format;
 mod groups;
 mod lockouts;
+mod plain_rate;
 mod portable;
 mod properties;
 mod reservations;
@@ -89,10 +91,9 @@ impl Rig {
     }
 
     fn key_count(&self) -> usize {
-        self.redis.as_ref().map_or_else(
-            || self.store.memory.key_count(),
-            |redis| redis.query("DBSIZE"),
-        )
+        self.redis
+            .as_ref()
+            .map_or_else(|| self.store.memory.key_count(), |redis| redis.keys().len())
     }
 }
 

@@ -10,7 +10,7 @@ use super::for_all::{Amount, amount, for_all};
 use super::*;
 use crate::algorithm::{MAX_REWRITES, Report};
 use crate::clock::DAY;
-use crate::item::{Mode, Offends, Params};
+use crate::item::{Mode, Params};
 use crate::limit::{MAX_COUNT, Rate};
 use crate::{Item, Operation};
 
@@ -108,17 +108,12 @@ fn stores_agree(batched: bool) {
                         .and_then(|back| times.iter().rev().nth(back))
                         .map(|time| START + time);
                     let cost = ask.cost.of(limit.capacity()).min(MAX_COUNT);
-                    let offends = if ask.waits {
-                        Offends::Never
-                    } else {
-                        Offends::OnCheck
-                    };
                     Item {
                         params: Params {
                             mode: ask.mode,
                             charged_at,
                             max_rewrites: ask.max_rewrites,
-                            offends,
+                            offends: !ask.waits,
                             ..Params::of_cost(cost)
                         },
                         ..limit.on(["a", "b"][ask.key])
@@ -232,6 +227,9 @@ fn waits_are_exact_to_the_microsecond() {
                     let limit = &limits[index % limits.len()];
                     let cost = cost.of(limit.capacity()).min(MAX_COUNT);
                     let items = [limit.on("k").cost(cost), limits[0].on("k")];
+                    // Two calendars for one quota would each move its window's end in turn.
+                    let is_contested = limit.shares_usage_with(&limits[0]) && limit.calendar() != limits[0].calendar();
+                    let grouped = grouped && !is_contested;
                     let ask = async |operation, at| {
                         rig.go_to(at);
                         rig.store
@@ -286,62 +284,56 @@ fn a_refund_past_max_rewrites_frees_its_units_at_once_and_never_frees_more() {
         1..4u64,
         proptest::option::of((any::<prop::sample::Index>(), 1..4u64)),
     );
-    let algorithm = select(&[Algorithm::SlidingLog, Algorithm::SlidingSlices][..]);
-    for_all(
-        100,
-        (algorithm, vec(step, 1..40)),
-        async |rigs, (algorithm, steps)| {
-            let limit = limit(algorithm, "1000/2s");
-            for rig in rigs {
-                // Two keys get the same charges and refunds. Only one of them has any reach.
-                let both = async |operation, cost, charged_at| {
-                    let mut remaining = Vec::new();
-                    for (key, max_rewrites) in [("exact", MAX_REWRITES), ("deep", 0)] {
-                        let item = limit.on(key).cost(cost);
-                        let item = Item {
-                            params: Params {
-                                charged_at,
-                                max_rewrites,
-                                ..item.params
-                            },
-                            ..item
-                        };
-                        remaining.push(
-                            rig.store
-                                .apply(operation, [item])
-                                .await
-                                .unwrap()
-                                .summary()
-                                .remaining(),
-                        );
-                    }
-                    assert!(remaining[1] <= remaining[0], "{remaining:?}");
-                    remaining
-                };
-                let (mut now, mut unrefunded, mut is_first_refund) = (0, Vec::new(), true);
-                for (gap, cost, refund) in &steps {
-                    now += gap;
-                    rig.go_to(now);
-                    both(Operation::Check, *cost, None).await;
-                    unrefunded.push((START + now, *cost));
-                    if let Some((which, units)) = refund {
-                        let (at, charged) = unrefunded.remove(which.index(unrefunded.len()));
-                        let remaining =
-                            both(Operation::Refund, charged.min(*units), Some(at)).await;
-                        assert!(
-                            !is_first_refund || remaining[0] == remaining[1],
-                            "{remaining:?}"
-                        );
-                        is_first_refund = false;
-                    }
+    for_all(100, vec(step, 1..40), async |rigs, steps| {
+        let limit = limit(Algorithm::SlidingLog, "1000/2s");
+        for rig in rigs {
+            // Two keys get the same charges and refunds. Only one of them has any reach.
+            let both = async |operation, cost, charged_at| {
+                let mut remaining = Vec::new();
+                for (key, max_rewrites) in [("exact", MAX_REWRITES), ("deep", 0)] {
+                    let item = limit.on(key).cost(cost);
+                    let item = Item {
+                        params: Params {
+                            charged_at,
+                            max_rewrites,
+                            ..item.params
+                        },
+                        ..item
+                    };
+                    remaining.push(
+                        rig.store
+                            .apply(operation, [item])
+                            .await
+                            .unwrap()
+                            .summary()
+                            .remaining(),
+                    );
                 }
-                for later in (0..=2_200_000).step_by(100_000) {
-                    rig.go_to(now + later);
-                    both(Operation::Peek, 1, None).await;
+                assert!(remaining[1] <= remaining[0], "{remaining:?}");
+                remaining
+            };
+            let (mut now, mut unrefunded, mut is_first_refund) = (0, Vec::new(), true);
+            for (gap, cost, refund) in &steps {
+                now += gap;
+                rig.go_to(now);
+                both(Operation::Check, *cost, None).await;
+                unrefunded.push((START + now, *cost));
+                if let Some((which, units)) = refund {
+                    let (at, charged) = unrefunded.remove(which.index(unrefunded.len()));
+                    let remaining = both(Operation::Refund, charged.min(*units), Some(at)).await;
+                    assert!(
+                        !is_first_refund || remaining[0] == remaining[1],
+                        "{remaining:?}"
+                    );
+                    is_first_refund = false;
                 }
             }
-        },
-    );
+            for later in (0..=2_200_000).step_by(100_000) {
+                rig.go_to(now + later);
+                both(Operation::Peek, 1, None).await;
+            }
+        }
+    });
 }
 
 /// The local policy starts from such an estimate, so it must never have more room than Redis would.

@@ -199,11 +199,11 @@ async fn a_token_shows_no_secret_key_and_an_altered_one_settles_nothing() {
                 // Renewing shows whether it is the same reservation, and settles nothing.
                 let is_same = reservation.renew(MINUTE).await.unwrap();
                 let asked_for = |text: &str| {
-                    let fields = text.split('\t').enumerate().filter(|(at, _)| *at != 7);
+                    let fields = text.split('\t').enumerate().filter(|(at, _)| *at != 8);
                     fields
                         .map(|(_, field)| field.to_owned())
                         .filter(|field| !field.is_empty())
-                        .take(7)
+                        .take(8)
                         .collect::<Vec<_>>()
                 };
                 assert!(
@@ -228,6 +228,23 @@ async fn a_token_shows_no_secret_key_and_an_altered_one_settles_nothing() {
         }
         assert_eq!(settle(&rig, &token, &[Some(1)]).await, (true, 1));
     }
+}
+
+#[tokio::test]
+async fn a_token_that_claims_another_home_settles_nothing() {
+    let limits = [limit(FixedWindow, "1000/d"), Limit::concurrent(1).build().unwrap()];
+    let rig = Rig::redis().await;
+    let token = reserve(&rig, limits.iter().map(|it| it.on("k").cost(100))).await;
+    let text = text_of(&token);
+    for home in ["\tm\t", "\tn\t", "\t-\t"] {
+        for forged in [text.replacen("\tr\t", home, 1), text.replace("\tr\t", home)] {
+            if let Ok(reservation) = rig.store.reservation(&token_of(&forged)) {
+                let _whatever_it_says = reservation.settle_each(&[Some(900), None]).await;
+            }
+            assert_eq!(rig.store.peek(&limits[1], "k", 1).await.unwrap().used(), 1);
+        }
+    }
+    assert_eq!(settle(&rig, &token, &[Some(900), None]).await, (true, 900));
 }
 
 /// A token from before an upgrade must settle after it, so neither its form nor its holds' names

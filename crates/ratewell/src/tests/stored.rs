@@ -35,6 +35,11 @@ async fn a_key_expires_when_it_equals_a_fresh_one() {
                 .await
                 .unwrap()
                 .summary();
+            // Sliding slices last as if the charge were at the end of its slice, here a minute.
+            let reset_after = match limit.slices() {
+                Some(_) => (at + reset_after + 1).next_multiple_of(60 * SECOND) - at,
+                None => reset_after,
+            };
             let life = SPARE_LIFE + reset_after.div_ceil(1_000);
             if latest.0 != at + reset_after {
                 latest = (at + reset_after, before + life..=unix_millis() + life);

@@ -190,16 +190,13 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn bookable(&self, asks: &[Ask]) -> Vec<Item<'a>> {
-        let mut buckets = Vec::<Item>::new();
+        let mut bookable = Vec::<Item>::new();
         for item in self.items(asks) {
-            let is_new = !buckets
+            let is_new = !bookable
                 .iter()
                 .any(|other| other.limit.shares_usage_with(item.limit) && other.key == item.key);
-            if is_new
-                && item.limit.algorithm() == Algorithm::LeakyBucket
-                && item.limit.lockout_steps().is_empty()
-            {
-                buckets.push(Item {
+            if is_new && item.limit.longest_booking(false) > 0 {
+                bookable.push(Item {
                     params: Params {
                         mode: Mode::Enforced,
                         ..item.params
@@ -208,15 +205,15 @@ impl<'a> Run<'a> {
                 });
             }
         }
-        buckets
+        bookable
     }
 
     async fn book(&self, asks: &[Ask], within: u64) -> (Outcome, Left<'a>) {
-        let buckets = self.bookable(asks);
-        if buckets.is_empty() {
+        let items = self.bookable(asks);
+        if items.is_empty() {
             return (Outcome::Nothing, Left::Nothing);
         }
-        let (decisions, booked) = super::bookings::book(self.rig, &buckets, within).await;
+        let (decisions, booked) = super::bookings::book(self.rig, &items, within).await;
         (
             Outcome::Decided(decisions),
             booked.map_or(Left::Nothing, Left::Booked),
@@ -250,12 +247,21 @@ fn quick_buckets() -> impl Strategy<Value = Vec<Limit>> {
     vec((1..50u64, 1..20u64).prop_map(build), 1..3)
 }
 
+/// The same for sliding slices.
+fn quick_slices() -> impl Strategy<Value = Vec<Limit>> {
+    let build = |count| {
+        let limit = builder(Algorithm::SlidingSlices, &format!("{count}/7s"));
+        limit.named("quick").build().unwrap()
+    };
+    vec((1..20u64).prop_map(build), 1..3)
+}
+
 /// The time since the one before, whether the clock goes back by that, and what is asked then.
 type Moment = (Amount, bool, Vec<Request>);
 
 pub(super) fn limits_and_moments() -> impl Strategy<Value = (Vec<Limit>, Vec<Moment>)> {
     let families = vec(
-        prop_oneof![3 => kin_of_any_kind(), 2 => concurrent_kin(), 2 => quick_buckets()],
+        prop_oneof![3 => kin_of_any_kind(), 2 => concurrent_kin(), 2 => quick_buckets(), 2 => quick_slices()],
         1..4,
     );
     let moments = vec(

@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '8bb706cba7e11978ce93002994010dcc9e76dbd0';
+    private const SHA = '99633153b35f89a18d160189020350350e28dd91';
 
     public function __construct(private readonly Connector $redis, private readonly KeyNames $names)
     {

@@ -10,21 +10,25 @@
 -- What the algorithms need under either driver: the batch driver that Rust calls, or the portable
 -- script's. Times are microseconds, and Lua's numbers are exact only below 2^53.
 local call, pack, unpack_struct, format = redis.call, struct.pack, struct.unpack, string.format
+local sub, match = string.sub, string.match
 
 -- The operations, the kinds of algorithm and the modes of an item have the same numbers in Rust.
 local LOOK, CHECK, PEEK, RECORD, REFUND, RESET = 0, 1, 2, 3, 4, 5
 local CLOSED, BUCKET, FIXED_WINDOW, SLIDING_COUNTER, CHARGE_LOG = 0, 1, 2, 3, 4
-local CALENDAR, OFFENCES, LOCKOUT, PAUSE, SLOTS = 5, 6, 7, 8, 9
+local CALENDAR, OFFENCES, LOCKOUT, PAUSE, SLOTS, SLIDING_SLICES = 5, 6, 7, 8, 9, 10
 local ENFORCED, ANY_OF, SHADOW = 0, 1, 2
 local MAX_USED, MAX_TIME, MAX_LENGTH = 1e15, 5e15, 4e13
+local DAY = 86400e6
 
--- Most states are four numbers, packed into a string.
+-- Most states are four numbers, packed into a string. Some have a tail after those.
 local STATE, STATE_BYTES = ">I7I7I7I7", 28
+-- This is added to the fourth number of a new state. A state without it is from stored format 1.
+local FORMAT_2_FLAG = 2 ^ 52
 -- EMPTY is the state of a key with no usage. WRITTEN stands for a list or a sorted set, which has
 -- written itself.
 local EMPTY, WRITTEN = "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", true
--- Lists and sorted sets are too large to send back whole, so each step on one adds five figures to
--- `readings`.
+-- Slices, lists and sorted sets are too large to send back whole, so each step on one adds five
+-- figures to `readings`.
 local READING = ">I7I7I7I7I7"
 
 -- Each algorithm adds a function here, under its kind. The function takes an operation, a cost and
@@ -64,6 +68,11 @@ local function write(name, state, expires)
 	elseif state ~= WRITTEN then
 		call("PSETEX", name, lifetime(expires), state)
 	end
+end
+
+-- Puts new numbers in front of a state's tail.
+local function with_tail(numbers, state)
+	return #state > STATE_BYTES and numbers .. sub(state, STATE_BYTES + 1) or numbers
 end
 
 -- After the clock was set back, a state can be stamped later than now. This gives how far to move
@@ -107,21 +116,27 @@ end
 --   `apply(t, times, state...)` gets no state for a fresh key. It gives how many of `times` equal
 --   requests it admitted and, if the state changed, its expiry (0 for clear) and its numbers.
 -- The step takes a packed state. It gives the number admitted, the new state if there is a change,
--- the expiry, whether the old state had that expiry too, and the time that the key is at.
+-- the expiry, whether the change is in place, and the time that the key is at. A change in place
+-- keeps the old expiry and the tail, so only the four numbers are given.
 local function packed(op, grain, expiry, apply)
 	local only_looks = op == LOOK or op == RESET
 	return function(state, times)
-		local t, changed, expires, stamp, second, third, fourth = now
+		local t, flag, changed, expires, stamp, second, third, fourth = now, FORMAT_2_FLAG
 		if state ~= EMPTY then
 			stamp, second, third, fourth = unpack_struct(STATE, state)
+			local is_format_1 = fourth < FORMAT_2_FLAG
+			fourth = fourth % FORMAT_2_FLAG
 			expires = expiry(stamp, second, third, fourth)
 			if expires <= now or stamp > MAX_TIME or op == RESET then
 				changed, stamp = EMPTY, nil
-			elseif stamp > now then
-				local back = clock_step(stamp, grain)
-				t, expires = stamp - back, expires - back
-				if back > 0 then
-					changed, stamp = pack(STATE, t, second, third, fourth), t
+			else
+				flag = is_format_1 and 0 or flag
+				if stamp > now then
+					local back = clock_step(stamp, grain)
+					t, expires = stamp - back, expires - back
+					if back > 0 then
+						changed, stamp = pack(STATE, t, second, third, fourth + flag), t
+					end
 				end
 			end
 		end
@@ -133,20 +148,22 @@ local function packed(op, grain, expiry, apply)
 		if not new_expires then
 			return admitted, changed, expires, false, t
 		end
-		if new_expires > 0 then
-			return admitted,
-				pack(STATE, stamp, second, third, fourth),
-				new_expires,
-				new_expires == expires and not changed,
-				t
+		if new_expires == 0 then
+			return admitted, state ~= EMPTY and EMPTY, nil, false, t
 		end
-		return admitted, state ~= EMPTY and EMPTY, nil, false, t
+		local numbers = pack(STATE, stamp, second, third, fourth + flag)
+		if changed or state == EMPTY then
+			return admitted, numbers, new_expires, false, t
+		elseif new_expires == expires then
+			return admitted, numbers, new_expires, true, t
+		end
+		return admitted, with_tail(numbers, state), new_expires, false, t
 	end
 end
 
 ---- algorithms/bucket.lua
--- Twin of bucket.rs. A level is `ticks * drain + rest` drops, which keeps every number below 2^53.
--- State: anchor, ticks, rest, and the drain of the limit that wrote it.
+-- Twin of bucket/mod.rs. A level is `ticks * drain + rest` drops, which keeps every number below
+-- 2^53. State: anchor, ticks, rest, and the drain of the limit that wrote it. Any tail is a journal.
 
 -- Converts a level that another limit wrote to this limit's ticks.
 local function rescaled(ticks, rest, writer, drain, max_ticks)
@@ -212,10 +229,43 @@ ALGORITHMS[BUCKET] = function(op, cost_ticks, cost_rest, full_ticks, full_rest, 
 	return packed(op, 1, expiry, apply)
 end
 
+---- bucket_units.lua
+-- Converts between a bucket's level and units. A `bucket` has the `period`, `tick`, `drain` and
+-- `max_ticks` of its limit.
+
+local function divide_up(a, b)
+	local rest = a % b
+	return (a - rest) / b + (rest > 0 and 1 or 0)
+end
+
+-- The whole ticks in which so many units drain from a bucket, and the drops left over.
+local function time_of(bucket, units)
+	local ticks, rest = mul_div(units * 1000, bucket.period / bucket.tick, bucket.drain)
+	if ticks > bucket.max_ticks then
+		return bucket.max_ticks + 1, 0
+	end
+	return ticks, rest
+end
+
+-- A level in units, rounded up.
+local function units_of(bucket, ticks, rest)
+	local drain, ticks_per_period = bucket.drain, bucket.period / bucket.tick
+	local drops = ticks * drain + rest
+	if drops < 2 ^ 52 then
+		return divide_up(drops, 1000 * ticks_per_period)
+	end
+	-- A double would lose digits, so the rate's whole count and its thousandths go apart.
+	local fraction = drain % 1000
+	local whole, whole_left = mul_div(ticks, (drain - fraction) / 1000, ticks_per_period)
+	local of_whole, first_left = mul_div(whole_left, 1000, ticks_per_period)
+	local of_fraction, second_left = mul_div(ticks, fraction, ticks_per_period)
+	local thousandths = of_whole + of_fraction + divide_up(first_left + second_left + rest, ticks_per_period)
+	return math.min(whole + divide_up(thousandths, 1000), MAX_USED)
+end
+
 ---- portable/rate.lua
 -- Reads a rate. The bounds are those of limit/builder.rs.
-local MAX_COUNT, DAY = 1e12, 86400e6
-local match = string.match
+local MAX_COUNT = 1e12
 
 -- Returns the count in thousandths, the period, and whether the period is in months, in which case
 -- its length is nominal. For a bad rate it returns nil and a message.
@@ -253,20 +303,6 @@ end
 ---- portable/buckets.lua
 -- The bucket arithmetic that the batch driver leaves to bucket.rs.
 
-local function divide_up(a, b)
-	local rest = a % b
-	return (a - rest) / b + (rest > 0 and 1 or 0)
-end
-
--- The whole ticks in which so many units drain from a bucket, and the drops left over.
-local function time_of(bucket, units)
-	local ticks, rest = mul_div(units * 1000, bucket.period / bucket.tick, bucket.drain)
-	if ticks > bucket.max_ticks then
-		return bucket.max_ticks + 1, 0
-	end
-	return ticks, rest
-end
-
 -- A bucket's numbers, from its limit. For a bad burst: nothing, and a message.
 local function bucket_of(algorithm, thousandths, period, burst)
 	local tick, most_debt = algorithm == "token-bucket" and period or 1, 36525 * DAY
@@ -298,28 +334,13 @@ end
 -- Twin of the bucket's Scripted::arguments.
 local function bucket_arguments(bucket, cost)
 	local ticks, rest = time_of(bucket, cost)
-	return ticks, rest, bucket.full_ticks, bucket.full_rest, bucket.drain, bucket.tick, bucket.max_ticks
-end
-
--- A level in units, rounded up.
-local function units_of(bucket, ticks, rest)
-	local drain, ticks_per_period = bucket.drain, bucket.period / bucket.tick
-	local drops = ticks * drain + rest
-	if drops < 2 ^ 52 then
-		return divide_up(drops, 1000 * ticks_per_period)
-	end
-	-- A double would lose digits, so the rate's whole count and its thousandths go apart.
-	local fraction = drain % 1000
-	local whole, whole_left = mul_div(ticks, (drain - fraction) / 1000, ticks_per_period)
-	local of_whole, first_left = mul_div(whole_left, 1000, ticks_per_period)
-	local of_fraction, second_left = mul_div(ticks, fraction, ticks_per_period)
-	local thousandths = of_whole + of_fraction + divide_up(first_left + second_left + rest, ticks_per_period)
-	return math.min(whole + divide_up(thousandths, 1000), MAX_USED)
+	return ticks, rest, bucket.full_ticks, bucket.full_rest, bucket.drain, bucket.tick, bucket.max_ticks, bucket.period
 end
 
 -- Returns a bucket's figures, as figures.lua describes them.
 local function bucket_figures(bucket, t, expires, units, anchor, ticks, rest, writer)
 	local tick = bucket.tick
+	writer = writer % FORMAT_2_FLAG
 	if writer ~= bucket.drain then
 		ticks, rest = rescaled(ticks, rest, writer, bucket.drain, bucket.max_ticks)
 	end
@@ -340,37 +361,46 @@ end
 
 ---- portable/bucket_check.lua
 -- Redis runs a script's definitions on every call, and those that follow cost more than a whole
--- decision. So the commonest call, a check of one bucket, ends here. Any other call falls through,
--- and so does one with bad input.
-if #ARGV == 2 and #KEYS == 1 then
+-- decision. So a check of one bucket ends here. Any other call falls through, and so does one with
+-- bad input.
+local is_lone_item = #ARGV == 2 and #KEYS == 1 and #ARGV[2] < 100
+
+-- The time of a check, and the cost that ends its item. Nothing if the call is of another form.
+local function read_plain_check(rest)
+	local cost = rest == "" and 1 or tonumber(match(rest, "^ cost=(%d+)$") or "")
+	local time = ARGV[1] == "check" and 0 or tonumber(match(ARGV[1], "^check now=([1-9]%d*)$") or "")
+	if cost and cost > 0 and time and time <= MAX_TIME then
+		return time, cost
+	end
+end
+
+local function read_lone_state()
+	local state = call("MGET", KEYS[1])[1]
+	return state and #state >= STATE_BYTES and state or EMPTY
+end
+
+if is_lone_item and match(ARGV[2], "^%l+%-bucket ") then
 	local algorithm, rate, burst, rest = match(ARGV[2], "^([^ ]+) ([^ ]+) burst=(%d+)(.*)")
 	if burst then
 		burst = burst + 0
 	else
 		algorithm, rate, rest = match(ARGV[2], "^([^ ]+) ([^ ]+)(.*)")
 	end
-	local cost = rest == "" and 1 or rest and tonumber(match(rest, "^ cost=(%d+)$") or "")
-	local time = ARGV[1] == "check" and 0 or tonumber(match(ARGV[1], "^check now=([1-9]%d*)$") or "")
+	local time, cost = read_plain_check(rest or "?")
 	local thousandths, period, is_in_months
-	if
-		(algorithm == "leaky-bucket" or algorithm == "token-bucket")
-		and cost
-		and time
-		and time <= MAX_TIME
-		and #ARGV[2] < 100
-	then
+	if (algorithm == "leaky-bucket" or algorithm == "token-bucket") and time then
 		thousandths, period, is_in_months = read_rate(rate)
 	end
 	local bucket = thousandths and not is_in_months and bucket_of(algorithm, thousandths, period, burst)
 	local capacity = bucket and bucket.capacity
-	if capacity and cost > 0 and cost <= capacity and capacity <= MAX_COUNT then
+	if capacity and cost <= capacity and capacity <= MAX_COUNT then
 		read_clock(time)
-		local state = call("MGET", KEYS[1])[1]
-		if not state or #state ~= STATE_BYTES then
-			state = EMPTY
-		end
-		local admitted, changed, expires, _, t = ALGORITHMS[BUCKET](CHECK, bucket_arguments(bucket, cost))(state, 1)
-		if changed then
+		local state = read_lone_state()
+		local check = ALGORITHMS[BUCKET](CHECK, bucket_arguments(bucket, cost))
+		local admitted, changed, expires, in_place, t = check(state, 1)
+		if in_place then
+			call("SETRANGE", KEYS[1], "0", changed)
+		elseif changed then
 			write(KEYS[1], changed, expires)
 		end
 		local used, ends, room_at =
@@ -389,6 +419,353 @@ if #ARGV == 2 and #KEYS == 1 then
 				room_at and "limit" or "",
 			},
 		}
+	end
+end
+
+---- carry_over.lua
+-- Reads what stored format 1 kept in another form, or under another name. docs/stored-format.md
+-- lists those cases.
+--
+-- A former name is not among KEYS. It has the same hash tag as its successor, so it is on the same
+-- node. If it were declared, every call would have a key that is missing, and Redis refuses such a
+-- call for as long as its slot is moving.
+
+-- The numbers of a state that format 1 started, and that has not been carried over yet.
+local function former_state(name)
+	local reply = redis.pcall("MGET", name)
+	if reply[1] and #reply[1] == STATE_BYTES then
+		local stamp, second, third, fourth = unpack_struct(STATE, reply[1])
+		if fourth < FORMAT_2_FLAG and stamp <= MAX_TIME then
+			return stamp, second, third, fourth
+		end
+	end
+end
+
+-- The former state stays, because a limit that names its algorithm may still be using it.
+local function mark_as_carried_over(name)
+	local fourth = select(4, former_state(name))
+	if fourth then
+		call("SETRANGE", name, STATE_BYTES - 7, pack(">I7", fourth + FORMAT_2_FLAG))
+	end
+end
+
+-- The units in a former leaky bucket, and the time to count them from. That is its last charge, or
+-- later if a debt would have lasted for longer than a period.
+local function former_bucket(name, period)
+	local anchor, ticks, rest, drain = former_state(name)
+	if not anchor or rest >= drain or anchor + ticks < now then
+		return 0
+	end
+	local left = ticks - math.max(now - anchor, 0)
+	local units = units_of({ period = period, tick = 1, drain = drain }, left, rest)
+	return units, math.max(math.min(anchor, now), now + left + 1 - period)
+end
+
+-- The name that a key of 60 sliding slices had, when its limit was a leaky bucket.
+local function former_bucket_name(name)
+	local head, period, ending = match(name, "^([^}]*}:[^/]*=)ss(/[^/]+)/60([:#].*)")
+	if head then
+		return head .. "lb" .. period .. ending
+	end
+	local count
+	head, count, period, ending = match(name, "^([^}]*}:[^/]*)ss(/%d+)(/[^/]+)/60([/:#].*)")
+	return head and head .. "lb" .. count .. period .. count .. ending
+end
+
+-- Format 1 kept slices as it keeps a log, with each one stamped at its start.
+local function slices_from_log(log, grain)
+	local slices, used = {}, 0
+	local offset, before = unpack_struct(">I7I7", log[1])
+	for at = 2, #log do
+		local start, total = unpack_struct(">I7I7", log[at])
+		local time, units = start - offset + grain - 1, (total - before) % 2 ^ 52
+		slices[at - 1], used, before = pack(">I7I7", time, units), used + units, total
+	end
+	return table.concat(slices), used
+end
+
+-- What has been found for each key so far. It is stored only with a change, so a reservation that
+-- format 1 made can be settled until then.
+local former_by_key = {}
+
+-- The list of slices that a key with no state starts from, and their total.
+local function former_slices(key, period, grain)
+	local former = former_by_key[key]
+	if not former then
+		former = { list = "", used = 0 }
+		former_by_key[key] = former
+		local log = redis.pcall("LRANGE", KEYS[key], "0", "-1")
+		if log[1] and #table.concat(log) == 14 * #log then
+			former.list, former.used = slices_from_log(log, grain)
+		else
+			local name = former_bucket_name(KEYS[key])
+			local units, time = 0, nil
+			if name then
+				units, time = former_bucket(name, period)
+			end
+			if units > 0 then
+				former.list, former.used, former.name = pack(">I7I7", time, units), units, name
+			end
+		end
+	end
+	return former.list, former.used
+end
+
+local function forget_former_slices(key)
+	local former = former_by_key[key]
+	if former.name then
+		mark_as_carried_over(former.name)
+	end
+	former.list, former.used, former.name = "", 0, nil
+end
+
+local function renamed(name, identity)
+	local head, ending = match(name, "^([^}]*}:)[^:#]*(.*)")
+	return head and head .. identity .. ending
+end
+
+-- Copies offences, a pause or a quota's window from its former name, unless it has a state here.
+local function carry_state_over(name, former_name, is_window)
+	local stamp, second, third, fourth = former_state(former_name)
+	if not stamp then
+		return
+	end
+	-- A window has its length in its third number, and the others in their second.
+	local expires = stamp + math.min(is_window and third or second, MAX_LENGTH) + DAY
+	if expires > now and not call("MGET", name)[1] then
+		write(name, pack(STATE, stamp, second, third, fourth + FORMAT_2_FLAG), expires)
+	end
+	mark_as_carried_over(former_name)
+end
+
+---- slices.lua
+-- Twin of slices.rs. A list of slices is a string of pairs, oldest first: the time of a slice's last
+-- charge, and its units. Each function gives a new list.
+local SLICE, SLICE_BYTES = ">I7I7", 14
+
+-- Gives the position of the slice that has this time, or else of where it belongs. If there is such
+-- a slice, its time and units follow.
+local function find_slice(list, time, grain)
+	local start = time - time % grain
+	local low, high = 0, #list / SLICE_BYTES
+	while low < high do
+		local middle = (low + high - (low + high) % 2) / 2
+		if unpack_struct(SLICE, list, 1 + middle * SLICE_BYTES) < start then
+			low = middle + 1
+		else
+			high = middle
+		end
+	end
+	local at = 1 + low * SLICE_BYTES
+	if at < #list then
+		local found, units = unpack_struct(SLICE, list, at)
+		if found < start + grain then
+			return at, found, units
+		end
+	end
+	return at
+end
+
+local function add_to_slices(list, time, units, grain)
+	local at, found, held = find_slice(list, time, grain)
+	if not found then
+		return sub(list, 1, at - 1) .. pack(SLICE, time, units) .. sub(list, at)
+	end
+	return sub(list, 1, at - 1) .. pack(SLICE, math.max(found, time), held + units) .. sub(list, at + SLICE_BYTES)
+end
+
+-- Takes up to `units` from the charge that was made at `time`. It also says how many it took.
+local function take_from_slices(list, time, units, grain)
+	local at, found, held = find_slice(list, time, grain)
+	if not found or found < time then
+		return list, 0
+	end
+	local left = units < held and pack(SLICE, found, held - units) or ""
+	return sub(list, 1, at - 1) .. left .. sub(list, at + SLICE_BYTES), math.min(units, held)
+end
+
+-- The same for the newest charges, apart from booked turns in later slices than that of `t`.
+local function take_newest_slices(list, t, units, grain)
+	local at, found = find_slice(list, t, grain)
+	local later = found and at + SLICE_BYTES or at
+	local first_taken, left, taken = later, "", 0
+	while first_taken > 1 and taken < units do
+		first_taken = first_taken - SLICE_BYTES
+		local time, held = unpack_struct(SLICE, list, first_taken)
+		if taken + held > units then
+			left = pack(SLICE, time, taken + held - units)
+		end
+		taken = math.min(taken + held, units)
+	end
+	return sub(list, 1, first_taken - 1) .. left .. sub(list, later), taken
+end
+
+---- algorithms/sliding_slices.lua
+-- Twin of sliding_slices.rs. State: the time of the last write, the total of all slices, and the
+-- time and units of the newest slice. The tail has the older slices. So most charges change only
+-- the four numbers, in place, and expired slices are dropped only when the tail is written.
+local TAIL = STATE_BYTES + 1
+
+-- A state's list, from the slice at a position on.
+local function list_of(state, first)
+	return sub(state, first) .. sub(state, TAIL - SLICE_BYTES, STATE_BYTES)
+end
+
+local function state_of(list, written_at, total)
+	if list == "" then
+		return EMPTY
+	end
+	return pack(SLICE, written_at, total) .. sub(list, -SLICE_BYTES) .. sub(list, 1, -SLICE_BYTES - 1)
+end
+
+local function shifted_back(state, by)
+	local written_at, total = unpack_struct(STATE, state)
+	local list = list_of(state, TAIL):gsub(string.rep(".", SLICE_BYTES), function(slice)
+		local time, units = unpack_struct(SLICE, slice)
+		return pack(SLICE, math.max(time - by, 0), units)
+	end)
+	return state_of(list, written_at - by, total)
+end
+
+-- The time of the last slice that must expire, for the usage to fall to `room`. It is looked for
+-- from whichever end is nearer.
+local function last_to_go(state, first, used, room, newest, newest_units)
+	if room < used - room then
+		local time, kept, at = newest, newest_units, #state + 1
+		while kept <= room and at > first do
+			at = at - SLICE_BYTES
+			local units
+			time, units = unpack_struct(SLICE, state, at)
+			kept = kept + units
+		end
+		return time
+	end
+	for at = first, #state, SLICE_BYTES do
+		local time, units = unpack_struct(SLICE, state, at)
+		used = used - units
+		if used <= room then
+			return time
+		end
+	end
+	return newest
+end
+
+ALGORITHMS[SLIDING_SLICES] = function(op, cost, charged_at, count, period, grain, delay)
+	local can_deny, charges = op == CHECK or op == PEEK, op == CHECK or op == RECORD
+
+	return function(state, times, key)
+		local is_stored, changed, in_place = state ~= EMPTY, nil, false
+		if not is_stored then
+			local list, total = former_slices(key, period, grain)
+			state = state_of(list, now, total)
+		end
+
+		-- `first` is the position of the oldest slice that has not expired.
+		local t, used, first, written_at, total, newest, newest_units = now, 0, TAIL
+		if state ~= EMPTY then
+			written_at, total, newest, newest_units = unpack_struct(STATE, state)
+			local is_unreadable = written_at > MAX_TIME or newest_units > total or #state % SLICE_BYTES > 0
+			if op == RESET or newest + period <= now or is_unreadable then
+				changed, newest = EMPTY, nil
+			elseif written_at > now then
+				local back = clock_step(written_at, grain)
+				t, newest = written_at - back, newest - back
+				if back > 0 then
+					state = shifted_back(state, back)
+					changed = state
+				end
+			end
+		end
+		if newest then
+			used = total
+			while first < #state do
+				local time, units = unpack_struct(SLICE, state, first)
+				if time + period > t or units > used then
+					break
+				end
+				used, first = used - units, first + SLICE_BYTES
+			end
+		end
+
+		local admitted = times
+		if can_deny and used + cost * times > count then
+			admitted = how_many_fit(count - used, cost)
+		end
+		local list
+		if charges and admitted > 0 and used < MAX_USED then
+			local units, time = cost * admitted, t + delay
+			if used + units > MAX_USED then
+				units = MAX_USED - used
+			end
+			local start = time - time % grain
+			used = used + units
+			if not newest then
+				newest, newest_units = time, units
+				state = pack(STATE, t, used, newest, newest_units)
+				changed = state
+			elseif newest < start then
+				state = pack(STATE, t, used, time, units) .. sub(state, first) .. pack(SLICE, newest, newest_units)
+				changed, first, newest, newest_units = state, TAIL, time, units
+			elseif newest < start + grain and is_stored and not changed then
+				newest, newest_units = newest > time and newest or time, newest_units + units
+				changed, in_place = pack(STATE, t, total + units, newest, newest_units), true
+			else
+				list = add_to_slices(list_of(state, first), time, units, grain)
+			end
+		elseif op == REFUND and newest then
+			local taken
+			if charged_at > 0 then
+				list, taken = take_from_slices(list_of(state, first), charged_at - 1, cost, grain)
+			else
+				list, taken = take_newest_slices(list_of(state, first), t, cost, grain)
+			end
+			used = list == "" and 0 or math.max(used - taken, 0)
+		end
+		if list then
+			state = state_of(list, t, used)
+			changed, first, newest, newest_units = state, TAIL, select(3, unpack_struct(STATE, state))
+		end
+		if changed and not is_stored then
+			forget_former_slices(key)
+		end
+
+		local retry_after = 0
+		if admitted < times and cost <= count then
+			retry_after = last_to_go(state, first, used, count - cost, newest, newest_units) + period - now
+		end
+		if used == 0 then
+			readings[#readings + 1] = pack(READING, admitted, 0, 0, 0, t)
+			return admitted, changed and EMPTY
+		end
+		readings[#readings + 1] = pack(READING, admitted, used, retry_after, newest + period - now, t)
+		-- The key lasts as if the charge were at its slice's end, so that a change in place can
+		-- leave the expiry alone.
+		return admitted, changed, newest - newest % grain + grain + period, in_place
+	end
+end
+
+---- portable/slices_check.lua
+-- In the same way, a check of one plain rate ends here. That is the commonest call.
+if is_lone_item then
+	local rate, rest = match(ARGV[2], "^sliding%-slices (%d+/[^ ]+)(.*)")
+	local time, cost = read_plain_check(rest or "?")
+	local thousandths, period, is_in_months
+	if time then
+		thousandths, period, is_in_months = read_rate(rate)
+	end
+	if thousandths and not is_in_months and cost * 1000 <= thousandths then
+		read_clock(time)
+		local count = divide_up(thousandths, 1000)
+		local check = ALGORITHMS[SLIDING_SLICES](CHECK, cost, 0, count, period, divide_up(period, 60), 0)
+		local admitted, changed, expires, in_place = check(read_lone_state(), 1, 1)
+		if in_place then
+			call("SETRANGE", KEYS[1], "0", changed)
+		elseif changed then
+			write(KEYS[1], changed, expires)
+		end
+		local _, used, retry_after, reset_after, at = unpack_struct(READING, readings[1])
+		local remaining, reason = used < count and count - used or 0, admitted == 0 and "limit" or ""
+		return { { admitted, count, used, remaining, retry_after, reset_after, at, period, reason } }
 	end
 end
 
@@ -488,7 +865,7 @@ end
 -- Twin of charge_log.rs. A charge log is too big to send whole, so this works on the key itself and
 -- reports a reading. The key is a list. Element 0 is (offset, base); each later one is (time +
 -- offset, running total). A clock step changes only the offset. Totals wrap at 2^52.
-ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_entries, max_rewrites)
+ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, period, max_entries, max_rewrites)
 	local ENTRY, WRAP = ">I7I7", 2 ^ 52
 	local key, seen, offset
 
@@ -559,7 +936,7 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_
 	end
 
 	local function refund_entry(base, used, newest)
-		local wanted = charged_at - 1 - (charged_at - 1) % grain
+		local wanted = charged_at - 1
 		local index = search(1, wanted + 1) - 1
 		local time, total = entry(index)
 		if index == 0 or time ~= wanted then
@@ -595,21 +972,21 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_
 			local total
 			newest, total = decode(seen[3] and call("LINDEX", key, "-1") or seen[2])
 			newest = newest - offset
-			if op == RESET or newest + span <= now then
+			if op == RESET or newest + period <= now then
 				-- The header stays until the end of the call: a migrating slot refuses a key that
 				-- was just deleted.
 				call("LTRIM", key, "0", "0")
 				newest, changed = nil, true
 			else
 				if newest > now then
-					local back = clock_step(newest, grain)
+					local back = clock_step(newest, 1)
 					if back > 0 then
 						offset, newest, changed = offset + back, newest - back, true
 						call("LSET", key, "0", pack(ENTRY, offset, base))
 					end
 					t = newest
 				end
-				first = search(1, t - span + 1)
+				first = search(1, t - period + 1)
 				if first > 1 then
 					base = select(2, entry(first - 1))
 				end
@@ -635,29 +1012,29 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, span, grain, max_
 					newest = nil
 				end
 			elseif used < MAX_USED then
-				local time, merge = t - t % grain, used >= max_entries and call("LLEN", key) > max_entries
+				local is_full = used >= max_entries and call("LLEN", key) > max_entries
 				used = math.min(used + cost * admitted, MAX_USED)
-				local raw = pack(ENTRY, time + offset, (base + used) % WRAP)
-				if merge or time == newest then
+				local raw = pack(ENTRY, t + offset, (base + used) % WRAP)
+				if is_full or t == newest then
 					call("LSET", key, "-1", raw)
 				elseif seen[1] then
 					call("RPUSH", key, raw)
 				else
 					call("RPUSH", key, pack(ENTRY, offset, base), raw)
 				end
-				newest = time
+				newest = t
 			end
 			seen, first, changed = {}, 1, true
 		end
 
 		local retry_after = 0
 		if admitted < times and cost <= count then
-			retry_after = entry(search(first, used + cost - count, base)) + span - now
+			retry_after = entry(search(first, used + cost - count, base)) + period - now
 		end
 		if changed and newest then
-			call("PEXPIRE", key, lifetime(newest + span))
+			call("PEXPIRE", key, lifetime(newest + period))
 		end
-		readings[#readings + 1] = pack(READING, admitted, used, retry_after, newest and newest + span - now or 0, t)
+		readings[#readings + 1] = pack(READING, admitted, used, retry_after, newest and newest + period - now or 0, t)
 		if not changed then
 			return admitted
 		end
@@ -685,8 +1062,11 @@ end
 ---- algorithms/calendar_window.lua
 -- Twin of calendar_window.rs. State: the time of the window's first charge, the units used, and the
 -- time from that charge to the window's end. Lua has no time zones, so the caller gives the edges
--- of two windows. If now is in neither, no step can be prepared.
-ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, middle_edge, last_edge)
+-- of two windows. If now is in neither, no step can be prepared. `move` says what becomes of an open
+-- window that ends elsewhere than at the next edge.
+local KEEP_END, MOVE_END, SHOW_END = 0, 1, 2 -- luacheck: ignore MOVE_END
+
+ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, middle_edge, last_edge, move)
 	if now < first_edge or now >= last_edge then
 		return nil
 	end
@@ -725,14 +1105,29 @@ ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, 
 		return times, first_charge + length, first_charge, used, length, 0
 	end
 
-	return packed(op, grain, expiry, apply)
+	local step = packed(op, grain, expiry, apply)
+	if move == KEEP_END or count == 0 then
+		return step
+	end
+	local edge = now < middle_edge and middle_edge or last_edge
+	return function(state, times)
+		local first_charge, used, length, flag = unpack_struct(STATE, state)
+		local ends = expiry(first_charge, used, length)
+		if ends <= now or ends == edge or first_charge > now then
+			return step(state, times)
+		end
+		first_charge = math.max(first_charge, edge - MAX_LENGTH)
+		local moved = pack(STATE, first_charge, used, edge - first_charge, flag)
+		local admitted, changed, expires = step(moved, times)
+		return admitted, move ~= SHOW_END and (changed or moved) or nil, expires, false, now
+	end
 end
 
 ---- algorithms/offences.lua
 -- Twin of offences.rs. State: the start and the length of the latest lock-out, and the number of
 -- offences.
 ALGORITHMS[OFFENCES] = function(op, steps)
-	local MEMORY = 86400e6
+	local MEMORY = DAY
 
 	local function expiry(start, length, offences)
 		if offences == 0 or offences > MAX_USED or length > MAX_LENGTH then
@@ -961,6 +1356,8 @@ local function refuse_unused(options)
 		burst = "token-bucket and leaky-bucket",
 		align = "fixed-window, and no calendar quota",
 		edges = "fixed-window",
+		move = "a calendar quota",
+		was = "a calendar quota",
 		slices = "sliding-slices",
 		lockout = "rates and quotas",
 		at = "refund",
@@ -991,6 +1388,11 @@ local function read_window(item, options, algorithm, rate)
 		end
 		item.kind, item.edges, item.window =
 			CALENDAR, { first, middle, last }, now < middle and middle - first or last - middle
+		if options.move and options.move ~= "=end" then
+			refuse("move must be end, not %s", options.move:sub(2))
+		end
+		item.moves_end, item.former_identity = options.move ~= nil, options.was and options.was:sub(2)
+		options.move, options.was = nil, nil
 	elseif algorithm == "fixed-window" then
 		if options.align and options.align ~= "=clock" then
 			refuse("align must be clock, not %s", options.align:sub(2))
@@ -1002,10 +1404,9 @@ local function read_window(item, options, algorithm, rate)
 		if item.capacity > 1e6 then
 			refuse("rate %s: a sliding-log's count must be 0 to 1000000; use sliding-slices above", rate)
 		end
-		item.kind, item.grain, item.span, item.max_entries = CHARGE_LOG, 1, period, item.capacity + 1000
+		item.kind = CHARGE_LOG
 	elseif algorithm == "sliding-slices" then
-		local grain = divide_up(period, take_number(options, "slices", 1, 1000) or 60)
-		item.kind, item.grain, item.span, item.max_entries = CHARGE_LOG, grain, period + grain, MAX_USED
+		item.kind, item.grain = SLIDING_SLICES, divide_up(period, take_number(options, "slices", 1, 1000) or 60)
 	else
 		refuse("algorithm %s is unknown", algorithm)
 	end
@@ -1069,8 +1470,8 @@ local function read_item_options(item, options, request)
 		item.actual = take_number(options, "actual", 0, MAX_COUNT) or item.cost
 	elseif name == "unbook" then
 		item.booked = take_numbers(options, "booked", 0, 2 * MAX_TIME, 2, 2) or refuse("unbook needs booked")
-		if item.tick ~= 1 then
-			refuse("unbook is for leaky-bucket")
+		if item.tick ~= 1 and item.kind ~= SLIDING_SLICES then
+			refuse("unbook is for sliding-slices and leaky-bucket")
 		end
 	end
 	if request.has_holds then
@@ -1098,6 +1499,7 @@ local function read_item(text, request)
 	local options = read_options(rest)
 	local item = read_limit(options, algorithm, rate)
 	item.mode, item.cost = ENFORCED, take_number(options, "cost", 0, MAX_COUNT) or 1
+	item.is_trial = request.op ~= PEEK
 	read_item_options(item, options, request)
 	refuse_unused(options)
 	return item
@@ -1184,10 +1586,30 @@ local MAX_REWRITES = 1024
 -- For each changed key: its new expiry, or true if its expiry in Redis still holds.
 local changes = {}
 
+-- Brings over what stored format 1 kept under other names. Sliding slices find their own usage.
+local function carry_over(request)
+	for _, item in ipairs(request) do
+		local function carry(key, prefix)
+			local name, former_name = KEYS[key], nil
+			if key and item.former_identity then
+				former_name = renamed(name, prefix .. item.former_identity)
+			elseif key and item.kind == SLIDING_SLICES and key ~= item.key then
+				former_name = former_bucket_name(name)
+			end
+			if former_name then
+				carry_state_over(name, former_name, key == item.key)
+			end
+		end
+		carry(item.key, "")
+		carry(item.offences_key, "offences~")
+		carry(item.pause_key, "paused~")
+	end
+end
+
 local function read_states()
 	states = call("MGET", unpack(KEYS))
 	for key = 1, #states do
-		if not states[key] or #states[key] ~= STATE_BYTES then
+		if not states[key] or #states[key] < STATE_BYTES then
 			states[key] = EMPTY
 		end
 	end
@@ -1207,30 +1629,28 @@ end
 -- Says whether the prepared step admits one request, and gives the state's expiry and the time that
 -- the key is at.
 local function apply_step(prepared, key)
-	local admitted, state, expires, same_expiry, t = prepared(states[key], 1, key)
-	if state then
-		states[key], changes[key] = state, same_expiry and (changes[key] or true) or expires or 0
+	local admitted, state, expires, in_place, t = prepared(states[key], 1, key)
+	if state and in_place then
+		states[key], changes[key] = with_tail(state, states[key]), changes[key] or true
+	elseif state then
+		states[key], changes[key] = state, expires or 0
 	end
 	return admitted > 0, expires, t
 end
 
--- Twin of each Scripted::arguments.
-local function arguments_of(item, cost)
+-- Twin of each Scripted::arguments. A step that `is_read_only` moves no window's end.
+local function arguments_of(item, cost, is_read_only)
 	local kind, charged_at = item.kind, item.at and item.at + 1 or 0
 	if kind == BUCKET then
 		return bucket_arguments(item, cost)
 	elseif kind == CHARGE_LOG then
-		return cost,
-			charged_at,
-			item.capacity,
-			item.span,
-			item.grain,
-			item.max_entries,
-			item.max_rewrites or MAX_REWRITES
+		return cost, charged_at, item.capacity, item.period, item.capacity + 1000, item.max_rewrites or MAX_REWRITES
 	elseif kind == CALENDAR then
-		return cost, charged_at, item.capacity, item.period, unpack(item.edges)
+		local first, middle, last = unpack(item.edges)
+		local move = not item.moves_end and KEEP_END or is_read_only and SHOW_END or MOVE_END
+		return cost, charged_at, item.capacity, item.period, first, middle, last, move
 	end
-	return cost, charged_at, item.capacity, item.period, item.grain
+	return cost, charged_at, item.capacity, item.period, item.grain, 0
 end
 
 -- `ends` is when the whole limit is free, and `room_at` when the cost is.
@@ -1263,10 +1683,12 @@ local function decide_on_usage(item, op, cost)
 	if item.capacity == 0 and op ~= RESET then
 		return decision_of(item, cannot_deny or cost == 0, cost, 0, now)
 	end
-	local prepared = ALGORITHMS[item.kind]((cost > 0 or op == RESET) and op or LOOK, arguments_of(item, cost))
+	local is_read_only = op == PEEK and not item.is_trial
+	op = (cost > 0 or op == RESET) and op or LOOK
+	local prepared = ALGORITHMS[item.kind](op, arguments_of(item, cost, is_read_only))
 	local admits, expires, t = apply_step(prepared, item.key)
 	local allowed = admits or cannot_deny
-	if item.kind == CHARGE_LOG then
+	if item.kind == CHARGE_LOG or item.kind == SLIDING_SLICES then
 		local _, used, retry_after, reset_after, at = unpack_struct(READING, readings[#readings])
 		return decision_of(item, allowed, cost, used, at, now + reset_after, now + retry_after)
 	end
@@ -1327,16 +1749,194 @@ end
 -- this function.
 local function answer_any(request)
 
+---- journal.lua
+-- Twin of bucket/journal.rs. A journal is the tail of a bucket's state: six numbers, and a list of
+-- slices. A level is a mark here, which is a time and the drops that are left of it then. An amount
+-- is whole ticks and the drops left over.
+local JOURNAL, JOURNAL_BYTES = ">I7I7I7I7I7I7", 42
+local JOURNAL_SLICES, LATEST = 60, 8.5e15
+
+-- Takes the arguments of a bucket's step.
+local function bucket_from(_, _, full_ticks, full_rest, drain, tick, max_ticks, period)
+	local refill_time = (full_rest > 0 and full_ticks + 1 or full_ticks) * tick
+	local grain = math.max(how_many_fit(refill_time, JOURNAL_SLICES), 1)
+	return { drain = drain, tick = tick, max_ticks = max_ticks, period = period, grain = grain }
+end
+
+-- Compares two marks, or two amounts.
+local function is_below(first, rest, other_first, other_rest)
+	return first < other_first or (first == other_first and rest < other_rest)
+end
+
+local function plus(bucket, at, rest, ticks, more)
+	rest = rest + more
+	if rest >= bucket.drain then
+		ticks, rest = ticks + 1, rest - bucket.drain
+	end
+	return math.min(at + ticks * bucket.tick, LATEST), rest
+end
+
+local function minus(bucket, at, rest, ticks, less)
+	rest = rest - less
+	if rest < 0 then
+		ticks, rest = ticks + 1, rest + bucket.drain
+	end
+	at = at - ticks * bucket.tick
+	if at < 0 then
+		return 0, 0
+	end
+	return at, rest
+end
+
+-- How far the second mark is above the first.
+local function between(bucket, low_at, low_rest, high_at, high_rest)
+	local ticks, rest = how_many_fit(high_at - low_at, bucket.tick), high_rest - low_rest
+	if rest < 0 then
+		ticks, rest = ticks - 1, rest + bucket.drain
+	end
+	if ticks < 0 then
+		return 0, 0
+	end
+	return ticks, rest
+end
+
+-- The level after a further charge. `anchor` is the time of any tick.
+local function after_charge(bucket, anchor, at, rest, time, units)
+	time = time - (time - anchor) % bucket.tick
+	if time > at then
+		at, rest = time, 0
+	end
+	return plus(bucket, at, rest, time_of(bucket, units))
+end
+
+-- Reads the state's journal and brings it up to a mark, or starts a new one.
+local function read_journal(bucket, state, t, anchor, at, rest)
+	local list_bytes = #state - STATE_BYTES - JOURNAL_BYTES
+	local drain, since, base_at, base_rest, seen_at, seen_rest
+	if list_bytes >= 0 and list_bytes % SLICE_BYTES == 0 then
+		drain, since, base_at, base_rest, seen_at, seen_rest = unpack_struct(JOURNAL, state, STATE_BYTES + 1)
+	end
+	if drain ~= bucket.drain or seen_at < anchor then
+		return { since = t, base_at = at, base_rest = rest, list = "" }
+	end
+	local list = sub(state, STATE_BYTES + JOURNAL_BYTES + 1)
+	if is_below(seen_at, seen_rest, at, rest) then
+		local units = units_of(bucket, between(bucket, seen_at, seen_rest, at, rest))
+		if units > 0 then
+			list = add_to_slices(list, t, units, bucket.grain)
+		end
+	else
+		base_at, base_rest = minus(bucket, base_at, base_rest, between(bucket, at, rest, seen_at, seen_rest))
+	end
+	local first = 1
+	while first < #list do
+		local time, units = unpack_struct(SLICE, list, first)
+		if time + JOURNAL_SLICES * bucket.grain > t then
+			break
+		end
+		base_at, base_rest = after_charge(bucket, anchor, base_at, base_rest, time, units)
+		since, first = time + 1, first + SLICE_BYTES
+	end
+	return { since = since, base_at = base_at, base_rest = base_rest, list = sub(list, first) }
+end
+
+-- Applies `change` to a bucket that a step has just brought up to date, and adds the new level to
+-- `readings`. `change` gets the state, the key's time, the last tick and the mark. It gives the new
+-- mark and the journal. Returns the last tick.
+local function amend(step, key, bucket, change)
+	local state, numbers, anchor = states[key], EMPTY, now
+	if state ~= EMPTY then
+		local ticks, rest, writer
+		anchor, ticks, rest, writer = unpack_struct(STATE, state)
+		local flag, t, tick = writer - writer % FORMAT_2_FLAG, math.max(now, anchor), bucket.tick
+		if writer - flag ~= bucket.drain then
+			ticks, rest = rescaled(ticks, rest, writer - flag, bucket.drain, bucket.max_ticks)
+		end
+		local at = anchor + ticks * tick
+		anchor = t - (t - anchor) % tick
+		if not is_below(anchor, 0, at, rest) then
+			anchor, at, rest = t, t, 0
+		end
+
+		local journal
+		at, rest, journal = change(state, t, anchor, at, rest)
+		local expires
+		state = EMPTY
+		if is_below(anchor, 0, at, rest) then
+			local tail = pack(JOURNAL, bucket.drain, journal.since, journal.base_at, journal.base_rest, at, rest)
+			ticks, rest = between(bucket, anchor, 0, at, rest)
+			if ticks >= bucket.max_ticks then
+				ticks, rest = bucket.max_ticks, 0
+			end
+			numbers = pack(STATE, anchor, ticks, rest, bucket.drain + flag)
+			state, expires = numbers .. tail .. journal.list, anchor + (rest > 0 and ticks + 1 or ticks) * tick
+		end
+		step(function()
+			return 1, state, expires
+		end, key, 1)
+	end
+	readings[#readings + 1] = numbers .. pack(">I7", 0)
+	return anchor
+end
+
+-- Enters the newest charge in the journal, as of `delay` from now. Returns the last tick.
+local function note_charge(step, key, bucket, units, delay)
+	return amend(step, key, bucket, function(state, t, anchor, at, rest)
+		local before_at, before_rest = minus(bucket, at, rest, time_of(bucket, units))
+		if before_at < anchor then
+			before_at, before_rest = anchor, 0
+		end
+		local journal = read_journal(bucket, state, t, anchor, before_at, before_rest)
+		journal.list = add_to_slices(journal.list, t + delay, units, bucket.grain)
+		local later_at, later_rest = after_charge(bucket, anchor, before_at, before_rest, t + delay, units)
+		if is_below(at, rest, later_at, later_rest) then
+			return later_at, later_rest, journal
+		end
+		return at, rest, journal
+	end)
+end
+
+-- Takes back units of the charge that counts from `charged_at`. The last two arguments are the
+-- level that it would have made in an empty bucket.
+local function take_back(step, key, bucket, units, charged_at, alone_at, alone_rest)
+	amend(step, key, bucket, function(state, t, anchor, at, rest)
+		local journal = read_journal(bucket, state, t, anchor, at, rest)
+		if charged_at >= journal.since then
+			journal.list = take_from_slices(journal.list, charged_at, units, bucket.grain)
+		end
+		local list, newest = journal.list, 0
+		local lowest_at, lowest_rest = journal.base_at, journal.base_rest
+		for start = 1, #list, SLICE_BYTES do
+			local held
+			newest, held = unpack_struct(SLICE, list, start)
+			lowest_at, lowest_rest = after_charge(bucket, anchor, lowest_at, lowest_rest, newest, held)
+		end
+		if newest <= t and alone_at >= anchor then
+			local left_ticks, left_rest = between(bucket, anchor, 0, alone_at, alone_rest)
+			local ticks, less = time_of(bucket, units)
+			if is_below(left_ticks, left_rest, ticks, less) then
+				ticks, less = left_ticks, left_rest
+			end
+			at, rest = minus(bucket, at, rest, ticks, less)
+		end
+		if is_below(at, rest, lowest_at, lowest_rest) then
+			return at, rest, journal
+		end
+		return lowest_at, lowest_rest, journal
+	end)
+end
+
 ---- holds.lua
--- Twin of the holds in store/holds.rs. A hold is a key with four numbers: the time of the charge,
--- the reservation's expiry, `drained_at` and `rest`. The last two give a bucket's level just after
--- the charge: at the time `drained_at`, only `rest` is left of it. `step` is the driver's way to
--- apply a prepared step to a key.
+-- Twin of store/holds.rs. A hold is a key with four numbers: the time that the charge counts from,
+-- the reservation's expiry and, for a bucket, the mark that the charge would have made alone.
+--
+-- `step` is the driver's way to apply a prepared step to a key. A `change` is a number of `units` on
+-- a `key`, with the `kind`, `op` and `arguments` of a step that has that cost.
 local GRACE = 3600e6
 
-local function set_hold(step, key, charged_at, expires, drained_at, rest)
+local function set_hold(step, key, charged_at, expires, alone_at, alone_rest)
 	step(function()
-		return 1, pack(STATE, charged_at, expires, drained_at, rest), expires + GRACE
+		return 1, pack(STATE, charged_at, expires, alone_at, alone_rest), expires + GRACE
 	end, key, 1)
 end
 
@@ -1344,129 +1944,66 @@ local function drop_hold()
 	return 1, EMPTY
 end
 
--- `tick` is 0 unless a bucket has just been charged.
-local function place_hold(step, key, hold_key, ttl, drain, tick, max_ticks)
-	local drained_at, rest = 0, 0
-	if tick > 0 then
-		local anchor, ticks, writer
-		anchor, ticks, rest, writer = unpack_struct(STATE, states[key])
-		if writer ~= drain then
-			ticks, rest = rescaled(ticks, rest, writer, drain, max_ticks)
+-- Charges a change as of a turn that is `delay` away.
+local function book_turn(step, change, delay)
+	local key, kind, op, arguments = change.key, change.kind, change.op, change.arguments
+	if kind == SLIDING_SLICES then
+		local cost, charged_at, count, period, grain = unpack(arguments)
+		step(ALGORITHMS[kind](op, cost, charged_at, count, period, grain, delay), key, 1)
+	elseif kind == BUCKET then
+		step(ALGORITHMS[kind](op, unpack(arguments)), key, 1)
+		if op == RECORD then
+			note_charge(step, key, bucket_from(unpack(arguments)), change.units, delay)
 		end
-		drained_at = anchor + ticks * tick
 	end
-	set_hold(step, hold_key, now, now + ttl, drained_at, rest)
 end
 
--- The most that a bucket gives back: what has not drained of the level that the hold saw, in ticks
--- and a rest.
-local function undrained(drained_at, rest, tick)
-	if now >= drained_at + tick then
-		return 0, 0
+-- `change` is what the reservation has charged. Only a bucket needs it.
+local function place_hold(step, hold_key, ttl, delay, change)
+	local alone_at, alone_rest = 0, 0
+	if change and change.kind == BUCKET and change.op == RECORD then
+		local bucket = bucket_from(unpack(change.arguments))
+		-- A booked turn is in the journal already.
+		local start = delay > 0 and now + delay or note_charge(step, change.key, bucket, change.units, 0)
+		alone_at, alone_rest = plus(bucket, start, 0, time_of(bucket, change.units))
 	end
-	local time_left = math.max(drained_at - now, 0) + tick - 1
-	return (time_left - time_left % tick) / tick, rest
+	set_hold(step, hold_key, now + delay, now + delay + ttl, alone_at, alone_rest)
 end
 
--- Caps a refund at the level that has not drained yet, since the drained part is free already.
--- Returns nil if there is nothing to refund.
-local function prepare_bucket_refund(
-	drained_at,
-	rest,
-	cost_ticks,
-	cost_rest,
-	full_ticks,
-	full_rest,
-	drain,
-	tick,
-	max_ticks
-)
-	local most_ticks, most_rest = undrained(drained_at, rest, tick)
-	if most_ticks < cost_ticks or (most_ticks == cost_ticks and most_rest < cost_rest) then
-		cost_ticks, cost_rest = most_ticks, most_rest
+-- Applies a change to the charge that counts from `charged_at`.
+local function correct(step, change, charged_at, alone_at, alone_rest)
+	local key, kind, op, arguments = change.key, change.kind, change.op, change.arguments
+	if op == LOOK or kind == CLOSED then
+		return
+	elseif op == RECORD then
+		step(ALGORITHMS[kind](op, unpack(arguments)), key, 1)
+	elseif kind == BUCKET then
+		step(ALGORITHMS[kind](LOOK, unpack(arguments)), key, 1)
+		take_back(step, key, bucket_from(unpack(arguments)), change.units, charged_at, alone_at, alone_rest)
+	else
+		-- A window gets the charge's time plus 1, since 0 means no time.
+		step(ALGORITHMS[kind](op, change.units, charged_at + 1, unpack(arguments, 3)), key, 1)
 	end
-	if cost_ticks + cost_rest == 0 then
-		return nil
-	end
-	return ALGORITHMS[BUCKET](REFUND, cost_ticks, cost_rest, full_ticks, full_rest, drain, tick, max_ticks)
 end
 
--- A window takes a refund only for a charge of its own. The charge's time is passed plus 1, since 0
--- means no time.
-local function prepare_window_refund(kind, charged_at, cost, _, ...)
-	return ALGORITHMS[kind](REFUND, cost, charged_at + 1, ...)
-end
-
--- Removes the hold and corrects its charge. Says whether there was a hold. `...` are the
--- algorithm's arguments for the correction, which is prepared only here because a refund needs what
--- the hold knows.
-local function settle_hold(step, key, hold_key, kind, op, ...)
-	local charged_at, expires, drained_at, rest = unpack_struct(STATE, states[hold_key])
+-- Removes the hold and corrects its charge. Says whether there was a hold.
+local function settle_hold(step, hold_key, change)
+	local charged_at, expires, alone_at, alone_rest = unpack_struct(STATE, states[hold_key])
 	if expires == 0 or now >= expires + GRACE then
 		return false
 	end
 	step(drop_hold, hold_key, 1)
-	local correction
-	if op == REFUND and kind == BUCKET then
-		correction = prepare_bucket_refund(drained_at, rest, ...)
-	elseif op == REFUND then
-		correction = prepare_window_refund(kind, charged_at, ...)
-	elseif op ~= LOOK then
-		correction = ALGORITHMS[kind](op, ...)
-	end
-	if correction then
-		step(correction, key, 1)
-	end
+	correct(step, change, charged_at, alone_at, alone_rest)
 	return true
 end
 
 -- Extends a hold. Returns false if it is gone or has expired.
 local function renew_hold(step, hold_key, ttl)
-	local charged_at, expires, drained_at, rest = unpack_struct(STATE, states[hold_key])
+	local charged_at, expires, alone_at, alone_rest = unpack_struct(STATE, states[hold_key])
 	if now < expires then
-		set_hold(step, hold_key, charged_at, now + ttl, drained_at, rest)
+		set_hold(step, hold_key, charged_at, now + ttl, alone_at, alone_rest)
 	end
 	return now < expires
-end
-
----- bookings.lua
--- Twin of the bookings in store/holds.rs. They are for leaky buckets alone, whose tick is a
--- microsecond.
-local function empty_at(state)
-	local anchor, ticks, rest = unpack_struct(STATE, state)
-	return anchor + (rest > 0 and ticks + 1 or ticks)
-end
-
--- Takes a key and its bucket's arguments. The result's `prepare` gives a step for another amount.
-local function bucket_to_book(key, ticks, rest, full_ticks, full_rest, drain, tick, max_ticks)
-	local function prepare(op, other_ticks, other_rest)
-		return ALGORITHMS[BUCKET](op, other_ticks, other_rest, full_ticks, full_rest, drain, tick, max_ticks)
-	end
-	return { key = key, ticks = ticks, rest = rest, full_ticks = full_ticks, full_rest = full_rest, prepare = prepare }
-end
-
--- Charges the bucket as of a later turn. If it would have run empty before then, it is padded so
--- that it does not. Gives that padding.
-local function book_turn(step, bucket, turn)
-	if bucket.ticks + bucket.rest == 0 then
-		return 0
-	end
-	step(bucket.prepare(RECORD, bucket.ticks, bucket.rest), bucket.key, 1)
-	local anchor, ticks, rest = unpack_struct(STATE, states[bucket.key])
-	local padding = turn + bucket.ticks - anchor - ticks + (bucket.rest > rest and 1 or 0)
-	if padding <= 0 then
-		return 0
-	end
-	step(bucket.prepare(RECORD, padding, 0), bucket.key, 1)
-	return padding
-end
-
--- Gives a turn back, unless the bucket has changed since it was booked. The caller must first bring
--- the bucket up to date with a look.
-local function unbook(step, bucket, booked_until, padding)
-	if empty_at(states[bucket.key]) == booked_until then
-		step(bucket.prepare(REFUND, bucket.ticks + padding, bucket.rest), bucket.key, 1)
-	end
 end
 
 ---- portable/groups.lua
@@ -1474,11 +2011,12 @@ end
 -- verdict.
 
 -- Items on one key must fit together. An item makes room for the others of its own mode or a
--- stricter one.
+-- stricter one, but of two any-of items only one is charged.
 local function need_of(item)
 	local need = 0
 	for _, other in ipairs(request) do
-		if other.key == item.key and other.mode <= item.mode then
+		local is_in_its_place = other ~= item and other.mode == ANY_OF and item.mode == ANY_OF
+		if other.key == item.key and other.mode <= item.mode and not is_in_its_place then
 			need = need + other.cost
 		end
 	end
@@ -1498,7 +2036,8 @@ local function share_rewrites()
 	end
 end
 
--- The any-of item with the shortest wait, if there is any.
+-- The first any-of item with the shortest wait, if there is any. If one fits, that is the one that
+-- is charged.
 local function best_any_of()
 	local best
 	for _, item in ipairs(request) do
@@ -1507,6 +2046,11 @@ local function best_any_of()
 		end
 	end
 	return best
+end
+
+-- Whether an allowed check charges the item.
+local function is_charged(item)
+	return item.result.allowed and (item.mode ~= ANY_OF or item == best_any_of())
 end
 
 -- The item whose denial has the longest wait, if the request is denied.
@@ -1538,7 +2082,7 @@ local function tightest()
 	local found
 	for mode = ENFORCED, ANY_OF do
 		for _, item in ipairs(request) do
-			if item.mode == mode and item.result.allowed and (not found or slack(item) < slack(found)) then
+			if item.mode == mode and is_charged(item) and (not found or slack(item) < slack(found)) then
 				found = item
 			end
 		end
@@ -1562,7 +2106,13 @@ end
 ---- portable/operations.lua
 -- Every operation, on any number of items. It mirrors store/group.rs, store/holds.rs and
 -- store/waiting.rs. Each operation sets every item's `result`, and some set its `detail`.
-local LONGEST_BOOKING = 3600e6
+
+-- A change of so many units to the item's key, as holds.lua takes it.
+local function change_of(item, op, units)
+	local kind = item.capacity > 0 and item.kind or CLOSED
+	local arguments = { arguments_of(item, units) }
+	return { key = item.key, units = units, kind = kind, op = units > 0 and op or LOOK, arguments = arguments }
+end
 
 local function look(item)
 	if item.kind == SLOTS then
@@ -1587,47 +2137,52 @@ end
 
 local function charge_those_that_fit()
 	for _, item in ipairs(request) do
-		if item.result.allowed then
+		if is_charged(item) then
 			item.result = item.kind == SLOTS and decide_on_slots(item, RECORD, 1, TAKE, request.ttl)
 				or decide(item, RECORD, item.cost)
 		end
 	end
 end
 
--- Turns a waiter's denial into a turn, if all of its items are plain leaky buckets and that is soon
--- enough. Gives the wait.
+-- Twin of Limit::longest_booking.
+local function longest_booking(item)
+	local is_slices = item.kind == SLIDING_SLICES
+	if item.lockout or not (is_slices or item.tick == 1) then
+		return 0
+	end
+	local grain = is_slices and item.grain or bucket_from(arguments_of(item, 0)).grain
+	local thousandths = is_slices and math.max(item.capacity * 1000, 1) or item.drain
+	local between_turns = math.max(grain, (mul_div(item.period, 1000, thousandths)))
+	return math.min(between_turns * 1000, is_slices and request.ttl and 10e6 or 3600e6)
+end
+
+-- Turns a waiter's denial into a turn, if all of its items can book one and that is soon enough.
+-- Gives the wait.
 local function book()
-	local delay = 0
+	local delay, within = 0, request.wait
 	for _, item in ipairs(request) do
-		local is_plain_bucket = item.kind == BUCKET and item.tick == 1 and not item.lockout
-		if not is_plain_bucket or item.mode ~= ENFORCED or need_of(item) ~= item.cost or item.is_paused then
+		if item.mode ~= ENFORCED or need_of(item) ~= item.cost or item.is_paused then
 			return
 		end
-		delay = math.max(delay, item.result.retry_after)
+		delay, within = math.max(delay, item.result.retry_after), math.min(within, longest_booking(item))
 	end
-	if delay > math.min(request.wait, LONGEST_BOOKING) then
+	if delay > within then
 		return
 	end
 	for _, item in ipairs(request) do
-		item.detail = book_turn(apply_step, bucket_to_book(item.key, arguments_of(item, item.cost)), now + delay)
+		book_turn(apply_step, change_of(item, RECORD, item.cost), delay)
 		item.result = look(item)
 		item.result.retry_after = delay
+		-- From this and the reset time, `unbook` can work out the turn.
+		item.detail = math.max(item.result.reset_after - delay, 0)
 	end
 	return delay
 end
 
-local function place_holds(ttl)
+local function place_holds(delay)
 	for _, item in ipairs(request) do
-		if item.hold_key and item.result.allowed and item.capacity > 0 then
-			place_hold(
-				apply_step,
-				item.key,
-				item.hold_key,
-				ttl,
-				item.drain or 0,
-				item.cost > 0 and item.tick or 0,
-				item.max_ticks or 0
-			)
+		if item.hold_key and is_charged(item) and item.capacity > 0 then
+			place_hold(apply_step, item.hold_key, request.ttl, delay, change_of(item, RECORD, item.cost))
 		end
 	end
 end
@@ -1653,20 +2208,35 @@ local function check()
 		end
 	end
 	if delay and request.ttl then
-		place_holds(delay + request.ttl)
+		place_holds(delay)
 	end
 end
 
--- The operations other than a check act on each item alone, and return its result.
+-- Of several any-of items, a record charges the first that fits, or else the first.
+local function record()
+	local alternatives = {}
+	for _, item in ipairs(request) do
+		alternatives[#alternatives + 1] = item.mode == ANY_OF and item or nil
+	end
+	local chosen
+	for _, item in ipairs(alternatives[2] and alternatives or {}) do
+		try(item, false)
+		chosen = chosen or item.result.allowed and item
+		item.result.allowed, item.result.retry_after = true, 0
+	end
+	for _, item in ipairs(request) do
+		if item.mode ~= ANY_OF or item == (chosen or alternatives[1]) then
+			item.result = decide(item, RECORD, item.cost)
+		end
+	end
+end
+
+-- The other operations act on each item alone, and return its result.
 local ON_EACH = {}
 
 function ON_EACH.peek(item)
 	try(item, false)
 	return item.result
-end
-
-function ON_EACH.record(item)
-	return decide(item, RECORD, item.cost)
 end
 
 function ON_EACH.refund(item)
@@ -1692,15 +2262,8 @@ function ON_EACH.settle(item)
 	if item.kind == SLOTS then
 		return change_slot(item, FREE)
 	end
-	local op = item.actual < item.cost and REFUND or item.actual > item.cost and RECORD or LOOK
-	local found = settle_hold(
-		apply_step,
-		item.key,
-		item.hold_key,
-		item.kind,
-		op,
-		arguments_of(item, math.abs(item.actual - item.cost))
-	)
+	local change = change_of(item, item.actual < item.cost and REFUND or RECORD, math.abs(item.actual - item.cost))
+	local found = settle_hold(apply_step, item.hold_key, change)
 	return look(item), found and 1 or 0
 end
 
@@ -1714,13 +2277,14 @@ function ON_EACH.renew(item)
 end
 
 function ON_EACH.unbook(item)
-	look(item)
-	unbook(apply_step, bucket_to_book(item.key, arguments_of(item, item.cost)), item.booked[1], item.booked[2])
+	correct(apply_step, change_of(item, REFUND, item.cost), item.booked[1] - item.booked[2], 0, 0)
 	return look(item)
 end
 
 if request.op == CHECK then
 	check()
+elseif request.name == "record" then
+	record()
 else
 	share_rewrites()
 	for _, item in ipairs(request) do
@@ -1750,6 +2314,7 @@ if not is_valid then
 	return redis.error_reply("ERR ratewell: " .. (item_number and "item " .. item_number .. ": " or "") .. request)
 end
 
+carry_over(request)
 read_states()
 local item = request[1]
 local is_simple = #request == 1 and #KEYS == 1 and item.mode == ENFORCED and item.kind ~= SLOTS and not item.booked

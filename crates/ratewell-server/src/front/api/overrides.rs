@@ -1,12 +1,14 @@
 //! The routes that list, set and remove run-time overrides.
 
+use std::sync::Arc;
+
 use http::StatusCode;
 use percent_encoding::percent_decode_str;
 use ratewell::shared::Freshness;
 use ratewell::spec::{Length, Parsed};
 use ratewell::text::{printable, unknown};
 use ratewell_rules::override_request::draft_override;
-use ratewell_rules::overrides::{Draft, ListPosition, Terms};
+use ratewell_rules::overrides::{Draft, ListPosition, Outcome, Override, Terms};
 use ratewell_rules::rule_set::{NamedKey, RuleSet};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -44,6 +46,13 @@ pub(super) struct Set {
     /// The key's earlier entry of the same kind, if it had one. Not for a list.
     #[serde(skip_serializing_if = "Option::is_none")]
     replaced: Option<OverrideView>,
+    /// Only if the key has a longer block, which stays in place of this one and is shown here. Not
+    /// for a list.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    kept: bool,
+    /// The key's entries of other kinds, which stay. Not for a list.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    others: Vec<OverrideView>,
     /// Only on the memory store.
     #[serde(skip_serializing_if = "Option::is_none")]
     warning: Option<&'static str>,
@@ -127,27 +136,32 @@ pub(super) async fn set(state: &ServerState, role: Role, body: &str) -> Result<R
             each.collect::<Result<_, _>>()?
         }
     };
-    let replaced = drafts
-        .first()
-        .filter(|_| !is_list)
-        .and_then(|draft| state.engine.overrides().replaced_by(draft));
-    let replaced =
-        replaced.map(|entry| OverrideView::of(&entry, &rules, state.engine.overrides().now()));
-    let entries = state
-        .engine
-        .overrides()
-        .set(drafts, is_dry_run)
+    let overrides = state.engine.overrides();
+    let mut outcomes = overrides
+        .set(&drafts, is_dry_run)
         .await
         .map_err(|error| in_doubt(error, role))?;
-    let mut views: Vec<_> = entries
-        .iter()
-        .map(|entry| OverrideView::of(entry, &rules, entry.written_at))
-        .collect();
-    if !is_dry_run {
-        views
-            .iter()
-            .for_each(|view| log("override set", view, role));
+    let mut views = Vec::new();
+    for Outcome { entry, is_kept, .. } in &outcomes {
+        let now = if *is_kept {
+            overrides.now()
+        } else {
+            entry.written_at
+        };
+        let view = OverrideView::of(entry, &rules, now);
+        if !is_dry_run && !is_kept {
+            log("override set", &view, role);
+        }
+        views.push(view);
     }
+    let only = outcomes.pop().filter(|_| !is_list);
+    let view_of = |entry: &Arc<Override>| OverrideView::of(entry, &rules, overrides.now());
+    let replaced = only
+        .as_ref()
+        .and_then(|it| it.replaced.as_ref())
+        .map(view_of);
+    let others = only.iter().flat_map(|it| &it.others).map(view_of).collect();
+    let kept = only.is_some_and(|it| it.is_kept);
     let is_local = state.engine.overrides().freshness() == Freshness::Local;
     let warning =
         is_local.then_some("the store is memory, so this lasts only until the process ends");
@@ -162,6 +176,8 @@ pub(super) async fn set(state: &ServerState, role: Role, body: &str) -> Result<R
             one,
             overrides,
             replaced,
+            kept,
+            others,
             warning,
         },
     ))

@@ -9,8 +9,8 @@ use serde::Serialize;
 
 use ratewell::shared::Freshness;
 use ratewell::{Mode, Period};
+use ratewell_rules::allowance::Allowance;
 use ratewell_rules::keying::{KeyPart, OnMissing};
-use ratewell_rules::limits::Allowance;
 use ratewell_rules::matching::Conditions;
 use ratewell_rules::rule::Rule;
 
@@ -99,7 +99,8 @@ struct StoreStatus {
 #[derive(Serialize, JsonSchema)]
 struct RuleStatus {
     name: String,
-    r#match: Match,
+    /// Null for `match: none`.
+    r#match: Option<Match>,
     /// The requests that the rule leaves out.
     except: Vec<Match>,
     /// The key's parts; none for a global rule.
@@ -245,7 +246,7 @@ impl RuleStatus {
         } = rule;
         Self {
             name: source.name.clone(),
-            r#match: Match::of(conditions),
+            r#match: (!rule.matches_none).then(|| Match::of(conditions)),
             except: exceptions.iter().map(Match::of).collect(),
             key: keying.parts.iter().map(KeyPart::to_string).collect(),
             on_missing_key: keying.on_missing,
@@ -256,7 +257,7 @@ impl RuleStatus {
                 .map(|(name, plan)| (name.clone(), LimitStatus::each_of(plan)))
                 .collect(),
             plan_header: limits.plan_header.as_ref().map(ToString::to_string),
-            overrides: limits.overrides.len(),
+            overrides: limits.overrides_in_file(),
             cost: rule.cost,
             mode: mode_name(rule.mode),
             on_store_failure: source

@@ -2,11 +2,11 @@
 
 use http::StatusCode;
 use ratewell::Action;
+use ratewell_rules::OwnCalendar;
 use ratewell_rules::check::{Check, Role};
 use ratewell_rules::engine::Request;
 use ratewell_rules::override_request::require_one_key;
 use ratewell_rules::rule::Call;
-use ratewell_rules::rule_limit::OwnCalendar;
 use ratewell_rules::rule_set::NamedKey;
 use ratewell_rules::wire::{DecisionBody, KeyField};
 use schemars::JsonSchema;
@@ -103,7 +103,7 @@ pub(super) async fn answer(state: &ServerState, body: &str) -> Result<Response, 
         decision: DecisionBody::new(&verdict, true),
         source,
         plan: *plan,
-        unlimited: *role != Role::Limit && !is_blocked,
+        unlimited: checks.iter().all(|it| it.role != Role::Limit) && !is_blocked,
         key: key.shown(),
         key_id: state.engine.handles.of(key),
         overrides: overrides

@@ -6,8 +6,13 @@
 //! never run out.
 
 use ratewell::Mode;
-use ratewell::{Decision, Decisions, Error, FailurePolicy, Operation, Store};
+use ratewell::{Decision, Decisions, Error, FailurePolicy, Item, Operation, Store};
 use ratewell_rules::check::Check;
+
+/// As in envoyproxy/ratelimit, every quota that has room is charged, and not only the first.
+pub(super) fn item<'a>(check: &'a Check) -> Item<'a> {
+    check.item().always_charged()
+}
 
 /// Decides a request in which some checks have an explicit cost. The other checks are charged only
 /// if the request is allowed.
@@ -51,7 +56,7 @@ pub(super) async fn decide(
 /// wait.
 async fn charge(store: &Store, checks: &[Check<'_>]) -> Result<Vec<Decision>, Error> {
     let mut results = store
-        .apply(Operation::Record, checks.iter().map(Check::item))
+        .apply(Operation::Record, checks.iter().map(item))
         .await?
         .results()
         .to_vec();
@@ -104,7 +109,7 @@ async fn check_plain<'c>(
             } else {
                 Operation::Check
             },
-            plain.iter().map(Check::item),
+            plain.iter().map(item),
         )
         .await
 }

@@ -212,7 +212,9 @@ async fn decide(
         checks: &checks,
     });
     if !is_explicit.clone().any(|is_explicit| is_explicit) {
-        return store.check_all(checks.iter().map(Check::item)).await;
+        return store
+            .check_all(checks.iter().map(explicit_costs::item))
+            .await;
     }
     Box::pin(explicit_costs::decide(
         store,

@@ -118,8 +118,11 @@ impl<T: Lasting> Family for Ledger<T> {
 
     /// Counts keys and not weight, so that a flood of small keys is evicted before one key with
     /// many slots.
-    fn find_largest(&mut self, _: fn(Size) -> usize) -> usize {
-        self.entries.len()
+    fn find_largest(&mut self, measure: fn(Size) -> usize) -> usize {
+        measure(Size {
+            keys: self.entries.len(),
+            extra_keys: 0,
+        })
     }
 
     fn evict_from_largest(&mut self, _: &Hashing, now: Time, size: &mut Size) -> bool {

@@ -69,9 +69,10 @@ impl<I: AnyItem> Keys for Locked<'_, I> {
         }
     }
 
-    fn level(&mut self, index: usize) -> Option<&mut Level> {
+    fn amend(&mut self, index: usize, change: impl FnOnce(&mut Level)) {
+        let now = self.now;
         let (shard, target) = self.find(index);
-        shard.level(target)
+        shard.amend_bucket(target, now, change);
     }
 
     fn hold(&mut self, index: usize) -> Option<Hold> {

@@ -39,7 +39,7 @@ const MOST_KEYS: usize = u32::MAX as usize;
 ///
 /// A background thread drops keys whose usage has run out. Past the cap on keys, the store evicts
 /// from the limit that holds the most keys, and takes keys that are being denied last. An evicted
-/// key starts afresh. A sliding log counts as one more key for every eight of its entries.
+/// key starts afresh. A key counts as one more for every eight slices or log entries that it has.
 /// Offences, a pause, a slot and each check of an open reservation count as one more key each.
 ///
 /// ```

@@ -11,7 +11,7 @@ use crate::algorithm::slots::{Change, Holders};
 use crate::algorithm::{
     AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow, Offences, SlidingCounter, Step,
 };
-use crate::algorithm::{Level, Pause, Slots};
+use crate::algorithm::{Level, Pause, SlidingSlices, Slots};
 use crate::clock::Time;
 use crate::decision::Decision;
 use crate::hold_op::HoldOp;
@@ -24,6 +24,7 @@ pub(super) struct Shard {
     windows: Tables<FixedWindow>,
     counters: Tables<SlidingCounter>,
     logs: Tables<ChargeLog>,
+    slices: Tables<SlidingSlices>,
     calendars: Tables<CalendarWindow>,
     offences: Tables<Offences>,
     pauses: Tables<Pause>,
@@ -33,13 +34,14 @@ pub(super) struct Shard {
 }
 
 impl Shard {
-    /// No one log counts as more than `most_extra_keys` further keys.
+    /// No one state counts as more than `most_extra_keys` further keys.
     pub(super) fn new(most_extra_keys: usize) -> Self {
         Self {
-            buckets: Tables::new(0),
+            buckets: Tables::new(most_extra_keys),
             windows: Tables::new(0),
             counters: Tables::new(0),
             logs: Tables::new(most_extra_keys),
+            slices: Tables::new(most_extra_keys),
             calendars: Tables::new(0),
             offences: Tables::new(0),
             pauses: Tables::new(0),
@@ -121,6 +123,7 @@ impl Shard {
             key,
         };
         match &limit.0.meter {
+            AnyMeter::SlidingSlices(meter) => self.slices.apply(meter, target, now, step, size),
             AnyMeter::Bucket(meter) => self.buckets.apply(meter, target, now, step, size),
             AnyMeter::FixedWindow(meter) => self.windows.apply(meter, target, now, step, size),
             AnyMeter::SlidingCounter(meter) => self.counters.apply(meter, target, now, step, size),
@@ -158,8 +161,13 @@ impl Shard {
         decision
     }
 
-    pub(super) fn level(&mut self, target: Target) -> Option<&mut Level> {
-        self.buckets.state(target)
+    pub(super) fn amend_bucket(
+        &mut self,
+        target: Target,
+        now: Time,
+        change: impl FnOnce(&mut Level),
+    ) {
+        self.buckets.amend(target, now, change, &mut self.size);
     }
 
     pub(super) fn hold(&self, id: u128) -> Option<Hold> {
@@ -189,6 +197,9 @@ impl Shard {
             key,
         };
         match &limit.0.meter {
+            AnyMeter::SlidingSlices(meter) => {
+                self.slices.adopt(meter, target, now, report, age, size)
+            }
             AnyMeter::Bucket(meter) => self.buckets.adopt(meter, target, now, report, age, size),
             AnyMeter::FixedWindow(meter) => {
                 self.windows.adopt(meter, target, now, report, age, size)
@@ -206,12 +217,13 @@ impl Shard {
         }
     }
 
-    fn families(&mut self) -> ([&mut dyn Family; 9], &mut Size) {
+    fn families(&mut self) -> ([&mut dyn Family; 10], &mut Size) {
         let Self {
             buckets,
             windows,
             counters,
             logs,
+            slices,
             calendars,
             offences,
             pauses,
@@ -221,7 +233,7 @@ impl Shard {
         } = self;
         (
             [
-                buckets, windows, counters, logs, calendars, offences, pauses, slots, holds,
+                buckets, windows, counters, logs, slices, calendars, offences, pauses, slots, holds,
             ],
             size,
         )
@@ -247,18 +259,22 @@ impl Shard {
     /// Removes a key of the limit that holds the most, from a shard that is not empty. Returns true
     /// if it had usage.
     pub(super) fn evict(&mut self, hashing: &Hashing, now: Time) -> bool {
+        self.evict_by(hashing, now, |size| size.keys)
+    }
+
+    /// Like `evict`, from the limit whose long states take the most memory.
+    pub(super) fn evict_long(&mut self, hashing: &Hashing, now: Time) -> bool {
+        self.evict_by(hashing, now, |size| size.extra_keys)
+    }
+
+    fn evict_by(&mut self, hashing: &Hashing, now: Time, measure: fn(Size) -> usize) -> bool {
         let (families, size) = self.families();
         let sized = families
             .into_iter()
-            .map(|family| (family.find_largest(|size| size.keys), family));
+            .map(|family| (family.find_largest(measure), family));
         sized
-            .max_by_key(|(keys, _)| *keys)
+            .filter(|(largest, _)| *largest > 0)
+            .max_by_key(|(largest, _)| *largest)
             .is_some_and(|(_, family)| family.evict_from_largest(hashing, now, size))
-    }
-
-    /// Like `evict`, from the limit whose logs take the most memory. The shard must have a log.
-    pub(super) fn evict_log(&mut self, hashing: &Hashing, now: Time) -> bool {
-        self.logs.find_largest(|size| size.keys + size.extra_keys);
-        self.logs.evict_from_largest(hashing, now, &mut self.size)
     }
 }

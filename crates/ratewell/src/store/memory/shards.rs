@@ -93,7 +93,7 @@ impl Shards {
     }
 
     pub(crate) fn apply_one(&self, limit: &Limit, key: &[u8], step: Step) -> Decision {
-        if step.operation == Operation::Check && step.offends {
+        if step == Step::new(Operation::Check, step.cost) {
             self.check(limit, key, step.cost)
         } else {
             self.apply_inline(limit, key, step)
@@ -226,15 +226,15 @@ impl Shards {
     }
 
     /// Evicts from the shards in turn, passing over those with less than their share of the keys.
-    /// Long logs go first only when they fill half of the store, so that a flood of small keys
+    /// Long states go first only when they fill half of the store, so that a flood of small keys
     /// cannot wash them out.
     fn enforce_cap(&self) {
         while self.is_over_cap() {
             let at = self.eviction_cursor.fetch_add(1, Relaxed) % self.shards.len();
             let mut shard = self.shards[at].0.lock();
             let before = shard.size;
-            let logs_go_first = self.extra_keys() > self.max_keys / 2;
-            let has_its_share = if logs_go_first {
+            let long_go_first = self.extra_keys() > self.max_keys / 2;
+            let has_its_share = if long_go_first {
                 before.extra_keys > 0
             } else {
                 before.keys >= self.keys().div_ceil(self.shards.len()).max(1)
@@ -243,8 +243,8 @@ impl Shards {
                 continue;
             }
             let now = self.clock.now();
-            let had_usage = if logs_go_first {
-                shard.evict_log(&self.hashing, now)
+            let had_usage = if long_go_first {
+                shard.evict_long(&self.hashing, now)
             } else {
                 shard.evict(&self.hashing, now)
             };

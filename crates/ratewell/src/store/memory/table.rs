@@ -25,7 +25,7 @@ pub(super) struct Hashed {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Size {
     pub(super) keys: usize,
-    /// The keys that long charge logs count as, beyond their own.
+    /// The keys that long states count as, beyond their own.
     pub(super) extra_keys: usize,
 }
 
@@ -95,9 +95,15 @@ impl<M: Meter> Table<M> {
             .find(key.hash, |entry| entry.key().is(&key.key))
     }
 
-    pub(super) fn state(&mut self, key: Hashed) -> Option<&mut M::State> {
-        let at = self.find(key)?;
-        Some(&mut self.entries[at].state)
+    /// Changes a key's state, if it has one that is not clear.
+    pub(super) fn amend(&mut self, key: Hashed, now: Time, change: impl FnOnce(&mut M::State)) {
+        let Some(at) = self.find(key).filter(|at| !self.is_clear(*at, now)) else {
+            return;
+        };
+        let state = &mut self.entries[at].state;
+        self.extra_keys -= M::extra_keys(state).min(self.most_extra_keys);
+        change(state);
+        self.extra_keys += M::extra_keys(state).min(self.most_extra_keys);
     }
 
     /// Applies a step to a key, if the table has it. A state that the step clears is left to the

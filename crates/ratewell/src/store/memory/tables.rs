@@ -75,9 +75,20 @@ impl<M: Meter> Tables<M> {
             .is_some_and(|at| self.tables[at].find(target.key).is_some())
     }
 
-    pub(super) fn state(&mut self, target: Target) -> Option<&mut M::State> {
-        let at = self.find(target)?;
-        self.tables[at].state(target.key)
+    /// Changes a key's state, if it has one that is not clear.
+    pub(super) fn amend(
+        &mut self,
+        target: Target,
+        now: Time,
+        change: impl FnOnce(&mut M::State),
+        size: &mut Size,
+    ) {
+        if let Some(at) = self.find(target) {
+            self.shrink(target.hashing, at, size, |table| {
+                table.amend(target.key, now, change);
+                table.forget_if_clear(target.hashing, target.key, now);
+            });
+        }
     }
 
     #[inline(always)]
@@ -158,7 +169,7 @@ impl<M: Meter> Tables<M> {
         size.keys += 1;
     }
 
-    /// Lets `remove` take keys from a table, and drops the table if that empties it.
+    /// Lets `remove` change or take keys of a table, and drops the table if that empties it.
     fn shrink<T>(
         &mut self,
         hashing: &Hashing,

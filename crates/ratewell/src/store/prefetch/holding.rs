@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::lease::Lease;
+use super::lease::{Lease, stamp_delay};
 use crate::decision::Decision;
-use crate::item::{Item, KeyForm};
+use crate::item::{Item, ItemCopy, Mode};
 use crate::limit::Limit;
 
 /// A lease is at most one part in so many of what the key has left, so that others are not starved
@@ -14,32 +14,25 @@ const SHARE_OF_REMAINING: u64 = 32;
 /// A lease for fewer checks would save Redis nothing.
 const LEAST_CHECKS: u64 = 2;
 
-/// A limit on a key, for calls that outlast the request that named them.
-pub(super) struct Subject {
-    pub(super) limit: Limit,
-    key: Box<[u8]>,
-    form: KeyForm,
-}
-
-impl Subject {
-    pub(super) fn item(&self, cost: u64) -> Item<'_> {
-        Item {
-            form: self.form,
-            ..self.limit.on(&self.key).cost(cost)
-        }
-    }
-}
+/// The limit and key that a holding is for.
+pub(super) type Subject = ItemCopy;
 
 /// A charge for a lease, on its way to Redis.
 pub(super) struct Fetch {
     pub(super) subject: Arc<Subject>,
-    pub(super) units: u64,
+    units: u64,
     sent_at: u64,
     /// The units spent lately, and the earliest time at which they can have been charged.
     spent: (u64, u64),
 }
 
 impl Fetch {
+    pub(super) fn item(&self) -> Item<'_> {
+        let mut item = self.subject.item().cost(self.units);
+        item.params.delay = stamp_delay(item.limit) as u32;
+        item
+    }
+
     pub(super) fn lease(&self, charge: &Decision) -> Option<Lease> {
         charge.allowed.then(|| {
             Lease::new(
@@ -53,8 +46,8 @@ impl Fetch {
     }
 }
 
-/// The units admitted in the current period and the one before. A period is the limit's prefetch
-/// time.
+/// The units admitted in the current period and the one before. A period is the time that a lease
+/// lasts.
 #[derive(Default)]
 struct Usage {
     start: u64,
@@ -147,7 +140,7 @@ impl Holding {
         if self.leases[at].units == 0 {
             self.leases.remove(at);
         }
-        self.usage.add(cost, item.limit.0.prefetch, now);
+        self.usage.add(cost, item.limit.lease_time(), now);
         let (limit, age) = (
             item.limit.capacity(),
             now.saturating_sub(self.heard.received_at),
@@ -186,10 +179,10 @@ impl Holding {
         if self.is_in_use() && !self.serves(limit) {
             return;
         }
-        self.usage.add(admitted, limit.0.prefetch, now);
+        self.usage.add(admitted, limit.lease_time(), now);
         self.is_cut_off = false;
         // Answers can overtake each other. A much older one means that Redis's clock was set back.
-        if !(1..limit.0.prefetch).contains(&self.heard.at.saturating_sub(decision.at)) {
+        if !(1..limit.lease_time()).contains(&self.heard.at.saturating_sub(decision.at)) {
             let Decision {
                 remaining,
                 reset_after,
@@ -222,13 +215,7 @@ impl Holding {
             .subject
             .take()
             .filter(|subject| subject.limit == *item.limit);
-        let subject = subject.unwrap_or_else(|| {
-            Arc::new(Subject {
-                limit: item.limit.clone(),
-                key: item.key.into(),
-                form: item.form,
-            })
-        });
+        let subject = subject.unwrap_or_else(|| Arc::new(Subject::of(&item.mode(Mode::Enforced))));
         self.subject = Some(subject.clone());
         self.is_fetching = true;
         // The period before this one may have spent a lease from the period before that.

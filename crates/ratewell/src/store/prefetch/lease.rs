@@ -15,9 +15,9 @@ pub(super) struct Lease {
     pub(super) units: u64,
     pub(super) sent_at: u64,
     pub(super) expires: u64,
-    /// The time of the charge, on Redis's clock.
+    /// The time that the charge counts from, on Redis's clock.
     pub(super) charged_at: u64,
-    /// The window's end, or a token bucket's next refill. A leaky bucket has neither.
+    /// The window's end, or a token bucket's next refill. The others have neither.
     boundary: u64,
     /// How much of a leaky bucket's level was surely this process's own, just after the charge.
     own_level: u64,
@@ -33,7 +33,7 @@ impl Lease {
         (spent, spent_since): (u64, u64),
     ) -> Self {
         let boundary = match limit.algorithm() {
-            Algorithm::LeakyBucket => u64::MAX,
+            Algorithm::LeakyBucket | Algorithm::SlidingSlices => u64::MAX,
             Algorithm::TokenBucket => {
                 sent_at + charge.reset_after.saturating_sub(1) % limit.0.rate.period + 1
             }
@@ -42,8 +42,8 @@ impl Lease {
         Self {
             units,
             sent_at,
-            expires: boundary.min(sent_at + limit.0.prefetch),
-            charged_at: charge.at,
+            expires: boundary.min(sent_at + limit.lease_time()),
+            charged_at: charge.at + stamp_delay(limit),
             boundary,
             own_level: units
                 + spent.saturating_sub(drained(limit, sent_at.saturating_sub(spent_since))),
@@ -66,8 +66,17 @@ impl Lease {
             Algorithm::TokenBucket if arrival < self.boundary => self.units,
             // Redis itself refuses a refund to another window.
             Algorithm::FixedWindow if now < self.boundary => self.units,
+            Algorithm::SlidingSlices => self.units,
             _ => 0,
         }
+    }
+}
+
+/// Sliding slices stamp a lease at its end, since any of its units may be spent as late as that.
+pub(super) fn stamp_delay(limit: &Limit) -> u64 {
+    match limit.algorithm() {
+        Algorithm::SlidingSlices => limit.lease_time(),
+        _ => 0,
     }
 }
 

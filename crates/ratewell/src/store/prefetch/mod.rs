@@ -33,7 +33,7 @@ use crate::clock::{Clock, system_time};
 use crate::decision::{Decision, Results};
 use crate::error::Error;
 use crate::hold_op::HoldOp;
-use crate::item::{Item, Mode, Offends};
+use crate::item::{Item, Mode};
 use crate::operation::Operation;
 
 /// Longer keys are not prefetched, because a holding keeps a copy of its key.
@@ -75,9 +75,7 @@ fn is_tracked(item: &Item) -> bool {
 /// twice.
 fn is_plain_check(operation: Operation, item: &Item) -> bool {
     let params = &item.params;
-    let is_plain = params.hold_op == HoldOp::None
-        && params.offends == Offends::OnCheck
-        && params.books_within == 0;
+    let is_plain = params.hold_op == HoldOp::None && params.offends && params.books_within == 0;
     operation == Operation::Check
         && is_plain
         && params.mode != Mode::AnyOf
@@ -248,7 +246,7 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
     async fn fetch(&self, id: KeyId, fetch: Fetch) {
         let answers = self
             .inner
-            .apply(Operation::Check, &[fetch.subject.item(fetch.units)], None)
+            .apply(Operation::Check, &[fetch.item()], None)
             .await;
         let answer = answers.as_ref().ok().and_then(|answers| answers.first());
         let is_kept = self
@@ -304,7 +302,8 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
     /// could admit too much.
     async fn refund(&self, subject: &Subject, lease: &Lease) -> bool {
         let item = subject
-            .item(lease.refundable(&subject.limit, self.now()))
+            .item()
+            .cost(lease.refundable(&subject.limit, self.now()))
             .charged_at(system_time(lease.charged_at));
         item.params.cost == 0
             || self

@@ -107,12 +107,17 @@ impl World {
                 Some(Event::CheckReturns(decision))
             }
             Event::FetchArrives(fetch) => {
-                let decision = apply(Operation::Check, self.limit.on("key").cost(fetch.units));
+                let decision = self
+                    .redis
+                    .apply(Operation::Check, [fetch.item()])
+                    .unwrap()
+                    .summary();
                 Some(Event::FetchReturns(fetch, decision))
             }
             Event::RefundArrives(subject, lease) => {
                 let item = subject
-                    .item(lease.units)
+                    .item()
+                    .cost(lease.units)
                     .charged_at(system_time(lease.charged_at));
                 self.redis.apply(Operation::Refund, [item]).unwrap();
                 None
@@ -170,6 +175,13 @@ impl World {
                 .max();
             return assert!(most.unwrap_or(0) as f64 <= capacity);
         }
+        if limit.algorithm() == Algorithm::SlidingSlices {
+            let mut runs = self.admitted.windows(limit.capacity() as usize + 1);
+            return assert!(
+                runs.all(|run| run[run.len() - 1] - run[0] >= period),
+                "{limit}"
+            );
+        }
         // The most by which any span passed the rate.
         let (mut level, mut last, mut highest) = (0.0, 0, 0.0);
         for &time in &self.admitted {
@@ -190,12 +202,13 @@ impl World {
     }
 }
 
-fn limits(count: u64, period: u64, burst: u64) -> [Limit; 3] {
+fn limits(count: u64, period: u64, burst: u64) -> [Limit; 4] {
     let period = Duration::from_secs(period);
     let limits = [
         Limit::leaky_bucket(count, period).burst(burst),
         Limit::token_bucket(count, period).burst(burst.max(count)),
         Limit::fixed_window(count, period).align_to_clock(),
+        Limit::sliding_slices(count, period),
     ];
     limits.map(|limit| {
         limit
@@ -243,8 +256,8 @@ proptest! {
 
     #[test]
     fn all_that_is_unused_goes_back(distances in distances(), traffic in prop::array::uniform4(phases())) {
-        let ([leaky, token, _], [.., window]) = (limits(10, 86_400, 100_000), limits(100_000, 3_600, 1));
-        for limit in [leaky, token, window] {
+        let ([leaky, token, ..], [.., window, slices]) = (limits(10, 86_400, 100_000), limits(100_000, 3_600, 1));
+        for limit in [leaky, token, window, slices] {
             let mut world = World::new(limit.clone(), distances);
             traffic.iter().enumerate().for_each(|(process, phases)| world.traffic(process, phases));
             world.run();
@@ -273,7 +286,9 @@ fn steady_overload_gets_nearly_all_of_the_limit_though_a_process_crashes() {
             "{} under {limit}",
             world.admitted.len()
         );
-        assert!(world.by_lease > 1_000, "{} under {limit}", world.by_lease);
+        // On sliding slices a lease lasts only one slice.
+        let least = if limit.slices().is_some() { 500 } else { 1_000 };
+        assert!(world.by_lease > least, "{} under {limit}", world.by_lease);
     }
 }
 

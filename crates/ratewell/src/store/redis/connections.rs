@@ -16,7 +16,9 @@ pub(crate) struct Connections(pub(super) Arc<Topology>);
 
 impl Connections {
     pub(crate) async fn first_attempt(self) -> Result<(), Error> {
-        self.0.first_attempt().await
+        self.0.first_attempt().await?;
+        self.0.has_compared_shards.wait().await;
+        self.0.ensure_accepted()
     }
 
     pub(crate) fn health(&self) -> Result<(), Error> {

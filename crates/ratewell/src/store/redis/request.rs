@@ -10,6 +10,7 @@ use super::url::Address;
 use crate::algorithm::{Algorithm, AnyMeter};
 use crate::decision::Results;
 use crate::error::Error;
+use crate::hold_op::HoldOp;
 use crate::item::{AnyItem, Params};
 use crate::limit::Limit;
 use crate::operation::Operation;
@@ -126,7 +127,8 @@ impl From<Error> for Failure {
     }
 }
 
-/// The weight of a request that refunds entries of charge logs. Four such make a call.
+/// The weight of a request that refunds entries of charge logs, or gives back a turn from among
+/// many. Four such make a call.
 const LOG_REFUND_WEIGHT: usize = 32;
 
 /// The weight of an item on a log that can be so long that finding an entry takes Redis a while.
@@ -155,11 +157,11 @@ pub(crate) fn weight(operation: Operation, items: &[RedisItem]) -> usize {
         // This request gets its own call, so that no other item in it names these offences.
         return usize::MAX;
     }
-    if operation == Operation::Refund
-        && items
-            .iter()
-            .any(|item| item.params.rewrites_log(&item.limit))
-    {
+    let is_slow = |item: &RedisItem| {
+        item.params.rewrites_log(&item.limit)
+            || matches!(item.params.hold_op, HoldOp::Unbook { .. })
+    };
+    if operation == Operation::Refund && items.iter().any(is_slow) {
         return weight.max(LOG_REFUND_WEIGHT);
     }
     weight

@@ -39,7 +39,7 @@ pub struct Record<'a> {
 
 impl Change {
     /// The record that results from making this change at `now`.
-    pub fn record(&self, now: u64) -> Record<'_> {
+    pub(super) fn record(&self, now: u64) -> Record<'_> {
         let expires_at = self.ttl.map(|ttl| now + ttl.as_micros() as u64);
         Record {
             id: self.id,
@@ -53,6 +53,8 @@ impl Change {
 #[derive(Default)]
 pub(super) struct Contents<I> {
     pub(super) index: I,
+    /// The number of the last record that was applied.
+    pub(super) version: u64,
     /// By id: the number of the entry's record in the log, and when it expires.
     live: HashMap<u128, (u64, Option<u64>)>,
     by_expiry: BTreeSet<(u64, u128)>,
@@ -64,6 +66,7 @@ impl<I: Index> Contents<I> {
     }
 
     pub(super) fn apply(&mut self, number: u64, record: Record) {
+        self.version = number;
         self.remove(record.id);
         if !record.text.is_empty() {
             self.live.insert(record.id, (number, record.expires_at));

@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, SetOnce};
 
 use super::contents::{Change, Contents, Index, Record};
 use super::replica::Replica;
-use crate::error::{Error, Kind};
+use crate::error::Error;
 use crate::store::redis::SideChannel;
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
@@ -195,8 +195,14 @@ impl<I: Index> Log<I> {
         Ok(())
     }
 
-    pub(super) async fn write(&self, changes: &[Change]) -> Result<u64, Error> {
+    pub(super) async fn write(
+        &self,
+        changes: &[Change],
+        version: u64,
+        room: usize,
+    ) -> Result<Option<u64>, Error> {
         let mut append = self.script(include_str!("../../../lua/replicated/append.lua"));
+        append.arg(version).arg(PAGE.min(room as u64));
         for Change { id, text, ttl } in changes {
             append
                 .arg(format!("{id:032x} {text}"))
@@ -207,12 +213,7 @@ impl<I: Index> Log<I> {
         if self.refresh().await.is_ok() {
             let _ = self.compact().await;
         }
-        written_at.ok_or_else(|| {
-            Error::new(
-                Kind::Unavailable,
-                "there are too many changes at once; try again",
-            )
-        })
+        Ok(written_at)
     }
 
     /// Drops the oldest records, after adding again those of them that still count.

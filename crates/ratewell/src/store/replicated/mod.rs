@@ -107,19 +107,35 @@ impl<I: Index> Replicated<I> {
         Ok(())
     }
 
-    /// Makes up to 1,000 changes, all or none. Returns the time of the write, after refreshing this
-    /// copy.
-    pub async fn write(&self, changes: &[Change]) -> Result<u64, Error> {
+    /// The number of the last change that this copy has. Read it before the entries.
+    pub fn version(&self) -> u64 {
+        self.replica.read(|contents| contents.version)
+    }
+
+    /// Makes up to 1,000 changes, all or none, that were worked out from the copy at `version`.
+    /// Returns the time of the write, after refreshing this copy.
+    ///
+    /// It returns `None` and changes nothing if, since `version`, one of these entries has been
+    /// changed, or more than `room` others have.
+    pub async fn write(
+        &self,
+        changes: &[Change],
+        version: u64,
+        room: usize,
+    ) -> Result<Option<u64>, Error> {
         #[cfg(feature = "redis")]
         if let Some((log, _)) = &self.log {
-            return log.write(changes).await;
+            return log.write(changes, version, room).await;
         }
         let now = self.now();
-        self.replica.change(|contents| {
-            changes
-                .iter()
-                .for_each(|change| contents.apply(0, change.record(now)))
-        });
-        Ok(now)
+        Ok(self.replica.change(|contents| {
+            if contents.version != version {
+                return None;
+            }
+            for (number, change) in (version + 1..).zip(changes) {
+                contents.apply(number, change.record(now));
+            }
+            Some(now)
+        }))
     }
 }

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 pub use self::guard::Reservation;
 pub use self::ticket::Settlement;
-use self::ticket::{Part, Ticket, micros_of};
+use self::ticket::{Format, Part, Ticket, micros_of};
 use super::api::Store;
 use super::follow_up::Effort;
+use super::group;
 use super::owned_item::ChargedIn;
-use super::{group, waiting};
 use crate::decision::{Decision, Results};
 use crate::error::{Error, Kind};
 use crate::hold_op::HoldOp;
@@ -38,12 +38,9 @@ impl Store {
         wait: Option<Duration>,
     ) -> Result<(Results, Option<Reservation>), Error> {
         let mut ticket = new_ticket(self, items, micros_of(ttl)?)?;
-        // A waiter on leaky buckets is charged at once, to book its turn, and later waiters queue
-        // behind that charge. So only the waiting code can tell whether to give it back.
-        let books = wait.is_some() && waiting::books(items);
         let mut unanswered = Unanswered {
             store: self,
-            ticket: (!books).then_some(&ticket),
+            ticket: Some(&ticket),
         };
         let answer = match wait {
             Some(timeout) => Box::pin(self.check_in_turn(items, timeout)).await,
@@ -54,17 +51,21 @@ impl Store {
         let is_granted = answer
             .as_ref()
             .is_ok_and(|results| group::is_allowed(items, results));
-        let undo = if is_granted || books {
+        let undo = if is_granted {
             Undo::Slots
         } else {
             Undo::SlotsAndEstimates
         };
         undo_lost_grants(self, &ticket, answer.as_deref().ok(), undo);
         let results = answer?;
-        for (Part { item, .. }, result) in ticket.parts.iter_mut().zip(&results) {
-            if item.charged_in != ChargedIn::Nowhere {
-                item.charged_in = self.where_charged(item, result);
-            }
+        for (index, Part { item, .. }) in ticket.parts.iter_mut().enumerate() {
+            item.charged_in = if item.charged_in != ChargedIn::Nowhere
+                && group::is_charged(items, &results, index)
+            {
+                self.where_charged(item, &results[index])
+            } else {
+                ChargedIn::Nowhere
+            };
         }
         Ok((
             results,
@@ -91,21 +92,24 @@ fn new_ticket(store: &Store, items: &mut [Item], ttl: u64) -> Result<Ticket, Err
                 "a label must be printable ASCII, and the number of a cost below 64",
             ));
         }
+        let mut owned = store.locate(item);
+        if !item.is_held || !item.needs_store(Operation::Check) {
+            owned.charged_in = ChargedIn::Nowhere;
+        }
         parts.push(Part {
-            item: store.locate(item),
+            home: owned.charged_in,
+            item: owned,
             check,
             label: item.label.into(),
         });
     }
-    let mut ticket = Ticket::new(nonce, parts);
+    let ticket = Ticket::new(store, nonce, parts, Format::Current);
     for (index, item) in items.iter_mut().enumerate() {
-        if item.is_held && item.needs_store(Operation::Check) {
+        if ticket.parts[index].home != ChargedIn::Nowhere {
             item.params.hold_op = HoldOp::Reserve {
                 hold: ticket.hold(index),
                 ttl,
             };
-        } else {
-            ticket.parts[index].item.charged_in = ChargedIn::Nowhere;
         }
     }
     Ok(ticket)
@@ -129,7 +133,7 @@ impl Drop for Unanswered<'_> {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Undo {
-    /// The work goes ahead, or a turn may be booked, so an estimate that Redis charged stays.
+    /// The work goes ahead, so an estimate that Redis charged stays.
     Slots,
     SlotsAndEstimates,
 }

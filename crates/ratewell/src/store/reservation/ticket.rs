@@ -29,13 +29,25 @@ pub(super) struct Ticket {
     /// The nonce is random, so that nobody can guess the names of the holds.
     pub(super) nonce: [u8; 16],
     first_hold: u128,
+    pub(super) format: Format,
+    /// It was read from text, whose word on where each part was charged cannot be trusted.
+    pub(super) is_from_text: bool,
     /// There is at least one part.
     pub(super) parts: Vec<Part>,
+}
+
+/// Which stored format a reservation was made in. The first left the homes out of the holds' names.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Format {
+    First,
+    Current,
 }
 
 /// One limit on one key.
 pub(super) struct Part {
     pub(super) item: OwnedItem,
+    /// Where a hold was asked for. The item says where it was in fact charged.
+    pub(super) home: ChargedIn,
     /// Which of the caller's checks it is from. A rule's check has a part for each of its limits.
     pub(super) check: usize,
     pub(super) label: String,
@@ -44,9 +56,15 @@ pub(super) struct Part {
 impl Ticket {
     /// The names of the holds follow from all that the caller asked for. So a token that was
     /// altered names holds that do not exist.
-    pub(super) fn new(nonce: [u8; 16], parts: Vec<Part>) -> Self {
+    pub(super) fn new(store: &Store, nonce: [u8; 16], parts: Vec<Part>, format: Format) -> Self {
         let mut text = nonce.to_vec();
-        for Part { item, check, label } in &parts {
+        for Part {
+            item,
+            home,
+            check,
+            label,
+        } in &parts
+        {
             let numbers = [
                 *check as u64,
                 item.params.mode as u64,
@@ -62,9 +80,23 @@ impl Ticket {
                 text.extend(field);
                 text.push(b'\n');
             }
+            if format == Format::Current {
+                text.extend(home.letter().as_bytes());
+            }
+            if format == Format::Current && *home == ChargedIn::Memory {
+                text.extend(
+                    store
+                        .memory
+                        .0
+                        .usage_id(&item.limit, item.in_memory)
+                        .to_le_bytes(),
+                );
+            }
         }
         Self {
             nonce,
+            format,
+            is_from_text: false,
             first_hold: digest(&text),
             parts,
         }
@@ -102,6 +134,15 @@ impl Ticket {
                 .unwrap_or(part.item.params.cost);
             HoldOp::Settle { hold, actual }
         });
+        // Otherwise an altered text could free a slot, and leave the cost beside it unsettled.
+        // Where a part has no hold, settling it does nothing.
+        let is_settled_at_home =
+            |part: &Part| part.item.charged_in == part.home && part.home != ChargedIn::Nowhere;
+        if self.is_from_text && self.parts.iter().any(is_settled_at_home) {
+            for (item, part) in items.iter_mut().zip(&self.parts) {
+                item.charged_in = part.home;
+            }
+        }
         let max_rewrites = MAX_REWRITES / group::count_log_rewrites(&items);
         items
             .iter_mut()

@@ -5,9 +5,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use super::ticket::{Part, Ticket};
+use super::ticket::{Format, Part, Ticket};
 use crate::digest::hex_digest;
 use crate::error::Error;
+use crate::hold_op::HoldId;
 use crate::item::{MAX_ITEMS, Mode, Params};
 use crate::limit::{Limit, MAX_COUNT};
 use crate::store::api::Store;
@@ -17,54 +18,63 @@ const PREFIX: &str = "rw1_";
 const CHECKSUM_BYTES: usize = 4;
 const MAX_TOKEN_BYTES: usize = 64 << 10;
 
-const PLACES: [(&str, ChargedIn); 3] = [
-    ("r", ChargedIn::Redis),
-    ("m", ChargedIn::Memory),
-    ("n", ChargedIn::Nowhere),
-];
 const MODES: [(&str, Mode); 3] = [
     ("e", Mode::Enforced),
     ("a", Mode::AnyOf),
     ("s", Mode::Shadow),
 ];
 
-fn letter_of<T: PartialEq>(table: &[(&'static str, T)], value: T) -> &'static str {
-    table
-        .iter()
-        .find(|(_, known)| *known == value)
-        .map_or("", |(letter, _)| letter)
-}
-
-fn value_of<T: Copy>(table: &[(&str, T)], letter: &str) -> Option<T> {
-    table
-        .iter()
-        .find(|(known, _)| *known == letter)
-        .map(|(_, value)| *value)
+/// What the key of the part with this index is sealed under.
+fn seal_nonce(nonce: [u8; 16], index: usize) -> HoldId {
+    u128::from_be_bytes(nonce)
+        .wrapping_add(index as u128)
+        .to_be_bytes()
 }
 
 impl Ticket {
     /// `store` must be the store that made the ticket.
     pub(super) fn to_token(&self, store: &Store) -> String {
         let mut text = hex::encode(self.nonce);
-        for (index, Part { item, check, label }) in self.parts.iter().enumerate() {
-            let (charged_in, mode) = (
-                letter_of(&PLACES, item.charged_in),
-                letter_of(&MODES, item.params.mode),
-            );
+        if self.format == Format::Current {
+            text.push('\t');
+            text.extend(self.parts.iter().map(|part| part.item.charged_in.letter()));
+        }
+        for (
+            index,
+            Part {
+                item,
+                home,
+                check,
+                label,
+            },
+        ) in self.parts.iter().enumerate()
+        {
+            let mode = MODES
+                .iter()
+                .find(|(_, mode)| *mode == item.params.mode)
+                .map_or("", |(letter, _)| letter);
             let (cost, shard, ending) = (
                 item.params.cost,
                 item.in_redis.shard,
                 String::from_utf8_lossy(&item.in_redis.ending),
             );
-            let sealed = match item.charged_in {
-                ChargedIn::Memory => store.memory.0.seal(item.in_memory, &self.hold(index)),
-                ChargedIn::Redis => item.remembered_as.to_le_bytes().into(),
-                ChargedIn::Nowhere => Vec::new(),
+            let sealed = if [*home, item.charged_in].contains(&ChargedIn::Memory) {
+                store
+                    .memory
+                    .0
+                    .seal(item.in_memory, &seal_nonce(self.nonce, index))
+            } else if item.charged_in == ChargedIn::Redis {
+                item.remembered_as.to_le_bytes().into()
+            } else {
+                Vec::new()
             };
-            let (sealed, limit) = (URL_SAFE_NO_PAD.encode(sealed), item.limit.spelled_out());
+            let (home, sealed, limit) = (
+                home.letter(),
+                URL_SAFE_NO_PAD.encode(sealed),
+                item.limit.spelled_out(),
+            );
             text += &format!(
-                "\n{check}\t{label}\t{charged_in}\t{mode}\t{cost}\t{shard}\t{ending}\t{sealed}\
-                 \t{limit}"
+                "\n{check}\t{label}\t{home}\t{mode}\t{cost}\t{shard}\t{ending}\t{sealed}\t{limit}"
             );
         }
         let checksum = hex_digest(text.as_bytes(), CHECKSUM_BYTES);
@@ -90,39 +100,39 @@ fn parse(store: &Store, token: &str) -> Option<Ticket> {
         return None;
     }
     let mut lines = text.split('\n');
-    let nonce = hex::decode(lines.next()?).ok()?.try_into().ok()?;
-    let (parts, sealed): (_, Vec<_>) = lines
-        .take(MAX_ITEMS)
-        .map(|line| parse_part(store, line))
-        .collect::<Option<_>>()?;
-    let mut ticket = Ticket::new(nonce, parts);
-    for (index, sealed) in sealed.into_iter().enumerate() {
-        let hold = ticket.hold(index);
-        let item = &mut ticket.parts[index].item;
-        match item.charged_in {
-            ChargedIn::Memory => item.in_memory = store.memory.0.unseal(&sealed, &hold)?,
-            ChargedIn::Redis => {
-                item.remembered_as = sealed.try_into().map_or(0, u128::from_le_bytes)
-            }
-            ChargedIn::Nowhere => {}
+    let first_line = lines.next()?;
+    let (nonce, places, format) = match first_line.split_once('\t') {
+        Some((nonce, places)) => (nonce, places, Format::Current),
+        None => (first_line, "", Format::First),
+    };
+    let nonce = hex::decode(nonce).ok()?.try_into().ok()?;
+    let mut parts = Vec::new();
+    for (index, line) in lines.take(MAX_ITEMS).enumerate() {
+        let (mut part, sealed) = parse_part(store, line)?;
+        let item = &mut part.item;
+        if format == Format::Current {
+            item.charged_in = ChargedIn::from_letter(places.get(index..=index)?)?;
         }
+        let places = [part.home, item.charged_in];
+        if places.contains(&ChargedIn::Redis) && !store.has_place(&item.in_redis) {
+            return None;
+        }
+        if places.contains(&ChargedIn::Memory) {
+            item.in_memory = store.memory.0.unseal(&sealed, &seal_nonce(nonce, index))?;
+        } else {
+            item.remembered_as = sealed.try_into().map_or(0, u128::from_le_bytes);
+        }
+        parts.push(part);
     }
+    let mut ticket = Ticket::new(store, nonce, parts, format);
+    ticket.is_from_text = true;
     (!ticket.parts.is_empty()).then_some(ticket)
 }
 
 /// The part, and its sealed key.
 fn parse_part(store: &Store, line: &str) -> Option<(Part, Vec<u8>)> {
-    let [
-        check,
-        label,
-        charged_in,
-        mode,
-        cost,
-        shard,
-        ending,
-        sealed,
-        limit,
-    ] = line.splitn(9, '\t').collect::<Vec<_>>()[..]
+    let [check, label, home, mode, cost, shard, ending, sealed, limit] =
+        line.splitn(9, '\t').collect::<Vec<_>>()[..]
     else {
         return None;
     };
@@ -130,17 +140,16 @@ fn parse_part(store: &Store, line: &str) -> Option<(Part, Vec<u8>)> {
         shard: shard.parse().ok()?,
         ending: ending.as_bytes().into(),
     };
-    let charged_in = value_of(&PLACES, charged_in)
-        .filter(|charged_in| *charged_in != ChargedIn::Redis || store.has_place(&in_redis))?;
+    let home = ChargedIn::from_letter(home)?;
     let cost = cost.parse().ok().filter(|cost| *cost <= MAX_COUNT)?;
     let params = Params {
-        mode: value_of(&MODES, mode)?,
+        mode: MODES.iter().find(|(letter, _)| *letter == mode)?.1,
         ..Params::of_cost(cost)
     };
     let item = OwnedItem {
         limit: Limit::from_spelled_out(limit)?,
         params,
-        charged_in,
+        charged_in: home,
         in_redis,
         in_memory: store.memory.0.pack(b""),
         remembered_as: 0,
@@ -149,6 +158,7 @@ fn parse_part(store: &Store, line: &str) -> Option<(Part, Vec<u8>)> {
     Some((
         Part {
             item,
+            home,
             check,
             label: label.into(),
         },

@@ -159,7 +159,7 @@ async fn a_bad_request_is_named() {
         (
             1,
             &["unbook", "token-bucket 1/s booked=1,1"],
-            "unbook is for leaky-bucket",
+            "unbook is for sliding-slices and leaky-bucket",
         ),
     ] {
         assert_refused(&script, key_count, arguments, cause);

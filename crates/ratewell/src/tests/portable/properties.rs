@@ -18,7 +18,7 @@ fn visible(decision: &Decision) -> Decision {
     Decision {
         reason,
         effect: Effect::None,
-        padding: 0,
+
         locked_for: 0,
         ..*decision
     }
@@ -233,11 +233,11 @@ impl<'a> Pair<'a> {
         if pauses.iter().all(|pause| pause.allowed) {
             assert_same_results(&reply, own);
             assert!(
-                reply
-                    .results
-                    .iter()
-                    .zip(own)
-                    .all(|(row, own)| row.detail.unwrap_or(0) == u64::from(own.padding))
+                reply.results.iter().zip(own).all(|(row, own)| {
+                    row.detail.is_none_or(|detail| {
+                        detail == own.reset_after.saturating_sub(own.retry_after)
+                    })
+                })
             );
         }
         self.booked.extend(booked);
@@ -252,14 +252,14 @@ impl<'a> Pair<'a> {
             .unwrap();
         let entry = |item: &Item<'a>| {
             let Params {
-                hold_op: HoldOp::Unbook { until, padding },
+                hold_op: HoldOp::Unbook { turn },
                 ..
             } = item.params
             else {
                 panic!("{item:?} is not booked")
             };
             Entry {
-                more: format!("booked={until},{padding}"),
+                more: format!("booked={turn},0"),
                 ..(*item).into()
             }
         };

@@ -1,12 +1,14 @@
 //! Turns the script's reply into decisions, by running the batch again over the states that the
 //! script saw.
 
+use std::slice::ChunksExact;
+
 use redis::Value;
 
 use super::encode::{Call, Placement};
 use crate::algorithm::lockout::{self, Part};
 use crate::algorithm::slots::Occupancy;
-use crate::algorithm::{AnyMeter, ChargeLog, Meter, Packed, Step, closed};
+use crate::algorithm::{AnyMeter, Meter, Packed, Step, closed};
 use crate::algorithm::{Bucket, CalendarWindow, FixedWindow, Offences, SlidingCounter};
 use crate::algorithm::{Level, Mark, Pause};
 use crate::clock::{MAX_TIME, Time};
@@ -19,6 +21,9 @@ use crate::store::redis::request::{Queued, RedisItem};
 const NUMBER_BYTES: usize = 7;
 const STATE_BYTES: usize = 4 * NUMBER_BYTES;
 const READING_BYTES: usize = 5 * NUMBER_BYTES;
+
+/// Format 2 adds this to the fourth number of each state that it starts.
+const FORMAT_2_FLAG: u64 = 1 << 52;
 
 pub(crate) enum Delivered {
     Answered,
@@ -86,7 +91,7 @@ struct Known {
     hold: Option<Option<Hold>>,
 }
 
-/// A charge log's report on one step, with all of its repetitions.
+/// A sliding window's report on one step, with all of its repetitions.
 #[derive(Default, Clone, Copy)]
 struct Reading {
     /// How many admitted repetitions are still to be answered.
@@ -98,32 +103,67 @@ struct Reading {
 }
 
 struct Decoder<'a> {
+    call: &'a Call,
     now: u64,
     states: &'a [u8],
-    readings: std::slice::ChunksExact<'a, u8>,
+    /// The readings from the script's quick path, and those from its later instructions.
+    quick_readings: ChunksExact<'a, u8>,
+    later_readings: ChunksExact<'a, u8>,
     known: Vec<Known>,
     ran_short: bool,
 }
 
 impl<'a> Decoder<'a> {
-    fn new(call: &Call, reply: &'a Value) -> Option<Self> {
-        let (now, states, readings) = match reply.as_sequence()? {
-            [Value::Int(now), Value::BulkString(states)] => (now, states, &[][..]),
-            [
-                Value::Int(now),
-                Value::BulkString(states),
-                Value::BulkString(readings),
-            ] => (now, states, &readings[..]),
-            _ => return None,
+    fn new(call: &'a Call, reply: &'a Value) -> Option<Self> {
+        let [Value::Int(now), Value::BulkString(states), readings @ ..] = reply.as_sequence()?
+        else {
+            return None;
+        };
+        let readings = |at: usize| match readings.get(at) {
+            Some(Value::BulkString(bytes)) => bytes.chunks_exact(READING_BYTES),
+            _ => [].chunks_exact(READING_BYTES),
         };
         let now = time(*now)?;
         (states.len() == call.key_count() * STATE_BYTES).then(|| Self {
+            call,
             now,
             states,
-            readings: readings.chunks_exact(READING_BYTES),
+            quick_readings: readings(0),
+            later_readings: readings(1),
             known: vec![Known::default(); call.key_count()],
             ran_short: false,
         })
+    }
+
+    fn next_reading(&mut self, key: u8) -> [u64; 5] {
+        let readings = if self.call.is_quick(key) {
+            &mut self.quick_readings
+        } else {
+            &mut self.later_readings
+        };
+        let reading = readings.next().map(numbers);
+        self.ran_short |= reading.is_none();
+        reading.unwrap_or_default()
+    }
+
+    /// The decision of an algorithm whose state is too large to send.
+    fn read_decision(&mut self, meter: &impl Meter, key: u8, folded: bool, step: Step) -> Decision {
+        if meter.is_closed_to(step) {
+            return closed(self.now, step);
+        }
+        if !folded {
+            let [admitted, used, retry_after, reset_after, at] = self.next_reading(key);
+            self.known[usize::from(key)].reading = Reading {
+                admitted,
+                used,
+                retry_after,
+                reset_after,
+                at,
+            };
+        }
+        self.known[usize::from(key)]
+            .reading
+            .next_decision(meter.capacity(), step)
     }
 
     fn apply(&mut self, item: &RedisItem, placement: Placement, step: Step) -> Decision {
@@ -145,9 +185,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn apply_to_key(&mut self, meter: &AnyMeter, key: u8, folded: bool, step: Step) -> Decision {
-        let key = usize::from(key);
-        let known = &mut self.known[key];
-        let old = &self.states[key * STATE_BYTES..];
+        let known = &mut self.known[usize::from(key)];
+        let old = &self.states[usize::from(key) * STATE_BYTES..];
         match meter {
             AnyMeter::Bucket(meter) => apply_packed(meter, &mut known.level, old, self.now, step),
             AnyMeter::FixedWindow(meter) => {
@@ -164,9 +203,7 @@ impl<'a> Decoder<'a> {
             }
             AnyMeter::Pause(meter) => apply_packed(meter, &mut known.paused, old, self.now, step),
             AnyMeter::Slots(slots) => {
-                let reading = self.readings.next().map(numbers);
-                self.ran_short |= reading.is_none();
-                let [changes, used, first_expiry, last_expiry] = reading.unwrap_or_default();
+                let [changes, used, first_expiry, last_expiry, _] = self.next_reading(key);
                 slots.decision(
                     step,
                     Occupancy {
@@ -178,24 +215,8 @@ impl<'a> Decoder<'a> {
                     self.now,
                 )
             }
-            AnyMeter::ChargeLog(meter) if meter.is_closed_to(step) => closed(self.now, step),
-            AnyMeter::ChargeLog(meter) => {
-                if !folded {
-                    match self.readings.next().map(numbers) {
-                        Some([admitted, used, retry_after, reset_after, at]) => {
-                            known.reading = Reading {
-                                admitted,
-                                used,
-                                retry_after,
-                                reset_after,
-                                at,
-                            };
-                        }
-                        None => self.ran_short = true,
-                    }
-                }
-                known.reading.next_decision(meter, step)
-            }
+            AnyMeter::ChargeLog(meter) => self.read_decision(meter, key, folded, step),
+            AnyMeter::SlidingSlices(meter) => self.read_decision(meter, key, folded, step),
         }
     }
 }
@@ -220,10 +241,14 @@ impl Keys for RequestKeys<'_, '_> {
             .apply(&self.items[index], self.placements[index], step)
     }
 
-    fn level(&mut self, index: usize) -> Option<&mut Level> {
-        self.decoder.known[usize::from(self.placements[index].key)]
-            .level
-            .as_mut()
+    /// The journal stays in Redis, so the script reports the level that the change left.
+    fn amend(&mut self, index: usize, _change: impl FnOnce(&mut Level)) {
+        let (key, now) = (self.placements[index].key, self.decoder.now);
+        let [anchor, ticks, rest, drain, _] = self.decoder.next_reading(key);
+        if let AnyMeter::Bucket(bucket) = &self.items[index].limit.0.meter {
+            let level = unpack(bucket, [anchor, ticks, rest, drain], now);
+            self.decoder.known[usize::from(key)].level = Some(level);
+        }
     }
 
     fn hold(&mut self, index: usize) -> Option<Hold> {
@@ -252,18 +277,19 @@ fn apply_packed<M: Packed>(
     now: u64,
     step: Step,
 ) -> Decision {
-    let state = state.get_or_insert_with(|| {
-        let fields = Some(numbers::<4>(old)).filter(|[stamp, ..]| *stamp <= MAX_TIME);
-        fields
-            .and_then(|fields| meter.unpack(fields))
-            .unwrap_or_else(|| meter.open(now))
-    });
+    let state = state.get_or_insert_with(|| unpack(meter, numbers(old), now));
     meter.apply(state, now, step)
 }
 
+fn unpack<M: Packed>(meter: &M, [stamp, second, third, fourth]: [u64; 4], now: u64) -> M::State {
+    let state = meter.unpack([stamp, second, third, fourth % FORMAT_2_FLAG]);
+    state
+        .filter(|_| stamp <= MAX_TIME)
+        .unwrap_or_else(|| meter.open(now))
+}
+
 impl Reading {
-    fn next_decision(&mut self, meter: &ChargeLog, step: Step) -> Decision {
-        let limit = meter.capacity();
+    fn next_decision(&mut self, limit: u64, step: Step) -> Decision {
         let allowed = self.admitted > 0;
         let mut charged_later = 0;
         if step.operation == Operation::Check {

@@ -6,7 +6,8 @@
 //!    script's quick path.
 //! 4. All the other instructions, in order.
 //!
-//! A call with lock-outs has a second argument, which says which key has each key's offences.
+//! A call with lock-outs has a second argument, which says which key has each key's offences. A
+//! third lists the keys whose state may still be under a name of stored format 1.
 
 use std::hash::BuildHasher;
 
@@ -17,7 +18,7 @@ use redis::Cmd;
 use super::instructions;
 use super::prepared::{PreparedSteps, write_numbers};
 use super::source::Script;
-use crate::algorithm::{AnyMeter, Step};
+use crate::algorithm::Step;
 use crate::hold_op::HoldOp;
 use crate::operation::Operation;
 use crate::store::group::needs_two_passes;
@@ -67,11 +68,12 @@ enum Part {
 pub(crate) struct Call {
     /// One for each item of each request, in order.
     pub(super) placements: Vec<Placement>,
-    /// For each key, the item that first named it.
-    keys: Vec<ItemIndex>,
+    /// For each key, the item that first named it, and whether it takes the quick path.
+    keys: Vec<(ItemIndex, bool)>,
     program: Vec<u8>,
     /// For each key, the number in Lua of the key that has its offences. Empty if none has any.
     offences_keys: Vec<u8>,
+    carry_overs: Vec<u8>,
     script: &'static Script,
 }
 
@@ -87,20 +89,26 @@ impl Call {
             prepared,
             instructions,
             offences_keys,
+            carry_overs,
             ..
         } = encoder;
         let mut program = Vec::with_capacity(8 + prepared.byte_count() + 6 * instructions.len());
         write_numbers(&mut program, [time.injected]);
-        let has_hold_ops = instructions
-            .iter()
-            .any(|instruction| matches!(instruction, Instruction::Encoded(_)));
-        let script = prepared.write(&mut program, time.about, has_hold_ops);
+        let has_instructions = !carry_overs.is_empty()
+            || instructions
+                .iter()
+                .any(|instruction| matches!(instruction, Instruction::Encoded(_)));
+        let script = prepared.write(&mut program, time.about, has_instructions);
         write_instructions(&mut program, &keys, &instructions);
         Self {
             placements,
-            keys: keys.iter().map(|key| key.first_item).collect(),
+            keys: keys
+                .iter()
+                .map(|key| (key.first_item, key.sole_instruction.is_some()))
+                .collect(),
             program,
             offences_keys,
+            carry_overs,
             script,
         }
     }
@@ -111,6 +119,11 @@ impl Call {
 
     pub(super) fn key_count(&self) -> usize {
         self.keys.len()
+    }
+
+    /// Whether the script applies the key's one instruction before all the others.
+    pub(super) fn is_quick(&self, key: u8) -> bool {
+        self.keys[usize::from(key)].1
     }
 
     /// `EVALSHA`, or `EVAL` for a node that does not know the script.
@@ -125,7 +138,7 @@ impl Call {
             command.arg("EVALSHA").arg(&self.script.sha);
         }
         command.arg(self.keys.len());
-        for index in &self.keys {
+        for (index, _) in &self.keys {
             let item = &requests[usize::from(index.request)].items[usize::from(index.item)];
             let name = match (index.part, &item.offences, &item.hold) {
                 (Part::Offences, Some(offences), _) => &offences.name,
@@ -135,7 +148,11 @@ impl Call {
             command.arg(name.as_slice());
         }
         command.arg(self.program.as_slice());
-        if !self.offences_keys.is_empty() {
+        if !self.carry_overs.is_empty() {
+            command
+                .arg(self.offences_keys.as_slice())
+                .arg(self.carry_overs.as_slice());
+        } else if !self.offences_keys.is_empty() {
             command.arg(self.offences_keys.as_slice());
         }
         command
@@ -151,11 +168,12 @@ enum Instruction {
         times: u8,
     },
     /// The next `items` instructions are one all-or-none request.
-    Group { items: u8 },
+    Group { items: u8, is_record: bool },
     GroupItem {
         trial: u8,
         key: u8,
         mode: u8,
+        is_alternative: bool,
         charge: u8,
     },
     /// A hold operation or a booking, as [`instructions`] encoded it.
@@ -167,8 +185,7 @@ struct Key<'a> {
     first_item: ItemIndex,
     /// Its latest instruction, if that is a check which others can join.
     open_check: Option<usize>,
-    /// Its only instruction, if it has just one, outside any group and not on a charge log or on
-    /// slots.
+    /// Its only instruction, if it has just one, outside any group.
     sole_instruction: Option<usize>,
 }
 
@@ -179,6 +196,7 @@ struct Encoder<'a> {
     hasher: RandomState,
     prepared: PreparedSteps<'a>,
     offences_keys: Vec<u8>,
+    carry_overs: Vec<u8>,
     instructions: Vec<Instruction>,
     /// A guess at Redis's time.
     about: u64,
@@ -194,15 +212,17 @@ impl<'a> Encoder<'a> {
             hasher: RandomState::default(),
             prepared: PreparedSteps::default(),
             offences_keys: Vec::new(),
+            carry_overs: Vec::new(),
             instructions: Vec::with_capacity(requests),
         }
     }
 
     fn add(&mut self, index: u8, request: &'a Queued) {
-        let is_group = needs_two_passes(request.operation, request.items.len());
+        let is_group = needs_two_passes(request.operation, &request.items);
         if is_group {
             self.instructions.push(Instruction::Group {
                 items: request.items.len() as u8,
+                is_record: request.operation == Operation::Record,
             });
         }
         for (position, item) in request.items.iter().enumerate() {
@@ -212,7 +232,7 @@ impl<'a> Encoder<'a> {
                 item: position as u8,
                 part: Part::Usage,
             };
-            let key = self.key_number(&item.name, place);
+            let key = self.state_key(item, place);
             let offences_key = item
                 .offences
                 .as_ref()
@@ -228,7 +248,7 @@ impl<'a> Encoder<'a> {
             });
             let mut folded = false;
             if is_group {
-                self.add_to_group(item, key);
+                self.add_to_group(request.operation, item, key);
             } else if item.params.hold_op != HoldOp::None {
                 self.add_with_hold_op(request.operation, item, key, hold_key);
             } else {
@@ -289,10 +309,7 @@ impl<'a> Encoder<'a> {
                     instructions::settle(item, key, hold_key, actual, self.about)
                 }
                 HoldOp::Renew { ttl, .. } => instructions::renew(hold_key, ttl),
-                HoldOp::Unbook { until, padding } => {
-                    self.add_step(item, key, look());
-                    instructions::unbook(item, key, until, padding)
-                }
+                HoldOp::Unbook { turn } => instructions::unbook(item, key, turn),
                 HoldOp::None | HoldOp::Reserve { .. } => Vec::new(),
             };
             self.instructions.push(Instruction::Encoded(bytes));
@@ -319,8 +336,8 @@ impl<'a> Encoder<'a> {
 
     /// Returns the number of the key that has the offences of `key`.
     fn add_offences(&mut self, key: u8, offences: &'a RedisItem, place: ItemIndex) -> u8 {
-        let offences_key = self.key_number(
-            &offences.name,
+        let offences_key = self.state_key(
+            offences,
             ItemIndex {
                 part: Part::Offences,
                 ..place
@@ -331,15 +348,29 @@ impl<'a> Encoder<'a> {
         offences_key
     }
 
-    fn add_to_group(&mut self, item: &'a RedisItem, key: u8) {
-        let trial = self.prepared.of(item, item.params.trial());
-        let charge = self
-            .prepared
-            .of_usage(item, item.params.step(Operation::Record));
+    fn add_to_group(&mut self, operation: Operation, item: &'a RedisItem, key: u8) {
+        let (trial, record) = (item.params.trial(), item.params.step(Operation::Record));
+        let (trial, charge) = if operation == Operation::Record {
+            let trial = Step {
+                offends: false,
+                ..trial
+            };
+            (
+                self.prepared.of(item, trial),
+                self.prepared.of(item, record),
+            )
+        } else {
+            // An item that passed its trial is not locked out.
+            (
+                self.prepared.of(item, trial),
+                self.prepared.of_usage(item, record),
+            )
+        };
         self.instructions.push(Instruction::GroupItem {
             trial,
             key,
             mode: item.params.mode as u8,
+            is_alternative: item.params.is_alternative(),
             charge,
         });
         self.close(key);
@@ -372,13 +403,19 @@ impl<'a> Encoder<'a> {
             key,
             times: 1,
         });
-        let gives_readings = matches!(
-            item.limit.0.meter,
-            AnyMeter::ChargeLog(_) | AnyMeter::Slots(_)
-        );
         entry.open_check = (operation == Operation::Check).then_some(at);
-        entry.sole_instruction = (is_new_key && !gives_readings).then_some(at);
+        entry.sole_instruction = is_new_key.then_some(at);
         false
+    }
+
+    /// The number of the key that has an item's state.
+    fn state_key(&mut self, item: &'a RedisItem, place: ItemIndex) -> u8 {
+        let known_keys = self.keys.len();
+        let key = self.key_number(&item.name, place);
+        if usize::from(key) == known_keys {
+            instructions::carry_over(&mut self.carry_overs, &item.limit, key, self.about);
+        }
+        key
     }
 
     fn key_number(&mut self, name: &'a [u8], first_item: ItemIndex) -> u8 {
@@ -429,13 +466,16 @@ fn write_instructions(program: &mut Vec<u8>, keys: &[Key], instructions: &[Instr
                 key,
                 times,
             } => program.extend([prepared_step, key + 1, times]),
-            Instruction::Group { items } => program.extend([items, 0, 0]),
+            Instruction::Group { items, is_record } => {
+                program.extend([items, 0, 0, is_record.into()])
+            }
             Instruction::GroupItem {
                 trial,
                 key,
                 mode,
+                is_alternative,
                 charge,
-            } => program.extend([trial, key + 1, mode, charge]),
+            } => program.extend([trial, key + 1, mode, is_alternative.into(), charge]),
         }
     }
 }

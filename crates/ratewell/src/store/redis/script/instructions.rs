@@ -3,19 +3,27 @@
 //! plain step. Keys are numbered from 0 here, and from 1 in Lua.
 
 use super::prepared::{write_numbers, write_spelled_out};
-use crate::algorithm::{AnyMeter, Scripted, Step};
+use crate::algorithm::{AnyMeter, Step};
+use crate::limit::{Former, Limit};
 use crate::operation::Operation;
-use crate::store::holds::{correction, look};
+use crate::store::holds::correction;
 use crate::store::redis::request::RedisItem;
 
-fn bucket(bytes: &mut Vec<u8>, item: &RedisItem, key: u8) {
+const PLACE_HOLD: u8 = 1;
+const SETTLE: u8 = 2;
+const RENEW_HOLD: u8 = 3;
+const BOOK: u8 = 4;
+const UNBOOK: u8 = 5;
+
+/// Writes a key, a number of units, and a step of that cost. `about` is a guess at Redis's time.
+fn write_change(bytes: &mut Vec<u8>, item: &RedisItem, key: u8, step: Step, about: u64) {
     bytes.push(key + 1);
-    if let AnyMeter::Bucket(bucket) = &item.limit.0.meter {
-        write_numbers(
-            bytes,
-            bucket.arguments(Step::new(Operation::Record, item.params.cost), 0),
-        );
-    }
+    write_numbers(bytes, [step.cost]);
+    write_spelled_out(bytes, &item.limit, step, about);
+}
+
+fn charge(item: &RedisItem) -> Step {
+    Step::new(Operation::Record, item.params.cost)
 }
 
 /// `place_in_group` counts from 1, and is 0 for an item that is in no group.
@@ -26,21 +34,28 @@ pub(super) fn place_hold(
     hold_key: u8,
     ttl: u64,
 ) -> Vec<u8> {
-    let [.., drain, tick, max_ticks] = match &item.limit.0.meter {
-        AnyMeter::Bucket(bucket) if item.params.cost > 0 => bucket.arguments(look(), 0),
-        _ => [0; 7],
-    };
-    let mut bytes = vec![place_in_group, 1, 0, key + 1, hold_key + 1];
-    write_numbers(&mut bytes, [ttl, drain, tick, max_ticks]);
+    // Only a bucket keeps a record of the charge.
+    let is_bucket = matches!(item.limit.0.meter, AnyMeter::Bucket(_));
+    let mut bytes = vec![
+        place_in_group,
+        PLACE_HOLD,
+        0,
+        hold_key + 1,
+        is_bucket.into(),
+    ];
+    write_numbers(&mut bytes, [ttl]);
+    if is_bucket {
+        write_change(&mut bytes, item, key, charge(item), 0);
+    }
     bytes
 }
 
-/// `about` is a guess at Redis's time.
 pub(super) fn settle(item: &RedisItem, key: u8, hold_key: u8, actual: u64, about: u64) -> Vec<u8> {
-    let mut bytes = vec![hold_key + 1, 2, 0, key + 1];
-    write_spelled_out(
+    let mut bytes = vec![hold_key + 1, SETTLE, 0];
+    write_change(
         &mut bytes,
-        &item.limit,
+        item,
+        key,
         correction(&item.params, actual),
         about,
     );
@@ -48,23 +63,43 @@ pub(super) fn settle(item: &RedisItem, key: u8, hold_key: u8, actual: u64, about
 }
 
 pub(super) fn renew(hold_key: u8, ttl: u64) -> Vec<u8> {
-    let mut bytes = vec![hold_key + 1, 3, 0];
+    let mut bytes = vec![hold_key + 1, RENEW_HOLD, 0];
     write_numbers(&mut bytes, [ttl]);
     bytes
 }
 
-pub(super) fn book(buckets: &[RedisItem], keys: impl Iterator<Item = u8>) -> Vec<u8> {
-    let mut bytes = vec![buckets.len() as u8, 4, 0];
-    write_numbers(&mut bytes, [buckets[0].params.books_within.into()]);
-    for (item, key) in buckets.iter().zip(keys) {
-        bucket(&mut bytes, item, key);
+pub(super) fn book(items: &[RedisItem], keys: impl Iterator<Item = u8>) -> Vec<u8> {
+    let mut bytes = vec![items.len() as u8, BOOK, 0];
+    write_numbers(&mut bytes, [items[0].params.books_within.into()]);
+    for (item, key) in items.iter().zip(keys) {
+        write_change(&mut bytes, item, key, charge(item), 0);
     }
     bytes
 }
 
-pub(super) fn unbook(item: &RedisItem, key: u8, until: u64, padding: u32) -> Vec<u8> {
-    let mut bytes = vec![0, 5, 0];
-    write_numbers(&mut bytes, [until, padding.into()]);
-    bucket(&mut bytes, item, key);
+pub(super) fn unbook(item: &RedisItem, key: u8, turn: u64) -> Vec<u8> {
+    let mut bytes = vec![0, UNBOOK, 0];
+    write_numbers(&mut bytes, [turn]);
+    write_change(&mut bytes, item, key, correction(&item.params, 0), 0);
     bytes
+}
+
+/// Adds the key to the list of those whose state may still be under a name of format 1. Plain
+/// rates are far too common for that, so their algorithm looks there by itself.
+pub(super) fn carry_over(list: &mut Vec<u8>, limit: &Limit, key: u8, about: u64) {
+    let Some(identity) = &limit.0.former_identity else {
+        return;
+    };
+    let is_usage = !matches!(limit.0.meter, AnyMeter::Offences(_) | AnyMeter::Pause(_));
+    if is_usage && limit.has_default_slices() {
+        return;
+    }
+    let was_bucket = is_usage && limit.0.former == Some(Former::LeakyBucket);
+    list.extend([key + 1, is_usage.into(), was_bucket.into()]);
+    list.extend((identity.len() as u16).to_le_bytes());
+    list.extend(identity.as_bytes());
+    if was_bucket {
+        write_numbers(list, [limit.0.rate.period]);
+        write_spelled_out(list, limit, Step::new(Operation::Record, 1), about);
+    }
 }

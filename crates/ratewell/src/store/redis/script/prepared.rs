@@ -5,12 +5,12 @@ use smallvec::SmallVec;
 
 use super::source::{INSTRUCTIONS_KIND, Script};
 use crate::algorithm::slots::Change;
-use crate::algorithm::{AnyMeter, Scripted, Step};
+use crate::algorithm::{AnyMeter, Arguments, Scripted, Step, padded};
 use crate::limit::Limit;
 use crate::operation::Operation;
 use crate::store::redis::request::RedisItem;
 
-const PREPARED_BYTES: usize = 58;
+const PREPARED_BYTES: usize = 2 + size_of::<Arguments>();
 
 /// The place of `lockout.lua` in the script's `ALGORITHMS`.
 const LOCKOUT_KIND: u8 = 7;
@@ -96,7 +96,7 @@ impl<'a> PreparedSteps<'a> {
         &self,
         program: &mut Vec<u8>,
         about: u64,
-        has_hold_ops: bool,
+        has_instructions: bool,
     ) -> &'static Script {
         program.extend((self.0.len() as u16).to_le_bytes());
         let mut kinds: SmallVec<[u8; 16]> = self
@@ -104,7 +104,7 @@ impl<'a> PreparedSteps<'a> {
             .iter()
             .map(|prepared_step| prepared_step.write(program, about))
             .collect();
-        kinds.extend(has_hold_ops.then_some(INSTRUCTIONS_KIND));
+        kinds.extend(has_instructions.then_some(INSTRUCTIONS_KIND));
         Script::with(&kinds)
     }
 }
@@ -159,8 +159,8 @@ impl PreparedStep<'_> {
         kind
     }
 
-    fn kind_and_arguments(&self, about: u64) -> (u8, [u64; 7]) {
-        fn describe<M: Scripted>(meter: &M, step: Step, about: u64) -> (u8, [u64; 7]) {
+    fn kind_and_arguments(&self, about: u64) -> (u8, Arguments) {
+        fn describe<M: Scripted>(meter: &M, step: Step, about: u64) -> (u8, Arguments) {
             (
                 if meter.is_closed_to(step) { 0 } else { M::KIND },
                 meter.arguments(step, about),
@@ -181,15 +181,12 @@ impl PreparedStep<'_> {
             let step_count = limit.lockout_steps().len() as u64;
             return (
                 LOCKOUT_KIND,
-                [
+                padded([
                     when_free.into(),
                     when_locked_out.into(),
                     offends.into(),
                     step_count,
-                    0,
-                    0,
-                    0,
-                ],
+                ]),
             );
         }
         match &limit.0.meter {
@@ -197,6 +194,7 @@ impl PreparedStep<'_> {
             AnyMeter::FixedWindow(meter) => describe(meter, step, about),
             AnyMeter::SlidingCounter(meter) => describe(meter, step, about),
             AnyMeter::ChargeLog(meter) => describe(meter, step, about),
+            AnyMeter::SlidingSlices(meter) => describe(meter, step, about),
             AnyMeter::CalendarWindow(meter) => describe(meter, step, about),
             AnyMeter::Offences(meter) => describe(meter, step, about),
             AnyMeter::Pause(meter) => describe(meter, step, about),
@@ -217,7 +215,7 @@ impl PreparedStep<'_> {
                     Change::Free { .. } => (3, 0, 0),
                     Change::FreeAll => (4, 0, 0),
                 };
-                (SLOTS_KIND, [change, slots.count, need, ttl, 0, 0, 0])
+                (SLOTS_KIND, padded([change, slots.count, need, ttl]))
             }
         }
     }

@@ -11,16 +11,16 @@ macro_rules! lua {
 
 pub(crate) static PROBE: LazyLock<Script> = LazyLock::new(|| Script::new(0, lua!("probe").into()));
 
-/// Stands for the instructions of reservations and waiters, which only the script with everything
-/// has.
-pub(super) const INSTRUCTIONS_KIND: u8 = 10;
+/// Stands for the instructions of reservations, waiters and carrying over, which only the script
+/// with everything has.
+pub(super) const INSTRUCTIONS_KIND: u8 = 11;
 
 /// The first line makes Redis refuse the script before it starts on a replica or when out of
 /// memory, so that it never stops half-way for those reasons.
 const START: &str = concat!("#!lua\n", lua!("prelude"), lua!("batch/program"));
 
 /// The sources are in the order of the kinds in `lua/prelude.lua`, which start at 1.
-const ALGORITHMS: [&str; 10] = [
+const ALGORITHMS: [&str; 11] = [
     lua!("algorithms/bucket"),
     lua!("algorithms/fixed_window"),
     lua!("algorithms/sliding_counter"),
@@ -30,7 +30,13 @@ const ALGORITHMS: [&str; 10] = [
     lua!("algorithms/lockout"),
     lua!("algorithms/pause"),
     lua!("algorithms/slots"),
-    concat!(lua!("holds"), lua!("bookings"), lua!("batch/instructions")),
+    concat!(
+        lua!("bucket_units"),
+        lua!("carry_over"),
+        lua!("slices"),
+        lua!("algorithms/sliding_slices")
+    ),
+    concat!(lua!("journal"), lua!("holds"), lua!("batch/instructions")),
 ];
 
 pub(crate) struct Script {

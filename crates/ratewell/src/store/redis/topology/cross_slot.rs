@@ -15,7 +15,7 @@ use super::routes::Topology;
 use crate::decision::{Decision, Results};
 use crate::error::Error;
 use crate::hold_op::HoldOp;
-use crate::item::{Mode, Offends, Params};
+use crate::item::{Mode, Params};
 use crate::operation::Operation;
 use crate::store::group;
 use crate::store::redis::node::connection::timed_out;
@@ -60,7 +60,7 @@ pub(crate) fn send_apart(
     stand_in: StandIn<'_>,
 ) -> BoxFuture<'_, Result<Results, Error>> {
     Box::pin(async move {
-        // A turn must be booked in all of its buckets at once.
+        // A turn must be booked under all of its limits at once.
         items
             .iter_mut()
             .for_each(|item| item.params.books_within = 0);
@@ -85,6 +85,9 @@ pub(crate) fn send_apart(
         };
         match operation {
             Operation::Check => request.check(&groups).await?,
+            _ if group::needs_two_passes(operation, &request.items) => {
+                request.record_with_alternatives(&groups).await?
+            }
             _ => request.run(operation, &groups).await.1?,
         }
         let latest = request
@@ -129,6 +132,16 @@ fn split(items: &[RedisItem], operation: Operation) -> Vec<Group> {
             }),
         }
     }
+    groups
+}
+
+/// The groups with only some of their places. None is empty.
+fn narrowed(groups: &[Group], is_kept: impl Fn(usize) -> bool) -> Vec<Group> {
+    let mut groups = groups.to_vec();
+    groups.retain_mut(|group| {
+        group.places.retain(|place| is_kept(*place));
+        !group.places.is_empty()
+    });
     groups
 }
 
@@ -229,17 +242,9 @@ impl CrossSlot<'_> {
         let (optional, deciding): (Vec<_>, Vec<_>) =
             groups.iter().cloned().partition(|group| group.is_optional);
         let whole = self.items.clone();
-        for params in self
-            .items
-            .iter_mut()
-            .map(|item| &mut item.params)
-            .filter(|params| params.offends != Offends::Never)
-        {
-            params.offends = if params.mode == Mode::AnyOf {
-                Offends::Never
-            } else {
-                Offends::Always
-            };
+        for params in self.items.iter_mut().map(|item| &mut item.params) {
+            params.is_trial = true;
+            params.offends &= params.mode != Mode::AnyOf;
         }
         self.run(Operation::Peek, &deciding).await.1?;
         if !group::is_allowed(&whole, &self.results) {
@@ -247,16 +252,26 @@ impl CrossSlot<'_> {
             return self.run(Operation::Peek, &optional).await.1;
         }
         let seen = self.results.clone();
-        // One group cannot tell whether an any-of item in another fits, so its own any-of items are
-        // sent as shadows, which cannot deny it.
-        for item in self
-            .items
-            .iter_mut()
-            .filter(|item| item.params.mode == Mode::AnyOf)
-        {
-            item.params.mode = Mode::Shadow;
+        // One group cannot tell whether an any-of item in another fits. So those that are always
+        // charged go as shadows, which cannot deny it, and the others are tried afterwards.
+        for params in self.items.iter_mut().map(|item| &mut item.params) {
+            if params.mode == Mode::AnyOf && params.is_always_charged {
+                params.mode = Mode::Shadow;
+            }
         }
-        let (charged, outcome) = self.charge(groups, &whole).await;
+        let others = narrowed(groups, |place| !whole[place].params.is_alternative());
+        let (mut charged, mut outcome) = self.charge(&others, &whole).await;
+        for place in group::alternatives(&whole).filter(|place| seen[*place].allowed) {
+            if outcome.is_err() || !group::is_allowed(&whole, &self.results) {
+                break;
+            }
+            outcome = self
+                .charge_more(&narrowed(groups, |own| own == place), &mut charged)
+                .await;
+            if self.results[place].allowed {
+                break;
+            }
+        }
         if outcome.is_err() || !group::is_allowed(&whole, &self.results) {
             self.refund(charged, &seen).await;
             self.lock_out_any_of(&whole).await;
@@ -292,12 +307,27 @@ impl CrossSlot<'_> {
             if outcome.is_err() || !group::is_allowed(whole, &self.results) {
                 break;
             }
-            let more;
-            (more, outcome) = self.run(Operation::Check, &[group]).await;
-            charged.in_redis.extend(more.in_redis);
-            charged.by_policy.extend(more.by_policy);
+            outcome = self.charge_more(&[group], &mut charged).await;
         }
         (charged, outcome)
+    }
+
+    async fn charge_more(&mut self, groups: &[Group], charged: &mut Passed) -> Result<(), Error> {
+        let (more, outcome) = self.run(Operation::Check, groups).await;
+        charged.in_redis.extend(more.in_redis);
+        charged.by_policy.extend(more.by_policy);
+        outcome
+    }
+
+    async fn record_with_alternatives(&mut self, groups: &[Group]) -> Result<(), Error> {
+        let alternatives: Vec<_> = group::alternatives(&self.items).collect();
+        let trials = narrowed(groups, |place| alternatives.contains(&place));
+        self.run(Operation::Peek, &trials).await.1?;
+        let chosen = group::choose_for_record(&self.items, &mut self.results);
+        let is_charged = |place| !alternatives.contains(&place) || chosen == Some(place);
+        self.run(Operation::Record, &narrowed(groups, is_charged))
+            .await
+            .1
     }
 
     /// If no any-of item fits, each of them has offended. `whole` has the items as they were given.
@@ -307,11 +337,8 @@ impl CrossSlot<'_> {
         }
         let mut offenders = Vec::new();
         for (place, item) in whole.iter().enumerate() {
-            if item.params.mode == Mode::AnyOf
-                && item.params.offends != Offends::Never
-                && item.offences.is_some()
-            {
-                self.items[place].params.offends = Offends::Always;
+            if item.params.mode == Mode::AnyOf && item.params.offends && item.offences.is_some() {
+                self.items[place].params.offends = true;
                 offenders.push(Group {
                     places: vec![place],
                     is_optional: true,
@@ -347,10 +374,7 @@ impl CrossSlot<'_> {
             } else {
                 seen[place]
             };
-            let hold_op = params
-                .hold_op
-                .hold()
-                .map_or(HoldOp::None, |&hold| HoldOp::Settle { hold, actual: 0 });
+            let hold_op = params.hold_op.cancellation().unwrap_or(HoldOp::None);
             (
                 place,
                 Params {

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, SetOnce, watch};
 
 use crate::error::{Error, Kind};
 use crate::store::redis::keys::KeyShard;
@@ -41,6 +41,9 @@ pub(crate) struct Topology {
     tried: watch::Sender<bool>,
     /// Raised by a request that found the routes out of date.
     pub(crate) doubted: Notify,
+    /// Why this process must not use the store, while others have another number of key shards.
+    pub(crate) refusal: ArcSwapOption<Error>,
+    pub(crate) has_compared_shards: SetOnce<()>,
 }
 
 impl Topology {
@@ -57,11 +60,18 @@ impl Topology {
             changing: Mutex::new(()),
             tried: watch::Sender::new(false),
             doubted: Notify::new(),
+            refusal: ArcSwapOption::empty(),
+            has_compared_shards: SetOnce::new(),
         }
+    }
+
+    pub(crate) fn ensure_accepted(&self) -> Result<(), Error> {
+        self.refusal.load().as_deref().cloned().map_or(Ok(()), Err)
     }
 
     /// A caller holds its node, so one that has just been replaced still answers what it was sent.
     pub(crate) fn node(&self, shard: KeyShard) -> Result<Arc<Node>, Error> {
+        self.ensure_accepted()?;
         let routes = self.routes.load();
         let owner = routes.owners.get(usize::from(shard)).copied().flatten();
         owner
@@ -85,6 +95,7 @@ impl Topology {
     }
 
     pub(crate) fn health(&self) -> Result<(), Error> {
+        self.ensure_accepted()?;
         let routes = self.routes.load();
         if routes.owners.is_empty() || routes.owners.contains(&None) {
             return Err(routes.why_unowned.clone());

@@ -2,6 +2,10 @@
 //! each tick. They differ only in the tick: one period for the token bucket, one microsecond for
 //! the leaky one.
 
+mod journal;
+
+use self::journal::Journal;
+pub(crate) use self::journal::Mark;
 #[cfg(feature = "redis")]
 use super::meter::Report;
 use super::meter::{MAX_USED, Meter, Step, divide, divide_up, product};
@@ -24,7 +28,7 @@ pub(crate) struct Bucket {
     is_small: bool,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Level {
     drops: u128,
     /// The tick at which the level was `drops`.
@@ -32,6 +36,19 @@ pub(crate) struct Level {
     /// When the bucket runs empty under the limit that wrote it. A later, slower limit cannot hold
     /// the key past this.
     clears_at: u64,
+    /// Only reservations and booked turns start a journal. It lasts until the bucket is empty.
+    journal: Option<Box<Journal>>,
+}
+
+impl Level {
+    fn empty(anchor: u64) -> Self {
+        Self {
+            drops: 0,
+            anchor,
+            clears_at: 0,
+            journal: None,
+        }
+    }
 }
 
 impl Bucket {
@@ -58,7 +75,6 @@ impl Bucket {
     }
 
     /// How long an empty token bucket, or a full leaky one, takes to offer its whole burst again.
-    #[cfg(feature = "tower")]
     pub(crate) fn refill_time(&self) -> u64 {
         self.time_to_drain(self.full)
     }
@@ -89,92 +105,18 @@ impl Bucket {
     }
 
     #[inline(always)]
-    fn level(&self, drops: u128, anchor: u64) -> Level {
-        Level {
-            drops,
-            anchor,
-            clears_at: anchor + self.time_to_drain(drops),
-        }
-    }
-}
-
-/// A level at some past moment, in a form that says how much of it has yet to drain.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Mark {
-    /// The time at which only `rest` drops of the level are left.
-    pub(crate) drained_at: u64,
-    pub(crate) rest: u64,
-}
-
-/// What reservations and waiters do to a level that a step has just brought up to date. The Lua
-/// twins are in `lua/holds.lua` and `lua/bookings.lua`.
-impl Bucket {
-    pub(crate) fn mark(&self, level: &Level) -> Mark {
-        let drops = level.drops.min(self.ceiling);
-        let ticks = divide(drops, self.drain);
-        Mark {
-            drained_at: level.anchor + ticks * self.tick,
-            rest: (drops - product(ticks, self.drain)) as u64,
-        }
-    }
-
-    /// Refunds no more than what is left of the marked level. The rest of the bucket is newer
-    /// charges.
-    pub(crate) fn give_back(&self, level: &mut Level, now: u64, units: u64, mark: Mark) {
-        if now < mark.drained_at + self.tick {
-            let ticks = mark.drained_at.saturating_sub(now).div_ceil(self.tick);
-            let left = product(ticks, self.drain) + u128::from(mark.rest);
-            self.take_out(level, now, left.min(product(units, self.drops_per_unit)));
-        }
-    }
-
-    /// Makes a leaky bucket's newest charge count from a later `turn`. Returns the padding: the
-    /// microseconds of draining that this added.
-    pub(crate) fn postpone(&self, level: &mut Level, cost: u64, turn: u64) -> u64 {
-        let wanted = product(turn.saturating_sub(level.anchor), self.drain)
-            + product(cost, self.drops_per_unit);
-        let padding = divide_up(wanted.saturating_sub(level.drops), self.drain);
-        *level = self.level(
-            (level.drops + product(padding, self.drain)).min(self.ceiling),
-            level.anchor,
-        );
-        padding
-    }
-
-    /// Undoes a charge and its postponement, if the leaky bucket is still to be empty at `until`,
-    /// as it was just after them. Otherwise a later booking depends on both. Another limit may have
-    /// postponed that booking's turn, and then even a partial refund would let a newcomer go too
-    /// close to it.
-    pub(crate) fn unbook(&self, level: &mut Level, now: u64, cost: u64, until: u64, padding: u64) {
-        if level.clears_at == until {
-            self.take_out(
-                level,
-                now,
-                product(cost, self.drops_per_unit) + product(padding, self.drain),
-            );
-        }
+    fn fill(&self, level: &mut Level, drops: u128, anchor: u64) {
+        level.drops = drops;
+        level.anchor = anchor;
+        level.clears_at = anchor + self.time_to_drain(drops);
     }
 
     /// The whole ticks in which a cost drains, and the drops left over.
-    #[cfg(feature = "redis")]
     fn time_of(&self, cost: u64) -> (u64, u64) {
-        let drops = product(cost, self.drops_per_unit).min(self.ceiling + 1);
-        (
-            divide(drops, self.drain),
-            (drops % u128::from(self.drain)) as u64,
-        )
-    }
-
-    fn take_out(&self, level: &mut Level, now: u64, taken: u128) {
-        if taken == 0 || self.is_clear(level, now) {
-            return;
-        }
-        let now = now.max(level.anchor);
-        let (drops, anchor) = self.drained(level, now);
-        *level = match drops.saturating_sub(taken) {
-            0 => self.open(now),
-            drops => self.level(drops, anchor),
-        };
+        let most_ticks = MAX_DEBT / self.tick;
+        let drops = product(cost, self.drops_per_unit).min(product(most_ticks + 1, self.drain));
+        let ticks = divide(drops, self.drain);
+        (ticks, (drops - product(ticks, self.drain)) as u64)
     }
 }
 
@@ -190,11 +132,7 @@ impl Meter for Bucket {
     }
 
     fn open(&self, now: u64) -> Level {
-        Level {
-            drops: 0,
-            anchor: now,
-            clears_at: 0,
-        }
+        Level::empty(now)
     }
 
     fn is_clear(&self, level: &Level, now: u64) -> bool {
@@ -208,6 +146,7 @@ impl Meter for Bucket {
     fn shift_back(level: &mut Level, by: u64) {
         level.anchor -= by;
         level.clears_at -= by;
+        level.journal = None;
     }
 
     #[inline(always)]
@@ -235,12 +174,10 @@ impl Meter for Bucket {
     }
 
     #[inline(always)]
-    fn charge(&self, level: &mut Level, now: u64, cost: u64) {
+    fn charge(&self, level: &mut Level, now: u64, Step { cost, .. }: Step) {
         let (drops, anchor) = self.drained(level, now);
-        *level = self.level(
-            (drops + product(cost, self.drops_per_unit)).min(self.ceiling),
-            anchor,
-        );
+        let drops = drops + product(cost, self.drops_per_unit);
+        self.fill(level, drops.min(self.ceiling), anchor);
     }
 
     /// The same as the general steps, in 64 bits, for a state that is neither ahead of the clock
@@ -269,11 +206,12 @@ impl Meter for Bucket {
         };
         let room = (self.full as u64).checked_sub(drops)?;
         let clears_at = anchor + drops.div_ceil(self.drain) * self.tick;
-        *level = Level {
-            drops: drops.into(),
-            anchor,
-            clears_at,
-        };
+        if level.journal.is_some() && now >= level.clears_at {
+            level.journal = None;
+        }
+        level.drops = drops.into();
+        level.anchor = anchor;
+        level.clears_at = clears_at;
         Some((room / self.drops_per_unit, clears_at - now))
     }
 
@@ -292,14 +230,26 @@ impl Meter for Bucket {
         } else {
             by_wait.min(by_remaining)
         };
-        self.level(
-            drops,
-            (now + decision.reset_after).saturating_sub(ticks * self.tick),
-        )
+        let mut level = Level::empty(now);
+        let anchor = (now + decision.reset_after).saturating_sub(ticks * self.tick);
+        self.fill(&mut level, drops, anchor);
+        level
     }
 
     fn refund(&self, level: &mut Level, now: u64, Step { cost, .. }: Step) {
-        self.take_out(level, now, product(cost, self.drops_per_unit));
+        let (drops, anchor) = self.drained(level, now);
+        match drops.saturating_sub(product(cost, self.drops_per_unit)) {
+            0 => *level = Level::empty(now),
+            drops => self.fill(level, drops, anchor),
+        }
+    }
+
+    #[inline(always)]
+    fn extra_keys(level: &Level) -> usize {
+        level
+            .journal
+            .as_ref()
+            .map_or(0, |journal| 1 + journal.slices.extra_keys())
     }
 }
 
@@ -308,7 +258,7 @@ impl super::meter::Scripted for Bucket {
     const KIND: u8 = 1;
 
     /// Levels pass 2^53, so Lua gets each as whole ticks of draining and the drops left over.
-    fn arguments(&self, step: Step, _about: u64) -> [u64; 7] {
+    fn arguments(&self, step: Step, _about: u64) -> super::meter::Arguments {
         let (cost, full) = (self.time_of(step.cost), self.time_of(self.burst));
         [
             cost.0,
@@ -318,6 +268,7 @@ impl super::meter::Scripted for Bucket {
             self.drain,
             self.tick,
             MAX_DEBT / self.tick,
+            self.drops_per_unit / 1_000 * self.tick,
         ]
     }
 }
@@ -334,6 +285,7 @@ impl super::meter::Packed for Bucket {
             } else {
                 anchor + (ticks + rest.min(1)) * self.tick
             },
+            journal: None,
         })
     }
 }
