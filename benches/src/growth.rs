@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use ratewell::{Limit, Limiter, ManualClock, MemoryStore};
 use testkit::resident_bytes;
 
-use crate::measure::{CONSTANT_STATE, interleaved};
+use crate::measure::{BOUNDED_STATE, interleaved};
 use crate::report::{figure, figures};
 
 /// Each measurement has a process to itself, so that it reuses no memory that another freed.
@@ -70,7 +70,7 @@ fn measure(algorithm: &str, keys: usize) -> [f64; 4] {
 
 pub(crate) fn run() {
     figures("Growth in memory");
-    for algorithm in CONSTANT_STATE {
+    for algorithm in BOUNDED_STATE {
         figure(
             &format!("{algorithm}, 1,000,000 keys"),
             "resident bytes a key",
@@ -78,7 +78,7 @@ pub(crate) fn run() {
         );
     }
     let [[full, left, growing, cleaning], [tenth, ..]] =
-        interleaved(2, |at| measure("leaky-bucket", [1_000_000, 100_000][at]))[..]
+        interleaved(2, |at| measure("sliding-slices", [1_000_000, 100_000][at]))[..]
     else {
         return;
     };

@@ -10,6 +10,7 @@ mod grpc;
 mod in_memory;
 mod measure;
 mod php;
+mod plain_rate;
 mod prefetch;
 mod pressure;
 mod quotas;
@@ -34,6 +35,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("memory", in_memory::run),
     ("growth", growth::run),
     ("redis", redis_store::run),
+    ("plain-rate", plain_rate::run),
     ("newer-redis", redis_store::newer),
     ("prefetch", prefetch::run),
     ("redis-growth", redis_growth::run),

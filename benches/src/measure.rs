@@ -19,7 +19,8 @@ pub(crate) const FIRST_CORE: &str = "0";
 pub(crate) const SECOND_CORE: &str = "1";
 pub(crate) const BOTH_CORES: &str = "0,1";
 
-pub(crate) const CONSTANT_STATE: [Algorithm; 4] = [
+pub(crate) const BOUNDED_STATE: [Algorithm; 5] = [
+    Algorithm::SlidingSlices,
     Algorithm::LeakyBucket,
     Algorithm::TokenBucket,
     Algorithm::FixedWindow,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use ratewell::{Algorithm, Limit};
 use testkit::Cluster;
 
-use crate::measure::{self, CONSTANT_STATE, interleaved, paced};
+use crate::measure::{self, BOUNDED_STATE, interleaved, paced};
 use crate::redis_rig::{Load, Rig, limit};
 use crate::redis_store::USUAL_RATE;
 use crate::report::{compare, comparisons, figure, figures, latencies, number};
@@ -59,11 +59,11 @@ fn large_and_small_log(rig: &Rig) -> [f64; 3] {
 pub(crate) fn run() {
     let (rig, usual, load) = (
         Rig::single(),
-        limit(Algorithm::LeakyBucket, USUAL_RATE),
+        limit(Algorithm::default(), USUAL_RATE),
         Load::of(Traffic::with_abusers(10_000)),
     );
     figures("Growth and latency on Redis");
-    for algorithm in CONSTANT_STATE {
+    for algorithm in BOUNDED_STATE {
         let limit = limit(algorithm, "10/d");
         figure(
             &format!("{algorithm}, 100,000 keys"),

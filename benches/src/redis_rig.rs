@@ -118,6 +118,11 @@ impl Rig {
     /// within the round.
     pub(crate) fn load(&self, contender: &Contender, load: &Load) -> [f64; 3] {
         self.nodes.iter().for_each(|node| node.run("FLUSHALL"));
+        self.load_again(contender, load)
+    }
+
+    /// The same on top of what Redis holds, which must be far below the limit.
+    pub(crate) fn load_again(&self, contender: &Contender, load: &Load) -> [f64; 3] {
         let asked: Arc<Vec<_>> = Arc::new(
             load.traffic
                 .keys

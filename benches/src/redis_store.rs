@@ -4,7 +4,7 @@ use ratewell::Algorithm;
 use testkit::{Redis, program};
 
 use crate::chart;
-use crate::measure::{CONSTANT_STATE, interleaved_finely};
+use crate::measure::{BOUNDED_STATE, interleaved_finely};
 use crate::redis_rig::{Contender, Load, Rig, limit};
 use crate::report::{compare, comparisons, number};
 use crate::traffic::Traffic;
@@ -17,11 +17,11 @@ pub(crate) const ROOMY_RATE: &str = "100000000/h";
 
 fn many_keys(rig: &Rig, name: &str) {
     let mut contenders = vec![rig.baseline(limit(Algorithm::LeakyBucket, USUAL_RATE))];
-    contenders.extend(CONSTANT_STATE.map(|algorithm| rig.ours(limit(algorithm, USUAL_RATE))));
+    contenders.extend(BOUNDED_STATE.map(|algorithm| rig.ours(limit(algorithm, USUAL_RATE))));
     let load = Load::of(Traffic::with_abusers(10_000));
     let figures = interleaved_finely(contenders.len(), |at| rig.load(&contenders[at], &load));
     let [their_rate, their_cpu, _] = figures[0];
-    for (algorithm, [rate, cpu, denied]) in CONSTANT_STATE.iter().zip(&figures[1..]) {
+    for (algorithm, [rate, cpu, denied]) in BOUNDED_STATE.iter().zip(&figures[1..]) {
         if *algorithm == Algorithm::default() {
             chart::add(
                 format!("{name}, 10,000 keys: one EVALSHA each"),
@@ -50,7 +50,7 @@ pub(crate) fn run() {
 
     let pair = |rate| {
         [
-            rig.ours(limit(Algorithm::LeakyBucket, rate)),
+            rig.ours(limit(Algorithm::default(), rate)),
             rig.baseline(limit(Algorithm::LeakyBucket, rate)),
         ]
     };

@@ -1,7 +1,7 @@
 // What every middleware shares: its options, and the decision on a request.
 
 import { IncomingMessage } from "node:http";
-import { count, keyField, knownOptions } from "./arguments";
+import { anchorText, count, keyField, knownOptions } from "./arguments";
 import { call, callNow } from "./calls";
 import type { Returned } from "./calls";
 import type { Decision } from "./decision";
@@ -31,6 +31,10 @@ export interface MiddlewareOptions<Request> {
    * own limit.
    */
   plan?: From<Request, string | null | undefined>;
+  /** With `rules`: the customer's time zone, for calendar quotas. */
+  timezone?: From<Request, string | null | undefined>;
+  /** With `rules`: when one of the customer's calendar windows starts. */
+  anchor?: From<Request, string | Date | null | undefined>;
   trustedProxies?: readonly string[];
   clientIpHeader?: string;
 }
@@ -100,26 +104,29 @@ export class Gate<Request> {
       "trustedProxies",
       "clientIpHeader",
     ] as const;
+    const forRules = ["plan", "timezone", "anchor"] as const;
     if (options instanceof IncomingMessage)
       throw new TypeError(
         "call rateLimit with its options, and use the result",
       );
-    const { limit, rules, store, plan } = knownOptions(
+    const { limit, rules, store } = knownOptions(
       options,
       "limit",
       "rules",
       "store",
-      "plan",
+      ...forRules,
       ...forLimits,
       ...otherOptions,
     );
     const hasLimit = listOf(limit as Limits).length > 0;
     if (hasLimit === (rules !== undefined))
       throw new TypeError("give either a limit or rules");
-    if (plan !== undefined && (hasLimit || typeof plan !== "function")) {
-      throw new TypeError(
-        "plan goes with rules, and is a function of the request",
-      );
+    for (const name of forRules) {
+      const option = options[name];
+      if (option !== undefined && (hasLimit || typeof option !== "function"))
+        throw new TypeError(
+          `${name} goes with rules, and is a function of the request`,
+        );
     }
     this.#options = options;
     if (rules === undefined) {
@@ -147,11 +154,17 @@ export class Gate<Request> {
   }
 
   async #choices(request: Request): Promise<object> {
-    const { limit, key, cost, plan } = this.#options;
+    const { limit, key, cost, plan, timezone, anchor } = this.#options;
     const limits = listOf(
       typeof limit === "function" ? await limit(request) : limit,
     );
-    if (limits.length === 0) return { plan: await plan?.(request) };
+    if (limits.length === 0) {
+      return {
+        plan: await plan?.(request),
+        timezone: await timezone?.(request),
+        anchor: anchorText(await anchor?.(request)),
+      };
+    }
     const ownKey =
       (typeof key === "function" ? await key(request) : null) ?? null;
     return {

@@ -197,6 +197,22 @@ test("a function chooses the plan", async (t) => {
   assert.equal((await get("/api/")).headers.get("x-ratelimit-limit"), "20");
 });
 
+test("functions give the billing day", async (t) => {
+  const calendar = {
+    anchor: () => "2026-03-01",
+    timezone: async () => "Asia/Tokyo",
+  };
+  const get = await clientOf(
+    t,
+    FRAMEWORKS.express([{ rules: RULES, ...calendar }]),
+  );
+  const renewal = (await get("/billed")).headers.get("x-ratelimit-reset");
+  assert.match(
+    new Date(renewal * 1000 + 9 * 3600_000).toISOString(),
+    /-03-01T00:00/,
+  );
+});
+
 test("an onDenial that returns a Response is an error, and no hang", async (t) => {
   const get = await clientOf(
     t,

@@ -70,9 +70,9 @@ test("a denial has its figures and headers", async () => {
   };
   assert.deepEqual(
     { ...denial },
-    { ...figures, retryAfterMs: 30_000, resetAfterMs: 60_000 },
+    { ...figures, retryAfterMs: 60_000, resetAfterMs: 60_000 },
   );
-  assert.equal(denial.headers()["Retry-After"], "30");
+  assert.equal(denial.headers()["Retry-After"], "60");
   assert.deepEqual(
     denial.headers(),
     (await store.checkAll([["2/min", "alice"]])).headers(),

@@ -11,8 +11,8 @@ final class Limit implements \JsonSerializable
 {
     /**
      * @param string $rate Such as "100/min", or "3 concurrent".
-     * @param ?string $algorithm Such as "sliding-log"; by default the leaky bucket.
-     * @param ?int $burst A bucket's size; by default the count.
+     * @param ?string $algorithm Such as "sliding-log"; by default sliding slices, which never exceed the rate.
+     * @param ?int $burst A bucket's size. With no algorithm, it makes the limit a leaky bucket.
      * @param ?string $name Shown in headers. A named limit keeps its usage when its count changes.
      * @param string|\DateTimeZone|null $timezone For a calendar quota, such as "10000/month"; by default UTC.
      * @param string|\DateTimeInterface|null $anchor For a calendar quota: when one of its windows starts.

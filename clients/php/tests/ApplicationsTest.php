@@ -98,7 +98,7 @@ final class ApplicationsTest extends TestCase
         [$status, $headers, $body] = $app->get('/');
         $this->assertSame([200, 'hello', '1'], [$status, $body, $headers['x-ratelimit-remaining'] ?? $app->output()]);
         $app->get('/');
-        $this->assertDenied($app->get('/'), '"api";q=2;w=3600', 2, 1800);
+        $this->assertDenied($app->get('/'), '"api";q=2;w=3600', 2, 3600);
         $this->redis->stop();
         [$status, , $body] = $app->get('/');
         $this->assertSame(200, $status, $app->output());

@@ -112,7 +112,7 @@ final class ClientTest extends TestCase
             'algorithm "bucket"' => $under('1/s', 'bucket'),
             'burst is for' => $under('1/s', 'fixed-window', burst: 2),
             'burst' => $under('1/s', burst: -1),
-            'slices is for' => $under('1/s', slices: 2),
+            'slices is for' => $under('1/s', burst: 2, slices: 2),
             'align is for' => $under('1/s', alignToClock: true),
             'whole count' => $under('1.5/s', 'fixed-window'),
             'printable' => $under('1/s', name: "a\nb"),

@@ -52,7 +52,7 @@ final class MiddlewareTest extends TestCase implements RequestHandlerInterface
 
         $denied = $this->send(['Key' => 'a'], cost: fn () => 2);
         $this->assertSame(429, $denied->getStatusCode());
-        $this->assertEqualsWithDelta(1800, (int) $denied->getHeaderLine('Retry-After'), 60);
+        $this->assertEqualsWithDelta(3600, (int) $denied->getHeaderLine('Retry-After'), 60);
         $this->assertSame(['default'], json_decode((string) $denied->getBody(), true)['violated-policies']);
 
         $own = $this->send(['Key' => 'a'], cost: fn () => 2, onDenied: fn () => new Response(418));
@@ -79,6 +79,8 @@ final class MiddlewareTest extends TestCase implements RequestHandlerInterface
             $peers = ['10.0.0.1', '::ffff:10.0.0.1', '10.0.0.1', '10.0.0.2'];
             $this->assertSame([200, 200, 429, 200], $this->statuses(...$peers));
             $peers = ['2001:db8::1', '2001:DB8::2', '2001:db8::3%eth0', '2001:db8:0:1::1'];
+            $this->assertSame([200, 200, 429, 200], $this->statuses(...$peers));
+            $peers = ['64:ff9b::10.0.1.1', '64:ff9b::a00:101', '10.0.1.1', '64:ff9b::10.0.1.2'];
             $this->assertSame([200, 200, 429, 200], $this->statuses(...$peers));
             $this->assertSame(200, $this->send(['Key' => '10.0.0.1'])->getStatusCode());
         }

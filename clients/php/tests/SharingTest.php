@@ -56,6 +56,40 @@ final class SharingTest extends TestCase
     }
 
     /** @dataProvider \Ratewell\Tests\Backend::direct */
+    public function testAnotherNumberOfShardsIsRefused(string $kind): void
+    {
+        $direct = Backend::fresh($kind, keyShards: 7);
+        Backend::throughServer($kind)->limiter('9/d')->allow('alice');
+        $this->expectExceptionMessage('keyShards is 7, and others on this Redis have 64');
+        $direct->limiter('9/d')->allow('alice');
+    }
+
+    /** @dataProvider \Ratewell\Tests\Backend::all */
+    public function testAnAnchorWithAnOffsetIsInThatOffsetAsTextAndAsADate(string $kind): void
+    {
+        $client = Backend::fresh($kind);
+        $text = '2026-03-01T00:00:00+09:00';
+        foreach ([$text, new \DateTimeImmutable($text)] as $nth => $anchor) {
+            $decision = $client->limiter(new Limit('9/year', anchor: $anchor))->allow('alice');
+            $renewal = (int) round($decision->at / 1e6 + $decision->resetAfter) + 9 * 3_600;
+            $this->assertSame([$nth + 1, '03-01 00:00'], [$decision->used, gmdate('m-d H:i', $renewal)]);
+        }
+    }
+
+    /** @dataProvider \Ratewell\Tests\Backend::all */
+    public function testAnAnchorMovesTheEndOfANamedQuotasWindow(string $kind): void
+    {
+        $client = Backend::fresh($kind);
+        $client->limiter(new Limit('10/year', name: 'api'))->allow('alice', 10);
+        $paid = new Limit('1000/year', name: 'api', anchor: new \DateTimeImmutable('@' . (time() + 5_000)));
+        foreach ([$paid, new Limit('1000/year', name: 'api')] as $nth => $limit) {
+            $decision = $client->limiter($limit)->allow('alice');
+            $this->assertSame(11 + $nth, $decision->used);
+            $this->assertEqualsWithDelta(5_000, $decision->resetAfter, 100);
+        }
+    }
+
+    /** @dataProvider \Ratewell\Tests\Backend::direct */
     public function testEachSettlesTheOthersReservations(string $kind): void
     {
         $clients = [Backend::fresh($kind), Backend::throughServer($kind)];

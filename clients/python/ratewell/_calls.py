@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 from ._native import Decision, Handle, Pending, Wakeups
 
@@ -42,6 +43,7 @@ async def finish(pending: Pending[T]) -> T:
     loop = asyncio.get_running_loop()
     reactor = _reactors.get(id(loop)) or _Reactor(loop)
     number = reactor.last_number = (reactor.last_number + 1) & 0xFFFFFFFF
+    reactor.calls[number] = pending
     try:
         while (result := pending.poll(reactor.wakeups, number)) is None:
             woken = reactor.sleeping[number] = loop.create_future()
@@ -52,6 +54,8 @@ async def finish(pending: Pending[T]) -> T:
         pending.cancel()
         reactor.sleeping.pop(number, None)
         raise
+    finally:
+        reactor.calls.pop(number, None)
     return result
 
 
@@ -63,8 +67,13 @@ class _Reactor:
         self.loop = loop
         self.wakeups = Wakeups()
         self.sleeping: dict[int, asyncio.Future[None]] = {}
+        self.calls: dict[int, Pending[Any]] = {}
         self.last_number = 0
-        loop.add_reader(self.wakeups.fileno(), self.wake)
+        # Only the loop holds this object, and it lets go of it when it is closed. The
+        # calls that are left would otherwise keep their places in line.
+        reader = partial(self.wake)
+        loop.add_reader(self.wakeups.fileno(), reader)
+        finalize(reader, _cancel_all, self.calls).atexit = False
         _reactors[id(loop)] = self
 
     def wake(self) -> None:
@@ -72,6 +81,11 @@ class _Reactor:
             woken = self.sleeping.pop(number, None)
             if woken is not None and not woken.done():
                 woken.set_result(None)
+
+
+def _cancel_all(calls: dict[int, Pending[Any]]) -> None:
+    while calls:
+        calls.popitem()[1].cancel()
 
 
 _reactors: WeakValueDictionary[int, _Reactor] = WeakValueDictionary()

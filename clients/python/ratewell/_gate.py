@@ -8,7 +8,16 @@ from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequenc
 from typing import Any, Generic, NoReturn, TypedDict, TypeVar
 from urllib.parse import quote
 
-from ._arguments import Key, Limit, is_concurrent, key_field, limit_text
+from ._arguments import (
+    Anchor,
+    Key,
+    Limit,
+    Zone,
+    calendar,
+    is_concurrent,
+    key_field,
+    limit_text,
+)
 from ._calls import Returned, call, call_async
 from ._rules import RulesBase
 from ._store import Path, StoreBase, store_of
@@ -27,6 +36,8 @@ class Options(TypedDict, total=False):
     key: str | Callable[[Any], Key | None] | None
     cost: int | Callable[[Any], int] | None
     plan: Callable[[Any], str | None] | None
+    timezone: Callable[[Any], Zone | None] | None
+    anchor: Callable[[Any], Anchor | None] | None
     trusted_proxies: Sequence[str]
     client_ip_header: str | None
 
@@ -83,6 +94,8 @@ class Gate(Generic[Request]):
         trusted_proxies: Sequence[str] = (),
         client_ip_header: str | None = None,
         plan: Callable[[Request], str | None] | None = None,
+        timezone: Callable[[Request], Zone | None] | None = None,
+        anchor: Callable[[Request], Anchor | None] | None = None,
         **unknown: NoReturn,
     ) -> None:
         for name in unknown:
@@ -92,13 +105,19 @@ class Gate(Generic[Request]):
             )
         if bool(limit) == (rules is not None):
             raise TypeError("give either a limit or rules")
-        if plan is not None and (rules is None or not callable(plan)):
-            raise TypeError("plan goes with rules, and is a function of the request")
+        for_rules = {"plan": plan, "timezone": timezone, "anchor": anchor}
+        for name, option in for_rules.items():
+            if option is not None and (rules is None or not callable(option)):
+                raise TypeError(
+                    f"{name} goes with rules, and is a function of the request"
+                )
         if any(
-            inspect.iscoroutinefunction(option) for option in (limit, key, cost, plan)
+            inspect.iscoroutinefunction(option)
+            for option in (limit, key, cost, *for_rules.values())
         ):
             raise TypeError("a function among the options must not be async")
-        self._limit, self._key, self._cost, self._plan = limit, key, cost, plan
+        self._limit, self._key, self._cost = limit, key, cost
+        self._plan, self._timezone, self._anchor = plan, timezone, anchor
         if rules is not None:
             if key or cost or trusted_proxies or client_ip_header:
                 raise TypeError(
@@ -141,7 +160,10 @@ class Gate(Generic[Request]):
     def _choices(self, request: Request) -> dict[str, object]:
         limits = as_list(self._limit(request) if callable(self._limit) else self._limit)
         if not limits:
-            return {"plan": self._plan(request)} if self._plan else {}
+            timezone = self._timezone(request) if self._timezone else None
+            anchor = self._anchor(request) if self._anchor else None
+            plan = self._plan(request) if self._plan else None
+            return {"plan": plan} | calendar(timezone, anchor)
         key = self._key(request) if callable(self._key) else None
         return {
             "limits": [limit_text(limit) for limit in limits],

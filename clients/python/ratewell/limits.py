@@ -80,7 +80,7 @@ def _limit(amount: int, seconds: int, algorithm: str) -> Limit:
 
 
 class RatewellStrategy(RateLimiter):
-    algorithm = "leaky-bucket"
+    algorithm = "sliding-slices"
 
     def __init__(self, storage: Storage) -> None:
         super().__init__(storage)

@@ -1,5 +1,7 @@
 """The options of middleware, and the adapter for `limits`."""
 
+import time
+
 import flask
 import flask_limiter
 import pytest
@@ -98,6 +100,13 @@ def test_a_function_chooses_the_plan():
     ] == ["100", "20"]
 
 
+def test_functions_give_the_billing_day():
+    calendar = {"anchor": lambda _: "2026-03-01", "timezone": lambda _: "Asia/Tokyo"}
+    client = client_under({"rules": TESTS / "rules.yaml"} | calendar)
+    renewal = int(client.get("/billed").headers["X-RateLimit-Reset"])
+    assert time.gmtime(renewal + 9 * 3600)[1:5] == (3, 1, 0, 0)
+
+
 def test_flask_limiter(url):
     app = flask_app()
     uri = f"ratewell+{url or 'memory://'}"
@@ -112,7 +121,7 @@ def test_flask_limiter(url):
     )
     replies = [app.test_client().get("/") for _ in range(3)]
     assert [reply.status_code for reply in replies] == [200, 200, 429]
-    assert int(replies[-1].headers["Retry-After"]) == pytest.approx(1800, abs=60)
+    assert int(replies[-1].headers["Retry-After"]) == pytest.approx(3600, abs=60)
     assert limiter.storage.check()
 
 

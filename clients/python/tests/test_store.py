@@ -2,6 +2,7 @@ import asyncio
 import gc
 import os
 import pickle
+import time
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -21,8 +22,8 @@ def test_a_denial_has_its_figures_and_headers():
         denial.used,
         denial.retry_after,
         denial.at,
-    ) == (False, "limit", 2, 30, 1000)
-    assert denial.headers()["Retry-After"] == "30"
+    ) == (False, "limit", 2, 60, 1000)
+    assert denial.headers()["Retry-After"] == "60"
     assert denial.headers() == store.check_all([("2/min", "alice")]).headers()
     assert (
         pickle.loads(pickle.dumps(Denied(denial))).decision.headers()
@@ -230,3 +231,40 @@ def test_bad_input_names_its_cause_and_changes_nothing(store, misuse, error, wor
     with pytest.raises(error, match=words):
         misuse(store)
     assert store.peek("5/d", "k").used == 0
+
+
+def test_a_closed_loop_lets_go_of_its_waiters(url):
+    store, limit = AsyncStore(url, **PATIENT), Limit("1/d", "fixed-window")
+    loop = asyncio.new_event_loop()
+    loop.run_until_complete(store.check(limit, "k"))
+    waiter = loop.create_task(store.wait(limit, "k", timeout=100_000))
+    loop.run_until_complete(asyncio.sleep(0.2))
+    loop.close()
+
+    async def wait_with_room():
+        await store.reset(limit, "k")
+        return await store.wait(limit, "k", timeout=5)
+
+    assert asyncio.run(wait_with_room()).allowed
+    assert not waiter.done()
+
+
+def test_an_anchor_with_an_offset_is_in_that_offset_as_text_and_as_a_date():
+    store, text = Store(), "2026-03-01T00:00:00+09:00"
+    for used, anchor in enumerate([text, datetime.fromisoformat(text)], 1):
+        decision = store.check(Limit("9/year", anchor=anchor), "k")
+        renewal = int(decision.headers()["X-RateLimit-Reset"])
+        assert decision.used == used
+        assert time.gmtime(renewal + 9 * 3600)[1:5] == (3, 1, 0, 0)
+
+
+def test_the_quota_of_a_raised_or_unlimited_key_is_among_the_results(tmp_path):
+    file = tmp_path / "rules.yaml"
+    file.write_text("""rules:
+      - name: api
+        limit: [20/s, {rate: 10/year, name: quota}]
+        overrides: {raised: 500/s, free: unlimited}""")
+    rules = Store().rules(file)
+    for key, limit in [("raised", 10), ("free", 10**12)]:
+        quota = rules.check("api", key).results[-1]
+        assert (quota.name, quota.used, quota.limit) == ("quota", 1, limit)

@@ -1,4 +1,4 @@
--- Twin of bucket/journal.rs. A journal is the tail of a bucket's state: six numbers, and a list of
+-- Twin of bucket/take_back.rs. A journal is the tail of a bucket's state: six numbers, and a list of
 -- slices. A level is a mark here, which is a time and the drops that are left of it then. An amount
 -- is whole ticks and the drops left over.
 local JOURNAL, JOURNAL_BYTES = ">I7I7I7I7I7I7", 42

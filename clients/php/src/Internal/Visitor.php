@@ -13,7 +13,8 @@ use Ratewell\MisuseException;
  */
 final class Visitor
 {
-    private const IPV4_IN_IPV6 = "\0\0\0\0\0\0\0\0\0\0\xff\xff";
+    /** The starts of the IPv6 addresses that stand for an IPv4 one: mapped, and through NAT64. */
+    private const IPV4_IN_IPV6 = ["\0\0\0\0\0\0\0\0\0\0\xff\xff", "\0\x64\xff\x9b\0\0\0\0\0\0\0\0"];
 
     public function __construct(private readonly string $address, public readonly bool $isPreflight)
     {
@@ -33,7 +34,7 @@ final class Visitor
         if (strlen($bytes) !== 16) {
             return $this->address;
         }
-        return str_starts_with($bytes, self::IPV4_IN_IPV6)
+        return in_array(substr($bytes, 0, 12), self::IPV4_IN_IPV6, true)
             ? (string) inet_ntop(substr($bytes, 12))
             : (string) inet_ntop(str_pad(substr($bytes, 0, 8), 16, "\0")) . '/64';
     }

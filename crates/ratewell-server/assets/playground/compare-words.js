@@ -45,7 +45,7 @@ export const SCENARIOS = {
     told: (count) => `admitted ${count} in one period`,
     why: "A fixed window forgets everything at its edge, and a bucket adds its refill to its burst. The log and the slices look back a whole period from each request.",
     choose:
-      "If the limit must never be passed, as for a login or a vendor's API, choose the sliding log. For a large limit choose sliding slices, which keep at most 61 counts.",
+      "If the limit must never be passed, as for a login or a vendor's API, choose the sliding log, or sliding slices. They are the default, and keep at most 61 counts.",
   },
   steady: {
     story:
@@ -55,7 +55,7 @@ export const SCENARIOS = {
       wait ? `made the caller wait up to ${seconds(wait)}` : "denied nothing",
     why: "The leaky bucket and the sliding counter give room back a little at a time. The others admit a run of requests, and then none until a period has passed.",
     choose:
-      "To slow a caller down and not cut it off, choose the leaky bucket, which is the default. It suits most APIs.",
+      "To slow a caller down and not cut it off, choose the leaky bucket.",
   },
   bursts: {
     story:

@@ -138,7 +138,7 @@ function describe(usage, { rule, key }) {
   const typed = Array.isArray(key) ? key : [];
   const isKnown = !usage.results.some((result) => result.degraded);
   const hints = [
-    usage.source === "override" && "Its limits come from an override.",
+    usage.source === "override" && "An override changes its limits.",
     usage.plan !== null && `It is on the plan ${usage.plan}.`,
     !isKnown && "The store gave no answer, so its usage is not known.",
     isKnown &&

@@ -20,14 +20,14 @@ const ABOUT = {
   "token-bucket":
     "Holds up to the capacity, and gains the refill at the end of each interval.",
   "leaky-bucket":
-    "Holds up to the capacity, and gains the refill smoothly. A limit that names no algorithm gets this one.",
+    "Holds up to the capacity, and gains the refill smoothly.",
   "fixed-window":
     "Admits the capacity in each window, which opens at its first request.",
   "sliding-log": "Admits the capacity in any span of one window, exactly.",
   "sliding-counter":
     "Estimates the last window from two counts, and keeps that under the capacity.",
   "sliding-slices":
-    "Counts in 60 slices of the window, and never admits more than the capacity in one window.",
+    "Counts in 60 slices of the window, and never admits more than the capacity in one window. A plain rate gets this one.",
   quota:
     "An allowance that renews by the customer's calendar, at midnight in their time zone.",
   concurrent:

@@ -159,7 +159,7 @@ fn bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing() {
             "algorithm \"x\" is unknown",
         ),
         (
-            limit(r#"{"rate": "1/s", "slices": 3}"#),
+            limit(r#"{"rate": "1/s", "burst": 2, "slices": 3}"#),
             400,
             "slices is for sliding-slices",
         ),

@@ -110,7 +110,7 @@ fn a_masked_key_can_be_acted_on_by_its_handle() {
             });
         }
         let partner = json!({"id": usage(denier, "api", "partner")["key_id"]});
-        assert_eq!(usage(operator, "api", partner)["limit"], 20);
+        assert_eq!(usage(operator, "api", partner)["results"][2]["limit"], 20);
     };
     let alone = Ruled::start(RULES);
     act(&alone, &alone);

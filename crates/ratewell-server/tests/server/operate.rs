@@ -128,7 +128,10 @@ fn an_export_restores_the_same_overrides_or_none() {
     );
     let restored = usage(&new, "api", "hunter2");
     assert_eq!(
-        (&restored["limit"], &restored["overrides"][0]["note"]),
+        (
+            &restored["results"][1]["limit"],
+            &restored["overrides"][0]["note"]
+        ),
         (&json!(77), &json!("é"))
     );
     assert!(
@@ -179,8 +182,33 @@ fn what_only_looks_like_a_key_is_refused_and_a_replaced_block_is_told() {
             "{args:?}"
         );
     }
-    assert!(
-        run(&server, &["block", "api", "acme", "--for", "1min"])
-            .contains("It replaces: blocked, ending never. fraud")
+    let block_for = |time| run(&server, &["block", "api", "acme", "--for", time]);
+    assert!(!block_for("1h").contains("replaces"));
+    assert!(block_for("2h").contains("It replaces: blocked, ending in "));
+    assert!(block_for("1min").starts_with("A longer block stays"));
+    assert_eq!(
+        run(&server, &["unblock", "api", "acme"])
+            .matches("Removed")
+            .count(),
+        2
     );
+}
+
+#[test]
+fn remove_takes_every_override_of_a_key_and_leaves_its_block() {
+    let server = Ruled::start(RULES);
+    for change in [["--plan", "pro"], ["--limit", "7/d"]] {
+        run(
+            &server,
+            &[&["override", "api", "acme"], &change[..]].concat(),
+        );
+        run(
+            &server,
+            &[&["override", "api", "acme", "--for", "1h"], &change[..]].concat(),
+        );
+    }
+    run(&server, &["block", "api", "acme"]);
+    let removed = run(&server, &["override", "api", "acme", "--remove"]);
+    assert_eq!(removed.matches("Removed").count(), 4);
+    assert_eq!(usage(&server, "api", "acme")["source"], "block");
 }

@@ -62,11 +62,12 @@ fn the_stored_format_is_fixed() {
         &server,
         &set(&server, "api", "gone", json!({"blocked": true})),
     );
-    let after_times = |record: &str| record.trim_end().splitn(3, ' ').last().unwrap().to_owned();
+    // The ids are chosen in another way now, and nothing depends on them.
+    let text_of = |record: &str| record.trim_end().split(' ').skip(4).collect::<String>();
     let written: Vec<String> = redis.query(&format!("LRANGE {LOG} 0 -1"));
     assert_eq!(
-        written.iter().map(|it| after_times(it)).collect::<Vec<_>>(),
-        stored.lines().map(after_times).collect::<Vec<_>>(),
+        written.iter().map(|it| text_of(it)).collect::<Vec<_>>(),
+        stored.lines().map(text_of).collect::<Vec<_>>(),
         "{}",
         written.join("\n")
     );
@@ -164,9 +165,45 @@ fn there_can_be_100_000_and_one_change_is_a_small_read() {
     });
     let sent = || redis.info("total_net_output_bytes").parse::<u64>().unwrap();
     let before = sent();
-    set(&writer, "api", 7, json!({"limit": "77/d"}));
-    eventually("it obeys", || usage(&reader, "api", 7)["limit"] == 77);
+    set(&writer, "api", 7, json!({"plan": "staff"}));
+    eventually("it obeys", || usage(&reader, "api", 7)["unlimited"] == true);
     assert!(sent() - before < 200_000);
+}
+
+#[test]
+fn of_two_servers_that_race_for_the_last_places_one_is_refused() {
+    let redis = Redis::start();
+    let servers = [on(&redis), on(&redis)];
+    for start in (0..99_500).step_by(1_000) {
+        assert_eq!(
+            set_many(&servers[0], start..99_500.min(start + 1_000), ""),
+            200
+        );
+    }
+    eventually("both have them", || {
+        servers[1].server.metric("ratewell_overrides") == 99_500.0
+    });
+    let mut statuses = crate::race(2, |nth| {
+        let start = 100_000 + nth * 500;
+        set_many(&servers[nth], start..start + 500, "")
+    });
+    statuses.sort_unstable();
+    assert_eq!(statuses, [200, 400]);
+    assert_eq!(redis.query::<usize>(&format!("LLEN {LOG}")), 100_000);
+}
+
+#[test]
+fn an_entry_of_format_1_is_replaced_by_one_of_its_kind_and_by_no_other() {
+    let redis = Redis::start();
+    let mut push = redis::cmd("RPUSH");
+    push.arg(LOG)
+        .arg(include_str!("overrides-format-1.txt").lines().next());
+    push.exec(&mut redis.connection().unwrap()).unwrap();
+    let server = on(&redis);
+    assert!(set(&server, "api", "acme", json!({"limit": "7/d"}))["replaced"].is_null());
+    let moved = set(&server, "api", "acme", json!({"plan": "staff"}));
+    assert_eq!(moved["replaced"]["note"], "ticket 41");
+    assert_eq!(every_page(&server).len(), 2);
 }
 
 #[test]

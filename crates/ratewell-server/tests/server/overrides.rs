@@ -58,7 +58,7 @@ fn listed(server: &Ruled) -> Vec<Value> {
 }
 
 #[test]
-fn the_first_that_exists_wins_and_the_next_shows_through() {
+fn the_most_particular_override_has_the_say_and_the_next_shows_through() {
     let server = Ruled::start(RULES);
     let standing = |key: &str, plan: Option<&str>| {
         let usage = server
@@ -76,7 +76,7 @@ fn the_first_that_exists_wins_and_the_next_shows_through() {
         [standing("acme", None), standing("acme", Some("pro"))],
         ["rule 10 1", "plan 50 1"]
     );
-    assert_eq!(standing("partner", Some("pro")), "override 20 0");
+    assert_eq!(standing("partner", Some("pro")), "override 50 0");
     set(&server, "api", "partner", json!({"limit": "21/d"}));
     assert_eq!(standing("partner", None), "override 21 0");
 
@@ -246,7 +246,7 @@ fn an_entry_whose_rule_or_plan_has_gone_is_kept_and_ignored() {
     )
     .unwrap();
     eventually("the next shows through", || {
-        usage(&server, "api", "acme")["limit"] == 30
+        listed(&server)[0]["ignored"].is_string() && usage(&server, "api", "acme")["limit"] == 30
     });
     let ignored: Vec<_> = listed(&server)
         .iter()
@@ -281,7 +281,7 @@ fn a_bad_override_names_its_cause_and_sets_nothing() {
         (api(r#""limit": []"#), "1 to 16"),
         (api(r#""limit": "3 concurrent""#), "do not reserve"),
         (
-            api(r#""limit": "5/s", "timezone": "UTC""#),
+            r#"{"rule": "address", "key": "::1", "limit": "5/s", "timezone": "UTC"}"#.into(),
             "calendar quota",
         ),
         (

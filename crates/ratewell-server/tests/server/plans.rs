@@ -82,7 +82,7 @@ fn a_bare_rate_in_a_plan_takes_the_options_and_the_label_of_the_rules_limit() {
          "timezone": "UTC", "anchor": "2026-07-19T03:17:00"},
     ]);
     assert_eq!(rule["plans"]["pro"], expected);
-    assert_eq!(rule["plans"]["hourly"][0]["algorithm"], "leaky-bucket");
+    assert_eq!(rule["plans"]["hourly"][0]["algorithm"], "sliding-slices");
     assert_eq!(
         (&rule["plans"]["internal"], &rule["plan_header"]),
         (&json!([]), &json!("x-plan"))
@@ -123,13 +123,13 @@ fn an_override_wins_over_the_plan_and_the_plan_over_the_limit() {
         [300, 300, 9]
     );
     let pro = r#"ratewell_plan_decisions_total{rule="api",plan="pro",outcome="allowed"}"#;
-    assert_eq!(ruled.server.metric(pro), 3.0);
+    assert_eq!(ruled.server.metric(pro), 4.0);
 
     fs::write(ruled.file(), RULES.replace("hourly", "renamed")).unwrap();
     eventually("it reloads", || {
         ruled.post("peek", ask("a", Some("renamed"))).status == 200
     });
-    assert_eq!(ruled.server.metric(pro), 3.0);
+    assert_eq!(ruled.server.metric(pro), 4.0);
     assert!(
         !ruled
             .server
@@ -170,16 +170,19 @@ fn a_doubtful_plan_header_means_the_rules_limit() {
 }
 
 #[test]
-fn an_unlimited_key_needs_no_redis_and_is_told_of_no_limit() {
+fn an_unlimited_key_passes_without_redis_and_is_told_of_no_limit() {
     let store = format!("redis://127.0.0.1:{}", testkit::free_port());
     let ruled = Ruled::with_flags(RULES, &["--store", &store, "--on-store-failure", "deny"]);
-    for request in [ask("a", Some("internal")), ask("staff", None)] {
+    for (request, counts_quota) in [
+        (ask("a", Some("internal")), false),
+        (ask("staff", None), true),
+    ] {
         let reply = ruled.post("check", with(request, "cost", 1_000_000_000_000u64));
         assert_eq!((reply.status, reply.header("ratelimit")), (200, None));
         let answer = reply.json();
         assert_eq!(
             (&answer["degraded"], &answer["used"], answer.get("results")),
-            (&json!(false), &json!(0), None)
+            (&json!(counts_quota), &json!(0), None)
         );
     }
     assert_eq!(ruled.decisions("api", "allowed"), 2.0);
@@ -222,8 +225,8 @@ fn a_customers_own_calendar_moves_only_the_quota() {
         result["at"].as_u64().unwrap() / 1_000 + result["reset_after_ms"].as_u64().unwrap()
     };
     assert_eq!(ends(&results[1]) % 86_400_000, 15 * 60_000);
-    assert_eq!(results[0]["reset_after_ms"], 366 * 86_400_000u64 / 9);
-    // The stored window runs to its end, whichever calendar a later request has.
+    assert_eq!(results[0]["reset_after_ms"], 366 * 86_400_000u64);
+    // A request with no calendar of its own moves nothing.
     let later = &ruled.post("check", ask("a", None)).json()["results"][1];
     assert_eq!(
         (&later["used"], ends(later)),
@@ -363,20 +366,13 @@ fn validate_names_each_mistake_and_doubt() {
         ),
         (
             "limit: {rate: 5/month, anchor: '2026-03-01T00:00+09:00'}",
-            Some("add the timezone"),
+            None,
         ),
         (
-            &format!("{log}, overrides: {{10.0.0.1: 5/min}}"),
-            Some("the rule's algorithm"),
+            "limit: [1/s, 9/month], overrides: {10.0.0.1: [unlimited/month, 5/s]}",
+            None,
         ),
-        (
-            "limit: {rate: 1/month, timezone: Asia/Tokyo}, overrides: {10.0.0.1: 5/month}",
-            Some("the rule's timezone"),
-        ),
-        (
-            "limit: {rate: 1/h, lockout: 1h}, overrides: {10.0.0.1: 5/h}",
-            Some("the rule's lockout"),
-        ),
+        ("match: none, key: 'param:tenant', limit: 1/s", None),
         (
             &format!("{log}, overrides: {{10.0.0.1: {{rate: 5/h, algorithm: gcra}}}}"),
             None,

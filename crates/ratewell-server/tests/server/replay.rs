@@ -175,7 +175,7 @@ fn event_files_give_the_same_decisions_however_they_are_saved() {
     ];
     for bytes in saved.iter().map(Vec::as_slice).chain([clean.as_bytes()]) {
         let run = replay(&[bytes], "0 --limit 3/2min --decisions");
-        let expected = (json!([1, 0, 2, 1]), json!([0, 0, 0, 60_000_000]), "");
+        let expected = (json!([1, 0, 2, 0]), json!([0, 0, 0, 60_500_000]), "");
         assert_eq!(
             (
                 run.column("remaining"),

@@ -502,7 +502,7 @@ fn a_rule_has_one_scope_on_both_stores_and_secrets_stay_secret() {
             .iter()
             .map(|it| it.split_once("}:").unwrap().1)
             .collect::<Vec<_>>(),
-        ["rule@a=lb/1h#fa07865522445e245dbcfcf5b8162141"]
+        ["rule@a=ss/1h/60#fa07865522445e245dbcfcf5b8162141"]
     );
 }
 

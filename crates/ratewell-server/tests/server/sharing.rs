@@ -32,18 +32,27 @@ fn three_servers_and_64_callers_admit_exactly_the_limit() {
 }
 
 #[test]
-fn servers_that_disagree_on_key_shards_both_say_so() {
+fn a_server_refuses_a_redis_whose_others_have_another_number_of_key_shards() {
     let (redis, cluster) = (Redis::start(), testkit::Cluster::start());
     for url in [redis.url(), cluster.url()] {
-        let servers = [
-            crate::serve(&["--store", &url]),
-            crate::serve(&["--store", &url, "--key-shards", "2"]),
+        let first = serve(&["--store", &url]);
+        let later = [
+            "serve",
+            "--store",
+            &url,
+            "--key-shards",
+            "2",
+            "--listen",
+            "127.0.0.1:0",
         ];
-        for (server, (ours, theirs)) in servers.iter().zip([(64, 2), (2, 64)]) {
-            let warning = format!(
-                "this process has {ours} key shards, and another on the same Redis has {theirs}"
-            );
-            testkit::eventually("it warns", || server.process.output().contains(&warning));
-        }
+        let refusal = crate::failure(&mut crate::ratewell(&later));
+        assert!(
+            refusal.contains("has 2 key shards") && refusal.contains("have 64"),
+            "{refusal}"
+        );
+        let answer = first
+            .client()
+            .post("/v1/check", json!({"key": "a", "limit": "1/s"}));
+        assert_eq!(answer.json()["degraded"], false);
     }
 }

@@ -185,6 +185,9 @@ local function read_item_options(item, options, request)
 			refuse("unbook is for sliding-slices and leaky-bucket")
 		end
 	end
+	if name == "settle" or name == "renew" then
+		item.moves_end = nil
+	end
 	if request.has_holds then
 		local hold = match(options.hold or "", "^=(%x+)$")
 		if not hold or #hold ~= 32 then

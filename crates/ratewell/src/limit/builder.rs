@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::civil;
 use super::former::Former;
-use super::identity::{self, Identity};
+use super::identity::{self, DEFAULT_SLICES, Identity};
 use super::rate::{MAX_COUNT, MAX_PERIOD, Rate};
 use super::table_place::TablePlace;
-use super::validated::{DEFAULT_SLICES, Limit, Validated};
+use super::validated::{Limit, Validated};
 use crate::algorithm::{
     Algorithm, AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow, Offences, SlidingCounter,
     SlidingSlices, Slots,

@@ -3,8 +3,7 @@
 
 use jiff::tz::TimeZone;
 
-use super::identity::Identity;
-use super::validated::DEFAULT_SLICES;
+use super::identity::{DEFAULT_SLICES, Identity};
 use crate::algorithm::Algorithm;
 use crate::calendar::Calendar;
 

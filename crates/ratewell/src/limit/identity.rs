@@ -8,6 +8,8 @@ use super::rate::{Rate, time_text};
 use crate::algorithm::Algorithm;
 use crate::calendar::Calendar;
 
+pub(crate) const DEFAULT_SLICES: u32 = 60;
+
 /// Prints as `[preflight~][NAMESPACE@][NAME=]ALGORITHM/PARAMETERS`, which docs/stored-format.md
 /// describes.
 #[derive(Clone, Copy)]

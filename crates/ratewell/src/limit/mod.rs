@@ -3,7 +3,7 @@
 pub(crate) mod builder;
 pub(crate) mod civil;
 mod former;
-mod identity;
+pub(crate) mod identity;
 pub(crate) mod rate;
 mod spelled_out;
 mod table_place;

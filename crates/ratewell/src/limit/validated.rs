@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::former::Former;
+use super::identity::DEFAULT_SLICES;
 use super::rate::{Period, Rate};
 use super::table_place::TablePlace;
 use super::{civil, identity};
@@ -13,8 +14,6 @@ use crate::calendar::Calendar;
 use crate::clock::SECOND;
 use crate::digest::digest;
 use crate::operation::Operation;
-
-pub(crate) const DEFAULT_SLICES: u32 = 60;
 
 /// A key's state grows with each slice that has a booked turn, so it has at most this many.
 const MOST_BOOKED_SLICES: u64 = 1_000;

@@ -15,8 +15,9 @@ use crate::algorithm::Algorithm;
 use crate::limit::builder::{
     LimitBuilder, MAX_NAME_BYTES, MAX_SLICES, MAX_SLOTS, parse_concurrent,
 };
+use crate::limit::identity::DEFAULT_SLICES;
 use crate::limit::rate::Rate;
-use crate::limit::validated::{DEFAULT_SLICES, Limit};
+use crate::limit::validated::Limit;
 
 /// A rate with its options, or a concurrent limit.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]

@@ -47,7 +47,7 @@ async fn charge(rig: &Rig) {
 fn load(rig: &Rig, dump: &str) {
     let mut connection = rig.redis.as_ref().unwrap().connection().unwrap();
     for line in dump.lines() {
-let [name, kind, values @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else {
+        let [name, kind, values @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else {
             panic!("{line}")
         };
         let bytes = |hex: &&str| {
@@ -63,7 +63,7 @@ let [name, kind, values @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else {
             .exec(&mut connection)
             .unwrap();
     }
-    }
+}
 
 #[tokio::test]
 async fn what_format_1_stored_is_read_whole() {
@@ -76,8 +76,18 @@ async fn what_format_1_stored_is_read_whole() {
             .iter()
             .for_each(|rig| rig.go_to(second * SECOND));
         for item in items(&limits) {
-            let expected = memory.store.check_all([item.cost(2)]).await.unwrap().summary();
-            let mut read = stored.store.check_all([item.cost(2)]).await.unwrap().summary();
+            let expected = memory
+                .store
+                .check_all([item.cost(2)])
+                .await
+                .unwrap()
+                .summary();
+            let mut read = stored
+                .store
+                .check_all([item.cost(2)])
+                .await
+                .unwrap()
+                .summary();
             // Format 1 does not say when in its slice a charge came, so it counts from the end.
             if let Some(slices) = item.limit.slices() {
                 let slice = item.limit.0.rate.period / u64::from(slices);
@@ -97,11 +107,14 @@ async fn rates_are_stored_as_the_docs_say() {
     let rig = Rig::redis().await;
     charge(&rig).await;
     let written = dump(&rig);
-    assert!(written == include_str!("format-2.txt"), "this was written:\n{written}");
+    assert!(
+        written == include_str!("format-2.txt"),
+        "this was written:\n{written}"
+    );
 }
 
 fn quotas() -> [Limit; 2] {
-let quota = builder(FixedWindow, "1/month")
+    let quota = builder(FixedWindow, "1/month")
         .timezone("Asia/Tokyo")
         .anchor("2026-01-31T09:00");
     let steps = [Duration::from_secs(900), Duration::from_secs(86_400)];

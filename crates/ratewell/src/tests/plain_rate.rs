@@ -91,17 +91,43 @@ async fn the_usage_of_a_former_leaky_bucket_carries_over_once() {
     let redis = rig.redis.as_ref().unwrap();
     // Format 1 kept a plain 100/h in this bucket. 60 units take 36 minutes to drain.
     let numbers = [START, 2_160 * SECOND, 0, 100_000];
-    let state: Vec<u8> = numbers.iter().flat_map(|it| it.to_be_bytes()[1..].to_vec()).collect();
+    let state: Vec<u8> = numbers
+        .iter()
+        .flat_map(|it| it.to_be_bytes()[1..].to_vec())
+        .collect();
     let mut set = redis::cmd("SET");
     set.arg("rw:1:{931}:lb/100/h/100:alice").arg(state);
     set.exec(&mut redis.connection().unwrap()).unwrap();
 
-    let (limit, bucket) = (plain(100, 3_600), super::limit(Algorithm::LeakyBucket, "100/h"));
-    assert_eq!(rig.store.peek(&limit, "alice", 1).await.unwrap().remaining(), 40);
-    assert_eq!(rig.store.check(&limit, "alice").await.unwrap().remaining(), 39);
-    assert_eq!(rig.store.peek(&bucket, "alice", 1).await.unwrap().remaining(), 40);
+    let (limit, bucket) = (
+        plain(100, 3_600),
+        super::limit(Algorithm::LeakyBucket, "100/h"),
+    );
+    assert_eq!(
+        rig.store
+            .peek(&limit, "alice", 1)
+            .await
+            .unwrap()
+            .remaining(),
+        40
+    );
+    assert_eq!(
+        rig.store.check(&limit, "alice").await.unwrap().remaining(),
+        39
+    );
+    assert_eq!(
+        rig.store
+            .peek(&bucket, "alice", 1)
+            .await
+            .unwrap()
+            .remaining(),
+        40
+    );
     rig.store.reset(&limit, "alice").await.unwrap();
-    assert_eq!(rig.store.check(&limit, "alice").await.unwrap().remaining(), 99);
+    assert_eq!(
+        rig.store.check(&limit, "alice").await.unwrap().remaining(),
+        99
+    );
 }
 
 #[tokio::test]

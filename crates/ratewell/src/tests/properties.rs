@@ -228,7 +228,8 @@ fn waits_are_exact_to_the_microsecond() {
                     let cost = cost.of(limit.capacity()).min(MAX_COUNT);
                     let items = [limit.on("k").cost(cost), limits[0].on("k")];
                     // Two calendars for one quota would each move its window's end in turn.
-                    let is_contested = limit.shares_usage_with(&limits[0]) && limit.calendar() != limits[0].calendar();
+                    let is_contested = limit.shares_usage_with(&limits[0])
+                        && limit.calendar() != limits[0].calendar();
                     let grouped = grouped && !is_contested;
                     let ask = async |operation, at| {
                         rig.go_to(at);

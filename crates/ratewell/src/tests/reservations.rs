@@ -232,7 +232,10 @@ async fn a_token_shows_no_secret_key_and_an_altered_one_settles_nothing() {
 
 #[tokio::test]
 async fn a_token_that_claims_another_home_settles_nothing() {
-    let limits = [limit(FixedWindow, "1000/d"), Limit::concurrent(1).build().unwrap()];
+    let limits = [
+        limit(FixedWindow, "1000/d"),
+        Limit::concurrent(1).build().unwrap(),
+    ];
     let rig = Rig::redis().await;
     let token = reserve(&rig, limits.iter().map(|it| it.on("k").cost(100))).await;
     let text = text_of(&token);

@@ -51,13 +51,24 @@ async fn agrees_with_memory(store: &Store) {
                 [item, item, item.shadow(), item.any_of()][below(4)]
             })
             .collect();
+        // An any-of item is charged after the others, so those on its own key may not show it.
+        let shown: Vec<_> = items.iter().map(|item| format!("{item:?}")).collect();
+        let is_on_key_of_any_of = |item: &String| {
+            let usage = item.split("cost").next().unwrap();
+            let alike = shown.iter().filter(|other| other.starts_with(usage));
+            alike.clone().count() > 1 && alike.clone().any(|other| other.contains("AnyOf"))
+        };
         let mut figures = Vec::new();
         for store in [store, &memory] {
             let answer = store.apply(operation, items.clone()).await.unwrap();
             let each: Vec<_> = answer
                 .results()
                 .iter()
-                .map(|it| (it.reason(), it.used(), it.remaining(), it.is_degraded()))
+                .zip(&shown)
+                .map(|(it, item)| {
+                    let usage = (!is_on_key_of_any_of(item)).then(|| (it.used(), it.remaining()));
+                    (it.reason(), usage, it.is_degraded())
+                })
                 .collect();
             figures.push((answer.is_allowed(), each));
         }

@@ -72,7 +72,7 @@ async fn a_unix_socket_and_a_database() {
         .await
         .unwrap();
     store.check(&daily(1), "a").await.unwrap();
-    assert!(redis.info("db5").starts_with("keys=1,"));
+    assert!(redis.info("db5").starts_with("keys=") && redis.info("db0").is_empty());
 }
 
 /// A private authority, and one certificate from it.

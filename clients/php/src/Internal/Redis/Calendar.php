@@ -18,6 +18,10 @@ final class Calendar
     private const DEFAULT_ANCHOR = '2001-01-01';
     private const MEAN_MONTH = 2_629_746_000_000;
 
+    /** Whether the caller gave a zone or an anchor. */
+    public readonly bool $isGiven;
+    /** If the zone is the anchor's offset: this calendar in UTC, which is how stored format 1 read it. */
+    public readonly ?self $former;
     private readonly \DateTimeZone $zone;
     private readonly \DateTimeImmutable $anchor;
 
@@ -28,7 +32,10 @@ final class Calendar
                 "rate $rate: with a timezone or an anchor, the period must be whole days, weeks, months or a year",
             );
         }
-        $this->zone = $timezone === null ? new \DateTimeZone('UTC') : Civil::zone($timezone);
+        $offset = $timezone === null && $anchor !== null ? Civil::offsetOf($anchor) : null;
+        $this->isGiven = $timezone !== null || $anchor !== null;
+        $this->former = $offset === null ? null : new self($rate, 'UTC', $anchor);
+        $this->zone = $offset ?? ($timezone === null ? new \DateTimeZone('UTC') : Civil::zone($timezone));
         $this->anchor = Civil::anchor($anchor ?? self::DEFAULT_ANCHOR, $this->zone);
     }
 

@@ -59,6 +59,15 @@ final class Civil
         return $anchor;
     }
 
+    /** The anchor's offset as a zone, if it has one other than that of UTC. */
+    public static function offsetOf(string $anchor): ?\DateTimeZone
+    {
+        $parts = [];
+        preg_match(self::ISO_8601, trim($anchor), $parts);
+        $zone = preg_match('/^[+-]/', $parts[8] ?? '') === 1 ? self::zone($parts[8]) : null;
+        return $zone?->getName() === 'UTC' ? null : $zone;
+    }
+
     /** As ISO 8601 has it, with a fraction of a second only if there is one. */
     public static function text(\DateTimeImmutable $civil): string
     {

@@ -33,15 +33,16 @@ final class CrossSlotCheck
      */
     public function run(string $operation, array $times): array
     {
-        // A turn must be booked in all of its buckets at once, so a waiter here books none.
+        // A turn must be booked under all of its limits at once, so a waiter here books none.
         $waiting = isset($times['wait']) ? ['wait' => 0] : [];
         $denying = $this->peek($waiting);
         // A charge that is about to be refunded must not fill a limit that has lock-outs, so those come last.
         $locking = array_keys(array_filter($this->groups, self::canLockOut(...)));
         $others = array_diff(array_keys($this->groups), $locking);
+        // Only a check starts a lock-out or moves a quota's window, so such a group is checked though it has denied.
+        $changing = [...$locking, ...array_keys(array_filter($this->groups, self::hasQuota(...)))];
         try {
-            // Only a check can start a lock-out, so a group that has denied and has any is checked all the same.
-            foreach ($denying === [] ? [...$others, ...$locking] : array_intersect($denying, $locking) as $shard) {
+            foreach ($denying === [] ? [...$others, ...$locking] : array_intersect($denying, $changing) as $shard) {
                 if (!$this->charge($operation, $shard, $waiting + $times) && $denying === []) {
                     break;
                 }
@@ -124,6 +125,12 @@ final class CrossSlotCheck
     private static function canLockOut(array $group): bool
     {
         return array_filter($group, static fn (Item $item): bool => $item->limit->lockout !== []) !== [];
+    }
+
+    /** @param array<int, Item> $group */
+    private static function hasQuota(array $group): bool
+    {
+        return array_filter($group, static fn (Item $item): bool => $item->limit->calendar !== null) !== [];
     }
 
     /** @param array<int, Result> $results */

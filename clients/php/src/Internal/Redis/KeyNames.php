@@ -28,7 +28,7 @@ final class KeyNames
     /** @var array<int, string> */
     private array $heads = [];
 
-    public function __construct(private readonly string $prefix, public readonly int $shards)
+    public function __construct(public readonly string $prefix, public readonly int $shards)
     {
         if (preg_match('/^[!-z|~]{1,64}$/D', $prefix) !== 1) {
             throw new MisuseException(

@@ -37,7 +37,11 @@ final class LimitReader
 
         $rate = Rate::parse($given['rate'] ?? '');
         $isQuota = $rate->months > 0 || isset($given['timezone']) || isset($given['anchor']);
-        $algorithm = self::algorithm($given['algorithm'] ?? ($isQuota ? 'fixed-window' : 'leaky-bucket'));
+        $algorithm = self::algorithm($given['algorithm'] ?? match (true) {
+            $isQuota || isset($given['align']) => 'fixed-window',
+            isset($given['burst']) || $rate->thousandths % 1_000 !== 0 => 'leaky-bucket',
+            default => 'sliding-slices',
+        });
         if ($isQuota && $algorithm !== 'fixed-window') {
             throw new MisuseException("rate $rate: a calendar quota is a fixed-window; leave algorithm out");
         }
@@ -46,7 +50,7 @@ final class LimitReader
             $rate,
             burst: $given['burst'] ?? null,
             isAligned: isset($given['align']),
-            slices: $given['slices'] ?? ($algorithm === 'sliding-slices' ? 60 : null),
+            slices: $given['slices'] ?? ($algorithm === 'sliding-slices' ? StoredLimit::DEFAULT_SLICES : null),
             calendar: $isQuota ? new Calendar($rate, $given['timezone'] ?? null, $given['anchor'] ?? null) : null,
             lockout: isset($given['lockout']) ? self::lockout((array) $given['lockout']) : [],
             name: $name,

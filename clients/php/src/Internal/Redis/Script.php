@@ -18,10 +18,14 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '99633153b35f89a18d160189020350350e28dd91';
+    private const SHA = '4cb8d42c99dd79cce2db224e9ff84414ae0af99f';
+
+    private bool $mustClaimShards;
 
     public function __construct(private readonly Connector $redis, private readonly KeyNames $names)
     {
+        // A claim is one more call for each request that PHP serves, so the default number makes none.
+        $this->mustClaimShards = $names->shards !== KeyNames::DEFAULT_SHARDS;
     }
 
     /**
@@ -101,6 +105,10 @@ final class Script
      */
     private function evaluate(array $keys, array $arguments, int $slot): mixed
     {
+        if ($this->mustClaimShards) {
+            KeyShards::claim($this->redis, $this->names);
+            $this->mustClaimShards = false;
+        }
         try {
             return $this->redis->evaluate('EVALSHA', self::SHA, $keys, $arguments, $slot);
         } catch (ErrorReply $error) {

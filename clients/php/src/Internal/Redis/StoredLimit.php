@@ -16,6 +16,8 @@ final class StoredLimit
         'sliding-counter' => 'sc', 'sliding-slices' => 'ss', 'concurrent' => 'conc',
     ];
 
+    public const DEFAULT_SLICES = 60;
+
     /** A bucket's burst, or else the count. */
     public readonly int $capacity;
     public readonly bool $isConcurrent;
@@ -27,6 +29,7 @@ final class StoredLimit
     /**
      * @param Rate $rate For a concurrent limit, its count per second.
      * @param list<int> $lockout In microseconds.
+     * @param bool $keepsWindow Whether an open window ends where it does, whatever the calendar says.
      */
     public function __construct(
         private readonly string $algorithm,
@@ -39,10 +42,11 @@ final class StoredLimit
         private readonly ?string $name = null,
         private readonly ?string $namespace = null,
         private readonly bool $isPreflight = false,
+        private readonly bool $keepsWindow = false,
     ) {
         $this->capacity = $burst ?? intdiv($rate->thousandths + 999, 1_000);
         $this->isConcurrent = $algorithm === 'concurrent';
-        $this->identity = $this->identity();
+        $this->identity = $this->identity($calendar);
         $this->argument = $this->argument();
     }
 
@@ -67,6 +71,7 @@ final class StoredLimit
             $name,
             $namespace,
             $preflight !== null,
+            keepsWindow: true,
         );
     }
 
@@ -131,14 +136,27 @@ final class StoredLimit
         return "$this->algorithm " . ($this->isConcurrent ? $this->capacity : (string) $this->rate)
             . ($this->burst === null ? '' : " burst=$this->burst")
             . ($this->isAligned ? ' align=clock' : '')
-            . ($this->slices === null ? '' : " slices=$this->slices")
+            . (($this->slices ?? self::DEFAULT_SLICES) === self::DEFAULT_SLICES ? '' : " slices=$this->slices")
+            . $this->calendarOptions()
             . ($this->lockout === [] ? '' : ' lockout=' . implode(',', $this->lockout));
     }
 
-    /** Twin of limit/identity.rs, held to it by spec/keys.json. */
-    private function identity(): string
+    /** An unnamed quota has a usage for each calendar, so only one that is carried over can end elsewhere. */
+    private function calendarOptions(): string
     {
-        $kind = $this->calendar === null ? self::SHORT_NAMES[$this->algorithm] : 'cal';
+        if ($this->keepsWindow || $this->calendar?->isGiven !== true) {
+            return '';
+        }
+        if ($this->name !== null) {
+            return ' move=end';
+        }
+        return $this->calendar->former === null ? '' : ' move=end was=' . $this->identity($this->calendar->former);
+    }
+
+    /** Twin of limit/identity.rs, held to it by spec/keys.json. */
+    private function identity(?Calendar $calendar): string
+    {
+        $kind = $calendar === null ? self::SHORT_NAMES[$this->algorithm] : 'cal';
         $options = ($this->isAligned ? '/clock' : '') . ($this->slices === null ? '' : "/$this->slices");
         $start = ($this->isPreflight ? 'preflight~' : '')
             . ($this->namespace === null ? '' : self::escaped($this->namespace) . '@');
@@ -148,9 +166,9 @@ final class StoredLimit
         }
         $burst = $this->isBucket() ? "/$this->capacity" : '';
         $size = $this->isConcurrent ? $this->capacity : (string) $this->rate . $burst;
-        if ($this->calendar !== null) {
-            $anchor = str_replace(['-', ':'], '', $this->calendar->anchorText());
-            $options .= '/' . self::escaped($this->calendar->zoneName()) . "/$anchor";
+        if ($calendar !== null) {
+            $anchor = str_replace(['-', ':'], '', $calendar->anchorText());
+            $options .= '/' . self::escaped($calendar->zoneName()) . "/$anchor";
         }
         if ($this->lockout !== []) {
             $options .= '/lockout/' . implode('/', array_map(Rate::timeText(...), $this->lockout));

@@ -41,13 +41,14 @@ final class Ticket
      */
     public static function issue(array $items, array $labels): self
     {
-        $text = bin2hex(random_bytes(16));
+        [$homes, $lines] = ['', ''];
         foreach ($items as $check => $item) {
             $home = $item->limit->capacity === 0 && !$item->limit->isConcurrent ? 'n' : 'r';
             $fields = [$check, $labels[$check], $home, 'e', $item->cost, $item->shard, $item->ending, ''];
-            $text .= "\n" . implode("\t", [...$fields, $item->limit->spelledOut()]);
+            $homes .= $home;
+            $lines .= "\n" . implode("\t", [...$fields, $item->limit->spelledOut()]);
         }
-        return self::read($text, array_column($items, 'limit'));
+        return self::read(bin2hex(random_bytes(16)) . "\t$homes$lines", array_column($items, 'limit'));
     }
 
     public static function fromToken(#[\SensitiveParameter] string $token, KeyNames $names): self
@@ -101,17 +102,19 @@ final class Ticket
     private static function read(string $text, array $limits): self
     {
         $lines = explode("\n", $text);
-        $nonce = array_shift($lines);
-        if (preg_match('/^[0-9a-f]{32}$/D', $nonce) !== 1 || $lines === [] || count($lines) > RedisApi::MAX_CHECKS) {
+        // Stored format 1 has only the nonce on the first line, and leaves the homes out of the holds' names.
+        [$nonce, $chargedIn] = array_pad(explode("\t", array_shift($lines), 2), 2, null);
+        $hasParts = $lines !== [] && count($lines) <= RedisApi::MAX_CHECKS;
+        if ($nonce === null || preg_match('/^[0-9a-f]{32}$/D', $nonce) !== 1 || !$hasParts) {
             throw self::unreadable();
         }
         [$parts, $asked] = [[], (string) hex2bin($nonce)];
         foreach ($lines as $line) {
             $part = [];
             $parts[] = preg_match(self::PART, $line, $part) === 1 ? $part : throw self::unreadable();
-            [, $check, $label, , $mode, $cost, $shard, $ending, $limit] = $part;
+            [, $check, $label, $home, $mode, $cost, $shard, $ending, $limit] = $part;
             $asked .= pack('P4', (int) $check, self::MODES[$mode], (int) $cost, (int) $shard);
-            $asked .= "$label\n$ending\n$limit\n";
+            $asked .= "$label\n$ending\n$limit\n" . ($chargedIn === null ? '' : $home);
         }
         $hold = substr(hash('sha256', $asked, true), 0, 16);
         [$items, $checks, $labels, $areHeld] = [[], [], [], []];
@@ -120,7 +123,7 @@ final class Ticket
             $items[] = new Item($limit, (int) $shard, $ending, (int) $cost, '', bin2hex($hold), $mode === 's');
             $checks[] = (int) $check;
             $labels[] = $label;
-            $areHeld[] = $home !== 'n';
+            $areHeld[] = ($chargedIn[$place] ?? $home) !== 'n';
             $hold = self::plusOne($hold);
         }
         return new self($text, $items, $checks, $labels, $areHeld);

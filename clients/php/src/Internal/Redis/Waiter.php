@@ -7,8 +7,8 @@ namespace Ratewell\Internal\Redis;
 use Ratewell\UnavailableException;
 
 /**
- * Waits for a turn. On leaky buckets the script books one, which keeps the order among processes. On other limits this
- * asks again when there should be room. Times are microseconds.
+ * Waits for a turn. On sliding slices and leaky buckets the script books one, which keeps the order among processes.
+ * On other limits this asks again when there should be room. Times are microseconds.
  *
  * @internal
  */

@@ -1474,6 +1474,9 @@ local function read_item_options(item, options, request)
 			refuse("unbook is for sliding-slices and leaky-bucket")
 		end
 	end
+	if name == "settle" or name == "renew" then
+		item.moves_end = nil
+	end
 	if request.has_holds then
 		local hold = match(options.hold or "", "^=(%x+)$")
 		if not hold or #hold ~= 32 then
@@ -1750,7 +1753,7 @@ end
 local function answer_any(request)
 
 ---- journal.lua
--- Twin of bucket/journal.rs. A journal is the tail of a bucket's state: six numbers, and a list of
+-- Twin of bucket/take_back.rs. A journal is the tail of a bucket's state: six numbers, and a list of
 -- slices. A level is a mark here, which is a time and the drops that are left of it then. An amount
 -- is whole ticks and the drops left over.
 local JOURNAL, JOURNAL_BYTES = ">I7I7I7I7I7I7", 42

@@ -78,7 +78,11 @@ fn item_text(item: &Item, now: u64) -> String {
     let options = [
         has_own_burst.then(|| format!("burst={}", limit.capacity())),
         limit.is_aligned_to_clock().then(|| "align=clock".into()),
-        limit.slices().map(|slices| format!("slices={slices}")),
+        limit
+            .slices()
+            .filter(|_| !limit.has_default_slices())
+            .map(|slices| format!("slices={slices}")),
+        limit.moves_window().then(|| "move=end".into()),
         limit
             .calendar()
             .map(|calendar| format!("edges={}", list(&calendar.edges_near(now)))),

@@ -8,6 +8,7 @@ use super::*;
 use crate::hold_op::HoldOp;
 use crate::item::Params;
 use crate::limit::MAX_COUNT;
+use crate::store::group::is_charged;
 use crate::tests::for_all::{Amount, for_all};
 use crate::tests::work_properties::{Request, Run, limits_and_moments};
 use crate::{Decisions, decision::Effect};
@@ -152,8 +153,11 @@ impl<'a> Pair<'a> {
                 .call(&format!("reserve ttl={}", ttl.as_micros()), entries.clone()),
             &expected,
         );
-        for (entry, result) in entries.iter_mut().zip(expected.results()) {
-            entry.hold = entry.hold.filter(|_| result.allowed);
+        let items: Vec<_> = entries.iter().map(|entry| entry.item).collect();
+        for (index, entry) in entries.iter_mut().enumerate() {
+            entry.hold = entry
+                .hold
+                .filter(|_| is_charged(&items, expected.results(), index));
         }
         self.reserved.extend(reservation.map(|it| Reserved {
             token: it.into_token(),
@@ -232,13 +236,10 @@ impl<'a> Pair<'a> {
         let (own, pauses) = expected.results().split_at(items.len());
         if pauses.iter().all(|pause| pause.allowed) {
             assert_same_results(&reply, own);
-            assert!(
-                reply.results.iter().zip(own).all(|(row, own)| {
-                    row.detail.is_none_or(|detail| {
-                        detail == own.reset_after.saturating_sub(own.retry_after)
-                    })
-                })
-            );
+            assert!(reply.results.iter().zip(own).all(|(row, own)| {
+                row.detail
+                    .is_none_or(|detail| detail == own.reset_after.saturating_sub(own.retry_after))
+            }));
         }
         self.booked.extend(booked);
     }

@@ -1,0 +1,73 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ratewell\Tests;
+
+use PHPUnit\Framework\TestCase;
+use Ratewell\Client;
+use Ratewell\Decision;
+use Ratewell\Limit;
+use Ratewell\OnFailure;
+
+/** What an earlier release stored in Redis opens with its usage. */
+final class FixtureTest extends TestCase
+{
+    private const ROOT = __DIR__ . '/../../..';
+
+    /** @dataProvider \Ratewell\Tests\Backend::oneNode */
+    public function testEveryLimitAndReservationOfFormat1KeepsItsUsage(string $kind): void
+    {
+        $fixture = json_decode(file_get_contents(self::ROOT . '/spec/fixtures/format-1.json'), true);
+        $redis = self::redisWith($fixture);
+        $client = Client::redis(Backend::connect($kind, [$redis->port]), OnFailure::Throw);
+        $compared = 0;
+        foreach ($fixture['calls'] as ['route' => $route, 'body' => $body, 'answer' => $answer]) {
+            if (isset($body['rule']) || isset($body['preflight']) || $route === 'renew') {
+                continue;
+            }
+            $decision = self::call($client, $route, $body);
+            $this->assertSame(
+                [$answer['allowed'], $answer['used'], $answer['remaining'], $answer['settled'] ?? false],
+                [$decision->allowed, $decision->used, $decision->remaining, $decision->settled],
+                json_encode($body),
+            );
+            $compared++;
+        }
+        $this->assertGreaterThan(50, $compared);
+    }
+
+    /** A Redis that holds the fixture's keys, and whose clock stands at its time. */
+    private static function redisWith(array $fixture): Process
+    {
+        $library = Process::folder() . '/frozen_clock.so';
+        $source = self::ROOT . '/crates/testkit/src/frozen_clock.c';
+        exec('cc -shared -fPIC -o ' . escapeshellarg($library) . ' ' . escapeshellarg($source));
+        $redis = new Process(
+            ['redis-server', '--bind', '127.0.0.1', '--port', 'PORT', '--save', ''],
+            env: ['LD_PRELOAD' => $library, 'FROZEN_AT' => (string) $fixture['read_at']],
+        );
+        $loader = Backend::connect('phpredis', [$redis->port]);
+        foreach ($fixture['keys'] as $key) {
+            $loader->rawCommand($key['command'], $key['name'], ...array_map(hex2bin(...), $key['hex']));
+        }
+        return $redis;
+    }
+
+    private static function call(Client $client, string $route, array $body): Decision
+    {
+        if ($route === 'settle') {
+            return $client->reservation($body['reservation'])->settle($body['cost']);
+        }
+        $fields = is_string($body['limit']) ? ['rate' => $body['limit']] : $body['limit'];
+        $fields['rate'] ??= "$fields[concurrent] concurrent";
+        $fields['alignToClock'] = isset($fields['align']);
+        unset($fields['concurrent'], $fields['align']);
+        $limiter = $client->limiter(new Limit(...$fields));
+        return match (true) {
+            isset($body['wait']) => $limiter->wait($body['key'], 0),
+            $route === 'peek' => $limiter->peek($body['key'], $body['cost'] ?? 1),
+            default => $limiter->allow($body['key'], $body['cost'] ?? 1),
+        };
+    }
+}
