@@ -104,7 +104,7 @@ for (const [name, start] of Object.entries(FRAMEWORKS)) {
     const one = () =>
       clientOf(t, start([{ rules: RULES, store: new Store(url, PATIENT) }]));
     const clients = [await one(), await one()];
-    await assertAdmitsTwenty(clients, (366 * 86400) / 20);
+    await assertAdmitsTwenty(clients, 366 * 86400);
     const denial = await clients[0]("/api/%69tems", { "x-api-key": "acme" });
     assert.equal(
       denial.headers.get("content-type"),

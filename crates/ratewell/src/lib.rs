@@ -48,12 +48,12 @@
 //!
 //! | [`Algorithm`] | Most admitted in any span of `P` | State | Best for |
 //! | --- | --- | --- | --- |
-//! | Leaky bucket (default) | burst + `N` | constant | Most APIs; even pacing with a burst of 1 |
+//! | Sliding slices (default) | `N` | up to 61 counts | Most APIs |
+//! | Leaky bucket | burst + `N` | constant | Bursts; even pacing with a burst of 1 |
 //! | Token bucket | burst + `N` | constant | An allowance that arrives in steps |
 //! | Fixed window | 2`N` | constant | Quotas that people read off a clock or a calendar |
 //! | Sliding log | `N` | grows with `N` | Small limits that must hold exactly, such as logins |
 //! | Sliding counter | 2`N` | constant | A smooth estimate of a window |
-//! | Sliding slices | `N` | up to slices + 1 counts | Large limits that must never be passed |
 //!
 //! A rate such as `10000/month` is a calendar quota, which takes a
 //! [time zone](LimitBuilder::timezone) and an [anchor](LimitBuilder::anchor). Any limit can also

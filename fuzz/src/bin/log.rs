@@ -19,5 +19,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     std::fs::write(LOG.path(), bytes).unwrap();
     let log = LOG.path().to_str().unwrap();
     let command = Command::parse_from(["replay", log, "--limit", "5/min"]);
-    let _any_answer_will_do = command.replay.run();
+    let _any_answer_will_do = ratewell_replay::run(command.replay, "");
 });

@@ -257,7 +257,7 @@ async function override(asked) {
     limit: { limit: limits.length > 1 ? limits : limit },
     plan: { plan },
   }[action];
-  /** @type {Override} */
+  /** @type {Override & {kept?: boolean}} */
   const entry = await call("v1/overrides", {
     ...asked,
     ...terms,
@@ -266,6 +266,7 @@ async function override(asked) {
   });
   field(change, "note").value = "";
   const caveats = [
+entry.kept && "That longer block stays. To shorten it, remove it first.",
     entry.ignored && `It has no effect, since ${entry.ignored}.`,
     entry.warning && `Note that ${entry.warning}.`,
   ];

@@ -23,7 +23,7 @@
 /**
  * @typedef {object} Rule
  * @property {string} name
- * @property {Record<string, string[]>} match
+ * @property {Record<string, string[]> | null} match Null for `match: none`.
  * @property {Record<string, string[]>[]} except
  * @property {string[]} key
  * @property {Limit[]} limits
