@@ -17,6 +17,10 @@ local function read_lockout_lengths(count)
 	return lengths
 end
 
+-- Slices are answered from their readings. So the commonest call, which has nothing else, sends no
+-- old states.
+local sends_states = next(INSTRUCTIONS) ~= nil
+
 -- Each prepared step has its kind, its operation and eight numbers, which are the arguments of its
 -- algorithm. Lock-out lengths or a hold may follow.
 for number = 0, prepared_count - 1 do
@@ -40,6 +44,7 @@ for number = 0, prepared_count - 1 do
 		return { now }
 	end
 	prepared_steps[number] = prepared
+	sends_states = sends_states or kind ~= SLIDING_SLICES
 end
 
 if ARGV[3] then
@@ -79,7 +84,9 @@ for key = 1, #keys do
 	if not state or #state < STATE_BYTES then
 		state, states[key] = EMPTY, EMPTY
 	end
-	old_states[key] = #state == STATE_BYTES and state or sub(state, 1, STATE_BYTES)
+	if sends_states then
+		old_states[key] = #state == STATE_BYTES and state or sub(state, 1, STATE_BYTES)
+	end
 	local number, times = byte(program, position, position + 1)
 	position = position + 2
 	if times > 0 then

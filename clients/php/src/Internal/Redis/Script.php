@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '4cb8d42c99dd79cce2db224e9ff84414ae0af99f';
+    private const SHA = 'f1fdde823449b8bfcaba5a8311dd37215235d650';
 
     private bool $mustClaimShards;
 

@@ -605,10 +605,11 @@ end
 -- time and units of the newest slice. The tail has the older slices. So most charges change only
 -- the four numbers, in place, and expired slices are dropped only when the tail is written.
 local TAIL = STATE_BYTES + 1
+local NEWEST = TAIL - SLICE_BYTES
 
 -- A state's list, from the slice at a position on.
 local function list_of(state, first)
-	return sub(state, first) .. sub(state, TAIL - SLICE_BYTES, STATE_BYTES)
+	return sub(state, first) .. sub(state, NEWEST, STATE_BYTES)
 end
 
 local function state_of(list, written_at, total)
@@ -704,7 +705,7 @@ ALGORITHMS[SLIDING_SLICES] = function(op, cost, charged_at, count, period, grain
 				state = pack(STATE, t, used, newest, newest_units)
 				changed = state
 			elseif newest < start then
-				state = pack(STATE, t, used, time, units) .. sub(state, first) .. pack(SLICE, newest, newest_units)
+				state = pack(STATE, t, used, time, units) .. sub(state, first) .. sub(state, NEWEST, STATE_BYTES)
 				changed, first, newest, newest_units = state, TAIL, time, units
 			elseif newest < start + grain and is_stored and not changed then
 				newest, newest_units = newest > time and newest or time, newest_units + units

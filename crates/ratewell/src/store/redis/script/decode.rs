@@ -124,7 +124,9 @@ impl<'a> Decoder<'a> {
             _ => [].chunks_exact(READING_BYTES),
         };
         let now = time(*now)?;
-        (states.len() == call.key_count() * STATE_BYTES).then(|| Self {
+        // A call that has only slices sends no states, since its readings say everything.
+        let has_all_states = states.len() == call.key_count() * STATE_BYTES;
+        (has_all_states || states.is_empty()).then(|| Self {
             call,
             now,
             states,
@@ -133,6 +135,11 @@ impl<'a> Decoder<'a> {
             known: vec![Known::default(); call.key_count()],
             ran_short: false,
         })
+    }
+
+    fn old_state(&self, key: usize) -> &'a [u8] {
+        let mut states = self.states.chunks_exact(STATE_BYTES);
+        states.nth(key).unwrap_or(&[0; STATE_BYTES])
     }
 
     fn next_reading(&mut self, key: u8) -> [u64; 5] {
@@ -185,8 +192,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn apply_to_key(&mut self, meter: &AnyMeter, key: u8, folded: bool, step: Step) -> Decision {
+        let old = self.old_state(key.into());
         let known = &mut self.known[usize::from(key)];
-        let old = &self.states[usize::from(key) * STATE_BYTES..];
         match meter {
             AnyMeter::Bucket(meter) => apply_packed(meter, &mut known.level, old, self.now, step),
             AnyMeter::FixedWindow(meter) => {
@@ -255,8 +262,7 @@ impl Keys for RequestKeys<'_, '_> {
         self.items[index].hold.as_ref()?;
         let key = usize::from(self.placements[index].hold_key);
         self.decoder.known[key].hold.unwrap_or_else(|| {
-            let [charged_at, expires, drained_at, rest] =
-                numbers(&self.decoder.states[key * STATE_BYTES..]);
+            let [charged_at, expires, drained_at, rest] = numbers(self.decoder.old_state(key));
             (expires > 0).then_some(Hold {
                 charged_at,
                 expires,
