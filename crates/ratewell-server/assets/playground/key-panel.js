@@ -266,7 +266,7 @@ async function override(asked) {
   });
   field(change, "note").value = "";
   const caveats = [
-entry.kept && "That longer block stays. To shorten it, remove it first.",
+    entry.kept && "That longer block stays. To shorten it, remove it first.",
     entry.ignored && `It has no effect, since ${entry.ignored}.`,
     entry.warning && `Note that ${entry.warning}.`,
   ];

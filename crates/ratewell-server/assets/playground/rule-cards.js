@@ -47,7 +47,10 @@ function subjectOf(rule) {
     rule.overrides > 0 && `${rule.overrides} overridden in the file`,
     `if the store fails: ${rule.on_store_failure}`,
   ];
-  const scope = rule.match === null ? "only calls that name it" : [rule.match, ...rule.except].map(scopeOf).join("; except ");
+  const scope =
+    rule.match === null
+      ? "only calls that name it"
+      : [rule.match, ...rule.except].map(scopeOf).join("; except ");
   return {
     ...rule,
     about: [

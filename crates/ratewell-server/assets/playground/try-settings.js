@@ -19,8 +19,7 @@ import { byId, field, formById } from "./dom.js";
 const ABOUT = {
   "token-bucket":
     "Holds up to the capacity, and gains the refill at the end of each interval.",
-  "leaky-bucket":
-    "Holds up to the capacity, and gains the refill smoothly.",
+  "leaky-bucket": "Holds up to the capacity, and gains the refill smoothly.",
   "fixed-window":
     "Admits the capacity in each window, which opens at its first request.",
   "sliding-log": "Admits the capacity in any span of one window, exactly.",
