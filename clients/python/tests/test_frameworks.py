@@ -52,9 +52,7 @@ def assert_admits_twenty(client, path):
     assert not any("retry-after" in reply.headers for reply in allowed)
     for reply in set(replies) - set(allowed):
         assert (reply.status_code, reply.headers["x-ratelimit-limit"]) == (429, "20")
-        assert int(reply.headers["retry-after"]) == pytest.approx(
-            366 * 86400, abs=120
-        )
+        assert int(reply.headers["retry-after"]) == pytest.approx(366 * 86400, abs=120)
     assert client.get(path, headers={"x-api-key": "other"}).status_code == 200
 
 
