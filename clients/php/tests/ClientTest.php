@@ -113,7 +113,7 @@ final class ClientTest extends TestCase
             'burst is for' => $under('1/s', 'fixed-window', burst: 2),
             'burst' => $under('1/s', burst: -1),
             'slices is for' => $under('1/s', burst: 2, slices: 2),
-            'align is for' => $under('1/s', alignToClock: true),
+            'align is for' => $under('1/s', 'sliding-log', alignToClock: true),
             'whole count' => $under('1.5/s', 'fixed-window'),
             'printable' => $under('1/s', name: "a\nb"),
             'lockout' => $under('1/s', lockout: '15'),

@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use ratewell::{Decision, Limit};
 
 use crate::check::Check;
@@ -40,13 +40,18 @@ impl Default for BlockedFigures {
 }
 
 impl BlockedFigures {
-    /// The last figures of a check whose key has had all its reads.
-    pub(crate) fn of_flood(&self, place: usize, check: &Check) -> Option<Decision> {
+    fn current_span(&self) -> MutexGuard<'_, Span> {
         let mut span = self.0.lock();
         if span.start.elapsed() >= SPAN || span.readings.len() >= MAX_READINGS {
             span.start = Instant::now();
             span.readings.clear();
         }
+        span
+    }
+
+    /// The last figures of a check whose key has had all its reads.
+    pub(crate) fn of_flood(&self, place: usize, check: &Check) -> Option<Decision> {
+        let span = self.current_span();
         let reading = span
             .readings
             .get(&(check.key.digest(), check.source.position, place))?;
@@ -55,7 +60,7 @@ impl BlockedFigures {
 
     pub(crate) fn remember(&self, place: usize, check: &Check, figures: Decision) {
         let id = (check.key.digest(), check.source.position, place);
-        let readings = &mut self.0.lock().readings;
+        let readings = &mut self.current_span().readings;
         let reads = readings.get(&id).map_or(0, |earlier| earlier.reads) + 1;
         let limit = check.limit.clone().into_owned();
         readings.insert(

@@ -268,10 +268,7 @@ fn build_like(rule: &str, spec: &LimitSpec, model: &LimitSpec) -> Result<RuleLim
         lockout: own.lockout.or(model.lockout),
         ..own
     };
-    if *spec == spec.bare() {
-        return RuleLimit::new(rule, inherited);
-    }
-    // Its own options may not suit the model's algorithm, as a burst does not suit a window.
+    // It may not suit the model's algorithm, as a burst or a fraction does not suit a window.
     RuleLimit::new(rule, spec.clone())?;
     let with_lockout_alone = LimitSpec {
         lockout: inherited.lockout.clone(),

@@ -47,6 +47,16 @@ local function former_bucket_name(name)
 	return head and head .. "lb" .. count .. period .. count .. ending
 end
 
+-- The reverse: the name of a leaky bucket's key, if its limit could have been a plain rate.
+local function successor_name(name)
+	local head, parameters, ending = match(name, "^([^}]*}:[^/]*=)lb(/[^/:#]+)([:#].*)")
+	if not head then
+		local _
+		head, parameters, _, ending = match(name, "^([^}]*}:[^/]*)lb((/%d+)/[^/]+)%3([/:#].*)")
+	end
+	return head and head .. "ss" .. parameters .. "/60" .. ending
+end
+
 -- Format 1 kept slices as it keeps a log, with each one stamped at its start.
 local function slices_from_log(log, grain)
 	local slices, used = {}, 0

@@ -38,7 +38,7 @@ local function place_hold(step, hold_key, ttl, delay, change)
 		local start = delay > 0 and now + delay or note_charge(step, change.key, bucket, change.units, 0)
 		alone_at, alone_rest = plus(bucket, start, 0, time_of(bucket, change.units))
 	end
-	set_hold(step, hold_key, now + delay, now + delay + ttl, alone_at, alone_rest)
+	set_hold(step, hold_key, now + delay, now + delay + ttl, alone_at, alone_rest + FORMAT_2_FLAG)
 end
 
 -- Applies a change to the charge that counts from `charged_at`.
@@ -57,6 +57,24 @@ local function correct(step, change, charged_at, alone_at, alone_rest)
 	end
 end
 
+-- Format 1 made a plain rate's reservation on a bucket. If that bucket will not be carried over any
+-- more, what a settlement adds to it must reach the slices too. They join KEYS, so that the driver
+-- writes them.
+local function carry_excess_over(step, change)
+	local name = successor_name(KEYS[change.key])
+	if not name or select(4, unpack_struct(STATE, states[change.key])) < FORMAT_2_FLAG then
+		return
+	end
+	local key = 1
+	while KEYS[key] and KEYS[key] ~= name do
+		key = key + 1
+	end
+	KEYS[key], states[key] = name, states[key] or read_state(name)
+	local period = bucket_from(unpack(change.arguments)).period
+	step(ALGORITHMS[SLIDING_SLICES](RECORD, change.units, 0, 0, period, divide_up(period, 60), 0), key, 1)
+	table.remove(readings)
+end
+
 -- Removes the hold and corrects its charge. Says whether there was a hold.
 local function settle_hold(step, hold_key, change)
 	local charged_at, expires, alone_at, alone_rest = unpack_struct(STATE, states[hold_key])
@@ -65,6 +83,9 @@ local function settle_hold(step, hold_key, change)
 	end
 	step(drop_hold, hold_key, 1)
 	correct(step, change, charged_at, alone_at, alone_rest)
+	if alone_rest < FORMAT_2_FLAG and change.kind == BUCKET and change.op == RECORD then
+		carry_excess_over(step, change)
+	end
 	return true
 end
 

@@ -145,11 +145,12 @@ local function note_charge(step, key, bucket, units, delay)
 end
 
 -- Takes back units of the charge that counts from `charged_at`. The last two arguments are the
--- level that it would have made in an empty bucket.
+-- level that it would have made in an empty bucket, as its hold has it.
 local function take_back(step, key, bucket, units, charged_at, alone_at, alone_rest)
 	amend(step, key, bucket, function(state, t, anchor, at, rest)
 		local journal = read_journal(bucket, state, t, anchor, at, rest)
-		if charged_at >= journal.since then
+		local is_listed = charged_at >= journal.since
+		if is_listed then
 			journal.list = take_from_slices(journal.list, charged_at, units, bucket.grain)
 		end
 		local list, newest = journal.list, 0
@@ -159,8 +160,9 @@ local function take_back(step, key, bucket, units, charged_at, alone_at, alone_r
 			newest, held = unpack_struct(SLICE, list, start)
 			lowest_at, lowest_rest = after_charge(bucket, anchor, lowest_at, lowest_rest, newest, held)
 		end
-		if newest <= t and alone_at >= anchor then
-			local left_ticks, left_rest = between(bucket, anchor, 0, alone_at, alone_rest)
+		-- Format 1 kept no journal, so its charges are never listed.
+		if (is_listed or alone_rest < FORMAT_2_FLAG) and newest <= t and alone_at >= anchor then
+			local left_ticks, left_rest = between(bucket, anchor, 0, alone_at, alone_rest % FORMAT_2_FLAG)
 			local ticks, less = time_of(bucket, units)
 			if is_below(left_ticks, left_rest, ticks, less) then
 				ticks, less = left_ticks, left_rest

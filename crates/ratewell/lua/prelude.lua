@@ -61,6 +61,11 @@ local function write(name, state, expires)
 	end
 end
 
+local function read_state(name)
+	local state = call("MGET", name)[1]
+	return state and #state >= STATE_BYTES and state or EMPTY
+end
+
 -- Puts new numbers in front of a state's tail.
 local function with_tail(numbers, state)
 	return #state > STATE_BYTES and numbers .. sub(state, STATE_BYTES + 1) or numbers
@@ -108,7 +113,8 @@ end
 --   requests it admitted and, if the state changed, its expiry (0 for clear) and its numbers.
 -- The step takes a packed state. It gives the number admitted, the new state if there is a change,
 -- the expiry, whether the change is in place, and the time that the key is at. A change in place
--- keeps the old expiry and the tail, so only the four numbers are given.
+-- keeps the old expiry and the tail, so only the four numbers are given. A tail is dropped when the
+-- fourth number changes, which for a bucket means that another rate has written it.
 local function packed(op, grain, expiry, apply)
 	local only_looks = op == LOOK or op == RESET
 	return function(state, times)
@@ -134,6 +140,7 @@ local function packed(op, grain, expiry, apply)
 		if only_looks then
 			return 1, changed, expires, false, t
 		end
+		local old_fourth = fourth
 		local admitted, new_expires
 		admitted, new_expires, stamp, second, third, fourth = apply(t, times, stamp, second, third, fourth)
 		if not new_expires then
@@ -143,7 +150,7 @@ local function packed(op, grain, expiry, apply)
 			return admitted, state ~= EMPTY and EMPTY, nil, false, t
 		end
 		local numbers = pack(STATE, stamp, second, third, fourth + flag)
-		if changed or state == EMPTY then
+		if changed or fourth ~= old_fourth then
 			return admitted, numbers, new_expires, false, t
 		elseif new_expires == expires then
 			return admitted, numbers, new_expires, true, t

@@ -215,7 +215,7 @@ impl Resolver<'_, '_> {
         }
         if body.mode.is_some() || body.secret.is_some() {
             return Err(Error::wrong_field(
-                "mode and secret are for an inline limit; the rules file decides them for a rule",
+                "mode and secret are for an inline limit, and cannot go beside a rule",
             ));
         }
         let key = KeyField::with_usage(body.key.as_ref(), self.engine)?;

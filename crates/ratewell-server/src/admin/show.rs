@@ -301,7 +301,9 @@ pub(super) fn set(entry: &Value) -> String {
     if entry["kept"] == true {
         return change("A longer block stays", entry) + "To shorten it, unblock the key first.\n";
     }
-    change("Set", entry)
+    let stays = |other| format!("It also has: {}, ending {}.\n", terms(other), end(other));
+    let others: String = items(&entry["others"]).iter().map(stays).collect();
+    change("Set", entry) + &others
 }
 
 pub(super) fn change(verb: &str, entry: &Value) -> String {

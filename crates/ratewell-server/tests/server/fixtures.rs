@@ -121,6 +121,27 @@ fn every_state_reservation_and_override_gives_the_answers_of_the_release() {
 }
 
 #[test]
+fn a_plain_rate_gets_what_an_old_reservation_used_past_its_estimate() {
+    for is_checked_first in [false, true] {
+        let (fixture, redis) = load();
+        let ruled = Ruled::with_flags(text(&fixture["rules"]), &["--store", &redis.url()]);
+        let check = json!({"key": "worker", "limit": "9/h"});
+        let calls = list(&fixture["calls"]);
+        let is_its_peek = |call: &Value| {
+            call["body"]["key"] == check["key"] && call["body"]["limit"] == check["limit"]
+        };
+        let renewal = &calls[calls.iter().position(is_its_peek).unwrap() + 1];
+        let used = |route| ruled.post(route, check.clone()).json()["used"].as_u64();
+
+        let before = used(if is_checked_first { "check" } else { "peek" }).unwrap();
+        let token = &renewal["body"]["reservation"];
+        let settled = ruled.post("settle", json!({"reservation": token, "cost": 25}));
+        assert_eq!(settled.json()["settled"], true);
+        assert_eq!(used("peek"), Some(before + 20));
+    }
+}
+
+#[test]
 fn the_descriptors_of_envoy_keep_their_usage() {
     let (fixture, redis) = load();
     let service = Rls::with_config(text(&fixture["envoy"]), &["--store", &redis.url()]);

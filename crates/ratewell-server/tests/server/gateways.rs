@@ -35,7 +35,7 @@ fn protects_an_application(start: fn(u16) -> Gateway, shows_allowed_headers: boo
         (denied.status, denied.header("content-type")),
         (429, Some("application/problem+json"))
     );
-    assert!((1_100..=1_200).contains(&denied.header("retry-after").unwrap().parse().unwrap()));
+    assert!((3_500..=3_600).contains(&denied.header("retry-after").unwrap().parse().unwrap()));
     assert_eq!(
         (
             denied.header("x-ratelimit-remaining"),

@@ -183,7 +183,10 @@ fn what_only_looks_like_a_key_is_refused_and_a_replaced_block_is_told() {
         );
     }
     let block_for = |time| run(&server, &["block", "api", "acme", "--for", time]);
-    assert!(!block_for("1h").contains("replaces"));
+    let shorter = block_for("1h");
+    assert!(
+        shorter.contains("It also has: blocked, ending never.") && !shorter.contains("replaces")
+    );
     assert!(block_for("2h").contains("It replaces: blocked, ending in "));
     assert!(block_for("1min").starts_with("A longer block stays"));
     assert_eq!(

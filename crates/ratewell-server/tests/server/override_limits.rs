@@ -72,6 +72,19 @@ fn a_raise_of_the_rate_leaves_the_quota_in_force() {
 }
 
 #[test]
+fn a_fractional_override_holds_under_a_plan_with_a_window() {
+    let server = Ruled::start(
+        "rules: [{name: api, match: none, key: header:x-api-key, limit: 20/h, \
+         overrides: {filed: 1.5/h}, plans: {pro: {rate: 100/h, algorithm: fixed-window}}}]",
+    );
+    set(&server, "api", "set", json!({"limit": "1.5/h"}));
+    for key in ["filed", "set"] {
+        let answer = server.post("check", json!({"rule": "api", "key": key, "plan": "pro"}));
+        assert_eq!(answer.json()["limit"], 2, "{key}");
+    }
+}
+
+#[test]
 fn a_lifted_quota_is_still_counted() {
     on_both_stores(|server| {
         let lift = json!({"limit": ["Unlimited / year", "unlimited per 366 days"]});

@@ -328,10 +328,6 @@ fn validate_names_each_mistake_and_doubt() {
         ("limit: 1/h, plans: {'pro plus': 2/h}", "ASCII letters"),
         ("limit: 1/h, plans: {pro: unlimted}", "or unlimited"),
         (
-            "limit: {rate: 1/h, algorithm: sliding-log}, plans: {pro: 1.5/h}",
-            "needs a whole count",
-        ),
-        (
             "limit: 1/h, plans: {pro: 2/h}, overrides: {10.0.0.1: {plan: por}}",
             "did you mean \"pro\"",
         ),

@@ -96,6 +96,8 @@ for key = 1, #keys do
 		elseif new_state then
 			write_soon(keys[key], new_state, expires)
 		end
+		-- The old state must not be taken for the current one.
+		states[key] = not new_state and state
 	end
 end
 if groups then

@@ -93,8 +93,7 @@ local function carry_bucket_over(key, former_name, period, kind, arguments)
 	else
 		arguments[1] = units
 	end
-	local state = call("MGET", KEYS[key])[1]
-	state = state and #state >= STATE_BYTES and state or EMPTY
+	local state = read_state(KEYS[key])
 	local _, changed, expires, in_place = ALGORITHMS[kind](RECORD, unpack(arguments))(state, 1, key)
 	if changed then
 		write(KEYS[key], in_place and with_tail(changed, state) or changed, expires)

@@ -12,11 +12,6 @@ local function read_plain_check(rest)
 	end
 end
 
-local function read_lone_state()
-	local state = call("MGET", KEYS[1])[1]
-	return state and #state >= STATE_BYTES and state or EMPTY
-end
-
 if is_lone_item and match(ARGV[2], "^%l+%-bucket ") then
 	local algorithm, rate, burst, rest = match(ARGV[2], "^([^ ]+) ([^ ]+) burst=(%d+)(.*)")
 	if burst then
@@ -33,7 +28,7 @@ if is_lone_item and match(ARGV[2], "^%l+%-bucket ") then
 	local capacity = bucket and bucket.capacity
 	if capacity and cost <= capacity and capacity <= MAX_COUNT then
 		read_clock(time)
-		local state = read_lone_state()
+		local state = read_state(KEYS[1])
 		local check = ALGORITHMS[BUCKET](CHECK, bucket_arguments(bucket, cost))
 		local admitted, changed, expires, in_place, t = check(state, 1)
 		if in_place then

@@ -47,7 +47,12 @@ local function longest_booking(item)
 	local grain = is_slices and item.grain or bucket_from(arguments_of(item, 0)).grain
 	local thousandths = is_slices and math.max(item.capacity * 1000, 1) or item.drain
 	local between_turns = math.max(grain, (mul_div(item.period, 1000, thousandths)))
-	return math.min(between_turns * 1000, is_slices and request.ttl and 10e6 or 3600e6)
+	local longest = math.min(between_turns * 1000, 3600e6)
+	if request.ttl and item.cost > 1 then
+		local queue = math.min(grain * 10, 10e6)
+		return math.min(longest, queue + mul_div(item.cost * 1000, item.period, thousandths))
+	end
+	return longest
 end
 
 -- Turns a waiter's denial into a turn, if all of its items can book one and that is soon enough.

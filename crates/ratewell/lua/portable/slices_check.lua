@@ -10,7 +10,7 @@ if is_lone_item then
 		read_clock(time)
 		local count = divide_up(thousandths, 1000)
 		local check = ALGORITHMS[SLIDING_SLICES](CHECK, cost, 0, count, period, divide_up(period, 60), 0)
-		local admitted, changed, expires, in_place = check(read_lone_state(), 1, 1)
+		local admitted, changed, expires, in_place = check(read_state(KEYS[1]), 1, 1)
 		if in_place then
 			call("SETRANGE", KEYS[1], "0", changed)
 		elseif changed then

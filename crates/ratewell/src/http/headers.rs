@@ -127,7 +127,7 @@ pub fn quota_name(limit: &Limit, is_alone: bool) -> Cow<'_, str> {
 /// );
 /// assert_eq!(headers["x-ratelimit-remaining"], "9");
 /// assert_eq!(headers["ratelimit-policy"], r#""api";q=10;w=60"#);
-/// assert_eq!(headers["ratelimit"], r#""api";r=9;t=6"#);
+/// assert_eq!(headers["ratelimit"], r#""api";r=9;t=60"#);
 /// # Ok::<(), ratewell::Error>(())
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -39,6 +39,11 @@ impl Limit {
         })
     }
 
+    /// This limit as its text gives it back, which never moves the end of a window.
+    pub(crate) fn keeping_open_window(&self) -> Self {
+        Self::from_spelled_out(self.spelled_out()).unwrap_or_else(|| self.clone())
+    }
+
     pub(crate) fn from_spelled_out(text: &str) -> Option<Self> {
         let mut fields = text
             .split(SEPARATOR)

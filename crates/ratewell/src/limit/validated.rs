@@ -19,9 +19,11 @@ use crate::operation::Operation;
 const MOST_BOOKED_SLICES: u64 = 1_000;
 const LONGEST_BOOKING: u64 = 3_600 * SECOND;
 
-/// A booked turn cannot move up when a settlement frees room. Reservations are settled all the
-/// time, so on sliding slices they book only this far ahead.
-const LONGEST_RESERVED_BOOKING: u64 = 10 * SECOND;
+/// A booked turn cannot move up when a settlement frees room, and estimates are settled all the
+/// time. So an estimate books its turn only behind a short queue: this many slices, and at most
+/// this long.
+const SLICES_BEFORE_AN_ESTIMATE: u64 = 10;
+const LONGEST_BEFORE_AN_ESTIMATE: u64 = 10 * SECOND;
 
 /// What each key may do: a rate and the algorithm that enforces it. Cheap to clone.
 ///
@@ -170,28 +172,32 @@ impl Limit {
     }
 
     /// How far ahead a waiter may book its turn, in microseconds. It is 0 where none can be booked.
-    pub(crate) fn longest_booking(&self, is_reserved: bool) -> u64 {
-        let (grain, longest) = match &self.0.meter {
+    /// `reserved` is the cost of its reservation, or 0.
+    pub(crate) fn longest_booking(&self, reserved: u64) -> u64 {
+        let grain = match &self.0.meter {
             _ if self.has_lockout() => return 0,
-            AnyMeter::SlidingSlices(slices) if is_reserved => {
-                (slices.grain(), LONGEST_RESERVED_BOOKING)
-            }
-            AnyMeter::SlidingSlices(slices) => (slices.grain(), LONGEST_BOOKING),
+            AnyMeter::SlidingSlices(slices) => slices.grain(),
             AnyMeter::Bucket(bucket) if self.algorithm() == Algorithm::LeakyBucket => {
-                (bucket.journal_grain(), LONGEST_BOOKING)
+                bucket.journal_grain()
             }
             _ => return 0,
         };
+        let rate = self.0.rate;
+        let time_of = |units: u64| {
+            let time = u128::from(units * 1_000) * u128::from(rate.period)
+                / u128::from(rate.thousandths.max(1));
+            time.min(LONGEST_BOOKING.into()) as u64
+        };
         // Under a small limit, most slices have no turn in them.
-        let Rate {
-            thousandths,
-            period,
-            ..
-        } = self.0.rate;
-        let between_turns = grain.max(period * 1_000 / thousandths.max(1));
-        between_turns
-            .saturating_mul(MOST_BOOKED_SLICES)
-            .min(longest)
+        let between_turns = grain.max(time_of(1));
+        let mut longest = between_turns.saturating_mul(MOST_BOOKED_SLICES);
+        // A cost of 1 is a count of requests, and no estimate.
+        if reserved > 1 {
+            let queue = (grain * SLICES_BEFORE_AN_ESTIMATE).min(LONGEST_BEFORE_AN_ESTIMATE);
+            // A large cost waits longer behind the same queue, and small ones must not starve it.
+            longest = longest.min(queue + time_of(reserved));
+        }
+        longest.min(LONGEST_BOOKING)
     }
 
     /// How long a lease lasts, in microseconds. On sliding slices it counts from its end, so a

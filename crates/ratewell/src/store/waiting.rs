@@ -85,7 +85,8 @@ fn longest_booking(item: &Item) -> u64 {
     if mode != Mode::Enforced || need != cost {
         return 0;
     }
-    item.limit.longest_booking(hold_op != HoldOp::None)
+    let reserved = if hold_op == HoldOp::None { 0 } else { cost };
+    item.limit.longest_booking(reserved)
 }
 
 /// A slot can be freed at any moment, so it is worth waiting for until the deadline.

@@ -71,7 +71,7 @@ impl<'a> Run<'a> {
     }
 
     async fn ask(&mut self, item: Item<'a>, waits: bool, open: Option<Open<'a>>) {
-        let (decisions, turn) = if waits && self.limit.longest_booking(false) > 0 {
+        let (decisions, turn) = if waits && self.limit.longest_booking(0) > 0 {
             book(self.rig, &[item], 5 * self.limit.0.rate.period).await
         } else {
             (self.rig.store.check_all([item]).await.unwrap(), None)
@@ -245,6 +245,25 @@ async fn a_settlement_gives_back_nothing_of_a_charge_that_has_drained() {
         );
         let settled = second.settle(0).await.unwrap();
         assert_eq!(settled.decisions().summary().used(), 1_000);
+    }
+}
+
+#[tokio::test]
+async fn a_settlement_gives_back_nothing_of_a_charge_that_a_faster_rate_has_drained() {
+    let named = |rate| builder(Algorithm::LeakyBucket, rate).named("api");
+    let [slow, fast] = ["1000/min", "60000/min"].map(|rate| named(rate).build().unwrap());
+    for rig in Rig::both().await {
+        for (key, last_writer) in [("stays", &fast), ("returns", &slow)] {
+            rig.go_to(0);
+            let items = [slow.on(key).cost(1_000)];
+            let reserved = rig.store.reserve(items, Duration::from_secs(60)).await;
+            rig.store.record(&fast, key, 1_000).await.unwrap();
+            rig.go_to(SECOND);
+            rig.store.record(&fast, key, 1).await.unwrap();
+            rig.store.record(last_writer, key, 1).await.unwrap();
+            let settled = reserved.unwrap().1.unwrap().settle(0).await.unwrap();
+            assert_eq!(settled.decisions().summary().used(), 1_002, "{key}");
+        }
     }
 }
 

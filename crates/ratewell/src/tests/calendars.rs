@@ -128,6 +128,20 @@ async fn a_new_anchor_moves_the_end_of_a_named_quotas_window_and_keeps_its_usage
 }
 
 #[tokio::test]
+async fn a_settlement_does_not_bring_back_an_earlier_anchor() {
+    let named = |anchor| quota("9/month", "UTC", anchor).named("api");
+    let [old, new] = ["2026-01-10", "2026-01-20"].map(|anchor| named(anchor).build().unwrap());
+    for rig in Rig::both().await {
+        let reserved = rig.store.reserve([old.on("k")], Duration::from_secs(60));
+        let reservation = reserved.await.unwrap().1.unwrap();
+        rig.store.check(&new, "k").await.unwrap();
+        let settled = reservation.settle(3).await.unwrap();
+        let after = settled.decisions().summary();
+        assert_eq!((after.used, after.reset_after), (4, 19 * DAY));
+    }
+}
+
+#[tokio::test]
 async fn a_default_calendar_leaves_an_open_window_alone() {
     let named = |anchor| {
         let quota = quota("9/month", "UTC", anchor).named("api");

@@ -195,7 +195,7 @@ impl<'a> Run<'a> {
             let is_new = !bookable
                 .iter()
                 .any(|other| other.limit.shares_usage_with(item.limit) && other.key == item.key);
-            if is_new && item.limit.longest_booking(false) > 0 {
+            if is_new && item.limit.longest_booking(0) > 0 {
                 bookable.push(Item {
                     params: Params {
                         mode: Mode::Enforced,

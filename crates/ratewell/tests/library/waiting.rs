@@ -94,13 +94,27 @@ async fn small_costs_never_pass_a_large_one_on_any_algorithm() {
             order.lock().unwrap().push(number);
         };
         join_all(
-            [10, 1, 1, 9, 1]
+            [10, 1, 10, 1]
                 .into_iter()
                 .enumerate()
                 .map(|(number, cost)| waiter(number, cost)),
         )
         .await;
-        assert_eq!(order.into_inner().unwrap(), [0, 1, 2, 3, 4], "{algorithm}");
+        assert_eq!(order.into_inner().unwrap(), [0, 1, 2, 3], "{algorithm}");
+    }
+}
+
+#[tokio::test]
+async fn an_estimate_behind_a_long_queue_takes_the_room_that_a_settlement_makes() {
+    for algorithm in [Algorithm::LeakyBucket, Algorithm::SlidingSlices] {
+        let (store, limit) = (Store::memory(), limit(algorithm, "1000/h"));
+        let reserve = |cost| store.reserve_waiting([limit.on("k").cost(cost)], LONG, 60 * LONG);
+        let first = reserve(500).await.unwrap().1.unwrap();
+        store.record(&limit, "k", 600).await.unwrap();
+        let waiter = arrived(reserve(100));
+        first.settle(0).await.unwrap();
+        let (decisions, _) = waiter.now_or_never().unwrap().unwrap();
+        assert_eq!(decisions.summary().used(), 700, "{algorithm}");
     }
 }
 

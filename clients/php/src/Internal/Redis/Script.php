@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = 'f1fdde823449b8bfcaba5a8311dd37215235d650';
+    private const SHA = 'f9172059f2f82134269c8be83d3f635d1570cd20';
 
     private bool $mustClaimShards;
 

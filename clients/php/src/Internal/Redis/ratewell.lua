@@ -70,6 +70,11 @@ local function write(name, state, expires)
 	end
 end
 
+local function read_state(name)
+	local state = call("MGET", name)[1]
+	return state and #state >= STATE_BYTES and state or EMPTY
+end
+
 -- Puts new numbers in front of a state's tail.
 local function with_tail(numbers, state)
 	return #state > STATE_BYTES and numbers .. sub(state, STATE_BYTES + 1) or numbers
@@ -117,7 +122,8 @@ end
 --   requests it admitted and, if the state changed, its expiry (0 for clear) and its numbers.
 -- The step takes a packed state. It gives the number admitted, the new state if there is a change,
 -- the expiry, whether the change is in place, and the time that the key is at. A change in place
--- keeps the old expiry and the tail, so only the four numbers are given.
+-- keeps the old expiry and the tail, so only the four numbers are given. A tail is dropped when the
+-- fourth number changes, which for a bucket means that another rate has written it.
 local function packed(op, grain, expiry, apply)
 	local only_looks = op == LOOK or op == RESET
 	return function(state, times)
@@ -143,6 +149,7 @@ local function packed(op, grain, expiry, apply)
 		if only_looks then
 			return 1, changed, expires, false, t
 		end
+		local old_fourth = fourth
 		local admitted, new_expires
 		admitted, new_expires, stamp, second, third, fourth = apply(t, times, stamp, second, third, fourth)
 		if not new_expires then
@@ -152,7 +159,7 @@ local function packed(op, grain, expiry, apply)
 			return admitted, state ~= EMPTY and EMPTY, nil, false, t
 		end
 		local numbers = pack(STATE, stamp, second, third, fourth + flag)
-		if changed or state == EMPTY then
+		if changed or fourth ~= old_fourth then
 			return admitted, numbers, new_expires, false, t
 		elseif new_expires == expires then
 			return admitted, numbers, new_expires, true, t
@@ -374,11 +381,6 @@ local function read_plain_check(rest)
 	end
 end
 
-local function read_lone_state()
-	local state = call("MGET", KEYS[1])[1]
-	return state and #state >= STATE_BYTES and state or EMPTY
-end
-
 if is_lone_item and match(ARGV[2], "^%l+%-bucket ") then
 	local algorithm, rate, burst, rest = match(ARGV[2], "^([^ ]+) ([^ ]+) burst=(%d+)(.*)")
 	if burst then
@@ -395,7 +397,7 @@ if is_lone_item and match(ARGV[2], "^%l+%-bucket ") then
 	local capacity = bucket and bucket.capacity
 	if capacity and cost <= capacity and capacity <= MAX_COUNT then
 		read_clock(time)
-		local state = read_lone_state()
+		local state = read_state(KEYS[1])
 		local check = ALGORITHMS[BUCKET](CHECK, bucket_arguments(bucket, cost))
 		local admitted, changed, expires, in_place, t = check(state, 1)
 		if in_place then
@@ -470,6 +472,16 @@ local function former_bucket_name(name)
 	local count
 	head, count, period, ending = match(name, "^([^}]*}:[^/]*)ss(/%d+)(/[^/]+)/60([/:#].*)")
 	return head and head .. "lb" .. count .. period .. count .. ending
+end
+
+-- The reverse: the name of a leaky bucket's key, if its limit could have been a plain rate.
+local function successor_name(name)
+	local head, parameters, ending = match(name, "^([^}]*}:[^/]*=)lb(/[^/:#]+)([:#].*)")
+	if not head then
+		local _
+		head, parameters, _, ending = match(name, "^([^}]*}:[^/]*)lb((/%d+)/[^/]+)%3([/:#].*)")
+	end
+	return head and head .. "ss" .. parameters .. "/60" .. ending
 end
 
 -- Format 1 kept slices as it keeps a log, with each one stamped at its start.
@@ -758,7 +770,7 @@ if is_lone_item then
 		read_clock(time)
 		local count = divide_up(thousandths, 1000)
 		local check = ALGORITHMS[SLIDING_SLICES](CHECK, cost, 0, count, period, divide_up(period, 60), 0)
-		local admitted, changed, expires, in_place = check(read_lone_state(), 1, 1)
+		local admitted, changed, expires, in_place = check(read_state(KEYS[1]), 1, 1)
 		if in_place then
 			call("SETRANGE", KEYS[1], "0", changed)
 		elseif changed then
@@ -1901,11 +1913,12 @@ local function note_charge(step, key, bucket, units, delay)
 end
 
 -- Takes back units of the charge that counts from `charged_at`. The last two arguments are the
--- level that it would have made in an empty bucket.
+-- level that it would have made in an empty bucket, as its hold has it.
 local function take_back(step, key, bucket, units, charged_at, alone_at, alone_rest)
 	amend(step, key, bucket, function(state, t, anchor, at, rest)
 		local journal = read_journal(bucket, state, t, anchor, at, rest)
-		if charged_at >= journal.since then
+		local is_listed = charged_at >= journal.since
+		if is_listed then
 			journal.list = take_from_slices(journal.list, charged_at, units, bucket.grain)
 		end
 		local list, newest = journal.list, 0
@@ -1915,8 +1928,9 @@ local function take_back(step, key, bucket, units, charged_at, alone_at, alone_r
 			newest, held = unpack_struct(SLICE, list, start)
 			lowest_at, lowest_rest = after_charge(bucket, anchor, lowest_at, lowest_rest, newest, held)
 		end
-		if newest <= t and alone_at >= anchor then
-			local left_ticks, left_rest = between(bucket, anchor, 0, alone_at, alone_rest)
+		-- Format 1 kept no journal, so its charges are never listed.
+		if (is_listed or alone_rest < FORMAT_2_FLAG) and newest <= t and alone_at >= anchor then
+			local left_ticks, left_rest = between(bucket, anchor, 0, alone_at, alone_rest % FORMAT_2_FLAG)
 			local ticks, less = time_of(bucket, units)
 			if is_below(left_ticks, left_rest, ticks, less) then
 				ticks, less = left_ticks, left_rest
@@ -1971,7 +1985,7 @@ local function place_hold(step, hold_key, ttl, delay, change)
 		local start = delay > 0 and now + delay or note_charge(step, change.key, bucket, change.units, 0)
 		alone_at, alone_rest = plus(bucket, start, 0, time_of(bucket, change.units))
 	end
-	set_hold(step, hold_key, now + delay, now + delay + ttl, alone_at, alone_rest)
+	set_hold(step, hold_key, now + delay, now + delay + ttl, alone_at, alone_rest + FORMAT_2_FLAG)
 end
 
 -- Applies a change to the charge that counts from `charged_at`.
@@ -1990,6 +2004,24 @@ local function correct(step, change, charged_at, alone_at, alone_rest)
 	end
 end
 
+-- Format 1 made a plain rate's reservation on a bucket. If that bucket will not be carried over any
+-- more, what a settlement adds to it must reach the slices too. They join KEYS, so that the driver
+-- writes them.
+local function carry_excess_over(step, change)
+	local name = successor_name(KEYS[change.key])
+	if not name or select(4, unpack_struct(STATE, states[change.key])) < FORMAT_2_FLAG then
+		return
+	end
+	local key = 1
+	while KEYS[key] and KEYS[key] ~= name do
+		key = key + 1
+	end
+	KEYS[key], states[key] = name, states[key] or read_state(name)
+	local period = bucket_from(unpack(change.arguments)).period
+	step(ALGORITHMS[SLIDING_SLICES](RECORD, change.units, 0, 0, period, divide_up(period, 60), 0), key, 1)
+	table.remove(readings)
+end
+
 -- Removes the hold and corrects its charge. Says whether there was a hold.
 local function settle_hold(step, hold_key, change)
 	local charged_at, expires, alone_at, alone_rest = unpack_struct(STATE, states[hold_key])
@@ -1998,6 +2030,9 @@ local function settle_hold(step, hold_key, change)
 	end
 	step(drop_hold, hold_key, 1)
 	correct(step, change, charged_at, alone_at, alone_rest)
+	if alone_rest < FORMAT_2_FLAG and change.kind == BUCKET and change.op == RECORD then
+		carry_excess_over(step, change)
+	end
 	return true
 end
 
@@ -2157,7 +2192,12 @@ local function longest_booking(item)
 	local grain = is_slices and item.grain or bucket_from(arguments_of(item, 0)).grain
 	local thousandths = is_slices and math.max(item.capacity * 1000, 1) or item.drain
 	local between_turns = math.max(grain, (mul_div(item.period, 1000, thousandths)))
-	return math.min(between_turns * 1000, is_slices and request.ttl and 10e6 or 3600e6)
+	local longest = math.min(between_turns * 1000, 3600e6)
+	if request.ttl and item.cost > 1 then
+		local queue = math.min(grain * 10, 10e6)
+		return math.min(longest, queue + mul_div(item.cost * 1000, item.period, thousandths))
+	end
+	return longest
 end
 
 -- Turns a waiter's denial into a turn, if all of its items can book one and that is soon enough.

@@ -31,7 +31,8 @@ pub(crate) struct Level {
     /// When the bucket runs empty under the limit that wrote it. A later, slower limit cannot hold
     /// the key past this.
     clears_at: u64,
-    /// Only reservations and booked turns start a journal. It lasts until the bucket is empty.
+    /// Only reservations and booked turns start a journal. It lasts until the bucket is empty, or
+    /// is written at another rate.
     pub(super) journal: Option<Box<Journal>>,
 }
 
@@ -104,6 +105,7 @@ impl Bucket {
         level.drops = drops;
         level.anchor = anchor;
         level.clears_at = anchor + self.time_to_drain(drops);
+        level.journal.take_if(|journal| journal.drain != self.drain);
     }
 
     /// The whole ticks in which a cost drains, and the drops left over.
@@ -201,9 +203,10 @@ impl Meter for Bucket {
         };
         let room = (self.full as u64).checked_sub(drops)?;
         let clears_at = anchor + drops.div_ceil(self.drain) * self.tick;
-        if level.journal.is_some() && now >= level.clears_at {
-            level.journal = None;
-        }
+        let has_cleared = now >= level.clears_at;
+        level
+            .journal
+            .take_if(|journal| has_cleared || journal.drain != self.drain);
         level.drops = drops.into();
         level.anchor = anchor;
         level.clears_at = clears_at;

@@ -63,7 +63,8 @@ impl Bucket {
         let now = now.max(level.anchor);
         let (anchor, mark) = self.mark(level, now);
         let mut journal = self.journal(level, now, anchor, mark);
-        if charged_at >= journal.since {
+        let is_listed = charged_at >= journal.since;
+        if is_listed {
             journal.slices.take(charged_at, units, self.journal_grain());
         }
         let charges = journal.slices.0.iter();
@@ -72,8 +73,9 @@ impl Bucket {
 
         // A replay can be too high, since it moves each charge to its slice's last. But what would
         // be left of this charge in an empty bucket is surely here, unless a turn rests on it.
+        // If the journal began later, another rate may have drained it faster.
         let has_booked_turn = journal.slices.newest_time().is_some_and(|time| time > now);
-        if !has_booked_turn && alone.drained_at >= anchor {
+        if is_listed && !has_booked_turn && alone.drained_at >= anchor {
             let left = self.between(Mark::empty_at(anchor), alone);
             lowest = lowest.min(self.minus(mark, left.min(self.time_of(units))));
         }

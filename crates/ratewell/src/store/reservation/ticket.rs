@@ -119,6 +119,10 @@ impl Ticket {
         let with_hold_op = |(index, part): (usize, &Part)| {
             let mut item = part.item.clone();
             item.params.hold_op = hold_op(part, self.hold(index));
+            // A later call may have given the customer another billing day.
+            if item.limit.moves_window() {
+                item.limit = item.limit.keeping_open_window();
+            }
             item
         };
         self.parts.iter().enumerate().map(with_hold_op).collect()
