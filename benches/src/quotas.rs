@@ -50,7 +50,8 @@ pub(crate) fn child(naming: &str) {
                 .is_allowed()
         );
     }
-    assert_eq!(store.key_count(), CUSTOMERS);
+    // In early January, one customer's window ends each second.
+    assert!(store.key_count() > CUSTOMERS - 1_000);
     println!("{}", resident_bytes(std::process::id()) - before);
 }
 

@@ -171,12 +171,25 @@ impl Rig {
             .map(|count| f64::from(count.load(Relaxed)))
             .collect();
         verify(contender.limit(), &asked, allowed as f64, elapsed);
+        self.forget_denials(contender, &load.traffic.keys, &asked);
         let asked: f64 = asked.iter().sum();
         [
             asked / elapsed,
             cpu * 1e6 / asked,
             100.0 * (1.0 - allowed as f64 / asked),
         ]
+    }
+
+    /// Under load the store repeats a denial for a second, which would reach into the next round.
+    fn forget_denials(&self, contender: &Contender, keys: &[String], asked_by_key: &[f64]) {
+        let Contender::Ratewell(store, limit) = contender else {
+            return;
+        };
+        for (key, asked) in keys.iter().zip(asked_by_key) {
+            if *asked > limit.capacity() as f64 {
+                self.runtime.block_on(store.reset(limit, key)).unwrap();
+            }
+        }
     }
 
     /// One caller's median latency in microseconds.
@@ -199,7 +212,11 @@ impl Rig {
 /// Each key must have got its capacity, bar what a lease still held, and no more than the limit
 /// gives in that time.
 fn verify(limit: &Limit, asked_by_key: &[f64], allowed: f64, seconds: f64) {
-    let (capacity, rate) = (limit.capacity() as f64, limit.rate().unwrap());
+    // A concurrent limit has no rate, and `reserve_and_settle` has checked each of its answers.
+    let Some(rate) = limit.rate() else {
+        return;
+    };
+    let capacity = limit.capacity() as f64;
     let periods = seconds / rate.period().typical_length().as_secs_f64();
     let refills = match limit.algorithm() {
         Algorithm::TokenBucket | Algorithm::FixedWindow => periods.floor(),

@@ -1,6 +1,9 @@
 //! The calendar quota: a fixed window that ends at a civil time. The state holds that end. A limit
 //! that names the customer's own calendar moves it there, and any other leaves it alone.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 #[cfg(feature = "redis")]
 use super::meter::Report;
 use super::meter::{MAX_LENGTH, MAX_USED, Meter, Step};
@@ -16,6 +19,8 @@ pub(crate) struct CalendarWindow {
     pub(crate) calendar: Calendar,
     /// Whether a stored window that ends elsewhere is moved to end at this calendar's next edge.
     pub(crate) moves_end: bool,
+    /// The edge that was last found. A window that ends there needs no second search.
+    known_edge: Arc<AtomicU64>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -33,6 +38,7 @@ impl CalendarWindow {
             grain: usual_period,
             calendar,
             moves_end,
+            known_edge: Arc::default(),
         }
     }
 
@@ -42,7 +48,11 @@ impl CalendarWindow {
         {
             return None;
         }
+        if term.first_charge + term.length == self.known_edge.load(Relaxed) {
+            return None;
+        }
         let end = self.calendar.window_at(now).end;
+        self.known_edge.store(end, Relaxed);
         let first_charge = term.first_charge.max(end.saturating_sub(MAX_LENGTH));
         Some(Term {
             first_charge,
