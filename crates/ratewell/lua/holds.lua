@@ -69,7 +69,7 @@ local function carry_excess_over(step, change)
 	while KEYS[key] and KEYS[key] ~= name do
 		key = key + 1
 	end
-	KEYS[key], states[key] = name, states[key] or read_state(name)
+	KEYS[key], states[key] = name, states[key] or read_state(name) -- luacheck: ignore 122
 	local period = bucket_from(unpack(change.arguments)).period
 	step(ALGORITHMS[SLIDING_SLICES](RECORD, change.units, 0, 0, period, divide_up(period, 60), 0), key, 1)
 	table.remove(readings)

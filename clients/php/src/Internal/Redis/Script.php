@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = 'f9172059f2f82134269c8be83d3f635d1570cd20';
+    private const SHA = '664a3dfbce849cf2d1d4306ce7bc0c313b8d8123';
 
     private bool $mustClaimShards;
 
