@@ -73,7 +73,9 @@ class _Reactor:
         # calls that are left would otherwise keep their places in line.
         reader = partial(self.wake)
         loop.add_reader(self.wakeups.fileno(), reader)
-        finalize(reader, _cancel_all, self.calls).atexit = False
+        on_close = finalize(reader, _cancel_all, self.calls)
+        # The type stubs do not know that this is a property.
+        on_close.atexit = False  # type: ignore[misc]
         _reactors[id(loop)] = self
 
     def wake(self) -> None:
