@@ -61,6 +61,7 @@ pub(crate) struct Validated {
     /// Equal for limits that share usage. It is part of stored key names, so it must never change.
     pub(crate) identity: String,
     /// What the limit was in stored format 1, and its identity there, if that was another.
+    #[cfg_attr(not(any(feature = "redis", feature = "tower")), allow(dead_code))]
     pub(crate) former: Option<Former>,
     pub(crate) former_identity: Option<String>,
     /// How long a lease lasts, in microseconds; 0 for no prefetching.

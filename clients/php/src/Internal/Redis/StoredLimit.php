@@ -150,7 +150,8 @@ final class StoredLimit
         if ($this->name !== null) {
             return ' move=end';
         }
-        return $this->calendar->former === null ? '' : ' move=end was=' . $this->identity($this->calendar->former);
+        $former = $this->calendar?->former;
+        return $former === null ? '' : ' move=end was=' . $this->identity($former);
     }
 
     /** Twin of limit/identity.rs, held to it by spec/keys.json. */
