@@ -64,6 +64,17 @@ local function denial()
 	return longest
 end
 
+-- The any-of item that an allowed request reports. One that it has emptied gives way to the next one
+-- with room.
+local function reported_any_of()
+	for _, item in ipairs(request) do
+		if item.mode == ANY_OF and item.result.allowed and item.result.remaining > 0 then
+			return item
+		end
+	end
+	return best_any_of()
+end
+
 -- The allowed item with the fewest units remaining. A rate or quota comes before a concurrent
 -- limit.
 local function tightest()
@@ -71,12 +82,14 @@ local function tightest()
 		return item.result.remaining + (item.kind == SLOTS and 2 * MAX_COUNT or 0)
 	end
 	local found
-	for mode = ENFORCED, ANY_OF do
-		for _, item in ipairs(request) do
-			if item.mode == mode and is_charged(item) and (not found or slack(item) < slack(found)) then
-				found = item
-			end
+	for _, item in ipairs(request) do
+		if item.mode == ENFORCED and (not found or slack(item) < slack(found)) then
+			found = item
 		end
+	end
+	local any_of = reported_any_of()
+	if any_of and (not found or slack(any_of) < slack(found)) then
+		found = any_of
 	end
 	return found
 end

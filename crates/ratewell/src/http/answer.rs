@@ -37,6 +37,7 @@ pub struct LimitResult {
     pub decision: Decision,
     /// A shadow denies nothing, and stays out of the headers.
     pub is_shadow: bool,
+    is_any_of: bool,
 }
 
 /// The decisions of all the limits that applied to a request.
@@ -86,12 +87,12 @@ impl Verdict {
             } else {
                 item.label.into()
             };
-            let is_shadow = item.params.mode == Mode::Shadow;
             results.push(LimitResult {
                 name: name.into_owned(),
                 limit: item.limit.clone(),
                 decision,
-                is_shadow,
+                is_shadow: item.params.mode == Mode::Shadow,
+                is_any_of: item.params.mode == Mode::AnyOf,
             });
         }
         Self {
@@ -171,10 +172,17 @@ impl Verdict {
         quota_exceeded_body(self.quotas())
     }
 
+    /// The limits that a client is told about. An any-of limit that is spent is left out while
+    /// another has room, because a client would wait for it.
     fn quotas(&self) -> SmallVec<[Quota<'_>; 2]> {
-        let enforced = self.results.iter().filter(|result| !result.is_shadow);
+        let mut any_of = self.results.iter().filter(|result| result.is_any_of);
+        let any_has_room = any_of.any(|result| result.decision.has_room());
+        let listed = self.results.iter().filter(|result| {
+            let is_passed_over = result.is_any_of && any_has_room && !result.decision.has_room();
+            !result.is_shadow && !is_passed_over
+        });
         tightest_quotas(
-            enforced.map(|result| Quota::new(&result.name, &result.limit, result.decision)),
+            listed.map(|result| Quota::new(&result.name, &result.limit, result.decision)),
         )
     }
 }

@@ -223,11 +223,13 @@ pub(crate) fn summarise(items: &[impl AnyItem], results: Results) -> Decisions {
     let counted =
         || in_mode(Mode::Enforced, items, &results).chain(in_mode(Mode::AnyOf, items, &results));
     let tightness = |result: &&Decision| (result.reason == Reason::Concurrent, result.remaining);
-    let charged_any_of = (0..items.len())
-        .filter(|at| items[*at].params().mode == Mode::AnyOf && is_charged(items, &results, *at))
-        .map(|at| &results[at]);
+    // A client that is told that nothing remains stops calling, so an any-of item that this request
+    // has emptied gives way to the next one with room.
+    let any_of = in_mode(Mode::AnyOf, items, &results)
+        .filter(|result| result.allowed)
+        .min_by_key(|result| !result.has_room());
     let summary = match in_mode(Mode::Enforced, items, &results)
-        .chain(charged_any_of)
+        .chain(any_of)
         .min_by_key(tightness)
     {
         Some(tightest) => Decision {

@@ -165,6 +165,36 @@ async fn a_top_up_adds_to_its_plan() {
     }
 }
 
+#[cfg(feature = "tower")]
+#[tokio::test]
+async fn a_client_is_told_of_its_top_up_once_the_plan_is_spent() {
+    use crate::http::{HeaderStyle, Verdict};
+
+    let [plan, top_up] = ["2/h", "3/d"].map(|rate| limit(FixedWindow, rate));
+    let items = [
+        plan.on("k").label("plan").any_of(),
+        top_up.on("k").label("top-up").any_of(),
+    ];
+    let (both, top_up) = (
+        r#""plan";q=2;w=3600, "top-up";q=3;w=86400"#,
+        r#""top-up";q=3;w=86400"#,
+    );
+    for rig in Rig::both().await {
+        for (remaining, policies) in [
+            ("1", both),
+            ("3", top_up),
+            ("2", top_up),
+            ("1", top_up),
+            ("0", both),
+        ] {
+            let decisions = rig.store.check_all(items).await.unwrap();
+            let verdict = Verdict::new(items, &decisions, HeaderStyle::ALL);
+            assert_eq!(verdict.headers()["x-ratelimit-remaining"], remaining);
+            assert_eq!(verdict.headers()["ratelimit-policy"], policies);
+        }
+    }
+}
+
 #[tokio::test]
 async fn always_charged_items_are_all_charged_while_they_fit() {
     let [small, large] = ["1/min", "2/h"].map(|rate| limit(FixedWindow, rate));

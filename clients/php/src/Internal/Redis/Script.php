@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '664a3dfbce849cf2d1d4306ce7bc0c313b8d8123';
+    private const SHA = 'dcfb8e863bd789b6d718b3c4477ed514de03104f';
 
     private bool $mustClaimShards;
 
