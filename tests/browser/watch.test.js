@@ -118,6 +118,18 @@ for (const [name, screen] of Object.entries(SCREENS)) {
   });
 }
 
+test("a lifted quota shows its usage, and no made-up limit", async (t) => {
+  const rules = "rules: [{name: api, match: none, limit: [2/d, 100/year]}]";
+  const url = await serve(t, "--rules", await rulesFile(t, rules));
+  const key = { rule: "api", key: "acme" };
+  await post(url, "overrides", { ...key, limit: "unlimited/year" });
+  await post(url, "check", key, 3);
+  const { page, errors } = await open(t, `${url}/#watch`, SCREENS.desktop);
+  await page.click("article td code");
+  await shows(page, "#found", /2 of 2.*2, with no limit/);
+  assert.deepEqual(errors, []);
+});
+
 test("by keyboard alone, and with only what the token may do", async (t) => {
   const tokens = [
     "--token",

@@ -73,3 +73,29 @@ impl BlockedFigures {
         );
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::borrow::Cow;
+    use std::time::UNIX_EPOCH;
+
+    use ratewell::http::Key;
+
+    use super::*;
+    use crate::check::CheckSource;
+
+    #[test]
+    fn a_whole_blocked_network_leaves_a_bounded_number_of_readings() {
+        let source = CheckSource::new("address".into(), 0, None);
+        let limit: Limit = "10/min".parse().unwrap();
+        let figures = BlockedFigures::default();
+        for address in 0..2 * MAX_READINGS {
+            // Time must not be what ends the span.
+            figures.0.lock().start = Instant::now();
+            let key = Key::verbatim(&address.to_be_bytes());
+            let check = Check::new(&source, Cow::Borrowed(&limit), "".into(), key, 1);
+            figures.remember(0, &check, Decision::with_no_usage(10, UNIX_EPOCH));
+            assert!(figures.0.lock().readings.len() <= MAX_READINGS);
+        }
+    }
+}

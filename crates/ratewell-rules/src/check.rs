@@ -173,7 +173,7 @@ pub fn outcomes<'c, 'a: 'c>(
         }
         let outcome = if result.is_allowed() {
             Outcome::Allowed
-        } else if check.mode == Mode::Shadow {
+        } else if check.mode == Mode::Shadow && check.block.is_none() {
             Outcome::ShadowDenied
         } else {
             Outcome::Denied

@@ -293,6 +293,10 @@ impl Rule {
             &mut own,
         )?;
         let block = self.block_among(&found, overrides);
+        // Some check must deny for the block, even if the key has no limit that could.
+        if block.is_some() && own.iter().all(|check| check.role != Role::Limit) {
+            own.iter_mut().for_each(|check| check.mode = self.mode);
+        }
         checks.extend(own.into_iter().map(|check| self.detached(check, block)));
         Ok(())
     }
@@ -358,11 +362,7 @@ impl Rule {
                 .and_then(|name| self.limits.plans.get(name)?.plan.as_deref()),
             key: check.key,
             cost: check.cost,
-            mode: if block.is_some() {
-                self.mode
-            } else {
-                check.mode
-            },
+            mode: check.mode,
             charged_at: check.charged_at,
             role: check.role,
             block,

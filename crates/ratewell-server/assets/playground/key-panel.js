@@ -28,6 +28,9 @@ import { when } from "./time.js";
  * @property {Override[]} overrides
  */
 /** @typedef {Decision & Standing} Usage */
+
+/** The `limit` of a quota that an override has lifted. */
+const NO_LIMIT = 1e12;
 /** @typedef {{rule: string, key: string[] | {id: string}}} Whom */
 
 const OPENED = "ratewell-opened";
@@ -153,7 +156,9 @@ function describe(usage, { rule, key }) {
   const rows = usage.results.map(
     ({ name = "", used, limit, reset_after_ms: reset }) => [
       name,
-      `${used.toLocaleString("en")} of ${limit.toLocaleString("en")}`,
+      limit === NO_LIMIT
+        ? `${used.toLocaleString("en")}, with no limit`
+        : `${used.toLocaleString("en")} of ${limit.toLocaleString("en")}`,
       reset ? when(reset) : "now",
     ],
   );

@@ -1,10 +1,9 @@
 //! Formats a server's answers for a terminal. All text from the server is made printable.
 
 use jiff::{SignedDuration, ZonedDateTime};
-use ratewell::text::printable;
+use ratewell::MAX_COUNT;
+use ratewell::text::{counted, grouped, printable};
 use serde_json::Value;
-
-use ratewell::text::{counted, grouped};
 
 pub(super) fn text(value: &Value) -> String {
     match value {
@@ -236,9 +235,14 @@ pub(super) fn usage(usage: &Value) -> String {
                 .as_u64()
                 .filter(|wait| *wait > 0)
                 .map_or("now".into(), when);
+            let used = if it["limit"] == MAX_COUNT {
+                format!("{}, with no limit", text(&it["used"]))
+            } else {
+                format!("{} of {}", text(&it["used"]), text(&it["limit"]))
+            };
             [
                 text(&it["name"]),
-                format!("{} of {}", text(&it["used"]), text(&it["limit"])),
+                used,
                 if is_blocked { "-".into() } else { free },
             ]
         };

@@ -180,6 +180,31 @@ fn a_blocked_key_is_shown_its_real_figures() {
 }
 
 #[test]
+fn a_block_holds_over_lifted_limits_and_its_headers_leave_them_out() {
+    let server = Ruled::start("rules: [{name: api, match: none, limit: [100/year, 20/h]}]");
+    let deny = |key: &str, lift: &str| {
+        set(&server, "api", key, json!({"limit": lift}));
+        set(&server, "api", key, json!({"blocked": true}));
+        let denial = server.post("check", json!({"rule": "api", "key": key}));
+        assert_eq!(denial.status, 429);
+        assert_eq!(denial.json()["reason"], "blocked");
+        denial
+    };
+    let denial = deny("acme", "unlimited/year");
+    assert_eq!(denial.header("x-ratelimit-limit"), Some("20"));
+    assert_eq!(
+        denial.header("ratelimit-policy"),
+        Some(r#""api-1h";q=20;w=3600"#)
+    );
+    deny("other", "unlimited");
+    let rule = &server.server.client().get("/v1/rules").json()["rules"][0];
+    assert_eq!(
+        (&rule["denied"], &rule["shadow_denied"]),
+        (&json!(2), &json!(0))
+    );
+}
+
+#[test]
 fn a_flood_from_a_blocked_key_costs_redis_little() {
     let redis = Redis::start();
     let server = Ruled::with_flags(RULES, &["--store", &redis.url()]);
