@@ -41,16 +41,33 @@ local function place_hold(step, hold_key, ttl, delay, change)
 	set_hold(step, hold_key, now + delay, now + delay + ttl, alone_at, alone_rest + FORMAT_2_FLAG)
 end
 
+-- A reservation has the limit that it was made under. If the key's rate has changed since, the old
+-- one must not drain what others have charged.
+local function correct_bucket(step, change, charged_at, alone_at, alone_rest)
+	local key, bucket = change.key, bucket_from(unpack(change.arguments))
+	step(ALGORITHMS[BUCKET](LOOK, unpack(change.arguments)), key, 1)
+	local writer = select(4, unpack_struct(STATE, states[key])) % FORMAT_2_FLAG
+	if change.op == RECORD then
+		bucket.drain = writer > 0 and writer or bucket.drain
+		local ticks, rest = time_of(bucket, change.units)
+		step(ALGORITHMS[BUCKET](RECORD, ticks, rest, 0, 0, bucket.drain, bucket.tick, bucket.max_ticks), key, 1)
+	elseif writer == bucket.drain then
+		take_back(step, key, bucket, change.units, charged_at, alone_at, alone_rest)
+	else
+		-- What is left of the charge is unknown, so the level is only reported.
+		readings[#readings + 1] = sub(states[key], 1, STATE_BYTES) .. pack(">I7", 0)
+	end
+end
+
 -- Applies a change to the charge that counts from `charged_at`.
 local function correct(step, change, charged_at, alone_at, alone_rest)
 	local key, kind, op, arguments = change.key, change.kind, change.op, change.arguments
 	if op == LOOK or kind == CLOSED then
 		return
+	elseif kind == BUCKET then
+		correct_bucket(step, change, charged_at, alone_at, alone_rest)
 	elseif op == RECORD then
 		step(ALGORITHMS[kind](op, unpack(arguments)), key, 1)
-	elseif kind == BUCKET then
-		step(ALGORITHMS[kind](LOOK, unpack(arguments)), key, 1)
-		take_back(step, key, bucket_from(unpack(arguments)), change.units, charged_at, alone_at, alone_rest)
 	else
 		-- A window gets the charge's time plus 1, since 0 means no time.
 		step(ALGORITHMS[kind](op, change.units, charged_at + 1, unpack(arguments, 3)), key, 1)

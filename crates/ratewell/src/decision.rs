@@ -185,11 +185,6 @@ impl Decision {
         Self::unused(limit, unix_micros(at))
     }
 
-    /// Whether the limit allowed this request, and has units left for another.
-    pub(crate) fn has_room(&self) -> bool {
-        self.allowed && self.remaining > 0
-    }
-
     /// The same figures under an operator's block, which ends after `lasts`, or never if that is
     /// `None`.
     #[must_use]

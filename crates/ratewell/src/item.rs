@@ -113,6 +113,7 @@ impl Params {
             offends: self.offends && operation.can_be_denied() && !is_read_only,
             delay: self.delay,
             is_read_only,
+            is_correction: false,
         }
     }
 

@@ -64,15 +64,23 @@ local function denial()
 	return longest
 end
 
--- The any-of item that an allowed request reports. One that it has emptied gives way to the next one
--- with room.
+-- The any-of item that an allowed request reports: the first that fit and has units left, or else the
+-- first with any left, or else the one that is whole again soonest.
 local function reported_any_of()
+	local function rank(item)
+		local result = item.result
+		if result.remaining > 0 then
+			return result.allowed and -2 or -1
+		end
+		return item.capacity > 0 and result.reset_after or NEVER
+	end
+	local best
 	for _, item in ipairs(request) do
-		if item.mode == ANY_OF and item.result.allowed and item.result.remaining > 0 then
-			return item
+		if item.mode == ANY_OF and (not best or rank(item) < rank(best)) then
+			best = item
 		end
 	end
-	return best_any_of()
+	return best
 end
 
 -- The allowed item with the fewest units remaining. A rate or quota comes before a concurrent
@@ -95,14 +103,14 @@ local function tightest()
 end
 
 local function verdict(detail)
-	local item = denial() or tightest()
-	if item then
+	local item = denial() or tightest() or request[1]
+	if item.mode == ENFORCED or item == denial() then
 		return as_list(item, item.result, detail)
 	end
-	-- There are only shadows.
-	local first = request[1].result
+	-- The request is allowed, even if this shadow or any-of item had no room for it.
+	local result = item.result
 	local figures_alone =
-		{ used = first.used, remaining = first.remaining, reset_after = first.reset_after, at = first.at }
+		{ used = result.used, remaining = result.remaining, reset_after = result.reset_after, at = result.at }
 	figures_alone.allowed, figures_alone.retry_after = true, 0
-	return as_list(request[1], figures_alone, detail)
+	return as_list(item, figures_alone, detail)
 end

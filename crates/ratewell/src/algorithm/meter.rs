@@ -25,6 +25,8 @@ pub(crate) struct Step {
     pub(crate) delay: u32,
     /// The step only shows where a calendar quota's window would end, and leaves it where it is.
     pub(crate) is_read_only: bool,
+    /// The step corrects a reservation's estimate, and so leaves a bucket at the rate that it has.
+    pub(crate) is_correction: bool,
 }
 
 /// The most log entries that a request's refunds may rewrite in all. Redis rewrites that many
@@ -42,6 +44,7 @@ impl Step {
             offends: operation == Operation::Check,
             delay: 0,
             is_read_only: operation == Operation::Peek,
+            is_correction: false,
         }
     }
 }

@@ -13,6 +13,7 @@ use super::headers::{
 use crate::decision::{Decision, Decisions};
 use crate::item::{Item, Mode};
 use crate::limit::Limit;
+use crate::store::group::any_of_as_one;
 use crate::store::reservation::{Reservation, Settlement};
 
 /// What came of a request.
@@ -172,17 +173,19 @@ impl Verdict {
         quota_exceeded_body(self.quotas())
     }
 
-    /// The limits that a client is told about. An any-of limit that is spent is left out while
-    /// another has room, because a client would wait for it.
+    /// The limits that a client is told about. One any-of limit stands for them all, since a client
+    /// would wait for each that is listed as spent.
     fn quotas(&self) -> SmallVec<[Quota<'_>; 2]> {
-        let mut any_of = self.results.iter().filter(|result| result.is_any_of);
-        let any_has_room = any_of.any(|result| result.decision.has_room());
-        let listed = self.results.iter().filter(|result| {
-            let is_passed_over = result.is_any_of && any_has_room && !result.decision.has_room();
-            !result.is_shadow && !is_passed_over
-        });
+        let counted = self.results.iter().filter(|result| !result.is_shadow);
+        let enforced = counted.clone().filter(|result| !result.is_any_of);
+        let mut any_of = counted.filter(|result| result.is_any_of);
+        let as_one = any_of_as_one(any_of.clone().map(|result| &result.decision))
+            .and_then(|(place, decision)| Some((any_of.nth(place)?, decision)));
+        let listed = enforced
+            .map(|result| (result, result.decision))
+            .chain(as_one);
         tightest_quotas(
-            listed.map(|result| Quota::new(&result.name, &result.limit, result.decision)),
+            listed.map(|(result, decision)| Quota::new(&result.name, &result.limit, decision)),
         )
     }
 }

@@ -187,7 +187,7 @@ fn in_mode<'a>(
     mode: Mode,
     items: &'a [impl AnyItem],
     results: &'a [Decision],
-) -> impl Iterator<Item = &'a Decision> {
+) -> impl Iterator<Item = &'a Decision> + Clone {
     results
         .iter()
         .zip(items)
@@ -203,6 +203,30 @@ fn denial<'a>(items: &'a [impl AnyItem], results: &'a [Decision]) -> Option<&'a 
         .chain(best_any_of)
         .filter(|result| !result.allowed);
     denials.min_by_key(|result| Reverse(result.retry_after))
+}
+
+/// To a client, the any-of items are one limit. Of their results, this gives the one that says when
+/// it may call again, and its place among them. That is the first that fit and has units left, or
+/// else the first with any left, or else the one that is whole again soonest.
+pub(crate) fn any_of_as_one<'a>(
+    results: impl Iterator<Item = &'a Decision> + Clone,
+) -> Option<(usize, Decision)> {
+    let numbered = results.copied().enumerate();
+    if numbered.clone().all(|(_, result)| !result.allowed) {
+        return numbered.min_by_key(|(_, result)| result.retry_after);
+    }
+    let (place, best) = numbered.min_by_key(|(_, result)| match result.remaining {
+        1.. if result.allowed => (0, 0),
+        1.. => (1, 0),
+        0 if result.limit > 0 => (2, result.reset_after),
+        0 => (3, 0),
+    })?;
+    let allowed = Decision {
+        allowed: true,
+        retry_after: 0,
+        ..best
+    };
+    Some((place, allowed))
 }
 
 pub(crate) fn is_allowed(items: &[impl AnyItem], results: &[Decision]) -> bool {
@@ -223,13 +247,9 @@ pub(crate) fn summarise(items: &[impl AnyItem], results: Results) -> Decisions {
     let counted =
         || in_mode(Mode::Enforced, items, &results).chain(in_mode(Mode::AnyOf, items, &results));
     let tightness = |result: &&Decision| (result.reason == Reason::Concurrent, result.remaining);
-    // A client that is told that nothing remains stops calling, so an any-of item that this request
-    // has emptied gives way to the next one with room.
-    let any_of = in_mode(Mode::AnyOf, items, &results)
-        .filter(|result| result.allowed)
-        .min_by_key(|result| !result.has_room());
+    let any_of = any_of_as_one(in_mode(Mode::AnyOf, items, &results)).map(|(_, result)| result);
     let summary = match in_mode(Mode::Enforced, items, &results)
-        .chain(any_of)
+        .chain(&any_of)
         .min_by_key(tightness)
     {
         Some(tightest) => Decision {

@@ -199,6 +199,7 @@ pub(crate) fn correction(params: &Params, actual: u64) -> Step {
     };
     Step {
         max_rewrites: params.max_rewrites,
+        is_correction: true,
         ..Step::new(operation, actual.abs_diff(params.cost))
     }
 }

@@ -167,30 +167,28 @@ async fn a_top_up_adds_to_its_plan() {
 
 #[cfg(feature = "tower")]
 #[tokio::test]
-async fn a_client_is_told_of_its_top_up_once_the_plan_is_spent() {
+async fn a_client_is_told_of_the_any_of_limit_that_can_serve_it_next() {
     use crate::http::{HeaderStyle, Verdict};
 
-    let [plan, top_up] = ["2/h", "3/d"].map(|rate| limit(FixedWindow, rate));
-    let items = [
-        plan.on("k").label("plan").any_of(),
-        top_up.on("k").label("top-up").any_of(),
+    let [closed, plan, top_up] = ["0/min", "3/h", "4/d"].map(|rate| limit(FixedWindow, rate));
+    let plan_spent_first = [
+        (1, r#""plan";r=2;t=3600"#),
+        (2, r#""top-up";r=4;t=0"#),
+        (3, r#""top-up";r=1;t=86400"#),
+        (1, r#""plan";r=0;t=3600"#),
     ];
-    let (both, top_up) = (
-        r#""plan";q=2;w=3600, "top-up";q=3;w=86400"#,
-        r#""top-up";q=3;w=86400"#,
-    );
+    let top_up_spent_first = [(2, r#""plan";r=1;t=3600"#), (4, r#""plan";r=1;t=3600"#)];
     for rig in Rig::both().await {
-        for (remaining, policies) in [
-            ("1", both),
-            ("3", top_up),
-            ("2", top_up),
-            ("1", top_up),
-            ("0", both),
-        ] {
-            let decisions = rig.store.check_all(items).await.unwrap();
-            let verdict = Verdict::new(items, &decisions, HeaderStyle::ALL);
-            assert_eq!(verdict.headers()["x-ratelimit-remaining"], remaining);
-            assert_eq!(verdict.headers()["ratelimit-policy"], policies);
+        for (key, calls) in [("a", &plan_spent_first[..]), ("b", &top_up_spent_first)] {
+            for &(cost, state) in calls {
+                let items = [(&closed, "closed"), (&plan, "plan"), (&top_up, "top-up")]
+                    .map(|(limit, label)| limit.on(key).label(label).cost(cost).any_of());
+                let decisions = rig.store.check_all(items).await.unwrap();
+                let verdict = Verdict::new(items, &decisions, HeaderStyle::ALL);
+                assert!(verdict.is_allowed());
+                assert_eq!(verdict.headers()["ratelimit"], state);
+                assert!(state.contains(&format!("r={};", verdict.summary().remaining())));
+            }
         }
     }
 }

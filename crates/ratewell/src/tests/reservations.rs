@@ -96,6 +96,46 @@ async fn a_bucket_gives_back_only_what_has_not_drained() {
 }
 
 #[tokio::test]
+async fn a_settlement_after_a_downgrade_leaves_the_bucket_at_its_new_rate() {
+    for rig in Rig::both().await {
+        let bucket = |rate| builder(LeakyBucket, rate).named("api").build().unwrap();
+        let (fast, slow) = (bucket("100000/h"), bucket("50/h"));
+        for (actual, delay, used) in [(5, 0, 50), (5, 10, 50), (11, 0, 51), (11, 10, 51)] {
+            let key = format!("{actual} {delay}");
+            rig.go_to(0);
+            let old = reserve(&rig, [fast.on(&key).cost(10)]).await;
+            assert!(
+                rig.store
+                    .check_n(&slow, &key, 40)
+                    .await
+                    .unwrap()
+                    .is_allowed()
+            );
+            rig.go_to(delay * SECOND);
+            assert!(settle(&rig, &old, &[Some(actual)]).await.0);
+            rig.go_to(20 * SECOND);
+            let denial = rig.store.check(&slow, &key).await.unwrap();
+            assert_eq!((denial.is_allowed(), denial.used()), (false, used), "{key}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_settlement_reports_the_usage_of_an_item_that_was_passed_over() {
+    let [plan, top_up] = ["10/h", "10/d"].map(|rate| limit(FixedWindow, rate));
+    let items = |cost| [&plan, &top_up].map(|limit| limit.on("k").cost(cost).any_of());
+    for rig in Rig::both().await {
+        rig.store.check_all(items(10)).await.unwrap();
+        let (_, reservation) = rig.store.reserve(items(8), MINUTE).await.unwrap();
+        let reservation = reservation.unwrap();
+        let settlement = reservation.settle_each(&[Some(3); 2]).await.unwrap();
+        let after = settlement.decisions();
+        let used: Vec<_> = after.results().iter().map(|it| it.used()).collect();
+        assert_eq!((after.summary().remaining(), used), (7, vec![10, 3]));
+    }
+}
+
+#[tokio::test]
 async fn after_its_ttl_the_slot_is_free_and_the_cost_can_be_corrected_for_an_hour() {
     let (tokens, jobs) = (
         limit(FixedWindow, "1000/d"),

@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = 'dcfb8e863bd789b6d718b3c4477ed514de03104f';
+    private const SHA = '57045a3b519d53184afb905bd494fba03436d1c8';
 
     private bool $mustClaimShards;
 

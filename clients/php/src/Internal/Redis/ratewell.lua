@@ -1988,16 +1988,33 @@ local function place_hold(step, hold_key, ttl, delay, change)
 	set_hold(step, hold_key, now + delay, now + delay + ttl, alone_at, alone_rest + FORMAT_2_FLAG)
 end
 
+-- A reservation has the limit that it was made under. If the key's rate has changed since, the old
+-- one must not drain what others have charged.
+local function correct_bucket(step, change, charged_at, alone_at, alone_rest)
+	local key, bucket = change.key, bucket_from(unpack(change.arguments))
+	step(ALGORITHMS[BUCKET](LOOK, unpack(change.arguments)), key, 1)
+	local writer = select(4, unpack_struct(STATE, states[key])) % FORMAT_2_FLAG
+	if change.op == RECORD then
+		bucket.drain = writer > 0 and writer or bucket.drain
+		local ticks, rest = time_of(bucket, change.units)
+		step(ALGORITHMS[BUCKET](RECORD, ticks, rest, 0, 0, bucket.drain, bucket.tick, bucket.max_ticks), key, 1)
+	elseif writer == bucket.drain then
+		take_back(step, key, bucket, change.units, charged_at, alone_at, alone_rest)
+	else
+		-- What is left of the charge is unknown, so the level is only reported.
+		readings[#readings + 1] = sub(states[key], 1, STATE_BYTES) .. pack(">I7", 0)
+	end
+end
+
 -- Applies a change to the charge that counts from `charged_at`.
 local function correct(step, change, charged_at, alone_at, alone_rest)
 	local key, kind, op, arguments = change.key, change.kind, change.op, change.arguments
 	if op == LOOK or kind == CLOSED then
 		return
+	elseif kind == BUCKET then
+		correct_bucket(step, change, charged_at, alone_at, alone_rest)
 	elseif op == RECORD then
 		step(ALGORITHMS[kind](op, unpack(arguments)), key, 1)
-	elseif kind == BUCKET then
-		step(ALGORITHMS[kind](LOOK, unpack(arguments)), key, 1)
-		take_back(step, key, bucket_from(unpack(arguments)), change.units, charged_at, alone_at, alone_rest)
 	else
 		-- A window gets the charge's time plus 1, since 0 means no time.
 		step(ALGORITHMS[kind](op, change.units, charged_at + 1, unpack(arguments, 3)), key, 1)
@@ -2112,15 +2129,23 @@ local function denial()
 	return longest
 end
 
--- The any-of item that an allowed request reports. One that it has emptied gives way to the next one
--- with room.
+-- The any-of item that an allowed request reports: the first that fit and has units left, or else the
+-- first with any left, or else the one that is whole again soonest.
 local function reported_any_of()
+	local function rank(item)
+		local result = item.result
+		if result.remaining > 0 then
+			return result.allowed and -2 or -1
+		end
+		return item.capacity > 0 and result.reset_after or NEVER
+	end
+	local best
 	for _, item in ipairs(request) do
-		if item.mode == ANY_OF and item.result.allowed and item.result.remaining > 0 then
-			return item
+		if item.mode == ANY_OF and (not best or rank(item) < rank(best)) then
+			best = item
 		end
 	end
-	return best_any_of()
+	return best
 end
 
 -- The allowed item with the fewest units remaining. A rate or quota comes before a concurrent
@@ -2143,16 +2168,16 @@ local function tightest()
 end
 
 local function verdict(detail)
-	local item = denial() or tightest()
-	if item then
+	local item = denial() or tightest() or request[1]
+	if item.mode == ENFORCED or item == denial() then
 		return as_list(item, item.result, detail)
 	end
-	-- There are only shadows.
-	local first = request[1].result
+	-- The request is allowed, even if this shadow or any-of item had no room for it.
+	local result = item.result
 	local figures_alone =
-		{ used = first.used, remaining = first.remaining, reset_after = first.reset_after, at = first.at }
+		{ used = result.used, remaining = result.remaining, reset_after = result.reset_after, at = result.at }
 	figures_alone.allowed, figures_alone.retry_after = true, 0
-	return as_list(request[1], figures_alone, detail)
+	return as_list(item, figures_alone, detail)
 end
 
 ---- portable/operations.lua

@@ -31,6 +31,8 @@ pub(crate) struct Level {
     /// When the bucket runs empty under the limit that wrote it. A later, slower limit cannot hold
     /// the key past this.
     clears_at: u64,
+    /// The drain of the limit that wrote it, or 0 if it is empty.
+    pub(super) drain: u64,
     /// Only reservations and booked turns start a journal. It lasts until the bucket is empty, or
     /// is written at another rate.
     pub(super) journal: Option<Box<Journal>>,
@@ -42,6 +44,7 @@ impl Level {
             drops: 0,
             anchor,
             clears_at: 0,
+            drain: 0,
             journal: None,
         }
     }
@@ -68,6 +71,14 @@ impl Bucket {
             ceiling,
             is_small: full < 1 << 62,
         })
+    }
+
+    fn with_drain(&self, drain: u64) -> Self {
+        Self {
+            drain,
+            ceiling: product(MAX_DEBT / self.tick, drain),
+            ..*self
+        }
     }
 
     /// How long an empty token bucket, or a full leaky one, takes to offer its whole burst again.
@@ -105,6 +116,7 @@ impl Bucket {
         level.drops = drops;
         level.anchor = anchor;
         level.clears_at = anchor + self.time_to_drain(drops);
+        level.drain = self.drain;
         level.journal.take_if(|journal| journal.drain != self.drain);
     }
 
@@ -171,10 +183,17 @@ impl Meter for Bucket {
     }
 
     #[inline(always)]
-    fn charge(&self, level: &mut Level, now: u64, Step { cost, .. }: Step) {
-        let (drops, anchor) = self.drained(level, now);
-        let drops = drops + product(cost, self.drops_per_unit);
-        self.fill(level, drops.min(self.ceiling), anchor);
+    fn charge(&self, level: &mut Level, now: u64, step: Step) {
+        // A reservation has the limit that it was made under. If the key's rate has changed since,
+        // the old one must not drain what others have charged.
+        let bucket = if step.is_correction && level.drain > 0 {
+            self.with_drain(level.drain)
+        } else {
+            *self
+        };
+        let (drops, anchor) = bucket.drained(level, now);
+        let drops = drops + product(step.cost, bucket.drops_per_unit);
+        bucket.fill(level, drops.min(bucket.ceiling), anchor);
     }
 
     /// The same as the general steps, in 64 bits, for a state that is neither ahead of the clock
@@ -210,6 +229,7 @@ impl Meter for Bucket {
         level.drops = drops.into();
         level.anchor = anchor;
         level.clears_at = clears_at;
+        level.drain = self.drain;
         Some((room / self.drops_per_unit, clears_at - now))
     }
 
@@ -283,6 +303,7 @@ impl crate::algorithm::meter::Packed for Bucket {
             } else {
                 anchor + (ticks + rest.min(1)) * self.tick
             },
+            drain,
             journal: None,
         })
     }

@@ -60,6 +60,10 @@ impl Bucket {
         charged_at: u64,
         alone: Mark,
     ) {
+        // Another rate has written the level since, so what is left of this charge is unknown.
+        if level.drain != self.drain {
+            return;
+        }
         let now = now.max(level.anchor);
         let (anchor, mark) = self.mark(level, now);
         let mut journal = self.journal(level, now, anchor, mark);

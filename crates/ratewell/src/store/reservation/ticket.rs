@@ -9,7 +9,7 @@ use crate::decision::{Decisions, Effect, Results};
 use crate::digest::digest;
 use crate::error::Error;
 use crate::hold_op::{HoldId, HoldOp};
-use crate::item::validate_cost;
+use crate::item::{Mode, validate_cost};
 use crate::store::api::Store;
 use crate::store::group;
 use crate::store::owned_item::{ChargedIn, OwnedItem};
@@ -138,13 +138,18 @@ impl Ticket {
                 .unwrap_or(part.item.params.cost);
             HoldOp::Settle { hold, actual }
         });
-        // Otherwise an altered text could free a slot, and leave the cost beside it unsettled.
-        // Where a part has no hold, settling it does nothing.
+        // Where a part has no hold, settling it only reads its figures. That is wanted for a shadow
+        // or any-of part that was passed over. It also keeps an altered text from freeing a slot
+        // and leaving the cost beside it unsettled.
         let is_settled_at_home =
             |part: &Part| part.item.charged_in == part.home && part.home != ChargedIn::Nowhere;
-        if self.is_from_text && self.parts.iter().any(is_settled_at_home) {
+        if self.parts.iter().any(is_settled_at_home) {
             for (item, part) in items.iter_mut().zip(&self.parts) {
-                item.charged_in = part.home;
+                let was_passed_over =
+                    item.charged_in == ChargedIn::Nowhere && item.params.mode != Mode::Enforced;
+                if was_passed_over || self.is_from_text {
+                    item.charged_in = part.home;
+                }
             }
         }
         let max_rewrites = MAX_REWRITES / group::count_log_rewrites(&items);
