@@ -22,7 +22,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, UNIX_EPOCH};
 
 use arc_swap::ArcSwap;
-use ratewell::http::{Answer, Key, Verdict};
+use ratewell::http::{Answer, HeaderStyle, Key, Verdict};
 use ratewell::{Action, Decision, Decisions, FailurePolicy, Limit, MAX_ITEMS, Mode, Store};
 
 use crate::blocked::BlockedFigures;
@@ -248,11 +248,14 @@ impl Engine {
                 check.source.tally.add_lockout();
             }
         }
-        Verdict::new(
-            checks.iter().map(Check::item),
-            decisions,
-            self.rules.load().header_style,
-        )
+        // A key with no limit has no figures to tell, even when it is blocked.
+        let has_no_limit = |check: &Check| matches!(check.role, Role::Lifted | Role::Unlimited);
+        let style = if checks.iter().all(has_no_limit) {
+            HeaderStyle::NONE
+        } else {
+            self.rules.load().header_style
+        };
+        Verdict::new(checks.iter().map(Check::item), decisions, style)
     }
 
     /// Answers a request that has a blocked key. Nothing is charged, and no failure policy can

@@ -167,7 +167,7 @@ function describe(usage, { rule, key }) {
     element("p", element("b", rule), " ", element("code", usage.key)),
     verdict(usage),
     element("p.hint", hints.filter(Boolean).join(" ")),
-    isKnown && !usage.unlimited
+    isKnown && !(usage.unlimited && isUnused(usage))
       ? table(["Limit", "Used", "All free"], rows)
       : element("div"),
     element(

@@ -228,7 +228,7 @@ pub(super) fn usage(usage: &Value) -> String {
     };
     if usage["degraded"] == true || results.iter().any(|it| it["degraded"] == true) {
         shown += "Redis gave no answer, so its usage is not known.\n";
-    } else if usage["unlimited"] != true {
+    } else if usage["unlimited"] != true || results.iter().any(|it| it["used"] != 0) {
         let is_blocked = usage["reason"] == "blocked";
         let row = |it: &Value| {
             let free = it["reset_after_ms"]

@@ -51,6 +51,11 @@ fn an_operators_night() {
         "It replaces",
     );
     says("usage api acme", "10, with no limit");
+    says(
+        "override api acme --limit unlimited --for 24h",
+        "It replaces",
+    );
+    says("usage api acme", "10, with no limit");
     says("block api acme --for 6min", "blocked, ending in 6 min (");
     says("usage api acme", "is BLOCKED; it can pass in 6 min (");
     says("reset api acme", "still blocked");

@@ -196,7 +196,7 @@ fn a_block_holds_over_lifted_limits_and_its_headers_leave_them_out() {
         denial.header("ratelimit-policy"),
         Some(r#""api-1h";q=20;w=3600"#)
     );
-    deny("other", "unlimited");
+    assert_eq!(deny("other", "unlimited").header("x-ratelimit-limit"), None);
     let rule = &server.server.client().get("/v1/rules").json()["rules"][0];
     assert_eq!(
         (&rule["denied"], &rule["shadow_denied"]),

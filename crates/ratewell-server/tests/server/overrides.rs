@@ -190,9 +190,10 @@ fn the_longest_prefix_wins_and_exempt_beats_a_block() {
         "10.1.0.9",
         "11.0.0.1",
         "2001:db8:7::1",
-        "192.0.2.99",
     ];
-    assert_eq!(addresses.map(left), [7, 15, 15, 31, 4, 5, 0].map(Some));
+    assert_eq!(addresses.map(left), [7, 15, 15, 31, 4, 5].map(Some));
+    let blocked = server.visit("GET /", &["X-Forwarded-For: 192.0.2.99"]);
+    assert_eq!(blocked.status, 429);
     assert_eq!(left("192.0.2.1"), None);
     assert_eq!(usage(&server, "address", "192.0.2.1")["allowed"], true);
 }
