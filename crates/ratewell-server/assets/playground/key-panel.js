@@ -28,11 +28,10 @@ import { when } from "./time.js";
  * @property {Override[]} overrides
  */
 /** @typedef {Decision & Standing} Usage */
+/** @typedef {{rule: string, key: string[] | {id: string}}} Whom */
 
 /** The `limit` of a quota that an override has lifted. */
 const NO_LIMIT = 1e12;
-/** @typedef {{rule: string, key: string[] | {id: string}}} Whom */
-
 const OPENED = "ratewell-opened";
 const [lookup, change] = [formById("lookup"), formById("change")];
 

@@ -195,19 +195,20 @@ fn in_mode<'a>(
         .map(|(result, _)| result)
 }
 
-/// The result that denies the request and has the longest wait. One any-of item is enough, so the
-/// shortest of their waits stands for them all.
-fn denial<'a>(items: &'a [impl AnyItem], results: &'a [Decision]) -> Option<&'a Decision> {
-    let best_any_of = in_mode(Mode::AnyOf, items, results).min_by_key(|result| result.retry_after);
+/// The result that denies the request and has the longest wait.
+fn denial(items: &[impl AnyItem], results: &[Decision]) -> Option<Decision> {
+    let any_of = any_of_as_one(in_mode(Mode::AnyOf, items, results)).map(|(_, result)| result);
     let denials = in_mode(Mode::Enforced, items, results)
-        .chain(best_any_of)
+        .copied()
+        .chain(any_of)
         .filter(|result| !result.allowed);
     denials.min_by_key(|result| Reverse(result.retry_after))
 }
 
 /// To a client, the any-of items are one limit. Of their results, this gives the one that says when
-/// it may call again, and its place among them. That is the first that fit and has units left, or
-/// else the first with any left, or else the one that is whole again soonest.
+/// it may call again, and its place among them. If none fit, that has the shortest wait. Otherwise
+/// it is the first that fit and has units left, or else the first with any left, or else the one
+/// that is whole again soonest.
 pub(crate) fn any_of_as_one<'a>(
     results: impl Iterator<Item = &'a Decision> + Clone,
 ) -> Option<(usize, Decision)> {
@@ -241,7 +242,7 @@ pub(crate) fn summarise(items: &[impl AnyItem], results: Results) -> Decisions {
             results,
         };
     }
-    if let Some(&summary) = denial(items, &results) {
+    if let Some(summary) = denial(items, &results) {
         return Decisions { summary, results };
     }
     let counted =

@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '57045a3b519d53184afb905bd494fba03436d1c8';
+    private const SHA = '327a7d842c0730734e0174d2e0eac4c1a0925f7c';
 
     private bool $mustClaimShards;
 

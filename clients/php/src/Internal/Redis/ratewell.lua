@@ -2092,16 +2092,25 @@ local function share_rewrites()
 	end
 end
 
+-- Of the items in a mode, the first with the least measure, if there is any.
+local function least(mode, measure)
+	local found
+	for _, item in ipairs(request) do
+		if item.mode == mode and (not found or measure(item) < measure(found)) then
+			found = item
+		end
+	end
+	return found
+end
+
+local function wait_of(item)
+	return item.result.retry_after
+end
+
 -- The first any-of item with the shortest wait, if there is any. If one fits, that is the one that
 -- is charged.
 local function best_any_of()
-	local best
-	for _, item in ipairs(request) do
-		if item.mode == ANY_OF and (not best or item.result.retry_after < best.result.retry_after) then
-			best = item
-		end
-	end
-	return best
+	return least(ANY_OF, wait_of)
 end
 
 -- Whether an allowed check charges the item.
@@ -2129,23 +2138,14 @@ local function denial()
 	return longest
 end
 
--- The any-of item that an allowed request reports: the first that fit and has units left, or else the
+-- An allowed request reports one any-of item: the first that fit and has units left, or else the
 -- first with any left, or else the one that is whole again soonest.
-local function reported_any_of()
-	local function rank(item)
-		local result = item.result
-		if result.remaining > 0 then
-			return result.allowed and -2 or -1
-		end
-		return item.capacity > 0 and result.reset_after or NEVER
+local function any_of_rank(item)
+	local result = item.result
+	if result.remaining > 0 then
+		return result.allowed and -2 or -1
 	end
-	local best
-	for _, item in ipairs(request) do
-		if item.mode == ANY_OF and (not best or rank(item) < rank(best)) then
-			best = item
-		end
-	end
-	return best
+	return item.capacity > 0 and result.reset_after or NEVER
 end
 
 -- The allowed item with the fewest units remaining. A rate or quota comes before a concurrent
@@ -2154,22 +2154,17 @@ local function tightest()
 	local function slack(item)
 		return item.result.remaining + (item.kind == SLOTS and 2 * MAX_COUNT or 0)
 	end
-	local found
-	for _, item in ipairs(request) do
-		if item.mode == ENFORCED and (not found or slack(item) < slack(found)) then
-			found = item
-		end
+	local enforced, any_of = least(ENFORCED, slack), least(ANY_OF, any_of_rank)
+	if any_of and (not enforced or slack(any_of) < slack(enforced)) then
+		return any_of
 	end
-	local any_of = reported_any_of()
-	if any_of and (not found or slack(any_of) < slack(found)) then
-		found = any_of
-	end
-	return found
+	return enforced
 end
 
 local function verdict(detail)
-	local item = denial() or tightest() or request[1]
-	if item.mode == ENFORCED or item == denial() then
+	local denied = denial()
+	local item = denied or tightest() or request[1]
+	if denied or item.mode == ENFORCED then
 		return as_list(item, item.result, detail)
 	end
 	-- The request is allowed, even if this shadow or any-of item had no room for it.
