@@ -74,6 +74,12 @@ pub struct Block {
     pub(crate) lasts: Option<Duration>,
 }
 
+/// What takes the place of a key's checks when its next temporary override ends.
+pub struct Later<'a> {
+    pub(crate) starts_in: Duration,
+    pub(crate) checks: Vec<Check<'a>>,
+}
+
 /// One limit on one key.
 #[derive(Clone)]
 pub struct Check<'a> {
@@ -95,6 +101,8 @@ pub struct Check<'a> {
     pub role: Role,
     /// If the key is blocked, the request is denied and nothing is charged.
     pub block: Option<Block>,
+    /// If the key has a temporary override, what follows it. All of the key's checks share this.
+    pub later: Option<Arc<Later<'a>>>,
     /// The plan that the limit is from.
     pub plan: Option<&'a str>,
     /// The index of the caller's check that this one comes from, and so of the cost that settles
@@ -126,6 +134,7 @@ impl<'a> Check<'a> {
             role,
             charged_at: None,
             block: None,
+            later: None,
             plan: None,
             number: None,
         }
@@ -154,7 +163,8 @@ impl<'a> Check<'a> {
     }
 }
 
-fn wait(result: &Decision) -> Duration {
+/// A wait that never ends is the longest there is.
+pub(crate) fn wait(result: &Decision) -> Duration {
     result.retry_after().unwrap_or(Duration::MAX)
 }
 

@@ -26,9 +26,10 @@ use ratewell::http::{Answer, HeaderStyle, Key, Verdict};
 use ratewell::{Action, Decision, Decisions, FailurePolicy, Limit, MAX_ITEMS, Mode, Store};
 
 use crate::blocked::BlockedFigures;
-use crate::check::{Check, CheckSource, Role, outcomes};
+use crate::check::{Check, CheckSource, Role, outcomes, wait};
 use crate::error::{Error, ErrorCode};
 use crate::handles::Handles;
+use crate::later;
 use crate::overrides::Overrides;
 use crate::rule_set::RuleSet;
 use crate::tally::Tally;
@@ -180,21 +181,20 @@ impl Engine {
     /// Carries out a request, and counts it under its rules.
     pub async fn run(&self, request: Request<'_>) -> Result<Answer, Error> {
         let Request { action, checks } = request;
+        let is_blocked = (action.admits() || action == Action::Peek)
+            && checks.iter().any(|check| check.block.is_some());
         // The rarer paths are boxed, so that the future of a plain check stays small.
-        if (action.admits() || action == Action::Peek)
-            && checks.iter().any(|check| check.block.is_some())
-        {
-            let decisions = Box::pin(self.deny_blocked(request)).await?;
-            return Ok(Answer {
-                verdict: self.conclude(request, &decisions),
-                reservation: None,
-            });
+        let (mut decisions, reservation) = if is_blocked {
+            (Box::pin(self.peek_with_blocks(request, 0)).await?, None)
+        } else {
+            let items = checks.iter().map(Check::item);
+            self.store_for(request).run(action, items).await?
+        };
+        if !decisions.is_allowed() && checks.iter().any(|check| check.later.is_some()) {
+            let corrected = Box::pin(self.with_true_wait(request, &decisions)).await;
+            decisions = corrected.unwrap_or(decisions);
         }
-        let (decisions, reservation) = self
-            .store_for(request)
-            .run(action, checks.iter().map(Check::item))
-            .await?;
-        if !action.admits() && self.for_rules.is_some() {
+        if !action.admits() && !is_blocked && self.for_rules.is_some() {
             self.ensure_applied(&decisions)?;
             if matches!(action, Action::Reset | Action::Pause(_)) {
                 Box::pin(self.repeat_under_other_limits(request)).await?;
@@ -258,17 +258,20 @@ impl Engine {
         Verdict::new(checks.iter().map(Check::item), decisions, style)
     }
 
-    /// Answers a request that has a blocked key. Nothing is charged, and no failure policy can
-    /// allow it.
-    async fn deny_blocked(
+    /// Answers a request with nothing charged. A blocked key is denied, whatever the failure
+    /// policy. `changes` is the number of ends of overrides that the checks look ahead past.
+    async fn peek_with_blocks(
         &self,
         Request { action, checks }: Request<'_>,
+        changes: usize,
     ) -> Result<Decisions, Error> {
+        // The readings of later checks are remembered apart from those of the present ones.
+        let first_place = changes * MAX_ITEMS;
         let now = UNIX_EPOCH + Duration::from_micros(self.overrides().now());
         let without_store = |(place, check): (usize, &Check)| match check.role {
             Role::Unlimited => Some(Decision::with_no_usage(check.limit.capacity(), now)),
             _ if action == Action::Peek || check.block.is_none() => None,
-            _ => self.blocked_figures.of_flood(place, check),
+            _ => self.blocked_figures.of_flood(first_place + place, check),
         };
         let mut figures: Vec<_> = checks.iter().enumerate().map(without_store).collect();
 
@@ -284,7 +287,8 @@ impl Engine {
             let (peeked, _) = store.run(Action::Peek, items).await?;
             for (&place, &result) in unknown.iter().zip(peeked.results()) {
                 if checks[place].block.is_some() {
-                    self.blocked_figures.remember(place, &checks[place], result);
+                    self.blocked_figures
+                        .remember(first_place + place, &checks[place], result);
                 }
                 figures[place] = Some(result);
             }
@@ -296,6 +300,32 @@ impl Engine {
             None => (check.item(), result),
         });
         Decisions::combine(decided).ok_or_else(|| Error::invalid("a request must have a check"))
+    }
+
+    /// The denial with a wait that allows for the ends of temporary overrides. Returns `None` if
+    /// none ends during the wait, or if the store cannot tell.
+    async fn with_true_wait(
+        &self,
+        Request { action, checks }: Request<'_>,
+        denial: &Decisions,
+    ) -> Option<Decisions> {
+        let mut true_wait = wait(&denial.summary());
+        later::change_within(checks, true_wait)?;
+        let (mut in_force, mut changes) = (checks.to_vec(), 0);
+        while let Some(change) = later::change_within(&in_force, true_wait) {
+            in_force = later::after(&in_force, change);
+            changes += 1;
+            let request = Request {
+                action,
+                checks: &in_force,
+            };
+            let peeked = self.peek_with_blocks(request, changes).await.ok()?;
+            if peeked.summary().is_degraded() {
+                return None;
+            }
+            true_wait = wait(&peeked.summary()).max(change);
+        }
+        later::with_wait(checks, denial, true_wait)
     }
 
     /// A reset or a pause must hold if the key then changes plan, or loses an override.

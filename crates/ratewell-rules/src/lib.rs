@@ -39,6 +39,7 @@ pub mod handles;
 mod item;
 pub mod json;
 pub mod keying;
+mod later;
 mod layer;
 mod limit_change;
 pub mod limits;

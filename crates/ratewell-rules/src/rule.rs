@@ -9,7 +9,7 @@ use ratewell::{Limit, MAX_COUNT, Mode};
 
 use crate::allowance::Allowance;
 use crate::calendar::OwnCalendar;
-use crate::check::{Block, Check, CheckSource, Checks, Role};
+use crate::check::{Block, Check, CheckSource, Checks, Later, Role};
 use crate::error::Error;
 use crate::keying::{KeyPart, Keying, Refused};
 use crate::limits::Limits;
@@ -266,19 +266,31 @@ impl Rule {
             plan,
             is_exempt,
         } = whom;
-        let in_file = self.limits.override_in_file(key);
         let found = if is_exempt {
             Found::new()
         } else {
             self.overrides_of(key, as_sent, overrides)
         };
-        if in_file.is_none() && found.is_empty() {
+        if found.is_empty() && self.limits.override_in_file(key).is_none() {
             return self.add_allowance(plan, key, call, is_exempt, checks);
         }
 
+        checks.extend(self.overridden_checks(&whom, call, &found, overrides)?);
+        Ok(())
+    }
+
+    /// The key's checks under its override in the file and these from run time.
+    fn overridden_checks<'a>(
+        &'a self,
+        whom: &Whom<'a, '_>,
+        call: &Call,
+        found: &Found,
+        overrides: &Overrides,
+    ) -> Result<Checks<'a>, Error> {
+        let in_file = self.limits.override_in_file(whom.key);
         let allowance = self
             .limits
-            .overridden(&self.source.name, plan, in_file, &found);
+            .overridden(&self.source.name, whom.plan, in_file, found);
         let calendar = if call.calendar.is_empty() {
             OwnCalendar::default()
         } else {
@@ -287,18 +299,42 @@ impl Rule {
         let mut own = Checks::new();
         self.add_allowance(
             &allowance,
-            key,
+            whom.key,
             &Call { calendar, ..*call },
-            is_exempt,
+            whom.is_exempt,
             &mut own,
         )?;
-        let block = self.block_among(&found, overrides);
+        let block = self.block_among(found, overrides);
         // Some check must deny for the block, even if the key has no limit that could.
         if block.is_some() && own.iter().all(|check| check.role != Role::Limit) {
             own.iter_mut().for_each(|check| check.mode = self.mode);
         }
-        checks.extend(own.into_iter().map(|check| self.detached(check, block)));
-        Ok(())
+        let later = self.later(whom, call, found, overrides);
+        let detached = |check| Check {
+            later: later.clone(),
+            ..self.detached(check, block)
+        };
+        Ok(own.into_iter().map(detached).collect())
+    }
+
+    /// The key's checks once the next of its temporary overrides has ended. A block has its own
+    /// wait, so it stays among them.
+    fn later<'a>(
+        &'a self,
+        whom: &Whom<'a, '_>,
+        call: &Call,
+        found: &Found,
+        overrides: &Overrides,
+    ) -> Option<Arc<Later<'a>>> {
+        let of_limits = found.iter().filter(|entry| !entry.terms.blocked);
+        let end = of_limits.filter_map(|entry| entry.expires_at).min()?;
+        let mut left = found.clone();
+        left.retain(|entry| entry.terms.blocked || entry.expires_at != Some(end));
+        let checks = self.overridden_checks(whom, call, &left, overrides).ok()?;
+        Some(Arc::new(Later {
+            starts_in: time_until(end, overrides),
+            checks: checks.into_vec(),
+        }))
     }
 
     #[inline]
@@ -344,10 +380,8 @@ impl Rule {
             .iter()
             .filter(|entry| entry.terms.blocked && self.mode != Mode::Shadow);
         let last = blocks.max_by_key(|entry| entry.expires_at.unwrap_or(u64::MAX))?;
-        let time_until =
-            |end: u64| Duration::from_micros(end.saturating_sub(overrides.now()).max(1));
         Some(Block {
-            lasts: last.expires_at.map(time_until),
+            lasts: last.expires_at.map(|end| time_until(end, overrides)),
         })
     }
 
@@ -366,6 +400,7 @@ impl Rule {
             charged_at: check.charged_at,
             role: check.role,
             block,
+            later: None,
             number: None,
         }
     }
@@ -392,4 +427,8 @@ impl Rule {
         let limits = allowances.iter().flat_map(|it| &it.limits);
         limits.map(|it| it.limit.clone()).collect()
     }
+}
+
+fn time_until(end: u64, overrides: &Overrides) -> Duration {
+    Duration::from_micros(end.saturating_sub(overrides.now()).max(1))
 }

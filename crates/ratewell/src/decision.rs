@@ -202,6 +202,24 @@ impl Decision {
         }
     }
 
+    /// The same denial with another wait, for a caller who knows that the limit is about to change.
+    /// [`Duration::MAX`] means that no wait will do.
+    #[must_use]
+    pub fn with_wait(self, wait: Duration) -> Self {
+        if wait == Duration::MAX {
+            return Self {
+                retry_after: NEVER,
+                ..self
+            };
+        }
+        let retry_after = wait.as_micros().min(MAX_TIME.into()) as u64;
+        Self {
+            retry_after,
+            reset_after: self.reset_after.max(retry_after),
+            ..self
+        }
+    }
+
     /// The decision as plain numbers, to carry it into another language. In order, they are the
     /// place of its reason in [`Reason::ALL`] or -1, 1 if it is degraded, the limit, used,
     /// remaining, the retry wait or -1 for never, the reset wait, and the Unix time. Times are

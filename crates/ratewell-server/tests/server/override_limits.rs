@@ -205,6 +205,58 @@ fn a_block_holds_over_lifted_limits_and_its_headers_leave_them_out() {
 }
 
 #[test]
+fn a_wait_allows_for_the_end_of_a_temporary_override() {
+    let rules =
+        "rules: [{name: api, match: none, key: ip, limit: {rate: 2/h, algorithm: sliding-log}}]";
+    let throttle = |rate, ttl| json!({"limit": rate, "ttl": ttl});
+    let block = |ttl| json!({"blocked": true, "ttl": ttl});
+    // Each case has its overrides by prefix length, the units used, the cost, and the wait in minutes.
+    let cases = [
+        (vec![(32, throttle("1/d", "10min"))], 1, 1, Some(10)),
+        (vec![(32, throttle("0/h", "10min"))], 0, 1, Some(10)),
+        (vec![(32, throttle("1/h", "2h"))], 1, 1, Some(60)),
+        (vec![(32, throttle("5/h", "10min"))], 5, 1, Some(60)),
+        (vec![(32, throttle("5/h", "10min"))], 5, 3, None),
+        (
+            vec![(32, throttle("0/h", "10min")), (32, block("5min"))],
+            0,
+            1,
+            Some(10),
+        ),
+        (
+            vec![(32, throttle("0/h", "10min")), (32, block("20min"))],
+            0,
+            1,
+            Some(20),
+        ),
+        (
+            vec![
+                (32, throttle("0/h", "10min")),
+                (24, throttle("0/h", "30min")),
+            ],
+            0,
+            1,
+            Some(30),
+        ),
+    ];
+    let redis = Redis::start();
+    for store in ["memory", &redis.url()] {
+        let server = Ruled::with_flags(rules, &["--store", store]);
+        for (number, (entries, used, cost, minutes)) in cases.iter().enumerate() {
+            let key = format!("10.0.{number}.1");
+            for (prefix, entry) in entries {
+                set(&server, "api", format!("{key}/{prefix}"), entry.clone());
+            }
+            server.post("record", json!({"rule": "api", "key": key, "cost": used}));
+            let denial = server.post("check", json!({"rule": "api", "key": key, "cost": cost}));
+            let wait = denial.header("retry-after");
+            let wait = wait.map(|seconds| seconds.parse::<u64>().unwrap().div_ceil(60));
+            assert_eq!((denial.status, wait), (429, *minutes), "case {number}");
+        }
+    }
+}
+
+#[test]
 fn a_flood_from_a_blocked_key_costs_redis_little() {
     let redis = Redis::start();
     let server = Ruled::with_flags(RULES, &["--store", &redis.url()]);
