@@ -10,9 +10,12 @@ pub(crate) const DAY: u64 = 86_400 * SECOND;
 /// A time in 2128. With a hundred years of debt on top, it is still exact in Lua's doubles.
 pub(crate) const MAX_TIME: u64 = 5_000_000_000_000_000;
 
+pub(crate) fn capped_micros(length: Duration) -> u64 {
+    length.as_micros().min(MAX_TIME.into()) as u64
+}
+
 pub(crate) fn unix_micros(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH)
-        .map_or(0, |since| since.as_micros().min(MAX_TIME.into()) as u64)
+    time.duration_since(UNIX_EPOCH).map_or(0, capped_micros)
 }
 
 pub(crate) fn system_time(micros: u64) -> SystemTime {

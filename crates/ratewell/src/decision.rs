@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use smallvec::SmallVec;
 
-use crate::clock::{MAX_TIME, system_time, unix_micros};
+use crate::clock::{MAX_TIME, capped_micros, system_time, unix_micros};
 
 /// The wait of a request that can never be allowed. It sorts after every real wait.
 pub(crate) const NEVER: u64 = u64::MAX;
@@ -189,7 +189,7 @@ impl Decision {
     /// `None`.
     #[must_use]
     pub fn blocked(self, lasts: Option<Duration>) -> Self {
-        let lasts = lasts.map(|lasts| lasts.as_micros().min(MAX_TIME.into()) as u64);
+        let lasts = lasts.map(capped_micros);
         let retry_after = self.retry_after.max(lasts.unwrap_or(NEVER));
         let reset_after = self.reset_after.max(lasts.unwrap_or(0));
         Self {
@@ -212,7 +212,7 @@ impl Decision {
                 ..self
             };
         }
-        let retry_after = wait.as_micros().min(MAX_TIME.into()) as u64;
+        let retry_after = capped_micros(wait);
         Self {
             retry_after,
             reset_after: self.reset_after.max(retry_after),

@@ -11,7 +11,7 @@ use super::group::{self, Items};
 use super::lines::{Place, sleep};
 use super::owned_item::OwnedItem;
 use crate::algorithm::Pause;
-use crate::clock::{DAY, MAX_TIME, SECOND};
+use crate::clock::{DAY, SECOND, capped_micros};
 use crate::decision::{Decision, NEVER, Reason, Results};
 use crate::error::Error;
 use crate::hold_op::HoldOp;
@@ -61,7 +61,7 @@ impl Store {
         let lines = lined_up
             .map(|item| self.line_of(&self.locate(item)))
             .collect();
-        let timeout = timeout.as_micros().min(MAX_TIME.into()) as u64;
+        let timeout = capped_micros(timeout);
         let place = self.lines.arrive(lines, &self.clock, timeout);
         let waiter = Waiter {
             store: self,
