@@ -325,7 +325,7 @@ impl Engine {
             }
             true_wait = wait(&peeked.summary()).max(change);
         }
-        later::with_wait(checks, denial, true_wait)
+        later::with_wait(checks, &in_force, denial, true_wait)
     }
 
     /// A reset or a pause must hold if the key then changes plan, or loses an override.

@@ -29,18 +29,28 @@ pub(crate) fn after<'a>(checks: &[Check<'a>], change: Duration) -> Vec<Check<'a>
 }
 
 /// The denial with another wait on each result whose own wait reaches past the first change.
+/// `at_retry` has the checks that will decide the retry.
 pub(crate) fn with_wait(
     checks: &[Check],
+    at_retry: &[Check],
     denial: &Decisions,
     true_wait: Duration,
 ) -> Option<Decisions> {
     let corrected = |(check, result): (&Check, &Decision)| {
         let denies = check.mode != Mode::Shadow && !result.is_allowed();
-        if denies && change_within(checks, wait(result)).is_some() {
-            result.with_wait(true_wait)
-        } else {
-            *result
+        if !denies || change_within(checks, wait(result)).is_none() {
+            return *result;
         }
+        // A client must not wait for the reset of a limit that is gone by its retry.
+        let stays = at_retry
+            .iter()
+            .any(|later| later.limit == check.limit && later.key == check.key);
+        let reset_after = if stays {
+            result.reset_after()
+        } else {
+            true_wait
+        };
+        result.with_waits(true_wait, reset_after)
     };
     let results = checks.iter().zip(denial.results()).map(corrected);
     Decisions::combine(checks.iter().map(Check::item).zip(results))

@@ -202,10 +202,10 @@ impl Decision {
         }
     }
 
-    /// The same denial with another wait, for a caller who knows that the limit is about to change.
-    /// [`Duration::MAX`] means that no wait will do.
+    /// The same denial with other waits, for a caller who knows that the limit is about to change.
+    /// A `wait` of [`Duration::MAX`] means that none will do. The reset is never before the retry.
     #[must_use]
-    pub fn with_wait(self, wait: Duration) -> Self {
+    pub fn with_waits(self, wait: Duration, reset_after: Duration) -> Self {
         if wait == Duration::MAX {
             return Self {
                 retry_after: NEVER,
@@ -215,7 +215,7 @@ impl Decision {
         let retry_after = capped_micros(wait);
         Self {
             retry_after,
-            reset_after: self.reset_after.max(retry_after),
+            reset_after: capped_micros(reset_after).max(retry_after),
             ..self
         }
     }

@@ -252,8 +252,34 @@ fn a_wait_allows_for_the_end_of_a_temporary_override() {
             let wait = denial.header("retry-after");
             let wait = wait.map(|seconds| seconds.parse::<u64>().unwrap().div_ceil(60));
             assert_eq!((denial.status, wait), (429, *minutes), "case {number}");
+            if let Some(minutes) = minutes {
+                let reset: u64 = denial.header("x-ratelimit-reset").unwrap().parse().unwrap();
+                let until_reset = reset - Timestamp::now().as_second() as u64;
+                assert_eq!((until_reset + 30) / 60, *minutes, "case {number}");
+            }
         }
     }
+}
+
+#[test]
+fn a_limit_that_outlasts_an_override_keeps_its_own_reset() {
+    let rules = "rules: [{name: api, match: none, key: ip, limit: {rate: 1/h, burst: 3}}]";
+    let server = Ruled::with_flags(rules, &[]);
+    set(
+        &server,
+        "api",
+        "10.0.0.1",
+        json!({"limit": "9/d", "ttl": "10min"}),
+    );
+    server.post(
+        "record",
+        json!({"rule": "api", "key": "10.0.0.1", "cost": 3}),
+    );
+    let denial = server
+        .post("check", json!({"rule": "api", "key": "10.0.0.1"}))
+        .json();
+    let hours = |field: &str| denial[field].as_u64().unwrap().div_ceil(3_600_000);
+    assert_eq!((hours("retry_after_ms"), hours("reset_after_ms")), (1, 3));
 }
 
 #[test]
