@@ -37,3 +37,30 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "The file on disk is not the one in force, and a restart would fail."}
+  - interval: 1m
+    input_series: [{series: ratewell_backlog_entries, values: 0x5 900x20}]
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RatewellBacklog}
+      - eval_time: 20m
+        alertname: RatewellBacklog
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Usage is waiting for Redis, and is lost if this server ends first."}
+  - interval: 1m
+    input_series: [{series: ratewell_backlog_dropped_total, values: 0x15 70x10}]
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RatewellBacklogDropped}
+      - eval_time: 20m
+        alertname: RatewellBacklogDropped
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "The backlog is full, so usage is being lost."}
+  - interval: 1m
+    input_series: [{series: ratewell_store_data_losses_total, values: 0x15 1x10}]
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RatewellStoreLostData}
+      - eval_time: 20m
+        alertname: RatewellStoreLostData
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "Redis has lost data, so some keys have a fresh allowance."}

@@ -19,6 +19,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The failure policy keeps answering in the place of Redis.
+      - alert: RatewellBacklog
+        expr: ratewell_backlog_entries > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Usage is waiting for Redis, and is lost if this server ends first.
+      - alert: RatewellBacklogDropped
+        expr: increase(ratewell_backlog_dropped_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The backlog is full, so usage is being lost.
+      - alert: RatewellStoreLostData
+        expr: increase(ratewell_store_data_losses_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Redis has lost data, so some keys have a fresh allowance.
       - alert: RatewellOverridesNotRead
         expr: ratewell_overrides_loaded == 0 or ratewell_overrides_age_seconds > 60
         for: 1m

@@ -30,8 +30,8 @@ pub fn complete(limit: String, numbers: Vec<i64>) -> Result<String, napi::Error<
 }
 
 #[napi]
-pub fn before_exit() {
-    ratewell_bindings::before_exit();
+pub fn close_stores() {
+    ratewell_bindings::close_stores();
 }
 
 #[napi]

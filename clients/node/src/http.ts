@@ -2,7 +2,18 @@
 // Hono's Node server.
 
 import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Server } from "node:net";
 import type { Admission, Head } from "./gate";
+import { closeStores } from "./native";
+
+const watchedServers = new WeakSet<Server>();
+
+/** Some programs then end by a signal, so that no exit hook runs. */
+function closeStoresAfter(server: Server | undefined): void {
+  if (!server || watchedServers.has(server)) return;
+  watchedServers.add(server);
+  server.prependListener("close", closeStores);
+}
 
 /**
  * A client that has hung up may have no address any more, and must not pass for
@@ -49,6 +60,7 @@ export function releaseAtClose(
   admission: Admission,
   response: ServerResponse,
 ): void {
+  closeStoresAfter((response.socket as { server?: Server } | null)?.server);
   if (!admission.holdsSlots) return;
   if (response.destroyed || response.socket?.destroyed) admission.release();
   else response.once("close", () => admission.release());

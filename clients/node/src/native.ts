@@ -62,12 +62,23 @@ interface Addon {
   readLimit(text: string): [text: string, shown: string];
   complete(limit: string, numbers: number[]): string;
   takeWarnings(): string[];
-  beforeExit(): void;
+  closeStores(): void;
 }
 
 // eslint-disable-next-line @typescript-eslint/no-require-imports -- An addon cannot be imported.
 export const addon: Addon = require("./ratewell.node");
-process.once("exit", () => addon.beforeExit());
+
+/**
+ * Closes every store of the process, and blocks until that is done. A warning
+ * that is emitted now would never be shown, so any are printed.
+ */
+export function closeStores(): void {
+  addon.closeStores();
+  for (const warning of addon.takeWarnings())
+    console.error(`RatewellWarning: ${warning}`);
+}
+
+process.once("exit", closeStores);
 
 const REASONS = ["limit", "concurrent", "lockout", "store", "blocked"] as const;
 const numbers = new Float64Array(8);

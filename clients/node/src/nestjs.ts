@@ -24,6 +24,11 @@ export class RatewellStorage {
     this.#store = storeOf(store);
   }
 
+  /** Nest then ends the process by its signal, and no exit hook runs. */
+  async onApplicationShutdown(): Promise<void> {
+    await this.#store.close();
+  }
+
   /** Times are milliseconds. Nest's key has the throttler's name in it. */
   async increment(
     key: string,

@@ -40,6 +40,9 @@ export interface StoreOptions {
 }
 
 export interface Stats {
+  backlog: number;
+  backlogDropped: number;
+  dataLosses: number;
   pendingSettlements: number;
   prefetchKeys: number;
   prefetchedChecks: number;
@@ -50,8 +53,7 @@ export interface Stats {
 }
 
 /**
- * Where usage is kept: on Redis or, with no URL, in this thread's memory. It
- * needs no closing.
+ * Where usage is kept: on Redis or, with no URL, in this thread's memory.
  */
 export class Store extends Operations<string | Limit, Key, CheckOptions> {
   /** @internal */
@@ -108,18 +110,26 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
     return (await call(this.handle, "health", null)).value as string | null;
   }
 
-  /**
-   * Gives back the prefetched units that are unused. Call it in a shutdown
-   * hook; the store stays usable.
-   */
+  /** Gives back the prefetched units that are unused. */
   async returnPrefetched(): Promise<void> {
     await call(this.handle, "return_prefetched", null);
+  }
+
+  /**
+   * Sends Redis all that it has yet to hear of, and says whether it took it. An
+   * orderly exit does this by itself. The store stays usable.
+   */
+  async close(): Promise<boolean> {
+    return (await call(this.handle, "close", null)).value as boolean;
   }
 
   /** Counts for your metrics. */
   stats(): Stats {
     const stats = callNow(this.handle, "stats").value as Record<string, number>;
     return {
+      backlog: stats.backlog,
+      backlogDropped: stats.backlog_dropped,
+      dataLosses: stats.data_losses,
       pendingSettlements: stats.pending_settlements,
       prefetchKeys: stats.prefetch_keys,
       prefetchedChecks: stats.prefetched_checks,

@@ -11,6 +11,7 @@ use Ratewell\Internal\Redis\KeyNames;
 use Ratewell\Internal\Redis\Link\Connector;
 use Ratewell\Internal\Redis\RedisApi;
 use Ratewell\Internal\Rule;
+use Ratewell\Internal\Spool;
 
 /** Gives limiters, on your own Redis connection or through a Ratewell server. Making one sends nothing. */
 final class Client
@@ -22,6 +23,7 @@ final class Client
      *
      * @param float $timeout Seconds for a whole call. Keep it above the server's --store-timeout.
      * @param ?string $caFile For https: a PEM file of the authorities to trust, in place of the system's.
+     * @param ?string $spool The folder in which failed settlements wait. By default, that for temporary files.
      */
     public function __construct(
         string $url = 'http://127.0.0.1:8080',
@@ -29,8 +31,9 @@ final class Client
         float $timeout = 0.25,
         OnFailure $onFailure = OnFailure::Allow,
         ?string $caFile = null,
+        ?string $spool = null,
     ) {
-        $this->api = new HttpApi(new Connection($url, $token, $timeout, $caFile), $onFailure);
+        $this->api = new HttpApi(new Connection($url, $token, $timeout, $caFile), $onFailure, Spool::in($spool, $url));
     }
 
     /**
@@ -40,16 +43,28 @@ final class Client
      *     one: it is called on first use and after each failure, and $onFailure answers if it cannot connect.
      * @param string $keyPrefix As the server's --key-prefix. The connection's own prefix is not used.
      * @param int $keyShards As the server's --key-shards. All that share a Redis must agree on it.
+     * @param ?string $spool The folder in which usage waits while Redis is away, one for each Redis. By default the
+     *     file that makes this call has its own, among the temporary files.
      */
     public static function redis(
         #[\SensitiveParameter] mixed $connection,
         OnFailure $onFailure = OnFailure::Allow,
         string $keyPrefix = 'rw',
         int $keyShards = KeyNames::DEFAULT_SHARDS,
+        ?string $spool = null,
     ): self {
+        // A connection that fails cannot say which Redis it is for, so the caller's file stands for that. A folder
+        // whose name is a number is left out, since many deployments make a new one for each release.
+        $caller = $spool === null ? debug_backtrace(DEBUG_BACKTRACE_IGNORE_ARGS, 1)[0]['file'] ?? '' : '';
+        $destination = (string) preg_replace('~/[\d._-]+(?=/)~', '', $caller) . " $keyPrefix $keyShards";
         // The constructor is the server's client, and PHP allows only one.
         $client = (new \ReflectionClass(self::class))->newInstanceWithoutConstructor();
-        $client->api = new RedisApi(new Connector($connection), new KeyNames($keyPrefix, $keyShards), $onFailure);
+        $client->api = new RedisApi(
+            new Connector($connection),
+            new KeyNames($keyPrefix, $keyShards),
+            $onFailure,
+            Spool::in($spool, $destination),
+        );
         return $client;
     }
 

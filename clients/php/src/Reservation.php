@@ -8,7 +8,7 @@ use Ratewell\Internal\Api;
 
 /**
  * Work in progress, whose estimate is charged and whose slots are held. If it is not settled by the time PHP destroys
- * it, it settles itself at the estimate. A settlement that failed is tried once more then.
+ * it, it settles itself at the estimate. A settlement that fails is kept, and a later request sends it.
  */
 final class Reservation
 {
@@ -85,7 +85,7 @@ final class Reservation
                 $this->settleOwed();
             }
         } catch (RatewellException) {
-            // Its slots are freed when its time is up.
+            // The spool has it.
             $this->owed = null;
         }
     }
@@ -95,8 +95,7 @@ final class Reservation
         if ($this->token === null) {
             return new Decision(allowed: true, degraded: true, failure: 'the reserve call got no answer');
         }
-        $usage = $this->api->settle($this->token, $this->owed['cost'] ?? null);
-        $this->owed = $usage->failure === null ? null : $this->owed;
-        return $usage;
+        [$cost, $this->owed] = [$this->owed['cost'] ?? null, null];
+        return $this->api->settle($this->token, $cost);
     }
 }

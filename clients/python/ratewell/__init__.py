@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 
 from . import _native
 from ._arguments import Check, Limit
@@ -26,7 +27,10 @@ __all__ = [
     "Unavailable",
 ]
 
-atexit.register(_native.before_exit)
+atexit.register(_native.close_stores)
+# Reservations that a module still has are released after the exit hooks have run. The
+# interpreter clears `sys` after every other module, so this outlasts them all.
+vars(sys)["_ratewell_last_close"] = _native.LastClose()
 os.register_at_fork(
     before=_native.before_fork,
     after_in_parent=_native.after_fork_in_parent,

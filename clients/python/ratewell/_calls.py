@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary, finalize
 
-from ._native import Decision, Handle, Pending, Wakeups
+from ._native import Decision, Handle, Pending, Wakeups, close_stores
 
 T = TypeVar("T")
 
@@ -37,6 +37,11 @@ def call(handle: Handle, action: str, arguments: object = None) -> Returned:
 
 async def call_async(handle: Handle, action: str, arguments: object = None) -> Returned:
     return Returned(*await finish(handle.call(action, json.dumps(arguments))))
+
+
+async def close_at_shutdown() -> None:
+    """Uvicorn ends by the signal that stopped it, so no exit hook runs after this."""
+    await asyncio.to_thread(close_stores)
 
 
 async def finish(pending: Pending[T]) -> T:

@@ -141,10 +141,15 @@ class Store(StoreBase, Blocking[str | Limit, Key]):
         return failure
 
     def return_prefetched(self) -> None:
-        """Gives back the prefetched units that are unused. Call it in a shutdown hook;
-        the store stays usable.
-        """
+        """Gives back the prefetched units that are unused."""
         call(self._handle, "return_prefetched")
+
+    def close(self) -> bool:
+        """Sends Redis all that it has yet to hear of, and says whether it took it.
+
+        An orderly exit does this by itself. The store stays usable.
+        """
+        return bool(call(self._handle, "close").value())
 
 
 class AsyncStore(StoreBase, Async[str | Limit, Key]):
@@ -180,6 +185,9 @@ class AsyncStore(StoreBase, Async[str | Limit, Key]):
 
     async def return_prefetched(self) -> None:
         await call_async(self._handle, "return_prefetched")
+
+    async def close(self) -> bool:
+        return bool((await call_async(self._handle, "close")).value())
 
 
 def store_of(store: StoreBase | str | None) -> Store:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
+from ._calls import close_at_shutdown
 from ._gate import (
     PROBLEM_JSON,
     Admission,
@@ -45,6 +47,8 @@ class RateLimitMiddleware:
         self._on_denial = on_denial
 
     async def __call__(self, scope: Scope, receive: _Receive, send: _Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self.app(scope, receive, partial(_close_and_send, send))
         if scope["type"] not in ("http", "websocket"):
             return await self.app(scope, receive, send)
         admission = await self._gate.admit_async(scope, asgi_head(scope))
@@ -84,6 +88,12 @@ class RateLimitMiddleware:
                 await send({"type": "http.response.body", "body": body})
         finally:
             admission.release()
+
+
+async def _close_and_send(send: _Send, message: Scope) -> None:
+    if message["type"].startswith("lifespan.shutdown."):
+        await close_at_shutdown()
+    await send(message)
 
 
 def _with_ours(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from fastapi import HTTPException, Request, Response
 
+from ._calls import close_at_shutdown
 from ._gate import Gate, Limits, Options, asgi_head
 from ._native import Decision
 
@@ -29,6 +30,9 @@ class RateLimit:
     async def __call__(
         self, request: Request, response: Response
     ) -> AsyncIterator[Decision | None]:
+        hooks = request.app.router.on_shutdown
+        if close_at_shutdown not in hooks:
+            hooks.append(close_at_shutdown)
         admission = await self._gate.admit_async(request, asgi_head(request.scope))
         if not admission.allowed:
             raise HTTPException(429, "Too Many Requests", admission.headers_over([]))

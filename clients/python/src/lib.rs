@@ -23,8 +23,27 @@ fn before_fork(py: Python) {
 }
 
 #[pyfunction]
-fn before_exit(py: Python) {
-    py.detach(ratewell_bindings::before_exit);
+fn close_stores(py: Python) -> PyResult<()> {
+    py.detach(ratewell_bindings::close_stores);
+    errors::pass_on_log(py)
+}
+
+/// Closes the stores once more when it is collected.
+#[pyclass(frozen)]
+struct LastClose;
+
+#[pymethods]
+impl LastClose {
+    #[new]
+    fn new() -> Self {
+        Self
+    }
+}
+
+impl Drop for LastClose {
+    fn drop(&mut self) {
+        ratewell_bindings::close_stores();
+    }
 }
 
 #[pyfunction]
@@ -41,9 +60,10 @@ fn after_fork_in_child() {
 mod _native {
     #[pymodule_export]
     use super::{
-        after_fork_in_child, after_fork_in_parent, before_exit, before_fork,
+        LastClose, after_fork_in_child, after_fork_in_parent, before_fork,
         calls::{Handle, Pending, Store, Wakeups},
         clock::ManualClock,
+        close_stores,
         decision::Decision,
         read_limit,
     };

@@ -2,19 +2,21 @@
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ratewell::Store;
 
 use crate::process::PerProcess;
 use crate::runtime::runtime;
 
-/// A Redis that does not answer holds up the exit no longer than this.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// A process has several hooks at its end. When one has waited for Redis in vain, those that follow
+/// within this time do not wait again.
+const ONE_ENDING: Duration = Duration::from_secs(1);
 
+static GAVE_UP_AT: Mutex<Option<Instant>> = Mutex::new(None);
 static STORES: PerProcess<Mutex<Vec<Arc<Store>>>> = PerProcess::new();
 
-/// Keeps a store on the list for the exit. A store that is dropped with leases stays there, since
+/// Keeps a store on the list for the exit. A store that is dropped with work left stays there, since
 /// an interpreter may drop it just before the exit.
 pub(crate) struct Listed(Arc<Store>);
 
@@ -23,8 +25,9 @@ fn change_list<T>(change: impl FnOnce(&mut Vec<Arc<Store>>) -> T) -> T {
     change(&mut stores.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
-fn has_leases(store: &Store) -> bool {
-    store.stats().prefetch_keys() > 0
+fn has_work_left(store: &Store) -> bool {
+    let stats = store.stats();
+    stats.prefetch_keys() + stats.pending_settlements() + stats.backlog() > 0
 }
 
 impl Listed {
@@ -39,29 +42,31 @@ impl Drop for Listed {
     fn drop(&mut self) {
         let is_owned =
             |store: &Arc<Store>| Arc::strong_count(store) > 1 && !Arc::ptr_eq(store, &self.0);
-        change_list(|stores| stores.retain(|store| is_owned(store) || has_leases(store)));
+        change_list(|stores| stores.retain(|store| is_owned(store) || has_work_left(store)));
     }
 }
 
-/// Gives back the units that this process has prefetched.
-pub fn before_exit() {
+/// [Closes](Store::close) all of this process's stores at once, and waits for that.
+pub fn close_stores() {
     let stores: Vec<_> = change_list(|stores| {
         stores
             .iter()
-            .filter(|store| has_leases(store))
+            .filter(|store| has_work_left(store))
             .cloned()
             .collect()
     });
-    if !stores.is_empty()
-        && let Ok(runtime) = runtime()
-    {
-        let (report_end, ended) = mpsc::channel();
-        runtime.spawn(async move {
-            for store in stores {
-                store.return_prefetched().await;
-            }
-            report_end.send(())
-        });
-        let _in_time_or_not = ended.recv_timeout(PATIENCE);
+    let gave_up_at = || GAVE_UP_AT.lock().unwrap_or_else(PoisonError::into_inner);
+    if stores.is_empty() || gave_up_at().is_some_and(|at| at.elapsed() < ONE_ENDING) {
+        return;
+    }
+    let Ok(runtime) = runtime() else { return };
+    let (report, reports) = mpsc::channel();
+    for store in stores {
+        let report = report.clone();
+        runtime.spawn(async move { report.send(store.close().await) });
+    }
+    drop(report);
+    if reports.iter().filter(|is_done| !is_done).count() > 0 {
+        *gave_up_at() = Some(Instant::now());
     }
 }

@@ -27,7 +27,7 @@ pub use ratewell::{Decision, ManualClock};
 pub use ratewell_rules::wire::DecisionBody;
 
 pub use crate::error::{Error, guarded};
-pub use crate::exit::before_exit;
+pub use crate::exit::close_stores;
 pub use crate::handle::{Handle, Pending, Returned};
 pub use crate::headers::{Headers, headers_of};
 pub use crate::limits::{read_limit, verdict_of_one};

@@ -76,9 +76,16 @@ impl Handle for StoreHandle {
                     Ok(Returned::of_value(()))
                 }));
             }
+            "close" => {
+                return Ok(connection
+                    .run(|it| async move { Ok(Returned::of_value(it.store().close().await)) }));
+            }
             "stats" => {
                 let stats = store.stats();
                 Returned::of_value(json!({
+                    "backlog": stats.backlog(),
+                    "backlog_dropped": stats.backlog_dropped(),
+                    "data_losses": stats.data_losses(),
                     "pending_settlements": stats.pending_settlements(),
                     "prefetch_keys": stats.prefetch_keys(),
                     "prefetched_checks": stats.prefetched_checks(),

@@ -40,6 +40,11 @@ pub const INLINE: &str = "(inline)";
 /// An empty store that answers for unlimited keys, so that they need no Redis.
 static UNLIMITED: LazyLock<Store> = LazyLock::new(Store::memory);
 
+/// What a policy grants, records and refunds is written back to Redis later.
+fn is_answered_by_policy(action: Action) -> bool {
+    action.admits() || matches!(action, Action::Record | Action::Refund)
+}
+
 /// What to do, and to which limits and keys.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
@@ -72,8 +77,8 @@ struct ForRules {
 impl Engine {
     /// An engine with no rules yet, which starts to follow the overrides in the store.
     ///
-    /// When the store fails, a policy answers the actions that [admit](Action::admits), and any
-    /// other is an error.
+    /// When the store fails, a policy answers the actions that [admit](Action::admits), records and
+    /// refunds. Any other is an error.
     pub fn new(store: &Store) -> Self {
         let for_rules = ForRules {
             allowing: store.with_failure_policy(FailurePolicy::Allow),
@@ -194,7 +199,7 @@ impl Engine {
             let corrected = Box::pin(self.with_true_wait(request, &decisions)).await;
             decisions = corrected.unwrap_or(decisions);
         }
-        if !action.admits() && !is_blocked && self.for_rules.is_some() {
+        if !is_answered_by_policy(action) && !is_blocked && self.for_rules.is_some() {
             self.ensure_applied(&decisions)?;
             if matches!(action, Action::Reset | Action::Pause(_)) {
                 Box::pin(self.repeat_under_other_limits(request)).await?;
@@ -216,7 +221,7 @@ impl Engine {
             return &UNLIMITED;
         }
         let policy = match action {
-            _ if action.admits() => {
+            _ if is_answered_by_policy(action) => {
                 let enforced = checks.iter().filter(|check| check.mode != Mode::Shadow);
                 enforced
                     .map(|check| check.source.policy.unwrap_or(self.default_policy()))
@@ -372,8 +377,7 @@ impl Engine {
         others
     }
 
-    /// A failure policy can answer a check. Any other action that Redis did not carry out is an
-    /// error.
+    /// An action that no failure policy answers is an error, if Redis did not carry it out.
     fn ensure_applied(&self, decisions: &Decisions) -> Result<(), Error> {
         if !decisions
             .results()

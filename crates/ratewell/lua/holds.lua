@@ -5,9 +5,12 @@
 -- a `key`, with the `kind`, `op` and `arguments` of a step that has that cost.
 local GRACE = 3600e6
 
+-- A note from batch/write_back.lua that is under the hold's name becomes the hold's tail.
 local function set_hold(step, key, charged_at, expires, alone_at, alone_rest)
-	step(function()
-		return 1, pack(STATE, charged_at, expires, alone_at, alone_rest), expires + GRACE
+	step(function(old)
+		local is_note = old ~= EMPTY and select(2, unpack_struct(STATE, old)) == 0
+		local note = is_note and old or sub(old, STATE_BYTES + 1)
+		return 1, pack(STATE, charged_at, expires, alone_at, alone_rest) .. note, expires + GRACE
 	end, key, 1)
 end
 
@@ -29,10 +32,10 @@ local function book_turn(step, change, delay)
 	end
 end
 
--- `change` is what the reservation has charged. Only a bucket needs it.
+-- `change` is what the reservation has charged. Only a bucket needs more of it than its kind.
 local function place_hold(step, hold_key, ttl, delay, change)
-	local alone_at, alone_rest = 0, 0
-	if change and change.kind == BUCKET and change.op == RECORD then
+	local alone_at, alone_rest = 0, change.kind == CALENDAR and KEPT_FLAG or 0
+	if change.kind == BUCKET and change.op == RECORD then
 		local bucket = bucket_from(unpack(change.arguments))
 		-- A booked turn is in the journal already.
 		local start = delay > 0 and now + delay or note_charge(step, change.key, bucket, change.units, 0)

@@ -15,6 +15,8 @@ local DAY = 86400e6
 local STATE, STATE_BYTES = ">I7I7I7I7", 28
 -- This is added to the fourth number of a new state. A state without it is from stored format 1.
 local FORMAT_2_FLAG = 2 ^ 52
+-- This is added to the fourth number of a state whose key has no expiry. See kept_keys.lua.
+local KEPT_FLAG = 2 ^ 51
 -- EMPTY is the state of a key with no usage. WRITTEN stands for a list or a sorted set, which has
 -- written itself.
 local EMPTY, WRITTEN = "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", true
@@ -30,6 +32,7 @@ local ALGORITHMS = {}
 local states
 
 local now, spare_life
+local key_shards = 64
 
 -- Sets `now` to the given time, or to Redis's clock for 0. Only tests give a time, and their keys
 -- then get an hour more to live, since Redis expires them by its own clock.
@@ -51,6 +54,11 @@ local function lifetime(expires)
 		last_expiry, last_lifetime = expires, format("%d", (expires - now + 999) / 1000 + spare_life)
 	end
 	return last_lifetime
+end
+
+-- Looks for KEPT_FLAG in the first byte of the fourth number.
+local function is_kept(state)
+	return string.byte(state, 22) % 16 >= 8
 end
 
 local function write(name, state, expires)

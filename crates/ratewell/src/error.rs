@@ -14,6 +14,8 @@ use std::sync::Arc;
 #[derive(Debug, Clone)]
 pub struct Error {
     kind: Kind,
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
+    pub(crate) fate: Fate,
     message: Arc<str>,
 }
 
@@ -23,13 +25,26 @@ pub(crate) enum Kind {
     Invalid,
     Timeout,
     Auth,
+    OutOfMemory,
     Unavailable,
+}
+
+/// What is known of a call to Redis that failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "redis"), allow(dead_code))]
+pub(crate) enum Fate {
+    NotRun,
+    /// It may have run. Its receipt will tell, and what it did to quotas will then be reversed.
+    Traced,
+    /// It may have run, and nothing will tell.
+    Unknown,
 }
 
 impl Error {
     pub(crate) fn new(kind: Kind, message: impl fmt::Display) -> Self {
         Self {
             kind,
+            fate: Fate::NotRun,
             message: message.to_string().into(),
         }
     }
@@ -46,12 +61,18 @@ impl Error {
     /// The store could not answer, for any reason. Time-outs and refused credentials are among
     /// them.
     pub fn is_unavailable(&self) -> bool {
-        matches!(self.kind, Kind::Timeout | Kind::Auth | Kind::Unavailable)
+        self.kind != Kind::Invalid
     }
 
-    /// The deadline passed. The operation was applied once or not at all.
+    /// Redis did not answer in time. If it did change a quota or make a reservation, that is
+    /// reversed. Any other change was made once or not at all.
     pub fn is_timeout(&self) -> bool {
         self.kind == Kind::Timeout
+    }
+
+    #[cfg(feature = "redis")]
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        self.kind == Kind::OutOfMemory
     }
 
     /// The store refused the password, or the user lacks a permission.

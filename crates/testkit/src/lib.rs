@@ -20,7 +20,7 @@ pub use crate::http::{Client, Reply};
 pub use crate::process::{
     Process, allow_many_files, eventually, free_port, program, repository, resident_bytes,
 };
-pub use crate::proxy::FaultProxy;
+pub use crate::proxy::{Fault, FaultProxy};
 pub use crate::redis::Redis;
 #[cfg(feature = "schema")]
 pub use crate::schema::assert_schema_agrees;

@@ -17,7 +17,21 @@ struct State {
     target: AtomicU16,
     losing: AtomicBool,
     delay: Mutex<Duration>,
+    faults: Mutex<Option<Faults>>,
 }
+
+/// What goes wrong with one script call. Each but the last also cuts the client's connection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    LoseRequest,
+    LoseReply,
+    /// Redis gets the request only after this long.
+    RunLate(Duration),
+    /// The same, while the client goes on waiting.
+    Hold(Duration),
+}
+
+type Faults = Box<dyn FnMut() -> Option<Fault> + Send>;
 
 impl FaultProxy {
     pub fn to(target: u16) -> Self {
@@ -26,6 +40,7 @@ impl FaultProxy {
             target: target.into(),
             losing: false.into(),
             delay: Mutex::default(),
+            faults: Mutex::default(),
         });
         let proxy = Self {
             port: listener.local_addr().unwrap().port(),
@@ -54,6 +69,11 @@ impl FaultProxy {
         self.state.losing.store(true, SeqCst);
     }
 
+    /// Asks `faults` about each packet that starts a script call, apart from a connection's probe.
+    pub fn inflict(&self, faults: impl FnMut() -> Option<Fault> + Send + 'static) {
+        *self.state.faults.lock().unwrap() = Some(Box::new(faults));
+    }
+
     /// Holds each reply for this long, as distance would: one reply's delay does not add to the
     /// next one's.
     pub fn delay_replies(&self, delay: Duration) {
@@ -74,9 +94,28 @@ fn relay(client: TcpStream, state: Arc<State>) {
     pump(server.clone(), client.clone(), move |_| {
         (!is_doomed.load(SeqCst)).then(|| *shared.delay.lock().unwrap())
     });
+    let (to_cut, target) = (client.clone(), server.peer_addr().unwrap());
     pump(client, server, move |bytes| {
-        if bytes.windows(7).any(|word| word == b"EVALSHA") && state.losing.swap(false, SeqCst) {
-            doomed.store(true, SeqCst);
+        let has = |word: &[u8]| bytes.windows(word.len()).any(|it| it == word);
+        let fault = match &mut *state.faults.lock().unwrap() {
+            _ if has(b"EVALSHA") && state.losing.swap(false, SeqCst) => Some(Fault::LoseReply),
+            Some(faults) if has(b"\r\nEVAL") && !has(b"probe\r\n") => faults(),
+            _ => None,
+        };
+        match fault {
+            None => {}
+            Some(Fault::LoseRequest) => return None,
+            Some(Fault::LoseReply) => doomed.store(true, SeqCst),
+            Some(Fault::Hold(length)) => return Some(length),
+            Some(Fault::RunLate(delay)) => {
+                let _already_closed = to_cut.shutdown(Shutdown::Both);
+                let request = bytes.to_vec();
+                thread::spawn(move || {
+                    thread::sleep(delay);
+                    TcpStream::connect(target)?.write_all(&request)
+                });
+                return None;
+            }
         }
         Some(Duration::ZERO)
     });

@@ -136,12 +136,46 @@ impl Redis {
         self.query::<redis::Value>(command);
     }
 
-    /// Every key but the reports that servers write of themselves, which come on a timer.
+    /// Every key that has usage, holds or overrides. Those for book-keeping come on a timer.
     pub fn keys(&self) -> Vec<String> {
         let mut keys: Vec<String> = self.query("KEYS *");
-        keys.retain(|key| !key.contains("{0}:server") && !key.ends_with("{0}:key-shards"));
+        let book_keeping = [
+            "server",
+            "key-shards",
+            "marker:",
+            "receipt:",
+            "sweeping",
+            "kept",
+        ];
+        let is_book_keeping =
+            |name: &str| !name.contains('/') && book_keeping.iter().any(|it| name.starts_with(it));
+        keys.retain(|key| {
+            !key.split_once("}:")
+                .is_some_and(|(_, name)| is_book_keeping(name))
+        });
         keys.sort();
         keys
+    }
+
+    pub fn keys_with_no_expiry(&self) -> Vec<String> {
+        let mut keys: Vec<String> = self.query("KEYS *");
+        let mut connection = self.connection().unwrap();
+        keys.retain(|key| redis::cmd("PTTL").arg(key).query(&mut connection) == Ok(-1));
+        keys
+    }
+
+    /// Writes five times `maxmemory` in keys that expire, as an application's cache would.
+    pub fn fill_with_cache(&self) {
+        let (most, mut connection) = (self.info("maxmemory"), self.connection().unwrap());
+        for nth in 0..5 * most.parse::<usize>().unwrap() / 4_000 {
+            let mut set = redis::cmd("SETEX");
+            let set = set
+                .arg(format!("cache:{nth}"))
+                .arg(86_400 * 400)
+                .arg("x".repeat(4_000));
+            set.exec(&mut connection).unwrap();
+        }
+        assert_ne!(self.info("evicted_keys"), "0");
     }
 
     /// One field of `INFO everything`, or nothing if it is absent.

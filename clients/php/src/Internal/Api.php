@@ -20,7 +20,7 @@ abstract class Api
 {
     public const LONGEST_WAIT = 60.0;
 
-    public function __construct(private readonly OnFailure $onFailure)
+    public function __construct(protected readonly OnFailure $onFailure)
     {
     }
 
@@ -80,7 +80,8 @@ abstract class Api
 
     abstract protected function tryRenew(string $token, float $ttl): bool;
 
-    private function standIn(UnavailableException $error, string $operation): Decision
+    /** @param ?string $token That of a reserve, if a settlement could still be of use. */
+    final protected function standIn(UnavailableException $error, string $operation, ?string $token = null): Decision
     {
         if ($this->onFailure === OnFailure::Throw) {
             throw $error;
@@ -93,7 +94,7 @@ abstract class Api
             failure: $error->getMessage(),
             headers: $denies ? ['Retry-After' => '1'] : [],
             reason: $denies ? 'store' : null,
-            reservation: $operation === 'reserve' && !$denies ? new Reservation($this, null) : null,
+            reservation: $operation === 'reserve' && !$denies ? new Reservation($this, $token) : null,
         );
     }
 }

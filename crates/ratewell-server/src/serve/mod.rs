@@ -229,9 +229,10 @@ async fn serve(args: ServeArgs) -> Result<()> {
         }
     }
     tracing::info!("shutting down");
+    store.deny_waiters();
     drop(stop);
     taking_part.abort();
     tokio::join!(listeners.join_all(), fleet.leave());
-    store.return_prefetched().await;
+    store.close().await;
     Ok(())
 }

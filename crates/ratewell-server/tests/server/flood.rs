@@ -83,28 +83,3 @@ fn a_denied_flood_gets_nothing_in_and_no_login_is_denied() {
     );
     assert!(ruled.server.metric("ratewell_remembered_keys") >= 1.0);
 }
-
-#[test]
-fn requests_that_never_left_the_queue_are_counted() {
-    let redis = Redis::start();
-    let server = crate::serve(&["--store", &redis.url(), "--store-timeout", "300ms"]);
-    // 64 checks a request, so that a few fill all the room that there is in flight.
-    let checks: Vec<_> = (0..64)
-        .map(|key| json!({"key": key, "limit": "9/s"}))
-        .collect();
-    let flood = Flood::start(server.port, 64, move |client, _| {
-        client.post("/v1/check", json!({"checks": checks}))
-    });
-    eventually("the queue has timed out", || {
-        redis.process.signal("STOP");
-        eventually("the store is down", || {
-            server.metric("ratewell_store_up") == 0.0
-        });
-        redis.process.signal("CONT");
-        eventually("the store is back", || {
-            server.metric("ratewell_store_up") == 1.0
-        });
-        server.metric("ratewell_queue_timeouts_total") > 0.0
-    });
-    flood.finish();
-}

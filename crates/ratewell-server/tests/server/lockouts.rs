@@ -101,7 +101,7 @@ fn a_lock_out_holds_while_redis_is_down() {
 }
 
 #[test]
-fn a_lock_out_from_one_outage_does_not_return_in_the_next() {
+fn a_lock_out_from_one_outage_does_not_return_in_the_next_once_it_is_lifted() {
     let mut redis = Redis::start();
     let ruled = Ruled::with_flags("rules: []", &["--store", &redis.url()]);
     let ask = |cost| json!({"key": "a", "limit": {"rate": "9/h", "lockout": "1d"}, "cost": cost});
@@ -110,9 +110,12 @@ fn a_lock_out_from_one_outage_does_not_return_in_the_next() {
         ruled.post("check", ask(9)).json()["reason"] == "lockout"
     });
     redis.restart();
-    eventually("Redis answers", || {
-        ruled.post("check", ask(0)).json()["degraded"] == false
+    eventually("Redis has the lock-out", || {
+        let answer = ruled.post("check", ask(0)).json();
+        answer["degraded"] == false && answer["reason"] == "lockout"
     });
+    redis.run("FLUSHALL");
+    assert_eq!(ruled.post("check", ask(0)).status, 200);
     redis.process.stop();
     let answer = ruled.post("check", ask(0)).json();
     assert_eq!(

@@ -4,6 +4,7 @@ mod api;
 mod clock;
 mod connections;
 mod deploy;
+mod durability;
 mod envoy;
 mod fixtures;
 mod fleet;

@@ -72,8 +72,7 @@ fn the_stored_format_is_fixed() {
         written.join("\n")
     );
 
-    // The running server finds that the log is no longer the one it has read.
-    set(&server, "api", "lost", json!({"blocked": true}));
+    drop(server);
     redis.run("FLUSHALL");
     let mut connection = redis.connection().unwrap();
     let of_a_later_release = "6 1798761600000000 0 ff {\"new\": true}";
@@ -84,10 +83,8 @@ fn the_stored_format_is_fixed() {
             .exec(&mut connection)
             .unwrap();
     }
-    eventually("it has read them", || {
-        server.server.metric("ratewell_overrides") == 4.0
-            && usage(&server, "api", "lost")["source"] == "rule"
-    });
+    let server = on(&redis);
+    assert_eq!(server.server.metric("ratewell_overrides"), 4.0);
     assert_eq!(usage(&server, "api", "acme")["plan"], "pro");
     assert_eq!(usage(&server, "address", "10.2.3.4")["source"], "block");
 }

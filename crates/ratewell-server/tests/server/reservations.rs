@@ -143,9 +143,13 @@ fn a_settlement_that_is_retried_after_a_lost_reply_has_one_effect() {
     reserve(&ruled, model(5_000));
     let settlement = json!({"reservation": reserve(&ruled, model(3_000)), "cost": 0});
     network.lose_next_reply();
-    assert_eq!(ruled.post("settle", settlement.clone()).status, 503);
+    assert_eq!(
+        ruled.post("settle", settlement.clone()).json()["degraded"],
+        true
+    );
     eventually("the retry is answered", || {
-        ruled.post("settle", settlement.clone()).json()["settled"] == false
+        let answer = ruled.post("settle", settlement.clone()).json();
+        answer["settled"] == false && answer["degraded"] == false
     });
     assert_eq!(usage(&ruled), json!([5_000, 1]));
     let settlements = |outcome| {
@@ -153,7 +157,7 @@ fn a_settlement_that_is_retried_after_a_lost_reply_has_one_effect() {
             r#"ratewell_settlements_total{{outcome="{outcome}"}}"#
         ))
     };
-    assert!(settlements("failed") >= 1.0 && settlements("unchanged") == 1.0);
+    assert!(settlements("deferred") >= 1.0 && settlements("unchanged") == 1.0);
 }
 
 #[test]

@@ -16,7 +16,7 @@ ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, 
 		return first_charge + length
 	end
 
-	local function apply(t, times, first_charge, used, length)
+	local function apply(t, times, first_charge, used, length, flag)
 		if not first_charge then
 			first_charge, used, length = t, 0, (t < middle_edge and middle_edge or last_edge) - t
 		end
@@ -32,7 +32,9 @@ ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, 
 			if op ~= RECORD and used + cost * times > count then
 				times = how_many_fit(count - used, cost)
 			end
-			if times == 0 or op == PEEK then
+			-- A spent quota is never charged again, so a denial must take its key's expiry away.
+			local must_keep = times == 0 and flag == 0
+			if (times == 0 or op == PEEK) and not must_keep then
 				return times
 			end
 			used = used + cost * times
@@ -40,7 +42,7 @@ ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, 
 				used = MAX_USED
 			end
 		end
-		return times, first_charge + length, first_charge, used, length, 0
+		return times, first_charge + length, first_charge, used, length, KEPT_FLAG
 	end
 
 	local step = packed(op, grain, expiry, apply)

@@ -11,16 +11,17 @@ ALGORITHMS[OFFENCES] = function(op, steps)
 	end
 
 	-- Admits 1, or 0 during a lock-out.
-	local function apply(t, _, start, length, offences)
+	local function apply(t, _, start, length, offences, flag)
 		if start and t < start + length then
-			return 0
+			-- A lock-out that was stored with an expiry is written again without one.
+			return 0, flag == 0 and start + length + MEMORY, start, length, offences, KEPT_FLAG
 		end
 		if op ~= RECORD then
 			return 1
 		end
 		offences = start and math.min(offences + 1, MAX_USED) or 1
 		length = steps[math.min(offences, #steps)]
-		return 1, t + length + MEMORY, t, length, offences, 0
+		return 1, t + length + MEMORY, t, length, offences, KEPT_FLAG
 	end
 
 	return packed(op, 1, expiry, apply)

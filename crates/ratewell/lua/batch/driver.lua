@@ -4,6 +4,12 @@
 -- calendar's edges do not span the time, nothing is written and the reply is the time alone.
 local byte, keys = string.byte, KEYS
 
+local call_number = ARGV[4] and tonumber(ARGV[4])
+local receipt = call_number and table.remove(keys)
+if receipt and spent_receipt(receipt, call_number) then
+	return "spent"
+end
+
 -- A limit of 0 admits nothing.
 ALGORITHMS[CLOSED] = function(op)
 	return function()
@@ -47,7 +53,7 @@ for number = 0, prepared_count - 1 do
 	sends_states = sends_states or kind ~= SLIDING_SLICES
 end
 
-if ARGV[3] then
+if ARGV[3] and ARGV[3] ~= "" then
 	carry_over(ARGV[3])
 end
 
@@ -58,8 +64,8 @@ local write_soon, groups = write, nil
 if #keys >= 8 and select(2, pcall(redis.acl_check_cmd, "MSETEX", "1", keys[1], "", "PX", "1")) == true then
 	groups = {}
 	write_soon = function(name, state, expires)
-		if state == EMPTY or state == WRITTEN then
-			return write(name, state)
+		if state == EMPTY or state == WRITTEN or is_kept(state) then
+			return write(name, state, expires)
 		end
 		local span = expires - expires % 1e7
 		local group = groups[span]
@@ -78,7 +84,7 @@ end
 -- Most keys have a single step, which comes first in the program and needs no book-keeping. The
 -- other keys have a `times` of 0 there.
 states = call("MGET", unpack(keys))
-local old_states = {}
+local old_states, has_changed = {}, false
 for key = 1, #keys do
 	local state = states[key]
 	if not state or #state < STATE_BYTES then
@@ -97,7 +103,7 @@ for key = 1, #keys do
 			write_soon(keys[key], new_state, expires)
 		end
 		-- The old state must not be taken for the current one.
-		states[key] = not new_state and state
+		states[key], has_changed = not new_state and state, has_changed or new_state
 	end
 end
 if groups then
@@ -182,6 +188,7 @@ if position <= #program then
 	for key = 1, #keys do
 		if expiries[key] then
 			write(keys[key], states[key], expiries[key])
+			has_changed = true
 		end
 	end
 	reply[4] = table.concat(readings)
@@ -191,5 +198,17 @@ if late_writes then
 	for key, change in pairs(late_writes) do
 		write(keys[key], change.state, change.expires)
 	end
+end
+
+-- A call that changed nothing is as good as one that never ran, so it needs no receipt.
+if is_write_back then
+	write_receipt(receipt, call_number, "")
+	return "written"
+elseif receipt and has_changed then
+	write_receipt(
+		receipt,
+		call_number,
+		pack(">I7I4c0I4c0", now, #reply[2], reply[2], #reply[3], reply[3]) .. (reply[4] or "")
+	)
 end
 return reply

@@ -19,9 +19,9 @@ end
 -- Follows a request, and places the hold of an item that it charged. `item` is 0 unless the request
 -- is a group.
 INSTRUCTIONS[PLACE_HOLD] = function(item, step, allowed, fits, delay)
-	local hold_key, is_bucket, ttl
-	hold_key, is_bucket, ttl, position = unpack_struct("<BBd", program, position)
-	local change = is_bucket == 1 and read_change()
+	local hold_key, kind, ttl
+	hold_key, kind, ttl, position = unpack_struct("<BBd", program, position)
+	local change = kind == BUCKET and read_change() or { kind = kind }
 	if delay > 0 or (allowed and (item == 0 or fits[item])) then
 		place_hold(step, hold_key, ttl, delay, change)
 	end

@@ -71,7 +71,9 @@ local function refuse_unused(options)
 		was = "a calendar quota",
 		slices = "sliding-slices",
 		lockout = "rates and quotas",
-		at = "refund",
+		at = "refund and write-back",
+		back = "write-back",
+		["until"] = "the write-back of a calendar quota with a hold",
 		actual = "settle",
 		booked = "unbook",
 		hold = "reserve, settle and renew",
@@ -79,6 +81,7 @@ local function refuse_unused(options)
 		["for"] = "the operation pause",
 		wait = "the operations check, peek and reserve",
 		now = "the operation",
+		shards = "the operation",
 		cost = "an item",
 		mode = "an item",
 	}
@@ -179,6 +182,14 @@ local function read_item_options(item, options, request)
 		item.at = take_number(options, "at", 0, MAX_TIME)
 	elseif name == "settle" then
 		item.actual = take_number(options, "actual", 0, MAX_COUNT) or item.cost
+	elseif name == "write-back" then
+		item.at = take_number(options, "at", 0, MAX_TIME) or refuse("write-back needs at")
+		item.actual = options.hold and (take_number(options, "actual", 0, MAX_COUNT) or item.cost)
+		item.held_until = options.hold and item.kind == CALENDAR and take_number(options, "until", 0, MAX_TIME)
+		item.is_refund, item.moves_end = take_number(options, "back", 1, 1), nil
+		if not item.actual and item.kind ~= CALENDAR then
+			refuse("write-back is for calendar quotas and for holds")
+		end
 	elseif name == "unbook" then
 		item.booked = take_numbers(options, "booked", 0, 2 * MAX_TIME, 2, 2) or refuse("unbook needs booked")
 		if item.tick ~= 1 and item.kind ~= SLIDING_SLICES then
@@ -188,7 +199,7 @@ local function read_item_options(item, options, request)
 	if name == "settle" or name == "renew" then
 		item.moves_end = nil
 	end
-	if request.has_holds then
+	if request.has_holds or item.actual then
 		local hold = match(options.hold or "", "^=(%x+)$")
 		if not hold or #hold ~= 32 then
 			refuse(name .. " needs a hold of 32 hex digits")
@@ -198,7 +209,7 @@ local function read_item_options(item, options, request)
 		end), nil
 	end
 	if item.kind == SLOTS then
-		if not request.has_holds and name ~= "peek" and name ~= "reset" and name ~= "pause" then
+		if not item.hold and name ~= "peek" and name ~= "reset" and name ~= "pause" then
 			refuse("a concurrent limit counts work in flight; use reserve, and then settle")
 		end
 		item.cost = 1
@@ -227,8 +238,9 @@ local function read_operation(text)
 		or name == "reset" and RESET
 		or (name == "record" or name == "pause") and RECORD
 		or (name == "refund" or name == "settle" or name == "renew" or name == "unbook") and REFUND
+		or name == "write-back" and REFUND
 		or refuse(
-			"operation %s is unknown; write check, peek, record, refund, reset, reserve, settle, renew, pause or unbook",
+			"operation %s is unknown; write check, peek, record, refund, reset, reserve, settle, renew, pause, unbook or write-back",
 			name
 		)
 	local request = { nil, name = name, op = op, has_holds = name == "reserve" or name == "settle" or name == "renew" }
@@ -241,6 +253,7 @@ local function read_operation(text)
 	if options.wait and (op == CHECK or op == PEEK) then
 		request.wait = take_number(options, "wait", 0, MAX_TIME)
 	end
+	key_shards = take_number(options, "shards", 1, 16384) or key_shards
 	read_clock(take_number(options, "now", 1, MAX_TIME) or 0)
 	refuse_unused(options)
 	return request
@@ -265,9 +278,12 @@ local function number_keys(request)
 		if has_pauses then
 			item.pause_key = next_key()
 		end
-		if request.has_holds and item.kind ~= SLOTS then
+		if item.hold and item.kind ~= SLOTS then
 			item.hold_key = next_key()
 		end
+	end
+	if request.name == "write-back" then
+		request.receipt_key = next_key()
 	end
 	if count ~= #KEYS then
 		refuse(format("these items need %d keys, not %d", count, #KEYS))

@@ -15,6 +15,7 @@
 --#include slices.lua
 --#include algorithms/sliding_slices.lua
 --#include portable/slices_check.lua
+--#include kept_keys.lua
 --#include algorithms/fixed_window.lua
 --#include algorithms/sliding_counter.lua
 --#include algorithms/charge_log.lua
@@ -32,6 +33,11 @@ local function answer_any(request)
 	--#include journal.lua
 	--#include holds.lua
 	--#include portable/groups.lua
+	local function write_back(change_of)
+		--#include receipts.lua
+		--#include late_charges.lua
+		--#include portable/write_back.lua
+	end
 	--#include portable/operations.lua
 end
 
@@ -46,4 +52,8 @@ local item = request[1]
 local is_simple = #request == 1 and #KEYS == 1 and item.mode == ENFORCED and item.kind ~= SLOTS and not item.booked
 local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) } or answer_any(request)
 write_states()
+-- Each new kept key makes room for itself, so that ended ones go even if no client sweeps.
+if last_kept_head then
+	remove_ended(last_kept_head, 4)
+end
 return reply

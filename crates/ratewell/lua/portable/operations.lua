@@ -180,7 +180,9 @@ function ON_EACH.unbook(item)
 	return look(item)
 end
 
-if request.op == CHECK then
+if request.name == "write-back" then
+	return write_back(change_of)
+elseif request.op == CHECK then
 	check()
 elseif request.name == "record" then
 	record()

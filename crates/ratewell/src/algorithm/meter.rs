@@ -6,7 +6,7 @@ use crate::decision::{Decision, NEVER};
 use crate::operation::Operation;
 
 /// Where the count of a window saturates.
-pub(super) const MAX_USED: u64 = 1_000_000_000_000_000;
+pub(crate) const MAX_USED: u64 = 1_000_000_000_000_000;
 
 /// Longer than any window or lock-out. A stored length above it is unreadable.
 pub(super) const MAX_LENGTH: u64 = 40_000_000 * SECOND;

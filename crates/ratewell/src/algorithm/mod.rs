@@ -22,7 +22,7 @@ pub(crate) use self::calendar_window::CalendarWindow;
 pub(crate) use self::charge_log::ChargeLog;
 pub(crate) use self::fixed_window::FixedWindow;
 #[cfg(feature = "redis")]
-pub(crate) use self::meter::{Arguments, Packed, Report, Scripted, closed, padded};
+pub(crate) use self::meter::{Arguments, MAX_USED, Packed, Report, Scripted, closed, padded};
 pub(crate) use self::meter::{MAX_REWRITES, Meter, Step};
 pub(crate) use self::offences::Offences;
 pub(crate) use self::pause::Pause;

@@ -12,9 +12,11 @@ use super::stats::StoreStats;
 use super::{
     backend::Backend,
     background::Background,
+    backlog::Backlog,
+    catching_up::CatchingUp,
     fallback::{ByPolicy, Fallback},
     prefetch::Prefetching,
-    redis::{Connections, RedisStore},
+    redis::Connections,
     remembered::Remembering,
 };
 use crate::clock::Clock;
@@ -62,7 +64,8 @@ pub struct Store {
 #[cfg(feature = "redis")]
 pub(super) struct OnRedis {
     /// The layers are concrete types and not trait objects, so that a call allocates no future.
-    pub(super) layers: Arc<Prefetching<Remembering<RedisStore>>>,
+    pub(super) layers: Arc<Prefetching<Remembering<CatchingUp>>>,
+    pub(super) backlog: Arc<Backlog>,
     pub(super) connections: Connections,
     pub(super) background: Background,
 }
@@ -99,15 +102,16 @@ impl Store {
         Ok(())
     }
 
-    /// What the store has shed, timed out and remembered so far.
+    /// What the store has shed, remembered and has yet to write back.
     pub fn stats(&self) -> StoreStats {
         let waiters = self.lines.count();
         #[cfg(feature = "redis")]
         if let Some(redis) = &self.redis {
+            let stats = redis.layers.stats();
             return StoreStats {
                 waiters,
-                pending_settlements: redis.background.pending(),
-                ..redis.layers.stats()
+                pending_settlements: stats.pending_settlements + redis.background.pending(),
+                ..stats
             };
         }
         StoreStats {
@@ -117,8 +121,8 @@ impl Store {
     }
 
     /// Gives back to Redis the units that this process has
-    /// [prefetched](crate::LimitBuilder::prefetch) and not used. Call it before you exit, or they
-    /// stay charged. The store can still be used afterwards.
+    /// [prefetched](crate::LimitBuilder::prefetch) and not used. [`close`](Self::close) does that
+    /// too.
     pub async fn return_prefetched(&self) {
         #[cfg(feature = "redis")]
         if let Some(redis) = &self.redis {
@@ -168,10 +172,6 @@ impl Store {
 
     /// Gives usage back: that of the decision made [at](Decision::at) `charged_at`, or else the
     /// newest.
-    ///
-    /// Redis may never have heard of a [degraded](Decision::is_degraded) decision, and refunding
-    /// one would take real usage away. With `charged_at`, the process that made the decision knows
-    /// it, and leaves Redis as it is.
     pub async fn refund(
         &self,
         limit: &Limit,

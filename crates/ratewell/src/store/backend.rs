@@ -9,7 +9,7 @@ use crate::item::Item;
 use crate::operation::Operation;
 
 pub(crate) trait Backend {
-    /// Gives a result for each of 1 to 64 valid items, within the store's deadline. `fallback`
+    /// Gives a result for each of 1 to 64 valid items. `fallback`
     /// answers for the items that it cannot reach; with none, that is an error.
     fn apply(
         &self,
@@ -21,10 +21,13 @@ pub(crate) trait Backend {
     /// Adds to `owned` what this backend and those below it need to find the item again.
     fn locate(&self, item: &Item, owned: &mut OwnedItem);
 
-    /// Settles, renews or unbooks one or more items that were charged here. No failure policy can
-    /// answer a follow-up.
-    fn follow_up(&self, items: &[OwnedItem])
-    -> impl Future<Output = Result<Results, Error>> + Send;
+    /// Settles, renews or unbooks one or more items that were charged here. With `may_degrade`, one
+    /// that can only be kept for later has a degraded result, and is no error.
+    fn follow_up(
+        &self,
+        items: &[OwnedItem],
+        may_degrade: bool,
+    ) -> impl Future<Output = Result<Results, Error>> + Send;
 
     fn stats(&self) -> StoreStats;
 }

@@ -1,7 +1,6 @@
 //! A waiter's booked turn, which goes back to the store if the waiter leaves.
 
 use super::api::Store;
-use super::follow_up::Effort;
 use super::holds::booking_count;
 use super::owned_item::OwnedItem;
 use crate::decision::{Decision, Results};
@@ -24,19 +23,17 @@ impl Booking {
         self.items.clear();
     }
 
-    /// Gives the turn back before the waiter books another. It is tried once, since a second try
-    /// could take someone else's.
+    /// Gives the turn back before the waiter books another.
     pub(super) async fn give_back(mut self) {
         let items = std::mem::take(&mut self.items);
-        let _a_turn_that_stays_only_delays_others = self.store.follow_up(&items).await;
+        let _the_backlog_keeps_it = self.store.follow_up(&items).await;
     }
 }
 
 impl Drop for Booking {
     fn drop(&mut self) {
         if !self.items.is_empty() {
-            self.store
-                .follow_up_in_background(&self.items, Effort::Once);
+            self.store.undo_in_background(&self.items);
         }
     }
 }
@@ -69,7 +66,7 @@ impl Store {
             let unbook = HoldOp::Unbook {
                 turn: result.at + result.retry_after,
             };
-            item.charged_in = self.where_charged(&item, result);
+            item.charged_in = item.charged_in.after(result);
             item.params.hold_op = item.params.hold_op.cancellation().unwrap_or(unbook);
             item
         };

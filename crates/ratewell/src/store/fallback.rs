@@ -1,15 +1,17 @@
 //! Answers a request by the failure policy, in place of a backend that cannot.
 
 use super::memory::MemoryStore;
-use crate::clock::SECOND;
+use crate::clock::{Clock, SECOND};
 use crate::decision::{Decision, Reason, Results};
+use crate::error::Fate;
 use crate::item::Item;
 use crate::operation::Operation;
 use crate::policy::FailurePolicy;
 
 /// What answers in place of a backend that cannot.
 pub(crate) trait Fallback: Sync {
-    fn answer(&self, operation: Operation, items: &[Item]) -> Results;
+    /// `fate` is that of the call that failed.
+    fn answer(&self, operation: Operation, items: &[Item], fate: Fate) -> Results;
 
     fn counts_locally(&self) -> bool;
 }
@@ -21,7 +23,7 @@ pub(super) struct ByPolicy<'a> {
 }
 
 impl Fallback for ByPolicy<'_> {
-    fn answer(&self, operation: Operation, items: &[Item]) -> Results {
+    fn answer(&self, operation: Operation, items: &[Item], _: Fate) -> Results {
         let mut results = if self.counts_locally() {
             self.local.0.apply(operation, items)
         } else {
@@ -39,6 +41,21 @@ impl Fallback for ByPolicy<'_> {
 
     fn counts_locally(&self) -> bool {
         self.policy == FailurePolicy::Local
+    }
+}
+
+/// Answers as the policy `allow` does, for a caller that wants only its refund kept.
+pub(super) struct Allowing<'a>(pub(super) &'a Clock);
+
+impl Fallback for Allowing<'_> {
+    fn answer(&self, operation: Operation, items: &[Item], _: Fate) -> Results {
+        let now = self.0.now().unix;
+        let answer = |item| without_counting(FailurePolicy::Allow, operation, item, now);
+        items.iter().map(answer).collect()
+    }
+
+    fn counts_locally(&self) -> bool {
+        false
     }
 }
 

@@ -4,64 +4,56 @@
 use std::time::Duration;
 
 use super::api::Store;
-#[cfg(feature = "redis")]
-use super::backend::Backend;
 use super::owned_item::{ChargedIn, OwnedItem};
-use crate::decision::{Decision, Results};
+#[cfg(feature = "redis")]
+use super::{backend::Backend, catching_up::keep_follow_up};
+use crate::decision::{Decision, Effect, Results};
 use crate::error::Error;
 use crate::operation::Operation;
-use crate::policy::FailurePolicy;
-
-/// Clean-ups are skipped while this many follow-ups wait, which keeps most of the queue free for
-/// settlements.
-#[cfg(feature = "redis")]
-const MAX_PENDING_FOR_CLEAN_UP: usize = 4_096;
-
-/// How hard to try, in the background, while Redis does not answer.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Effort {
-    /// One try, for what must not be done twice.
-    Once,
-    /// Retries, if few others wait. It is for undoing what Redis probably never ran.
-    CleanUp,
-    /// Retries for as long as a settlement can take effect.
-    Full,
-}
 
 /// The renewals end when this is dropped.
 pub(super) type Renewals = Box<dyn Send + Sync>;
 
 impl Store {
-    /// Where the item that got this result, in an allowed request, was charged.
-    pub(super) fn where_charged(&self, item: &OwnedItem, result: &Decision) -> ChargedIn {
-        match (result.allowed, result.degraded) {
-            (true, false) => item.charged_in,
-            (true, true) if self.policy == Some(FailurePolicy::Local) => ChargedIn::Memory,
-            _ => ChargedIn::Nowhere,
-        }
-    }
-
-    /// Sends each item to where it was charged. Those in memory are done even if Redis fails.
+    /// Sends each item to where it was charged. What Redis cannot be told is kept in the backlog,
+    /// even if the store has no failure policy and so gives an error.
     pub(super) async fn follow_up(&self, items: &[OwnedItem]) -> Result<Results, Error> {
         let mut in_memory = self.follow_up_in_memory(items).into_iter();
-        let mut in_redis = self.follow_up_in_redis(items).await?.into_iter();
+        let for_redis = only_those(items, ChargedIn::is_in_redis);
+        let mut in_redis = self.follow_up_in_redis(&for_redis).await?.into_iter();
         let now = self.clock.now().unix;
         let result = |item: &OwnedItem| {
-            let found = match item.charged_in {
-                ChargedIn::Redis => in_redis.next(),
-                ChargedIn::Memory => in_memory.next().map(|it| Decision {
-                    degraded: !self.is_memory(),
-                    ..it
-                }),
-                ChargedIn::Nowhere => None,
-            };
-            found.unwrap_or(Decision::unused(item.limit.capacity(), now))
+            let local = item
+                .charged_in
+                .is_in_memory()
+                .then(|| in_memory.next())
+                .flatten();
+            let shared = item
+                .charged_in
+                .is_in_redis()
+                .then(|| in_redis.next())
+                .flatten();
+            match (local, shared) {
+                // While Redis is away, the local policy's figures are the best there are.
+                (Some(local), Some(shared)) if shared.degraded => Decision {
+                    degraded: true,
+                    effect: if shared.effect == Effect::None {
+                        local.effect
+                    } else {
+                        shared.effect
+                    },
+                    ..local
+                },
+                _ => shared
+                    .or(local)
+                    .unwrap_or(Decision::unused(item.limit.capacity(), now)),
+            }
         };
         Ok(items.iter().map(result).collect())
     }
 
     fn follow_up_in_memory(&self, items: &[OwnedItem]) -> Results {
-        let items = only_charged_in(items, ChargedIn::Memory);
+        let items = only_those(items, ChargedIn::is_in_memory);
         if items.is_empty() {
             return Results::new();
         }
@@ -76,48 +68,47 @@ impl Store {
     #[cfg_attr(not(feature = "redis"), allow(unused_variables))]
     async fn follow_up_in_redis(&self, items: &[OwnedItem]) -> Result<Results, Error> {
         #[cfg(feature = "redis")]
-        if let Some(redis) = &self.redis {
-            let items = only_charged_in(items, ChargedIn::Redis);
-            if !items.is_empty() {
-                return redis
-                    .layers
-                    .follow_up(&items)
-                    .await
-                    .inspect(|_| self.notify_waiters(&items));
-            }
+        if let Some(redis) = &self.redis
+            && !items.is_empty()
+        {
+            let results = redis.layers.follow_up(items, self.policy.is_some()).await;
+            return results.inspect(|_| self.notify_waiters(items));
         }
         Ok(Results::new())
     }
 
     /// Runs a follow-up that no caller waits for.
+    pub(super) fn follow_up_in_background(&self, items: &[OwnedItem]) {
+        self.start_follow_up(items, false);
+    }
+
+    /// The same for what a caller who has left was charged.
+    pub(super) fn undo_in_background(&self, items: &[OwnedItem]) {
+        self.start_follow_up(items, true);
+    }
+
     #[cfg_attr(not(feature = "redis"), allow(unused_variables))]
-    pub(super) fn follow_up_in_background(&self, items: &[OwnedItem], effort: Effort) {
+    fn start_follow_up(&self, items: &[OwnedItem], takes_turns: bool) {
         self.follow_up_in_memory(items);
         #[cfg(feature = "redis")]
-        if let Some(redis) = &self.redis {
-            let items = only_charged_in(items, ChargedIn::Redis);
-            if items.is_empty()
-                || effort == Effort::CleanUp
-                    && redis.background.pending() >= MAX_PENDING_FOR_CLEAN_UP
-            {
-                return;
-            }
-            let store = self.clone();
-            let shared = redis.clone();
-            redis.background.queue(async move {
-                let mut backoff = super::background::Backoff::new();
-                loop {
-                    let turn = match effort {
-                        Effort::Full => None,
-                        _ => shared.background.turns_to_undo.acquire().await.ok(),
-                    };
-                    let is_done = store.follow_up(&items).await.is_ok();
-                    drop(turn);
-                    if is_done || effort == Effort::Once || !backoff.wait().await {
-                        return;
-                    }
-                }
+        if let Some(redis) = &self.redis
+            && items.iter().any(|item| item.charged_in.is_in_redis())
+        {
+            let (store, shared) = (self.clone(), redis.clone());
+            let for_redis = only_those(items, ChargedIn::is_in_redis);
+            let is_queued = redis.background.queue(async move {
+                let _turn = match takes_turns {
+                    true => shared.background.turns_to_undo.acquire().await.ok(),
+                    false => None,
+                };
+                let _the_backlog_keeps_it = store.follow_up_in_redis(&for_redis).await;
             });
+            for item in items
+                .iter()
+                .filter(|item| !is_queued && item.charged_in.is_in_redis())
+            {
+                keep_follow_up(&redis.backlog, item, crate::error::Fate::NotRun);
+            }
         }
     }
 
@@ -151,10 +142,10 @@ impl Store {
     }
 }
 
-fn only_charged_in(items: &[OwnedItem], place: ChargedIn) -> Vec<OwnedItem> {
+fn only_those(items: &[OwnedItem], is_wanted: fn(ChargedIn) -> bool) -> Vec<OwnedItem> {
     items
         .iter()
-        .filter(|item| item.charged_in == place)
+        .filter(|item| is_wanted(item.charged_in))
         .cloned()
         .collect()
 }

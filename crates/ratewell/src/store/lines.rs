@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::future::poll_fn;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -22,6 +22,8 @@ pub(crate) struct Lines {
     state: Mutex<State>,
     /// The number of waiters, including those that have booked their turns.
     count: AtomicUsize,
+    /// The process is about to end, so every waiter's time is up.
+    is_closed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -30,6 +32,8 @@ struct State {
     lines: HashMap<u128, BTreeSet<u64>>,
     /// The waiters that stand in a line, by ticket.
     waiters: HashMap<u64, Waiter>,
+    /// The waiters that sleep until their booked turns, by ticket.
+    booked: HashMap<u64, Waker>,
     next_ticket: u64,
     notifications: u64,
 }
@@ -94,6 +98,15 @@ impl Lines {
         let state = &mut *self.state.lock();
         state.lines.clear();
         state.waiters.clear();
+        state.booked.clear();
+    }
+
+    /// Ends every wait, now and from now on.
+    pub(super) fn close(&self) {
+        let state = &mut *self.state.lock();
+        self.is_closed.store(true, Relaxed);
+        state.waiters.values_mut().for_each(Waiter::wake);
+        state.booked.drain().for_each(|(_, waker)| waker.wake());
     }
 
     /// Wakes the first waiter of each line.
@@ -123,7 +136,14 @@ pub(super) struct Place<'a> {
 }
 
 impl Place<'_> {
+    fn is_closed(&self) -> bool {
+        self.lines.is_closed.load(Relaxed)
+    }
+
     pub(super) fn time_left(&self) -> u64 {
+        if self.is_closed() {
+            return 0;
+        }
         self.deadline.saturating_sub(self.clock.now().steady)
     }
 
@@ -142,6 +162,7 @@ impl Place<'_> {
 
     pub(super) fn leave(&self) {
         let mut state = self.lines.state.lock();
+        state.booked.remove(&self.ticket);
         if state.waiters.remove(&self.ticket).is_none() {
             return;
         }
@@ -201,13 +222,30 @@ impl Place<'_> {
         let mut sleep = std::pin::pin!(sleep(self.clock, wait));
         poll_fn(|context| {
             if let Some(own) = self.lines.state.lock().waiters.get_mut(&self.ticket) {
-                if std::mem::take(&mut own.is_notified) {
+                if std::mem::take(&mut own.is_notified) || self.is_closed() {
                     own.held_until = 0;
                     return Poll::Ready(true);
                 }
                 own.waker = Some(context.waker().clone());
             }
             sleep.as_mut().poll(context)
+        })
+        .await
+    }
+
+    /// Sleeps outside the lines. Returns false if they closed first.
+    pub(super) async fn sleep_until_turn(&self, wait: u64) -> bool {
+        let mut sleep = std::pin::pin!(sleep(self.clock, wait));
+        poll_fn(|context| {
+            if sleep.as_mut().poll(context).is_ready() {
+                return Poll::Ready(true);
+            }
+            let mut state = self.lines.state.lock();
+            if self.is_closed() {
+                return Poll::Ready(false);
+            }
+            state.booked.insert(self.ticket, context.waker().clone());
+            Poll::Pending
         })
         .await
     }
@@ -237,7 +275,7 @@ impl Drop for Place<'_> {
 }
 
 /// A manual clock is moved in place of sleeping. Returns false if it can advance no further.
-pub(super) async fn sleep(clock: &Clock, micros: u64) -> bool {
+async fn sleep(clock: &Clock, micros: u64) -> bool {
     let length = Duration::from_micros(micros);
     match clock {
         Clock::System(_) => delay(length).await,

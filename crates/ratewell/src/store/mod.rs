@@ -2,7 +2,7 @@
 //! of it.
 //!
 //! Under it is memory, or a stack of layers that `redis_builder.rs` puts together: prefetching,
-//! then remembered keys, then Redis. Each layer knows only the `Backend` below it.
+//! then remembered keys, then catching up, then Redis. Each layer knows only the `Backend` below it.
 
 mod actions;
 pub(crate) mod api;
@@ -10,7 +10,12 @@ pub(crate) mod api;
 mod backend;
 #[cfg(feature = "redis")]
 mod background;
+#[cfg(feature = "redis")]
+mod backlog;
 mod booking;
+#[cfg(feature = "redis")]
+mod catching_up;
+mod closing;
 #[cfg(feature = "redis")]
 mod fallback;
 mod follow_up;

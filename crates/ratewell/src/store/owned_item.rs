@@ -4,6 +4,7 @@
 use smallvec::SmallVec;
 
 use super::memory::PackedKey;
+use crate::decision::Decision;
 use crate::item::{AnyItem, Params};
 use crate::limit::Limit;
 
@@ -17,24 +18,44 @@ pub(crate) struct KeyPlace {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ChargedIn {
     Redis,
-    /// Either the store is memory, or the local policy counted it.
+    /// The store is memory.
     Memory,
-    /// It was not charged, or a policy allowed it without counting.
+    /// A failure policy granted it. It is in the backlog or in Redis, and the local policy has
+    /// counted it in memory too.
+    Policy,
     Nowhere,
 }
 
 impl ChargedIn {
+    /// Where an item that was sent here was charged, given its result in an allowed request.
+    pub(crate) fn after(self, result: &Decision) -> Self {
+        match (result.allowed, result.degraded) {
+            (true, false) => self,
+            (true, true) => Self::Policy,
+            (false, _) => Self::Nowhere,
+        }
+    }
+
+    pub(crate) fn is_in_memory(self) -> bool {
+        matches!(self, Self::Memory | Self::Policy)
+    }
+
+    pub(crate) fn is_in_redis(self) -> bool {
+        matches!(self, Self::Redis | Self::Policy)
+    }
+
     /// What a reservation's text calls it.
     pub(crate) fn letter(self) -> &'static str {
         match self {
             Self::Redis => "r",
             Self::Memory => "m",
+            Self::Policy => "p",
             Self::Nowhere => "n",
         }
     }
 
     pub(crate) fn from_letter(letter: &str) -> Option<Self> {
-        [Self::Redis, Self::Memory, Self::Nowhere]
+        [Self::Redis, Self::Memory, Self::Policy, Self::Nowhere]
             .into_iter()
             .find(|place| place.letter() == letter)
     }

@@ -7,10 +7,14 @@ use std::time::Duration;
 
 use super::api::{OnRedis, Store};
 use super::background::Background;
+use super::backlog::{self, Backlog};
+use super::catching_up::CatchingUp;
 use super::memory::MemoryStore;
 use super::prefetch::Prefetching;
 use super::redis::RedisStore;
 use super::redis::keys::{DEFAULT_SHARDS, KeyNames};
+use super::redis::lost_calls::LostCalls;
+use super::redis::receipts::Receipts;
 use super::redis::settings::{BatchObserver, Settings};
 use super::redis::tls::TlsOptions;
 use super::redis::url::{Layout, StoreUrl};
@@ -97,6 +101,7 @@ pub struct RedisStoreBuilder {
     local: Option<MemoryStore>,
     tls: TlsOptions,
     batch_observer: Option<BatchObserver>,
+    pub(crate) max_backlog: usize,
     #[cfg(test)]
     pub(crate) clock: Option<crate::clock::ManualClock>,
 }
@@ -113,12 +118,15 @@ impl RedisStoreBuilder {
             local: None,
             tls: TlsOptions::default(),
             batch_observer: None,
+            max_backlog: backlog::MAX_ENTRIES,
             #[cfg(test)]
             clock: None,
         }
     }
 
-    /// The one deadline over queueing, connecting and the reply: 1 ms to 60 s, by default 100 ms.
+    /// How long Redis may take to answer before it counts as down: 1 ms to 60 s, by default 100 ms.
+    /// Time in which this process was stalled does not count, and nor does waiting behind requests
+    /// that Redis is answering.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -230,8 +238,15 @@ impl RedisStoreBuilder {
                 "a Redis store must be made and used on a tokio runtime",
             ));
         }
+        let names = KeyNames::new(&self.key_prefix, self.key_shards)?;
+        let local = self.local.unwrap_or_default();
+        let (backlog, to_drain) =
+            Backlog::new(names.shards(), local.clock().clone(), self.max_backlog);
         let (redis, connections) = RedisStore::start(Settings {
-            names: KeyNames::new(&self.key_prefix, self.key_shards)?,
+            receipts: Receipts::new(names.shards()),
+            lost_calls: LostCalls::new(backlog.clone()),
+            data_losses: AtomicU64::new(0),
+            names,
             tls: self.tls.for_url(&url)?,
             renewed_password: Default::default(),
             timeout: self.timeout,
@@ -243,13 +258,14 @@ impl RedisStoreBuilder {
             #[cfg(test)]
             clock: self.clock,
         });
-        let local = self.local.unwrap_or_default();
+        let catching_up = CatchingUp::new(redis, backlog.clone(), to_drain);
         let layers = Prefetching::new(
-            Remembering::new(redis, local.clone()),
+            Remembering::new(catching_up, local.clone()),
             local.clock().clone(),
         );
         let on_redis = OnRedis {
             layers,
+            backlog,
             connections: connections.clone(),
             background: Background::new(),
         };

@@ -15,6 +15,9 @@ pub struct StoreStats {
     pub(crate) prefetch_keys: usize,
     pub(crate) waiters: usize,
     pub(crate) pending_settlements: usize,
+    pub(crate) backlog: usize,
+    pub(crate) backlog_dropped: u64,
+    pub(crate) data_losses: u64,
 }
 
 impl StoreStats {
@@ -24,7 +27,7 @@ impl StoreStats {
         self.shed_requests
     }
 
-    /// Requests whose deadline passed before they were sent to Redis.
+    /// Requests that were never sent to Redis, because the queue for it was full.
     pub fn queue_timeouts(&self) -> u64 {
         self.queue_timeouts
     }
@@ -51,9 +54,25 @@ impl StoreStats {
         self.waiters
     }
 
-    /// How many settlements are now on their way to Redis in the background. Let it reach 0 before
-    /// you exit.
+    /// How many settlements and reservations Redis has yet to hear of.
+    /// [`close`](crate::Store::close) waits for them.
     pub fn pending_settlements(&self) -> usize {
         self.pending_settlements
+    }
+
+    /// How many entries wait to be written back to Redis. An entry is one key's usage in one
+    /// window or slice, or one limit of a reservation. The most is 2,000,000.
+    pub fn backlog(&self) -> usize {
+        self.backlog
+    }
+
+    /// Entries that were dropped because the backlog was full. Their usage is lost.
+    pub fn backlog_dropped(&self) -> u64 {
+        self.backlog_dropped
+    }
+
+    /// How many times this process has found that Redis had lost data.
+    pub fn data_losses(&self) -> u64 {
+        self.data_losses
     }
 }

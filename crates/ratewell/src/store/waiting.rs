@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use super::booking::Booking;
 use super::group::{self, Items};
-use super::lines::{Place, sleep};
-use super::owned_item::OwnedItem;
+use super::lines::Place;
 use crate::algorithm::Pause;
 use crate::clock::{DAY, SECOND, capped_micros};
 use crate::decision::{Decision, NEVER, Reason, Results};
@@ -103,13 +102,9 @@ struct Waiter<'a> {
 
 impl<'a> Waiter<'a> {
     async fn run(self) -> Result<Results, Error> {
-        let mut has_try_to_undo = false;
         loop {
             if let Err(held_for) = self.place.until_first().await {
                 return self.denial_behind_others(held_for).await;
-            }
-            if has_try_to_undo {
-                has_try_to_undo = self.store.follow_up(&self.undoing()).await.is_err();
             }
             let results = self.try_once().await?;
             let summary = group::summarise(self.items, results.clone()).summary;
@@ -119,7 +114,6 @@ impl<'a> Waiter<'a> {
             let Some(wait) = self.wait_after(&summary) else {
                 return Ok(results);
             };
-            has_try_to_undo |= results.iter().any(|result| result.degraded);
             if !self
                 .place
                 .sleep_in_line(wait, has_certain_wait(&summary))
@@ -163,17 +157,6 @@ impl<'a> Waiter<'a> {
         } else {
             Some(denial.retry_after)
         }
-    }
-
-    /// A try that the policy denied may have been granted by Redis, and would then stand in the way
-    /// of the next.
-    fn undoing(&self) -> Vec<OwnedItem> {
-        let undo = |item: &Item| {
-            let mut item = self.store.locate(item);
-            item.params.hold_op = item.params.hold_op.cancellation()?;
-            Some(item)
-        };
-        self.items.iter().filter_map(undo).collect()
     }
 
     /// The indexes of the items that a pause holds back.
@@ -224,10 +207,21 @@ impl<'a> Waiter<'a> {
         Ok(self.show_pauses(self.store.decide(operation, &asked).await?))
     }
 
-    /// Gives the results as of the turn. They are denials if a pause has begun meanwhile.
+    /// Gives the results as of the turn. They are denials if a pause has begun meanwhile, or if
+    /// the lines have closed.
     async fn sleep_until_turn(&self, booked: Results, booking: Booking) -> Results {
         self.place.leave();
-        sleep(&self.store.clock, booked[0].retry_after).await;
+        let turn = self.store.clock.now().steady + booked[0].retry_after;
+        if !self.place.sleep_until_turn(booked[0].retry_after).await {
+            booking.give_back().await;
+            let retry_after = turn.saturating_sub(self.store.clock.now().steady).max(1);
+            let denied = |booked| Decision {
+                allowed: false,
+                retry_after,
+                ..booked
+            };
+            return booked.into_iter().map(denied).collect();
+        }
 
         // The turn is paid for, so it stands even if the store cannot say whether there is a pause.
         let looks = self

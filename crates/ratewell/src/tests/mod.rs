@@ -5,6 +5,7 @@ mod any_limit;
 mod bookings;
 mod bounds;
 mod calendars;
+mod catching_up;
 mod decisions;
 mod for_all;
 mod format;
@@ -61,10 +62,11 @@ impl Rig {
     }
 
     async fn connect(url: &str) -> Self {
-        let (clock, mut builder) = (
-            ManualClock::new(),
-            Store::redis(url).timeout(Duration::from_secs(30)),
-        );
+        Self::on(Store::redis(url)).await
+    }
+
+    async fn on(builder: crate::RedisStoreBuilder) -> Self {
+        let (clock, mut builder) = (ManualClock::new(), builder.timeout(Duration::from_secs(30)));
         builder.clock = Some(clock.clone());
         let builder =
             builder.local_store(MemoryStore::builder().clock(clock.clone()).build().unwrap());

@@ -42,7 +42,8 @@ async fn each_policy_answers_until_redis_starts() {
             .contains("cannot be reached")
     );
     let _redis = Redis::on_port(port, "");
-    assert_eq!(recovered(&store, &limit, "a").await.remaining(), 2);
+    // Three were allowed, and two were counted locally.
+    assert_eq!(recovered(&store, &limit, "a").await.used(), 5);
     assert!(store.health().is_ok());
 }
 
@@ -86,11 +87,12 @@ async fn a_full_queue_refuses_at_once() {
     let answers = join_all((0..25).map(|_| store.check(&limit, "a"))).await;
     let refused: Vec<_> = answers.into_iter().filter_map(Result::err).collect();
     assert!(refused.len() == 15 && refused[0].to_string().contains("queue"));
+    assert_eq!(store.stats().queue_timeouts(), 15);
     assert_eq!(recovered(&store, &limit, "a").await.remaining(), 490);
 }
 
 #[tokio::test]
-async fn out_of_memory_writes_nothing() {
+async fn out_of_memory_writes_nothing_until_there_is_room() {
     let (redis, limits) = (
         Redis::start(),
         [
@@ -113,7 +115,7 @@ async fn out_of_memory_writes_nothing() {
             .contains("out of memory")
     );
     redis.run("CONFIG SET maxmemory 0");
-    assert_eq!(recovered(&store, &limits[0], "a").await.remaining(), 5);
+    assert_eq!(recovered(&store, &limits[0], "a").await.remaining(), 4);
 }
 
 #[tokio::test]

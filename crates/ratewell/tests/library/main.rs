@@ -5,6 +5,8 @@ mod addresses;
 #[cfg(feature = "redis")]
 mod cluster;
 #[cfg(feature = "redis")]
+mod eviction;
+#[cfg(feature = "redis")]
 mod failures;
 #[cfg(feature = "redis")]
 mod floods;
@@ -24,6 +26,10 @@ mod redis;
 mod reservations;
 #[cfg(feature = "redis")]
 mod sentinel;
+#[cfg(feature = "redis")]
+mod simulation;
+#[cfg(feature = "redis")]
+mod stalls;
 #[cfg(feature = "redis")]
 mod traffic;
 mod waiting;

@@ -70,8 +70,11 @@ async fn short_pauses_give_no_fresh_allowance() {
         }
         redis.process.signal("CONT");
         for limit in &limits {
-            // Redis never hears of the local charges, and its lower figure must not wipe them out.
-            assert_eq!(recovered(&store, limit, "well used").await.remaining(), 40);
+            assert_eq!(
+                recovered(&store, limit, "well used").await.used(),
+                100,
+                "{limit}"
+            );
         }
     }
 }
@@ -163,7 +166,7 @@ async fn a_flat_refusal_holds_under_every_policy() {
 }
 
 #[tokio::test]
-async fn the_refund_of_a_degraded_decision_takes_nothing_from_redis() {
+async fn the_refund_of_a_degraded_decision_gives_back_its_own_charge() {
     let redis = Redis::start();
     let address = FaultProxy::to(redis.port);
     let store = local_on_failure(&address.url(), PATIENT).await;
@@ -177,6 +180,7 @@ async fn the_refund_of_a_degraded_decision_takes_nothing_from_redis() {
             let real = store.check_n(&limit, &key, 30).await.unwrap();
             address.point_at(free_port());
             redis.run("CLIENT KILL TYPE normal");
+            assert!(store.peek(&limit, &key, 1).await.unwrap().is_degraded());
             let degraded = store.check_n(&limit, &key, 10).await.unwrap();
             assert!(degraded.is_allowed() && degraded.is_degraded());
             address.point_at(redis.port);

@@ -63,20 +63,15 @@ async fn a_settlement_goes_on_through_an_outage() {
     network.point_at(testkit::free_port());
     network.lose_next_reply();
     assert!(store.peek(&jobs(), "k", 1).await.unwrap().is_degraded());
-    assert!(
-        settled
-            .settle_each(&[Some(10), None])
-            .await
-            .unwrap_err()
-            .is_unavailable()
-    );
+    let settlement = settled.settle_each(&[Some(10), None]).await.unwrap();
+    assert!(settlement.has_changed() && settlement.decisions().summary().is_degraded());
     drop(dropped);
     network.point_at(redis.port);
     assert_eq!(usage(&store).await, (210, 0));
 }
 
 #[tokio::test]
-async fn one_that_a_policy_granted_takes_nothing_from_redis_and_leaves_no_slot_there() {
+async fn one_that_a_policy_granted_is_in_redis_once_though_redis_granted_it_too() {
     for policy in [FailurePolicy::Local, FailurePolicy::Allow] {
         let redis = Redis::start();
         let network = FaultProxy::to(redis.port);
@@ -85,10 +80,10 @@ async fn one_that_a_policy_granted_takes_nothing_from_redis_and_leaves_no_slot_t
         // Redis grants this one too, though we never hear of it.
         network.lose_next_reply();
         let degraded = reserve(&store, 300, HOUR).await;
-        assert_eq!(usage(&store).await, (700, 0));
-        let settlement = degraded.settle_each(&[Some(0), None]).await.unwrap();
-        assert_eq!(settlement.has_changed(), policy == FailurePolicy::Local);
-        assert_eq!(usage(&store).await, (700, 0));
+        assert_eq!(usage(&store).await, (700, 1));
+        let settlement = degraded.settle_each(&[Some(50), None]).await.unwrap();
+        assert!(settlement.has_changed());
+        assert_eq!(usage(&store).await, (450, 0));
     }
 }
 

@@ -87,3 +87,34 @@ async fn logins_and_service_names() {
         "{unknown}"
     );
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_failover_that_is_asked_for_is_followed_before_the_sentinels_announce_it() {
+    let master = Redis::start();
+    let replica = master.replica();
+    let sentinels = Sentinels::watching(master.port, "");
+    sentinels.until_ready();
+    let store = connect(&sentinels.url()).await;
+    let load = Load::start(&store, &[daily(1_000_000)], 1);
+    eventually("the load has begun", || replica.keys().len() == 1);
+    // A Sentinel learns of a promotion only from INFO, so without it the failover never ends.
+    replica.run("ACL SETUSER watcher on nopass ~* +@all");
+    replica.run("ACL SETUSER default -info");
+    sentinels.nodes[0].run("SENTINEL SET limits failover-timeout 60000");
+    sentinels.nodes[0].run("SENTINEL FAILOVER limits");
+    let replica_has_calls = || {
+        let mut connection = redis::Client::open(replica.url().replace("://", "://watcher:any@"))?
+            .get_connection()?;
+        let stats: String = redis::cmd("INFO")
+            .arg("commandstats")
+            .query(&mut connection)?;
+        Ok::<_, redis::RedisError>(stats.contains("cmdstat_evalsha"))
+    };
+    eventually("the replica serves", || {
+        replica_has_calls().unwrap_or(false)
+    });
+    let (_, named): (String, u16) =
+        sentinels.nodes[0].query("SENTINEL GET-MASTER-ADDR-BY-NAME limits");
+    assert_eq!(named, master.port);
+    load.finish().await;
+}

@@ -24,6 +24,10 @@ pub(crate) fn daily(count: u64) -> Limit {
     crate::limit(Algorithm::FixedWindow, &format!("{count}/d"))
 }
 
+pub(crate) fn monthly(count: u64) -> Limit {
+    format!("{count}/month").parse().unwrap()
+}
+
 /// Peeks until the store itself answers.
 pub(crate) async fn recovered(store: &Store, limit: &Limit, key: &str) -> Decision {
     for _ in 0..6_000 {

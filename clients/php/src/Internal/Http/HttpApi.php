@@ -8,6 +8,7 @@ use Ratewell\Check;
 use Ratewell\Decision;
 use Ratewell\Internal\Api;
 use Ratewell\Internal\Fields;
+use Ratewell\Internal\Spool;
 use Ratewell\MisuseException;
 use Ratewell\OnFailure;
 use Ratewell\Reservation;
@@ -25,8 +26,11 @@ final class HttpApi extends Api
         'Retry-After',
     ];
 
-    public function __construct(private readonly Connection $connection, OnFailure $onFailure)
-    {
+    public function __construct(
+        private readonly Connection $connection,
+        OnFailure $onFailure,
+        private readonly Spool $spool,
+    ) {
         parent::__construct($onFailure);
     }
 
@@ -35,13 +39,45 @@ final class HttpApi extends Api
         $fields = $checks instanceof Check ? $checks->jsonSerialize() : ['checks' => $checks];
         $response = $this->post($operation, $fields + array_map(Fields::seconds(...), $times), $times['wait'] ?? 0.0);
         // Whatever the status: a 503 with a decision is the server's policy "deny".
-        return $this->decision(self::read($response, 'allowed'), self::headers($response));
+        $decision = $this->decision(self::read($response, 'allowed'), self::headers($response));
+        if ($this->spool->takeTurn()) {
+            $this->spool->drain($this->sendSettlements(...));
+        }
+        return $decision;
     }
 
     protected function trySettle(#[\SensitiveParameter] string $token, int|array|null $cost): Decision
     {
+        try {
+            return $this->sendSettlement($token, $cost);
+        } catch (UnavailableException $error) {
+            $this->spool->append([[$token, $cost]]);
+            throw $error;
+        }
+    }
+
+    private function sendSettlement(#[\SensitiveParameter] mixed $token, mixed $cost): Decision
+    {
         $response = $this->post('settle', ['reservation' => $token, is_array($cost) ? 'costs' : 'cost' => $cost], 0.0);
         return $this->decision(self::read($response, 'allowed'));
+    }
+
+    /**
+     * @param list<list<mixed>> $entries
+     * @return list<list<mixed>> Those that are still to be sent.
+     */
+    private function sendSettlements(array $entries): array
+    {
+        foreach ($entries as $place => [$token, $cost]) {
+            try {
+                $this->sendSettlement($token, $cost);
+            } catch (MisuseException $error) {
+                error_log('Ratewell: a settlement in the spool is refused, and is dropped: ' . $error->getMessage());
+            } catch (UnavailableException) {
+                return array_slice($entries, $place);
+            }
+        }
+        return [];
     }
 
     protected function tryRenew(#[\SensitiveParameter] string $token, float $ttl): bool

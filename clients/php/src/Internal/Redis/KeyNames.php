@@ -16,6 +16,8 @@ final class KeyNames
 {
     public const DEFAULT_SHARDS = 64;
     public const SLOTS = 16_384;
+    /** The Cluster slot of the tag {0}, which has the keys that belong to no shard. */
+    public const COMMON_SLOT = 13_907;
 
     /** What findTag() gives for the default shards, since PHP would work that out again for every request. */
     private const DEFAULT_TAGS = [
@@ -56,6 +58,11 @@ final class KeyNames
     public function head(int $shard): string
     {
         return $this->heads[$shard] ??= "$this->prefix:1:{" . $this->tag($shard) . '}:';
+    }
+
+    public function common(string $name): string
+    {
+        return "$this->prefix:1:{0}:$name";
     }
 
     /** The shard's Cluster slot. */

@@ -15,9 +15,6 @@ use Ratewell\MisuseException;
  */
 final class KeyShards
 {
-    /** The Cluster slot of the tag {0}. */
-    private const SLOT = 13_907;
-
     /** Gives the number that is in use. If that is ours, or there is none, it claims ours for three seconds. */
     private const CLAIM = <<<'LUA'
         local claim = redis.call("MGET", KEYS[1])[1] or ARGV[1] .. " " .. redis.call("TIME")[1] .. "000000"
@@ -30,8 +27,8 @@ final class KeyShards
 
     public static function claim(Connector $redis, KeyNames $names): void
     {
-        $key = "$names->prefix:1:{0}:key-shards";
-        $inUse = (int) $redis->evaluate('EVAL', self::CLAIM, [$key], [(string) $names->shards], self::SLOT);
+        $keys = [$names->common('key-shards')];
+        $inUse = (int) $redis->evaluate('EVAL', self::CLAIM, $keys, [(string) $names->shards], KeyNames::COMMON_SLOT);
         if ($inUse !== $names->shards) {
             throw new MisuseException(
                 "keyShards is $names->shards, and others on this Redis have $inUse, so they would not share their "

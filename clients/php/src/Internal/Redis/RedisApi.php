@@ -8,10 +8,12 @@ use Ratewell\Check;
 use Ratewell\Decision;
 use Ratewell\Internal\Api;
 use Ratewell\Internal\Redis\Link\Connector;
+use Ratewell\Internal\Spool;
 use Ratewell\Limit;
 use Ratewell\MisuseException;
 use Ratewell\OnFailure;
 use Ratewell\Reservation;
+use Ratewell\UnavailableException;
 
 /**
  * Does on Redis what the server's API does: turns checks into the script's items, and its replies into decisions.
@@ -32,9 +34,15 @@ final class RedisApi extends Api
     private readonly Router $router;
     /** @var \WeakMap<Limit, StoredLimit> */
     private \WeakMap $limits;
+    /** @var array{string, string}|null The token of the last reserve that got no answer, and why it got none. */
+    private ?array $unanswered = null;
 
-    public function __construct(Connector $redis, private readonly KeyNames $names, OnFailure $onFailure)
-    {
+    public function __construct(
+        private readonly Connector $redis,
+        private readonly KeyNames $names,
+        OnFailure $onFailure,
+        private readonly Spool $spool,
+    ) {
         parent::__construct($onFailure);
         $this->script = new Script($redis, $names);
         $this->router = new Router($redis, $this->script, failsOpen: $onFailure === OnFailure::Allow);
@@ -57,7 +65,10 @@ final class RedisApi extends Api
             $limit = $this->limit($checks);
             if ($limit->lockout === [] && $limit->calendar === null) {
                 $cost = $checks->cost === null ? 1 : self::cost($checks->cost);
-                return PlainCheck::run($this->script, $this->names, $limit, self::key($checks), $cost);
+                $key = self::key($checks);
+                return $this->withHousekeeping(
+                    fn (): Decision => PlainCheck::run($this->script, $this->names, $limit, $key, $cost),
+                );
             }
         }
         $items = \is_array($checks) ? $this->items($checks, isset($times['wait'])) : [$this->item($checks)];
@@ -65,9 +76,18 @@ final class RedisApi extends Api
         $labels = StoredLimit::labels($limits);
         $times = self::inMicroseconds($times);
         $ticket = $operation === 'reserve' ? Ticket::issue($items, $labels) : null;
-        $reply = isset($times['wait'])
-            ? (new Waiter($this->router, $ticket->items ?? $items, $times['wait']))->run($operation, $times)
-            : $this->router->run($operation, $ticket->items ?? $items, $times);
+        $items = $ticket->items ?? $items;
+        try {
+            $reply = $this->withHousekeeping(fn (): Reply => isset($times['wait'])
+                ? (new Waiter($this->router, $items, $times['wait']))->run($operation, $times)
+                : $this->router->run($operation, $items, $times));
+        } catch (UnavailableException $error) {
+            return $this->withoutRedis($error, $operation, $items, $times, $ticket);
+        }
+        // On Cluster, a node that is down has been left out.
+        if ($reply->failure !== null && $reply->isAllowed()) {
+            $this->backlog()->keepUsage($operation, $items, $times);
+        }
         return self::decision(
             $reply->verdict,
             $reply->failure,
@@ -80,7 +100,20 @@ final class RedisApi extends Api
     protected function trySettle(#[\SensitiveParameter] string $token, int|array|null $cost): Decision
     {
         $ticket = Ticket::fromToken($token, $this->names);
-        $reply = $this->router->run('settle', $ticket->toSettle($cost));
+        $items = $ticket->toSettle($cost);
+        try {
+            // The request has waited for Redis once, and need not again.
+            $reply = $this->unanswered !== null && $this->unanswered[0] === $token
+                ? throw new UnavailableException($this->unanswered[1])
+                : $this->withHousekeeping(fn (): Reply => $this->router->run('settle', $items));
+        } catch (UnavailableException $error) {
+            $this->backlog()->keepSettlement($items);
+            throw $error;
+        }
+        // Its reserve may be in the spool, on its way in another request.
+        if (in_array(0, array_column($reply->results, 'detail'), true) && !$this->backlog()->isEmpty()) {
+            $this->backlog()->keepSettlement($items);
+        }
         $results = self::listed($reply->results, $ticket->labels);
         $isSettled = in_array(1, array_column($reply->results, 'detail'), true);
         return self::decision($reply->verdict, results: count($results) > 1 ? $results : [], settled: $isSettled);
@@ -92,6 +125,69 @@ final class RedisApi extends Api
         $items = Ticket::fromToken($token, $this->names)->toRenew();
         $results = $items === [] ? [] : $this->router->run('renew', $items, $times)->results;
         return !in_array(0, array_column($results, 'detail'), true);
+    }
+
+    /**
+     * Sends the spool before the call, so that the call sees that usage, and does the upkeep after it.
+     *
+     * @template T
+     * @param \Closure(): T $call
+     * @return T
+     */
+    private function withHousekeeping(\Closure $call): mixed
+    {
+        if (!$this->spool->takeTurn()) {
+            return $call();
+        }
+        $this->backlog()->send();
+        $isReachable = true;
+        try {
+            return $call();
+        } catch (UnavailableException $error) {
+            // A Redis that is out of memory must still be swept.
+            $isReachable = str_contains($error->getMessage(), 'OOM ');
+            throw $error;
+        } finally {
+            $isReachable && (new Upkeep($this->redis, $this->names))->run($this->spool);
+        }
+    }
+
+    /**
+     * Answers as the user chose, and keeps what Redis must hear of.
+     *
+     * @param list<Item> $items
+     * @param array<string, int> $times
+     */
+    private function withoutRedis(
+        UnavailableException $error,
+        string $operation,
+        array $items,
+        array $times,
+        ?Ticket $ticket,
+    ): Decision {
+        $takesEffect = match ($operation) {
+            'check', 'reserve' => $this->onFailure === OnFailure::Allow,
+            'record', 'refund' => $this->onFailure !== OnFailure::Throw,
+            default => false,
+        };
+        if ($takesEffect) {
+            $this->backlog()->keepUsage($operation, $items, $times);
+        }
+        $mayBeHeld = fn (Item $item): bool
+            => $this->script->mayHaveApplied($item) || ($takesEffect && $item->limit->calendar !== null);
+        if ($ticket === null || array_filter($items, $mayBeHeld) === []) {
+            return $this->standIn($error, $operation);
+        }
+        if (!$takesEffect) {
+            $this->backlog()->keepSettlement($ticket->toSettle(array_fill(0, count($items), 0)));
+        }
+        $this->unanswered = [$ticket->token(), $error->getMessage()];
+        return $this->standIn($error, $operation, $ticket->token());
+    }
+
+    private function backlog(): Backlog
+    {
+        return new Backlog($this->spool, $this->redis, $this->script);
     }
 
     /**

@@ -18,14 +18,22 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '327a7d842c0730734e0174d2e0eac4c1a0925f7c';
+    private const SHA = '525e417c5e280397cd72b67a22b74dae65769188';
 
     private bool $mustClaimShards;
+    /** @var \WeakMap<Item, bool> The items that Redis has charged or refunded, or may have. */
+    private \WeakMap $applied;
 
     public function __construct(private readonly Connector $redis, private readonly KeyNames $names)
     {
         // A claim is one more call for each request that PHP serves, so the default number makes none.
         $this->mustClaimShards = $names->shards !== KeyNames::DEFAULT_SHARDS;
+        $this->applied = new \WeakMap();
+    }
+
+    public function mayHaveApplied(Item $item): bool
+    {
+        return $this->applied[$item] ?? false;
     }
 
     /**
@@ -34,8 +42,42 @@ final class Script
      */
     public function run(string $operation, array $items, array $times = []): Reply
     {
+        $isApplied = false;
         try {
-            return $this->send($operation, $items, $times, null);
+            $rows = $this->rows($this->call($operation, $items, $times), \count($items));
+            $results = array_map(Result::fromRow(...), $rows);
+            $isApplied = $results[0]->allowed === 1;
+            return new Reply($results[0], array_slice($results, -\count($items)));
+        } catch (UnavailableException $error) {
+            $isApplied = $error->mayHaveRun;
+            throw $error;
+        } finally {
+            foreach ($isApplied && $operation !== 'peek' ? $items : [] as $item) {
+                $this->applied[$item] = true;
+            }
+        }
+    }
+
+    /**
+     * @param non-empty-list<Item> $items All of one shard.
+     * @param string $id A second call with this one does nothing.
+     */
+    public function writeBack(array $items, string $id): void
+    {
+        $reply = $this->call('write-back', $items, [], $this->names->head($items[0]->shard) . "receipt:$id");
+        if (!\is_int($reply)) {
+            throw $this->wrongReply();
+        }
+    }
+
+    /**
+     * @param non-empty-list<Item> $items
+     * @param array<string, int> $times
+     */
+    private function call(string $operation, array $items, array $times, ?string $receipt = null): mixed
+    {
+        try {
+            return $this->send($operation, $items, $times, $receipt, null);
         } catch (ErrorReply $error) {
             $time = [];
             if (preg_match('/\bWRONG_TIME (\d+):/', $error->getMessage(), $time) !== 1) {
@@ -44,7 +86,7 @@ final class Script
         }
         // This machine's clock is far from Redis's.
         try {
-            return $this->send($operation, $items, $times, (int) $time[1]);
+            return $this->send($operation, $items, $times, $receipt, (int) $time[1]);
         } catch (ErrorReply $error) {
             throw self::explain($error->getMessage(), count($items));
         }
@@ -65,15 +107,17 @@ final class Script
      * @param array<string, int> $times
      * @param ?int $now The time for calendar quotas' edges, in place of this machine's.
      */
-    private function send(string $operation, array $items, array $times, ?int $now): Reply
+    private function send(string $operation, array $items, array $times, ?string $receipt, ?int $now): mixed
     {
         $hasPauses = $operation === 'reset' || $operation === 'pause' || isset($times['wait']);
         $first = $operation;
         foreach ($times as $name => $micros) {
             $first .= " $name=$micros";
         }
-        $keys = [];
-        $arguments = [$first];
+        if ($this->names->shards !== KeyNames::DEFAULT_SHARDS) {
+            $first .= " shards={$this->names->shards}";
+        }
+        [$keys, $arguments, $hasQuota] = [[], [$first], false];
         foreach ($items as $item) {
             $limit = $item->limit;
             $head = $this->names->head($item->shard);
@@ -91,26 +135,31 @@ final class Script
             }
             if ($limit->calendar !== null) {
                 $argument .= ' edges=' . implode(',', $limit->calendar->edgesNear($now ?? time() * 1_000_000));
+                $hasQuota = true;
             }
             $arguments[] = $argument;
         }
-        $rows = $this->rows($this->evaluate($keys, $arguments, $this->names->slot($items[0]->shard)), \count($items));
-        $results = array_map(Result::fromRow(...), $rows);
-        return new Reply($results[0], array_slice($results, -\count($items)));
+        $isCounted = $hasQuota && \in_array($operation, ['check', 'reserve', 'record', 'refund'], true);
+        $keys = $receipt === null ? $keys : [...$keys, $receipt];
+        return $this->evaluate($keys, $arguments, $this->names->slot($items[0]->shard), $isCounted);
     }
 
     /**
      * @param list<string> $keys
      * @param list<string> $arguments
      */
-    private function evaluate(array $keys, array $arguments, int $slot): mixed
+    private function evaluate(array $keys, array $arguments, int $slot, bool $isCounted = false): mixed
     {
         if ($this->mustClaimShards) {
-            KeyShards::claim($this->redis, $this->names);
+            try {
+                KeyShards::claim($this->redis, $this->names);
+            } catch (UnavailableException $error) {
+                throw new UnavailableException($error->getMessage(), mayHaveRun: false);
+            }
             $this->mustClaimShards = false;
         }
         try {
-            return $this->redis->evaluate('EVALSHA', self::SHA, $keys, $arguments, $slot);
+            return $this->redis->evaluate('EVALSHA', self::SHA, $keys, $arguments, $slot, $isCounted);
         } catch (ErrorReply $error) {
             if (!str_starts_with($error->getMessage(), 'NOSCRIPT')) {
                 throw $error;
@@ -130,8 +179,13 @@ final class Script
             /** @var non-empty-list<Row> */
             return $reply;
         }
+        throw $this->wrongReply();
+    }
+
+    private function wrongReply(): UnavailableException
+    {
         $this->redis->close();
-        throw new UnavailableException('Redis sent the reply to some other command');
+        return new UnavailableException('Redis sent the reply to some other command');
     }
 
     private static function explain(string $message, int $itemCount): MisuseException|UnavailableException
@@ -143,6 +197,7 @@ final class Script
         }
         // Lua quotes the token that it cannot read, and an older Redis cannot read the script's first line.
         $hint = str_contains($message, "'#'") ? '; Ratewell needs Redis 7 or later' : '';
-        return new UnavailableException("Redis answered: $message$hint");
+        $mayHaveRun = !ErrorReply::isRefusal($message);
+        return new UnavailableException("Redis answered: $message$hint", mayHaveRun: $mayHaveRun, wasAnswered: true);
     }
 }

@@ -24,6 +24,8 @@ local DAY = 86400e6
 local STATE, STATE_BYTES = ">I7I7I7I7", 28
 -- This is added to the fourth number of a new state. A state without it is from stored format 1.
 local FORMAT_2_FLAG = 2 ^ 52
+-- This is added to the fourth number of a state whose key has no expiry. See kept_keys.lua.
+local KEPT_FLAG = 2 ^ 51
 -- EMPTY is the state of a key with no usage. WRITTEN stands for a list or a sorted set, which has
 -- written itself.
 local EMPTY, WRITTEN = "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", true
@@ -39,6 +41,7 @@ local ALGORITHMS = {}
 local states
 
 local now, spare_life
+local key_shards = 64
 
 -- Sets `now` to the given time, or to Redis's clock for 0. Only tests give a time, and their keys
 -- then get an hour more to live, since Redis expires them by its own clock.
@@ -60,6 +63,11 @@ local function lifetime(expires)
 		last_expiry, last_lifetime = expires, format("%d", (expires - now + 999) / 1000 + spare_life)
 	end
 	return last_lifetime
+end
+
+-- Looks for KEPT_FLAG in the first byte of the fourth number.
+local function is_kept(state)
+	return string.byte(state, 22) % 16 >= 8
 end
 
 local function write(name, state, expires)
@@ -782,6 +790,89 @@ if is_lone_item then
 	end
 end
 
+---- kept_keys.lua
+-- A full Redis may evict any key that has an expiry. So quotas, their holds and lock-outs are kept
+-- keys, which have none. Each hash tag has an index of its kept keys by the time that they end, and
+-- a sweep removes those that have ended.
+--
+-- The index is not among KEYS, since Cluster refuses a call with a missing key while its slot moves.
+local INDEX, NEVER_WRITTEN = "kept", "never-written"
+
+-- The key shards share this number equally. Past its share, a tag's new keys get an expiry.
+local MAX_KEPT_KEYS = 2 ^ 20
+local is_index_full = false
+
+-- Splits a name after its hash tag. The index lists only the second part.
+local function split_name(name)
+	return match(name, "^([^}]*}:)(.*)")
+end
+
+-- Runs a command on a key and on one that is missing, which Redis refuses while their slot is
+-- moving. A new index must not be made then, as it would clash with the one that is on its way.
+local function run_unless_moving(command, head, name)
+	local reply = redis.pcall(command, name, head .. NEVER_WRITTEN)
+	return type(reply) ~= "table" or not reply.err
+end
+
+-- Removes up to `most` ended keys of one hash tag, and says how many.
+local function remove_ended(head, most)
+	local index = head .. INDEX
+	local ended = redis.pcall("ZCOUNT", index, "-inf", format("%d", now))
+	if type(ended) ~= "number" or ended == 0 or not run_unless_moving("MGET", head, index) then
+		return 0
+	end
+	local last = math.min(ended, most) - 1
+	for _, member in ipairs(call("ZRANGE", index, "0", last)) do
+		-- A key that has been given an expiry since may have a new state.
+		if is_kept(read_state(head .. member)) then
+			call("DEL", head .. member)
+		end
+	end
+	return call("ZREMRANGEBYRANK", index, "0", last)
+end
+
+-- The hash tag under which this call last wrote a kept key.
+local last_kept_head
+
+-- Writes a key with no expiry, if its index can list it.
+local function keep(name, state, expires)
+	local head, member = split_name(name)
+	if not head or not run_unless_moving("DEL", head, name) then
+		return false
+	end
+	local index = head .. INDEX
+	local size = redis.pcall("ZCARD", index)
+	if type(size) ~= "number" then
+		return false
+	end
+	last_kept_head = head
+	if size >= MAX_KEPT_KEYS / key_shards and not call("ZSCORE", index, member) then
+		is_index_full = true
+		return false
+	end
+	call("ZADD", index, format("%d", expires), member)
+	call("SETRANGE", name, "0", state)
+	return true
+end
+
+-- From here on, `write` knows of kept keys.
+local write_with_expiry = write
+write = function(name, state, expires)
+	if state == EMPTY then
+		write_with_expiry(name, state)
+		local head, member = split_name(name)
+		if head then
+			redis.pcall("ZREM", head .. INDEX, member)
+		end
+	elseif state == WRITTEN or not is_kept(state) then
+		write_with_expiry(name, state, expires)
+	elseif not keep(name, state, expires) then
+		-- Without its flag, the state is tried again at its next change.
+		local first, second, third, fourth = unpack_struct(STATE, state)
+		write_with_expiry(name, pack(STATE, first, second, third, fourth - KEPT_FLAG), expires)
+	end
+end
+
 ---- algorithms/fixed_window.lua
 -- Twin of fixed_window.rs. State: the window's start, and the units used.
 ALGORITHMS[FIXED_WINDOW] = function(op, cost, charged_at, count, period, grain)
@@ -1091,7 +1182,7 @@ ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, 
 		return first_charge + length
 	end
 
-	local function apply(t, times, first_charge, used, length)
+	local function apply(t, times, first_charge, used, length, flag)
 		if not first_charge then
 			first_charge, used, length = t, 0, (t < middle_edge and middle_edge or last_edge) - t
 		end
@@ -1107,7 +1198,9 @@ ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, 
 			if op ~= RECORD and used + cost * times > count then
 				times = how_many_fit(count - used, cost)
 			end
-			if times == 0 or op == PEEK then
+			-- A spent quota is never charged again, so a denial must take its key's expiry away.
+			local must_keep = times == 0 and flag == 0
+			if (times == 0 or op == PEEK) and not must_keep then
 				return times
 			end
 			used = used + cost * times
@@ -1115,7 +1208,7 @@ ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, 
 				used = MAX_USED
 			end
 		end
-		return times, first_charge + length, first_charge, used, length, 0
+		return times, first_charge + length, first_charge, used, length, KEPT_FLAG
 	end
 
 	local step = packed(op, grain, expiry, apply)
@@ -1150,16 +1243,17 @@ ALGORITHMS[OFFENCES] = function(op, steps)
 	end
 
 	-- Admits 1, or 0 during a lock-out.
-	local function apply(t, _, start, length, offences)
+	local function apply(t, _, start, length, offences, flag)
 		if start and t < start + length then
-			return 0
+			-- A lock-out that was stored with an expiry is written again without one.
+			return 0, flag == 0 and start + length + MEMORY, start, length, offences, KEPT_FLAG
 		end
 		if op ~= RECORD then
 			return 1
 		end
 		offences = start and math.min(offences + 1, MAX_USED) or 1
 		length = steps[math.min(offences, #steps)]
-		return 1, t + length + MEMORY, t, length, offences, 0
+		return 1, t + length + MEMORY, t, length, offences, KEPT_FLAG
 	end
 
 	return packed(op, 1, expiry, apply)
@@ -1373,7 +1467,9 @@ local function refuse_unused(options)
 		was = "a calendar quota",
 		slices = "sliding-slices",
 		lockout = "rates and quotas",
-		at = "refund",
+		at = "refund and write-back",
+		back = "write-back",
+		["until"] = "the write-back of a calendar quota with a hold",
 		actual = "settle",
 		booked = "unbook",
 		hold = "reserve, settle and renew",
@@ -1381,6 +1477,7 @@ local function refuse_unused(options)
 		["for"] = "the operation pause",
 		wait = "the operations check, peek and reserve",
 		now = "the operation",
+		shards = "the operation",
 		cost = "an item",
 		mode = "an item",
 	}
@@ -1481,6 +1578,14 @@ local function read_item_options(item, options, request)
 		item.at = take_number(options, "at", 0, MAX_TIME)
 	elseif name == "settle" then
 		item.actual = take_number(options, "actual", 0, MAX_COUNT) or item.cost
+	elseif name == "write-back" then
+		item.at = take_number(options, "at", 0, MAX_TIME) or refuse("write-back needs at")
+		item.actual = options.hold and (take_number(options, "actual", 0, MAX_COUNT) or item.cost)
+		item.held_until = options.hold and item.kind == CALENDAR and take_number(options, "until", 0, MAX_TIME)
+		item.is_refund, item.moves_end = take_number(options, "back", 1, 1), nil
+		if not item.actual and item.kind ~= CALENDAR then
+			refuse("write-back is for calendar quotas and for holds")
+		end
 	elseif name == "unbook" then
 		item.booked = take_numbers(options, "booked", 0, 2 * MAX_TIME, 2, 2) or refuse("unbook needs booked")
 		if item.tick ~= 1 and item.kind ~= SLIDING_SLICES then
@@ -1490,7 +1595,7 @@ local function read_item_options(item, options, request)
 	if name == "settle" or name == "renew" then
 		item.moves_end = nil
 	end
-	if request.has_holds then
+	if request.has_holds or item.actual then
 		local hold = match(options.hold or "", "^=(%x+)$")
 		if not hold or #hold ~= 32 then
 			refuse(name .. " needs a hold of 32 hex digits")
@@ -1500,7 +1605,7 @@ local function read_item_options(item, options, request)
 		end), nil
 	end
 	if item.kind == SLOTS then
-		if not request.has_holds and name ~= "peek" and name ~= "reset" and name ~= "pause" then
+		if not item.hold and name ~= "peek" and name ~= "reset" and name ~= "pause" then
 			refuse("a concurrent limit counts work in flight; use reserve, and then settle")
 		end
 		item.cost = 1
@@ -1529,8 +1634,9 @@ local function read_operation(text)
 		or name == "reset" and RESET
 		or (name == "record" or name == "pause") and RECORD
 		or (name == "refund" or name == "settle" or name == "renew" or name == "unbook") and REFUND
+		or name == "write-back" and REFUND
 		or refuse(
-			"operation %s is unknown; write check, peek, record, refund, reset, reserve, settle, renew, pause or unbook",
+			"operation %s is unknown; write check, peek, record, refund, reset, reserve, settle, renew, pause, unbook or write-back",
 			name
 		)
 	local request = { nil, name = name, op = op, has_holds = name == "reserve" or name == "settle" or name == "renew" }
@@ -1543,6 +1649,7 @@ local function read_operation(text)
 	if options.wait and (op == CHECK or op == PEEK) then
 		request.wait = take_number(options, "wait", 0, MAX_TIME)
 	end
+	key_shards = take_number(options, "shards", 1, 16384) or key_shards
 	read_clock(take_number(options, "now", 1, MAX_TIME) or 0)
 	refuse_unused(options)
 	return request
@@ -1567,9 +1674,12 @@ local function number_keys(request)
 		if has_pauses then
 			item.pause_key = next_key()
 		end
-		if request.has_holds and item.kind ~= SLOTS then
+		if item.hold and item.kind ~= SLOTS then
 			item.hold_key = next_key()
 		end
+	end
+	if request.name == "write-back" then
+		request.receipt_key = next_key()
 	end
 	if count ~= #KEYS then
 		refuse(format("these items need %d keys, not %d", count, #KEYS))
@@ -1952,9 +2062,12 @@ end
 -- a `key`, with the `kind`, `op` and `arguments` of a step that has that cost.
 local GRACE = 3600e6
 
+-- A note from batch/write_back.lua that is under the hold's name becomes the hold's tail.
 local function set_hold(step, key, charged_at, expires, alone_at, alone_rest)
-	step(function()
-		return 1, pack(STATE, charged_at, expires, alone_at, alone_rest), expires + GRACE
+	step(function(old)
+		local is_note = old ~= EMPTY and select(2, unpack_struct(STATE, old)) == 0
+		local note = is_note and old or sub(old, STATE_BYTES + 1)
+		return 1, pack(STATE, charged_at, expires, alone_at, alone_rest) .. note, expires + GRACE
 	end, key, 1)
 end
 
@@ -1976,10 +2089,10 @@ local function book_turn(step, change, delay)
 	end
 end
 
--- `change` is what the reservation has charged. Only a bucket needs it.
+-- `change` is what the reservation has charged. Only a bucket needs more of it than its kind.
 local function place_hold(step, hold_key, ttl, delay, change)
-	local alone_at, alone_rest = 0, 0
-	if change and change.kind == BUCKET and change.op == RECORD then
+	local alone_at, alone_rest = 0, change.kind == CALENDAR and KEPT_FLAG or 0
+	if change.kind == BUCKET and change.op == RECORD then
 		local bucket = bucket_from(unpack(change.arguments))
 		-- A booked turn is in the journal already.
 		local start = delay > 0 and now + delay or note_charge(step, change.key, bucket, change.units, 0)
@@ -2174,6 +2287,195 @@ local function verdict(detail)
 	figures_alone.allowed, figures_alone.retry_after = true, 0
 	return as_list(item, figures_alone, detail)
 end
+	local function write_back(change_of)
+
+---- receipts.lua
+-- A receipt is a key with the number of the last call that ran under it, and perhaps that call's
+-- reply. A call with that number or a lower one does nothing, so it cannot take effect twice.
+local RECEIPT_LIFETIME = "86400000"
+
+-- Gives the receipt, if it shows that the call with this number must not run.
+local function spent_receipt(name, number)
+	local receipt = call("MGET", name)[1]
+	return receipt and #receipt >= 7 and unpack_struct(">I7", receipt) >= number and receipt
+end
+
+local function write_receipt(name, number, reply)
+	call("PSETEX", name, RECEIPT_LIFETIME, pack(">I7", number) .. reply)
+end
+
+---- late_charges.lua
+-- What a process granted, recorded or refunded while it could not reach Redis. Each function here
+-- adds `units` to a key as of the time when that happened, or takes them off if they are negative.
+-- The charges were made from `first_at` to `last_at`. What has run out by now is dropped.
+local LATE = {}
+
+local function set_state(step, key, state, expires)
+	step(function()
+		return 1, state, expires
+	end, key, 1)
+end
+
+-- Gives the numbers of a state, which are 0 if it has run out or cannot be read.
+local function look_at(step, change)
+	step(ALGORITHMS[change.kind](LOOK, unpack(change.arguments)), change.key, 1)
+	return unpack_struct(STATE, states[change.key])
+end
+
+local function plus_units(used, units)
+	return math.max(math.min(used + units, MAX_USED), 0)
+end
+
+LATE[CALENDAR] = function(step, change, units, first_at, last_at)
+	local first_edge, middle_edge, last_edge = unpack(change.arguments, 5, 7)
+	local at = units > 0 and first_at or last_at
+	local first_charge, used, length, flags = unpack_struct(STATE, states[change.key])
+	local ends = first_charge + length
+	local is_open = used > 0 and used <= MAX_USED and length <= MAX_LENGTH and ends > now and first_charge <= MAX_TIME
+	if not is_open or at < first_charge then
+		local own_end = at < first_edge and 0 or at < middle_edge and middle_edge or last_edge
+		if units < 0 or own_end <= now then
+			return
+		end
+		if not is_open then
+			used, ends, flags = 0, own_end, FORMAT_2_FLAG
+		end
+		-- The window starts no later than this charge, so that a refund of it is taken.
+		first_charge = math.max(math.min(at, now), ends - MAX_LENGTH)
+	end
+	used, flags = plus_units(used, units), flags - flags % FORMAT_2_FLAG + KEPT_FLAG
+	set_state(step, change.key, used > 0 and pack(STATE, first_charge, used, ends - first_charge, flags) or EMPTY, ends)
+end
+
+LATE[FIXED_WINDOW] = function(step, change, units, first_at, last_at)
+	local period, grain = unpack(change.arguments, 4, 5)
+	local start, used = look_at(step, change)
+	local own_start = math.min(first_at, now) - math.min(first_at, now) % grain
+	if units < 0 and last_at < start or units > 0 and own_start + period <= now then
+		return
+	end
+	start, used = used > 0 and start or own_start, plus_units(used, units)
+	set_state(step, change.key, used > 0 and pack(STATE, start, used, 0, FORMAT_2_FLAG) or EMPTY, start + period)
+end
+
+LATE[SLIDING_COUNTER] = function(step, change, units, _, last_at)
+	local period = change.arguments[4]
+	local written_at, previous, current = look_at(step, change)
+	local t = math.max(now, written_at)
+	local start = t - t % period
+	if written_at < start then
+		previous, current = current, 0
+	end
+	if last_at >= start then
+		current = plus_units(current, units)
+	elseif last_at >= start - period then
+		previous = plus_units(previous, units)
+	end
+	local state = previous + current > 0 and pack(STATE, t, previous, current, FORMAT_2_FLAG) or EMPTY
+	set_state(step, change.key, state, start + 2 * period)
+end
+
+-- A refund with no `first_at` is of the newest charges.
+local function refund_sliding(step, change, units, first_at)
+	local charged_at = first_at > 0 and first_at + 1 or 0
+	step(ALGORITHMS[change.kind](REFUND, -units, charged_at, unpack(change.arguments, 3)), change.key, 1)
+end
+
+LATE[SLIDING_SLICES] = function(step, change, units, first_at, last_at)
+	local count, period, grain = unpack(change.arguments, 3, 5)
+	if last_at + period <= now then
+		return
+	elseif units < 0 then
+		return refund_sliding(step, change, units, first_at)
+	end
+	step(ALGORITHMS[SLIDING_SLICES](RECORD, units, 0, count, period, grain, last_at - now), change.key, 1)
+end
+
+-- A log grows only at its end, so the charge counts from its newest entry if that is later.
+LATE[CHARGE_LOG] = function(step, change, units, first_at, last_at)
+	local period, real_now = change.arguments[4], now
+	if last_at + period <= now then
+		return
+	elseif units < 0 then
+		return refund_sliding(step, change, units, first_at)
+	end
+	step(ALGORITHMS[CHARGE_LOG](LOOK, unpack(change.arguments)), change.key, 1)
+	local _, _, _, reset_after = unpack_struct(READING, readings[#readings])
+	now = math.min(now, math.max(last_at, now + reset_after - period))
+	step(ALGORITHMS[CHARGE_LOG](RECORD, units, unpack(change.arguments, 2)), change.key, 1)
+	now = real_now
+end
+
+-- The caller has taken off what has drained since.
+LATE[BUCKET] = function(step, change, units)
+	local ticks, rest = time_of(bucket_from(unpack(change.arguments)), math.abs(units))
+	step(ALGORITHMS[BUCKET](units > 0 and RECORD or REFUND, ticks, rest, unpack(change.arguments, 3)), change.key, 1)
+end
+
+-- A lock-out or a pause lasts from `first_at` to `last_at`. For a lock-out, the units are offences.
+LATE[OFFENCES] = function(step, change, units, first_at, last_at)
+	local start, length, offences = look_at(step, change)
+	if last_at > start + length and last_at + DAY > now then
+		-- Several processes that lock a key out at once have seen one offence.
+		offences = plus_units(offences, first_at < start + length and units - 1 or units)
+		start = math.min(first_at, now)
+		local state = pack(STATE, start, last_at - start, offences, FORMAT_2_FLAG + KEPT_FLAG)
+		set_state(step, change.key, state, last_at + DAY)
+	end
+end
+
+LATE[PAUSE] = function(step, change, _, _, last_at)
+	step(ALGORITHMS[PAUSE](RECORD, math.max(last_at - now, 0)), change.key, 1)
+end
+
+local function charge_late(step, change, units, first_at, last_at)
+	if units ~= 0 and change.kind ~= CLOSED then
+		LATE[change.kind](step, change, units, first_at, last_at)
+	end
+end
+
+-- Settles a hold as of the time `at`, and says whether there was one.
+local function settle_late(step, hold_key, change, at)
+	if change.kind == BUCKET or change.kind ~= CALENDAR and change.op ~= RECORD then
+		return settle_hold(step, hold_key, change)
+	end
+	local charged_at = unpack_struct(STATE, states[hold_key])
+	local found = settle_hold(step, hold_key, { op = LOOK })
+	if found and change.op == RECORD then
+		charge_late(step, change, change.units, at, at)
+	elseif found then
+		charge_late(step, change, -change.units, charged_at, charged_at)
+	end
+	return found
+end
+
+---- portable/write_back.lua
+-- Charges, refunds, reserves and settles what a client could not send at the time. It works once for each
+-- receipt, and gives 1 if this was that once.
+local receipt = KEYS[request.receipt_key]
+if spent_receipt(receipt, 1) then
+	return 0
+end
+for _, item in ipairs(request) do
+	if item.kind == SLOTS then
+		decide_on_slots(item, REFUND, 1, FREE)
+	elseif item.held_until then
+		local change = change_of(item, RECORD, item.cost)
+		charge_late(apply_step, change, item.cost, item.at, item.at)
+		if item.held_until + GRACE > now then
+			place_hold(apply_step, item.hold_key, item.held_until - item.at, item.at - now, change)
+		end
+	elseif item.hold then
+		local change = change_of(item, item.actual < item.cost and REFUND or RECORD, math.abs(item.actual - item.cost))
+		settle_late(apply_step, item.hold_key, change, item.at)
+	else
+		local units = item.is_refund and -item.cost or item.cost
+		charge_late(apply_step, change_of(item, RECORD, item.cost), units, item.at, item.at)
+	end
+end
+write_receipt(receipt, 1, "")
+return 1
+	end
 
 ---- portable/operations.lua
 -- Every operation, on any number of items. It mirrors store/group.rs, store/holds.rs and
@@ -2358,7 +2660,9 @@ function ON_EACH.unbook(item)
 	return look(item)
 end
 
-if request.op == CHECK then
+if request.name == "write-back" then
+	return write_back(change_of)
+elseif request.op == CHECK then
 	check()
 elseif request.name == "record" then
 	record()
@@ -2397,4 +2701,8 @@ local item = request[1]
 local is_simple = #request == 1 and #KEYS == 1 and item.mode == ENFORCED and item.kind ~= SLOTS and not item.booked
 local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) } or answer_any(request)
 write_states()
+-- Each new kept key makes room for itself, so that ended ones go even if no client sweeps.
+if last_kept_head then
+	remove_ended(last_kept_head, 4)
+end
 return reply

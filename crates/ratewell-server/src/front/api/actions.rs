@@ -100,17 +100,17 @@ pub(super) async fn settle(state: &ServerState, body: &str) -> Result<Response, 
         (Some(_), Some(_), _) => return Err("give cost or costs, not both".into()),
     };
     let (started, metrics) = (Instant::now(), &state.metrics);
-    // No background retry: the client retries a 503, and must learn whether its own call settled.
-    let outcome = reservation.try_settle_each(&costs).await;
+    let outcome = reservation.settle_each(&costs).await;
     metrics.latency.observe(started.elapsed().as_secs_f64());
-    match &outcome {
-        Ok(settlement) if settlement.has_changed() => metrics.settlements.inc(),
-        Ok(_) => metrics.unchanged_settlements.inc(),
-        Err(error) => metrics
-            .failed_settlements
-            .inc_by(error.is_unavailable().into()),
-    };
     let settlement = outcome?;
+    let results = settlement.decisions().results();
+    if results.iter().any(|result| result.is_degraded()) {
+        metrics.deferred_settlements.inc();
+    } else if settlement.has_changed() {
+        metrics.settlements.inc();
+    } else {
+        metrics.unchanged_settlements.inc();
+    }
     let verdict = Verdict::of_settlement(&reservation, &settlement);
     Ok(json(
         StatusCode::OK,

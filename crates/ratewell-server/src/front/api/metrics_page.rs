@@ -81,7 +81,7 @@ fn register_work(page: &mut Registry, state: &ServerState) {
     let settlements = by_outcome(&[
         ("settled", &metrics.settlements),
         ("unchanged", &metrics.unchanged_settlements),
-        ("failed", &metrics.failed_settlements),
+        ("deferred", &metrics.deferred_settlements),
     ]);
     page.register(
         "reservations",
@@ -189,8 +189,23 @@ fn register_store(page: &mut Registry, state: &ServerState) {
     let timeouts = ConstCounter::new(stats.queue_timeouts());
     page.register(
         "queue_timeouts",
-        "Operations whose deadline passed before they were sent to Redis",
+        "Operations that were never sent to Redis, because its queue was full",
         timeouts,
+    );
+    page.register(
+        "backlog_entries",
+        "Usage and settlements that wait to be written back to Redis",
+        ConstGauge::new(stats.backlog() as i64),
+    );
+    page.register(
+        "backlog_dropped",
+        "Entries that were dropped because the backlog was full",
+        ConstCounter::new(stats.backlog_dropped()),
+    );
+    page.register(
+        "store_data_losses",
+        "Times that Redis was found to have lost data",
+        ConstCounter::new(stats.data_losses()),
     );
     let remembered = ConstGauge::new(stats.remembered_keys() as i64);
     page.register(

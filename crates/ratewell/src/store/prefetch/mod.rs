@@ -24,7 +24,7 @@ use self::holding::{Fetch, Holding, Subject};
 use self::holdings::Holdings;
 use self::lease::Lease;
 use super::backend::Backend;
-use super::fallback::Fallback;
+use super::fallback::{Allowing, Fallback};
 use super::group::{self, Items};
 use super::key_ids::{KeyId, KeyIds};
 use super::owned_item::OwnedItem;
@@ -115,8 +115,8 @@ impl<B: Backend + Send + Sync + 'static> Backend for Arc<Prefetching<B>> {
         self.inner.locate(item, owned);
     }
 
-    async fn follow_up(&self, items: &[OwnedItem]) -> Result<Results, Error> {
-        self.inner.follow_up(items).await
+    async fn follow_up(&self, items: &[OwnedItem], may_degrade: bool) -> Result<Results, Error> {
+        self.inner.follow_up(items, may_degrade).await
     }
 
     fn stats(&self) -> StoreStats {
@@ -286,30 +286,26 @@ impl<B: Backend + Send + Sync + 'static> Prefetching<B> {
             !holding.is_idle(now)
         });
         for some in released.chunks(REFUNDS_AT_ONCE) {
-            let answers = join_all(
+            join_all(
                 some.iter()
                     .map(|(subject, lease)| self.refund(subject, lease)),
             )
             .await;
-            // Every refund failed, and each further round would wait out its deadline too.
-            if !answers.contains(&true) {
-                return;
-            }
         }
     }
 
-    /// Refunds a lease, and returns false if that failed. It is tried once, since a second refund
-    /// could admit too much.
-    async fn refund(&self, subject: &Subject, lease: &Lease) -> bool {
+    /// Refunds a lease. With a fallback to answer for Redis, the backlog keeps a refund that fails.
+    async fn refund(&self, subject: &Subject, lease: &Lease) {
         let item = subject
             .item()
             .cost(lease.refundable(&subject.limit, self.now()))
             .charged_at(system_time(lease.charged_at));
-        item.params.cost == 0
-            || self
+        if item.params.cost > 0 {
+            let fallback = Allowing(&self.clock);
+            let _it_cannot_fail = self
                 .inner
-                .apply(Operation::Refund, &[item], None)
-                .await
-                .is_ok()
+                .apply(Operation::Refund, &[item], Some(&fallback))
+                .await;
+        }
     }
 }

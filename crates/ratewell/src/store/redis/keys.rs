@@ -97,6 +97,15 @@ impl KeyNames {
         name
     }
 
+    /// The reverse of `name`.
+    pub(crate) fn place_in(&self, name: &[u8], limit: &Limit, shard: KeyShard) -> KeyPlace {
+        let start = self.heads[usize::from(shard)].len() + limit.0.identity.len();
+        KeyPlace {
+            shard,
+            ending: name[start..].into(),
+        }
+    }
+
     pub(crate) fn place(&self, item: &Item) -> KeyPlace {
         let key = item.key;
         let mut ending = SmallVec::new();

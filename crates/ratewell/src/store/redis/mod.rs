@@ -6,28 +6,37 @@
 mod connections;
 mod key_shards;
 pub(crate) mod keys;
+pub(super) mod lost_calls;
 mod node;
+mod patience;
+pub(super) mod receipts;
 mod request;
 mod script;
 pub(super) mod settings;
 mod side_channel;
 pub(super) mod tls;
 mod topology;
+mod upkeep;
 pub(super) mod url;
+mod write_back;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::Duration;
 
 pub(super) use self::connections::Connections;
+use self::keys::KeyShard;
+pub(super) use self::patience::within_running_time;
 use self::request::{RedisItem, RedisItems};
 use self::settings::Settings;
 pub(super) use self::side_channel::SideChannel;
 use self::topology::{NO_STAND_IN, SendError, StandIn, Topology};
+pub(super) use self::write_back::WriteBack;
 use super::backend::{Backend, Remote};
+use super::backlog::Entry;
 use super::fallback::Fallback;
 use super::group::Items;
-use super::owned_item::{ChargedIn, OwnedItem};
+use super::owned_item::{ChargedIn, KeyPlace, OwnedItem};
 use super::stats::StoreStats;
 use super::task::Task;
 use crate::decision::Results;
@@ -37,7 +46,7 @@ use crate::operation::Operation;
 
 pub(crate) struct RedisStore {
     topology: Arc<Topology>,
-    _tasks: [Task; 2],
+    _tasks: [Task; 3],
 }
 
 impl RedisStore {
@@ -47,6 +56,7 @@ impl RedisStore {
         let tasks = [
             Task::spawn(topology::discover(topology.clone())),
             Task::spawn(key_shards::watch(topology.clone())),
+            Task::spawn(upkeep::run(topology.clone())),
         ];
         (
             Self {
@@ -57,24 +67,54 @@ impl RedisStore {
         )
     }
 
+    pub(super) fn timeout(&self) -> Duration {
+        self.topology.settings.timeout
+    }
+
+    pub(super) fn shards(&self) -> usize {
+        self.topology.settings.names.shards()
+    }
+
+    pub(super) fn place(&self, item: &Item) -> KeyPlace {
+        self.topology.settings.names.place(item)
+    }
+
+    /// Whether the shard has a node that is not known to be down.
+    pub(super) fn is_up(&self, shard: KeyShard) -> bool {
+        let node = self.topology.node(shard);
+        node.is_ok_and(|node| node.breaker().health().is_ok())
+    }
+
+    pub(super) async fn reverse_lost_calls(&self, shard: KeyShard) -> Result<(), Error> {
+        write_back::reverse_lost_calls(&self.topology, shard).await
+    }
+
+    pub(super) fn prepare(&self, shard: KeyShard, entries: Vec<Entry>) -> WriteBack {
+        WriteBack::new(&self.topology, shard, entries)
+    }
+
+    /// After an error, the same write-back must be sent again.
+    pub(super) async fn write_back(&self, write_back: &WriteBack) -> Result<(), Error> {
+        write_back.send(&self.topology).await
+    }
+
     async fn send(
         &self,
         operation: Operation,
         named: impl Fn() -> RedisItems,
         stand_in: StandIn<'_>,
     ) -> Result<Results, Error> {
-        let deadline = Instant::now() + self.topology.settings.timeout;
-        match topology::send(&self.topology, operation, &named, deadline).await {
+        match topology::send(&self.topology, operation, &named).await {
             Ok(results) => Ok(results),
             Err(SendError::Failed(error)) => Err(error),
+            // Boxed, so that the future of a plain check stays small.
             Err(SendError::KeysApart) => {
-                topology::send_apart(
-                    self.topology.clone(),
+                Box::pin(topology::send_apart(
+                    &self.topology,
                     operation,
                     named(),
-                    deadline,
                     stand_in,
-                )
+                ))
                 .await
             }
         }
@@ -108,7 +148,7 @@ impl Backend for RedisStore {
             [item] => RedisItems::from_buf([name(item)]),
             _ => items.iter().map(name).collect(),
         };
-        let stand_in = |operation, some: &[(usize, Params)]| {
+        let stand_in = |operation, some: &[(usize, Params)], fate| {
             let some: Items = some
                 .iter()
                 .map(|&(place, params)| Item {
@@ -116,23 +156,25 @@ impl Backend for RedisStore {
                     ..items[place]
                 })
                 .collect();
-            Some(fallback?.answer(operation, &some))
+            Some(fallback?.answer(operation, &some, fate))
         };
         match self.send(operation, named, &stand_in).await {
             Ok(mut results) => {
                 results.truncate(items.len());
                 Ok(results)
             }
-            Err(error) => fallback.map(|it| it.answer(operation, items)).ok_or(error),
+            Err(error) => fallback
+                .map(|it| it.answer(operation, items, error.fate))
+                .ok_or(error),
         }
     }
 
     fn locate(&self, item: &Item, owned: &mut OwnedItem) {
-        owned.in_redis = self.topology.settings.names.place(item);
+        owned.in_redis = self.place(item);
         owned.charged_in = ChargedIn::Redis;
     }
 
-    async fn follow_up(&self, items: &[OwnedItem]) -> Result<Results, Error> {
+    async fn follow_up(&self, items: &[OwnedItem], _: bool) -> Result<Results, Error> {
         let names = &self.topology.settings.names;
         let name = |item: &OwnedItem| {
             RedisItem::new(
@@ -154,6 +196,7 @@ impl Backend for RedisStore {
     fn stats(&self) -> StoreStats {
         StoreStats {
             queue_timeouts: self.topology.settings.queue_timeouts.load(Relaxed),
+            data_losses: self.topology.settings.data_losses.load(Relaxed),
             ..StoreStats::default()
         }
     }

@@ -22,8 +22,8 @@ pub(crate) struct Queued {
     /// How much of a script call it takes up.
     pub(crate) weight: usize,
     pub(crate) delivery: Delivery,
-    pub(crate) deadline: Instant,
-    /// Taken when the caller is answered, which a deadline can make happen before the reply comes.
+    pub(crate) queued_at: Instant,
+    /// Taken when the caller is answered.
     pub(crate) caller: Option<oneshot::Sender<Reply>>,
 }
 
@@ -78,6 +78,10 @@ impl RedisItem {
             offences: None,
             hold: None,
         }
+    }
+
+    pub(crate) fn place(&self, names: &KeyNames) -> KeyPlace {
+        names.place_in(&self.name, &self.limit, self.shard)
     }
 }
 
@@ -168,6 +172,24 @@ pub(crate) fn weight(operation: Operation, items: &[RedisItem]) -> usize {
 }
 
 impl Queued {
+    /// Whether it can charge a quota or make a reservation, which must count exactly.
+    pub(crate) fn needs_receipt(&self) -> bool {
+        let counts_exactly = |item: &RedisItem| match item.params.hold_op {
+            HoldOp::None => item.limit.calendar().is_some() && item.params.cost > 0,
+            hold_op => matches!(hold_op, HoldOp::Reserve { .. }),
+        };
+        !matches!(self.operation, Operation::Peek | Operation::Reset)
+            && self.items.iter().any(counts_exactly)
+    }
+
+    pub(crate) fn without_caller(&self) -> Self {
+        Self {
+            items: self.items.clone(),
+            caller: None,
+            ..*self
+        }
+    }
+
     pub(crate) fn answer(&mut self, outcome: Reply) {
         if let Some(caller) = self.caller.take() {
             // A caller that has gone away needs no answer.

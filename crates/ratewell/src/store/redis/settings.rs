@@ -7,6 +7,8 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 
 use super::keys::KeyNames;
+use super::lost_calls::LostCalls;
+use super::receipts::Receipts;
 use super::tls::Tls;
 use super::url::{Login, StoreUrl};
 
@@ -21,7 +23,10 @@ pub(crate) struct Settings {
     pub(crate) max_queue: usize,
     /// Whether each script call must keep to one slot: on Cluster, and behind a proxy that shards.
     pub(crate) by_slot: AtomicBool,
+    pub(crate) receipts: Receipts,
+    pub(crate) lost_calls: LostCalls,
     pub(crate) queue_timeouts: AtomicU64,
+    pub(crate) data_losses: AtomicU64,
     pub(crate) batch_observer: Option<BatchObserver>,
     #[cfg(test)]
     pub(crate) clock: Option<crate::clock::ManualClock>,
@@ -36,7 +41,7 @@ impl Settings {
         }
     }
 
-    /// Connecting takes several round trips and no caller waits for it past its own deadline, so it
+    /// Connecting takes several round trips and no caller waits for it past the time-out, so it
     /// may take longer.
     pub(crate) fn connect_timeout(&self) -> Duration {
         self.timeout.max(Duration::from_secs(2))

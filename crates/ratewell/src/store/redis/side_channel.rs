@@ -1,5 +1,5 @@
-//! Commands on the few keys that hold no usage, which are all under one hash tag. They bypass the
-//! queue of checks, and no failure of theirs trips a breaker.
+//! Commands on the few keys that hold no usage. They bypass the queue of checks, and no failure of
+//! theirs trips a breaker.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -8,8 +8,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, Value};
 
+use super::keys::KeyShard;
 use super::node::connection::{Connection, refusal, timed_out, unavailable};
 use super::node::error_reply::redirect;
+use super::patience::within_running_time;
 use super::request::Redirect;
 use super::topology::Topology;
 use super::url::Address;
@@ -19,6 +21,10 @@ const MAX_REDIRECTS: usize = 3;
 
 pub(crate) struct SideChannel {
     topology: Arc<Topology>,
+    /// The shard that the keys are in, or `None` for the common tag.
+    shard: Option<KeyShard>,
+    /// A node that is out of memory is used too, though it counts as down.
+    even_when_full: bool,
     /// On Cluster, the node that has these keys. It may have none of our shards.
     owner: Mutex<Option<Connection>>,
     /// Picks the node to ask first, so that one that hangs is not asked for ever.
@@ -27,15 +33,28 @@ pub(crate) struct SideChannel {
 
 impl SideChannel {
     pub(super) fn new(topology: Arc<Topology>) -> Self {
+        Self::to_shard(topology, None)
+    }
+
+    pub(super) fn to_shard(topology: Arc<Topology>, shard: Option<KeyShard>) -> Self {
         Self {
             topology,
+            shard,
+            even_when_full: false,
             owner: Mutex::new(None),
             failures: AtomicUsize::new(0),
         }
     }
 
+    pub(super) fn even_when_full(self) -> Self {
+        Self {
+            even_when_full: true,
+            ..self
+        }
+    }
+
     pub(crate) fn key(&self, name: &str) -> String {
-        self.topology.settings.names.other_key(None, name)
+        self.topology.settings.names.other_key(self.shard, name)
     }
 
     pub(crate) async fn first_attempt(&self) {
@@ -57,9 +76,9 @@ impl SideChannel {
         limit: Duration,
         command: &Cmd,
     ) -> Result<T, Error> {
-        let answer = tokio::time::timeout(limit, self.follow_redirects(command)).await;
+        let answer = within_running_time(limit, self.follow_redirects(command)).await;
         answer
-            .unwrap_or_else(|_| Err(timed_out(&self.topology.settings.url, limit)))
+            .unwrap_or_else(|| Err(timed_out(&self.topology.settings.url, limit)))
             .inspect_err(|_| {
                 self.failures.fetch_add(1, Relaxed);
                 *self.owner.lock() = None;
@@ -68,7 +87,14 @@ impl SideChannel {
 
     async fn follow_redirects<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
         let owner = self.owner.lock().clone();
-        let mut connection = owner.map_or_else(|| self.any_node(), Ok)?;
+        let mut connection = match (owner, self.shard) {
+            (Some(owner), _) => owner,
+            (None, Some(shard)) => {
+                self.connection_to(self.topology.node(shard)?.address())
+                    .await?
+            }
+            (None, None) => self.any_node()?,
+        };
         let mut reply = connection.send(command).await?;
         for _ in 0..MAX_REDIRECTS {
             let Value::ServerError(error) = &reply else {
@@ -116,14 +142,13 @@ impl SideChannel {
 
     async fn connection_to(&self, address: &Address) -> Result<Connection, Error> {
         let settings = &self.topology.settings;
-        match self
-            .topology
-            .nodes()
-            .iter()
-            .find(|node| node.address() == address)
-        {
-            Some(node) => node.breaker().settled().await,
-            None => Connection::open(address, settings.tls.as_ref(), &settings.login()).await,
+        let nodes = self.topology.nodes();
+        if let Some(node) = nodes.iter().find(|node| node.address() == address) {
+            match node.breaker().settled().await {
+                Err(error) if self.even_when_full && error.is_out_of_memory() => {}
+                settled => return settled,
+            }
         }
+        Connection::open(address, settings.tls.as_ref(), &settings.login()).await
     }
 }

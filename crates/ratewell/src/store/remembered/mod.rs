@@ -4,25 +4,23 @@
 //! nobody a fresh allowance. And while requests queue for Redis, a check that a recent denial
 //! covers is shed: denied here, and never queued.
 
-mod degraded_charges;
 mod reports;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tokio::sync::Semaphore;
 
-use self::degraded_charges::{Charge, DegradedCharges};
 use self::reports::Reports;
 use super::backend::{Backend, Remote};
 use super::fallback::Fallback;
-use super::group::{self, Items};
+use super::group;
 use super::key_ids::{KeyId, KeyIds};
 use super::memory::MemoryStore;
 use super::owned_item::OwnedItem;
 use super::stats::StoreStats;
 use crate::algorithm::{Report, Step, closed};
 use crate::decision::{Decision, NEVER, Results};
-use crate::error::Error;
+use crate::error::{Error, Fate};
 use crate::item::Item;
 use crate::operation::Operation;
 
@@ -34,7 +32,6 @@ pub(crate) struct Remembering<B> {
     /// What the local policy counts in. Its clock is ours too.
     local: MemoryStore,
     reports: Reports,
-    degraded_charges: DegradedCharges,
     ids: KeyIds,
     shed_turns: Semaphore,
     shed_requests: AtomicU64,
@@ -57,19 +54,12 @@ impl<B: Remote + Sync> Backend for Remembering<B> {
         if operation == Operation::Check
             && let Some(denial) = self.shed(items)
         {
-            // Boxed, here and below, so that the future of a plain check stays small.
+            // Boxed, so that the future of a plain check stays small.
             Box::pin(self.wait_for_turn()).await;
             return Ok(denial);
         }
         let informed = fallback.map(|inner| Informed { inner, layer: self });
         let fallback = informed.as_ref().map(|it| it as &dyn Fallback);
-        if operation == Operation::Refund
-            && items
-                .iter()
-                .any(|item| self.degraded_charge(item).is_some())
-        {
-            return Box::pin(self.refund_sparing_redis(items, fallback)).await;
-        }
         let results = self.inner.apply(operation, items, fallback).await?;
         self.remember(operation, items, &results);
         Ok(results)
@@ -82,12 +72,12 @@ impl<B: Remote + Sync> Backend for Remembering<B> {
 
     /// A settlement can change a key's usage a great deal, either way, so its answer is remembered
     /// too.
-    async fn follow_up(&self, items: &[OwnedItem]) -> Result<Results, Error> {
-        let results = self.inner.follow_up(items).await?;
+    async fn follow_up(&self, items: &[OwnedItem], may_degrade: bool) -> Result<Results, Error> {
+        let results = self.inner.follow_up(items, may_degrade).await?;
         for (item, &decision) in items
             .iter()
             .zip(&results)
-            .filter(|(item, _)| !item.limit.is_concurrent())
+            .filter(|(item, result)| !item.limit.is_concurrent() && !result.degraded)
         {
             if is_well_used(&decision) || self.reports.has(item.remembered_as) {
                 let report = Report { decision, cost: 0 };
@@ -118,7 +108,6 @@ impl<B: Remote> Remembering<B> {
             inner,
             local,
             reports: Reports::default(),
-            degraded_charges: DegradedCharges::default(),
             ids: KeyIds::new(),
             shed_turns: Semaphore::new(SHED_AT_ONCE),
             shed_requests: AtomicU64::new(0),
@@ -144,8 +133,8 @@ impl<B: Remote> Remembering<B> {
                 self.reports
                     .remove(self.id(&item.pause()), operation, &decision);
             }
-            // Redis never heard of a lock-out that the local policy began, and it must not return
-            // in the next outage.
+            // A lock-out that the local policy began has ended in Redis, and must not return in
+            // the next outage.
             if let Some(offences) = item.limit.offences(operation)
                 && decision.locked_for == 0
                 && self.local.key_count() > 0
@@ -153,6 +142,12 @@ impl<B: Remote> Remembering<B> {
                 self.local
                     .0
                     .apply_one(offences, item.key, Step::new(Operation::Reset, 0));
+            }
+            // Redis has all that the local policy counted, and has now given some of it back.
+            if operation == Operation::Refund && self.local.key_count() > 0 {
+                self.local
+                    .0
+                    .apply_one(item.limit, item.key, item.params.step(operation));
             }
             let is_denied = !decision.allowed && !item.can_never_fit();
             if is_denied || is_well_used(&decision) {
@@ -218,74 +213,22 @@ impl<B: Remote> Remembering<B> {
         let _turn = self.shed_turns.acquire().await;
         tokio::task::yield_now().await;
     }
-
-    fn degraded_charge(&self, item: &Item) -> Option<Charge> {
-        self.degraded_charges
-            .find(self.id(item), item.params.charged_at?)
-    }
-
-    /// Refunds items, some of which a failure policy granted. For those, Redis is only asked for
-    /// the usage.
-    async fn refund_sparing_redis(
-        &self,
-        items: &[Item<'_>],
-        fallback: Option<&dyn Fallback>,
-    ) -> Result<Results, Error> {
-        let charges: Vec<_> = items
-            .iter()
-            .map(|item| self.degraded_charge(item))
-            .collect();
-        let spared: Items = items
-            .iter()
-            .zip(&charges)
-            .map(|(item, charge)| {
-                if charge.is_some() {
-                    item.cost(0)
-                } else {
-                    *item
-                }
-            })
-            .collect();
-        let results = match self.inner.apply(Operation::Refund, &spared, None).await {
-            Ok(results) => results,
-            Err(error) => {
-                return fallback
-                    .map(|it| it.answer(Operation::Refund, items))
-                    .ok_or(error);
-            }
-        };
-        for (item, charge) in items.iter().zip(charges) {
-            if charge.is_some_and(|charge| charge.was_counted) {
-                self.local
-                    .0
-                    .apply_one(item.limit, item.key, item.params.step(Operation::Refund));
-            }
-        }
-        self.remember(Operation::Refund, items, &results);
-        Ok(results)
-    }
 }
 
 fn is_well_used(decision: &Decision) -> bool {
     2 * decision.remaining < decision.limit
 }
 
-/// A failure policy that starts from what Redis last said, and whose charges are noted.
+/// A failure policy that starts from what Redis last said.
 struct Informed<'a, B> {
     inner: &'a dyn Fallback,
     layer: &'a Remembering<B>,
 }
 
 impl<B: Remote + Sync> Fallback for Informed<'_, B> {
-    fn answer(&self, operation: Operation, items: &[Item]) -> Results {
-        let Remembering {
-            reports,
-            local,
-            degraded_charges,
-            ..
-        } = self.layer;
-        let was_counted = self.counts_locally();
-        if was_counted {
+    fn answer(&self, operation: Operation, items: &[Item], fate: Fate) -> Results {
+        let Remembering { reports, local, .. } = self.layer;
+        if self.counts_locally() {
             for item in items {
                 reports.hand_over(self.layer.id(item), |limit, report, heard_at| {
                     local.0.adopt(
@@ -297,15 +240,7 @@ impl<B: Remote + Sync> Fallback for Informed<'_, B> {
                 });
             }
         }
-        let results = self.inner.answer(operation, items);
-        if matches!(operation, Operation::Check | Operation::Record)
-            && group::is_allowed(items, &results)
-        {
-            for (item, result) in items.iter().zip(&results) {
-                degraded_charges.add(self.layer.id(item), result.at, Charge { was_counted });
-            }
-        }
-        results
+        self.inner.answer(operation, items, fate)
     }
 
     fn counts_locally(&self) -> bool {

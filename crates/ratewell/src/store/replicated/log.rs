@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, SetOnce};
 
 use super::contents::{Change, Contents, Index, Record};
 use super::replica::Replica;
-use crate::error::Error;
+use crate::error::{Error, Kind};
 use crate::store::redis::SideChannel;
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
@@ -29,6 +29,9 @@ const PAGE: u64 = 1_000;
 /// A log is compacted while it is longer than twice its live entries plus this many records.
 const SLACK: u64 = 2 * PAGE;
 const COMPACTIONS_A_WRITE: usize = 8;
+
+/// Tries to restore one page, while other processes write to the log. The next poll starts again.
+const MOST_RESTORE_TRIES: usize = 8;
 
 pub(super) struct Log<I> {
     redis: SideChannel,
@@ -158,41 +161,126 @@ impl<I: Index> Log<I> {
     }
 
     /// If the log no longer has our last record, all of it is read. The old entries hold until that
-    /// has ended.
+    /// has ended, and until those that Redis has lost are written again.
     async fn read_pages(&self, cursor: &mut Cursor) -> Result<(), Error> {
-        let (mut last, mut afresh) = (cursor.last.clone(), None::<Contents<I>>);
-        loop {
-            let page = self
-                .redis
-                .query(
-                    self.script(include_str!("../../../lua/replicated/read.lua"))
-                        .arg(&last)
-                        .arg(PAGE),
-                )
-                .await?;
-            let (now, first_number, is_from_start, records): (u64, u64, bool, Vec<String>) = page;
-            self.replica.set_time(now);
-            (cursor.first_number, cursor.time_read_at) = (first_number, Some(Instant::now()));
-            if is_from_start {
-                (last, afresh) = (String::new(), Some(Contents::default()));
-            }
-            last = records.last().cloned().unwrap_or(last);
-            if let Some(contents) = &mut afresh {
-                apply(contents, &records);
-            } else {
-                self.replica.change(|contents| apply(contents, &records));
-                cursor.last.clone_from(&last);
-            }
-            if (records.len() as u64) < PAGE {
-                break;
-            }
+        let mut afresh = None;
+        let mut last = cursor.last.clone();
+        let first_number = self
+            .read_on(&mut last, &mut afresh)
+            .await
+            .inspect_err(|_| {
+                if afresh.is_none() {
+                    cursor.last.clone_from(&last);
+                }
+            })?;
+        // A compaction drops records too, but then the log starts with a later one.
+        let is_lost = first_number <= 1 || first_number == cursor.first_number;
+        if is_lost && afresh.is_some() && !cursor.last.is_empty() {
+            self.restore(&mut last, &mut afresh).await?;
         }
         if let Some(contents) = afresh {
             let _freed_outside_the_lock =
                 self.replica.change(|old| std::mem::replace(old, contents));
-            cursor.last = last;
+        }
+        (cursor.last, cursor.first_number) = (last, first_number);
+        cursor.time_read_at = Some(Instant::now());
+        Ok(())
+    }
+
+    /// Applies the records after `last` to the replica or, once the log has had to be read from its
+    /// start, to `afresh`. Gives the number of the log's first record.
+    async fn read_on(
+        &self,
+        last: &mut String,
+        afresh: &mut Option<Contents<I>>,
+    ) -> Result<u64, Error> {
+        loop {
+            let mut read = self.script(include_str!("../../../lua/replicated/read.lua"));
+            let page = self.redis.query(read.arg(&*last).arg(PAGE)).await?;
+            let (now, first_number, is_from_start, records): (u64, u64, bool, Vec<String>) = page;
+            self.replica.set_time(now);
+            if is_from_start {
+                (*last, *afresh) = (String::new(), Some(Contents::default()));
+            }
+            match afresh {
+                Some(contents) => apply(contents, &records),
+                None => self.replica.change(|contents| apply(contents, &records)),
+            }
+            if let Some(newest) = records.last() {
+                last.clone_from(newest);
+            }
+            if (records.len() as u64) < PAGE {
+                return Ok(first_number);
+            }
+        }
+    }
+
+    /// Writes again each entry and removal of the replica that is newer than what the log has.
+    /// Every process does so, and so the log ends with the newest that any of them knew.
+    async fn restore(
+        &self,
+        last: &mut String,
+        in_log: &mut Option<Contents<I>>,
+    ) -> Result<(), Error> {
+        let (ids, mut restored) = (self.replica.read(Contents::ids), 0);
+        for ids in ids.chunks(PAGE as usize) {
+            for tries in 0.. {
+                let lacking = self.lacking(ids, in_log.as_ref());
+                if lacking.is_empty() {
+                    break;
+                } else if tries == MOST_RESTORE_TRIES {
+                    return Err(Error::new(
+                        Kind::Unavailable,
+                        "it keeps changing while it is restored",
+                    ));
+                }
+                let mut restore = self.script(include_str!("../../../lua/replicated/restore.lua"));
+                restored += self
+                    .redis
+                    .query::<usize>(restore.arg(&*last).arg(lacking))
+                    .await?;
+                let version = |log: &Option<Contents<I>>| log.as_ref().map(|log| log.version);
+                let before = version(in_log);
+                self.read_on(last, in_log).await?;
+                if version(in_log) < before {
+                    return Err(Error::new(
+                        Kind::Unavailable,
+                        "it was lost again while it was restored",
+                    ));
+                }
+            }
+        }
+        if restored > 0 {
+            tracing::warn!(
+                records = restored,
+                "Redis had lost {}, which this process has restored",
+                self.key
+            );
         }
         Ok(())
+    }
+
+    /// Of these ids, the records that the replica has and the log lacks, without their numbers.
+    fn lacking(&self, ids: &[u128], in_log: Option<&Contents<I>>) -> Vec<String> {
+        let is_newer = |own: &Record| {
+            let logged = in_log.and_then(|log| log.last_record(own.id));
+            logged.is_none_or(|logged| logged.written_at < own.written_at)
+        };
+        self.replica.read(|contents| {
+            let records = ids
+                .iter()
+                .filter_map(|id| contents.last_record(*id))
+                .filter(is_newer);
+            let text = |Record {
+                            id,
+                            text,
+                            written_at,
+                            expires_at,
+                        }| {
+                format!("{written_at} {} {id:032x} {text}", expires_at.unwrap_or(0))
+            };
+            records.map(text).collect()
+        })
     }
 
     pub(super) async fn write(

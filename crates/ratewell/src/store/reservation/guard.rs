@@ -8,14 +8,14 @@ use parking_lot::Mutex;
 use super::ticket::{LONGEST_TTL, Settlement, Ticket, micros_of};
 use crate::error::Error;
 use crate::store::api::Store;
-use crate::store::follow_up::{Effort, Renewals};
+use crate::store::follow_up::Renewals;
 
 /// Work in progress, whose estimate is charged and whose slots are held. Made by
 /// [`Store::reserve`].
 ///
 /// End it with [`settle`](Self::settle) when you know the cost. Dropping it first settles at the
-/// estimate, in the background. If Redis cannot answer a settlement, that too goes on in the
-/// background, for up to an hour.
+/// estimate, in the background. A settlement that Redis cannot answer is kept, and sent when
+/// Redis is back. It is then degraded or, if the store has no failure policy, an error.
 #[must_use = "dropping a reservation settles it, and frees its slots"]
 pub struct Reservation {
     store: Store,
@@ -78,25 +78,17 @@ impl Reservation {
     /// costs are refused, nothing is settled, and you can try again.
     pub async fn settle_each(&self, costs: &[Option<u64>]) -> Result<Settlement, Error> {
         self.ticket.validate(costs)?;
-        // Only the first settlement is retried, so that a repeat at another cost cannot overtake it.
+        // Only the first settlement outlives its caller, so that a repeat at another cost cannot
+        // overtake it.
         let was_open = self.open.lock().take().is_some();
-        let mut retry = RetryAtDrop {
+        let mut unfinished = FinishAtDrop {
             reservation: self,
             costs,
             is_needed: was_open,
         };
-        let settlement = self.ticket.settle(&self.store, costs).await?;
-        retry.is_needed = false;
-        Ok(settlement)
-    }
-
-    /// Like [`settle_each`](Self::settle_each), for a caller that retries by itself. After an error
-    /// the reservation is still open, and nothing goes on in the background.
-    pub async fn try_settle_each(&self, costs: &[Option<u64>]) -> Result<Settlement, Error> {
-        self.ticket
-            .settle(&self.store, costs)
-            .await
-            .inspect(|_| *self.open.lock() = None)
+        let settlement = self.ticket.settle(&self.store, costs).await;
+        unfinished.is_needed = false;
+        settlement
     }
 
     /// Says what [`finish`](Self::finish) or a drop will settle at, in place of the estimates.
@@ -130,7 +122,7 @@ impl Reservation {
 
     fn settle_in_background(&self, costs: &[Option<u64>]) {
         self.store
-            .follow_up_in_background(&self.ticket.to_settle(costs), Effort::Full);
+            .follow_up_in_background(&self.ticket.to_settle(costs));
     }
 
     /// Makes the reservation last for `ttl` from now. Returns false if it has expired or is
@@ -163,10 +155,8 @@ impl Reservation {
             });
         open.renewals = self.store.keep_renewing(renewal, first_after, ttl / 3);
         if open.renewals.is_none() {
-            self.store.follow_up_in_background(
-                &self.ticket.to_renew(micros_of(LONGEST_TTL)?),
-                Effort::Once,
-            );
+            self.store
+                .follow_up_in_background(&self.ticket.to_renew(micros_of(LONGEST_TTL)?));
         }
         Ok(())
     }
@@ -203,14 +193,14 @@ impl Drop for Reservation {
     }
 }
 
-/// Hands a settlement to the background if Redis does not answer it, or its caller leaves first.
-struct RetryAtDrop<'a> {
+/// Hands a settlement to the background if its caller leaves first.
+struct FinishAtDrop<'a> {
     reservation: &'a Reservation,
     costs: &'a [Option<u64>],
     is_needed: bool,
 }
 
-impl Drop for RetryAtDrop<'_> {
+impl Drop for FinishAtDrop<'_> {
     fn drop(&mut self) {
         if self.is_needed {
             self.reservation.settle_in_background(self.costs);

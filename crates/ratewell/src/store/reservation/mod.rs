@@ -10,10 +10,9 @@ pub use self::guard::Reservation;
 pub use self::ticket::Settlement;
 use self::ticket::{Format, Part, Ticket, micros_of};
 use super::api::Store;
-use super::follow_up::Effort;
 use super::group;
 use super::owned_item::ChargedIn;
-use crate::decision::{Decision, Results};
+use crate::decision::Results;
 use crate::error::{Error, Kind};
 use crate::hold_op::HoldOp;
 use crate::item::{Item, MAX_ITEMS};
@@ -48,21 +47,13 @@ impl Store {
         };
         unanswered.ticket = None;
         drop(unanswered);
-        let is_granted = answer
-            .as_ref()
-            .is_ok_and(|results| group::is_allowed(items, results));
-        let undo = if is_granted {
-            Undo::Slots
-        } else {
-            Undo::SlotsAndEstimates
-        };
-        undo_lost_grants(self, &ticket, answer.as_deref().ok(), undo);
         let results = answer?;
+        let is_granted = group::is_allowed(items, &results);
         for (index, Part { item, .. }) in ticket.parts.iter_mut().enumerate() {
             item.charged_in = if item.charged_in != ChargedIn::Nowhere
                 && group::is_charged(items, &results, index)
             {
-                self.where_charged(item, &results[index])
+                item.charged_in.after(&results[index])
             } else {
                 ChargedIn::Nowhere
             };
@@ -126,34 +117,7 @@ impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
             self.store
-                .follow_up_in_background(&ticket.to_settle_at_no_cost(), Effort::CleanUp);
+                .undo_in_background(&ticket.to_settle_at_no_cost());
         }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Undo {
-    /// The work goes ahead, so an estimate that Redis charged stays.
-    Slots,
-    SlotsAndEstimates,
-}
-
-/// After an error or a policy's answer, Redis may still have granted the reservation. If it has
-/// not, this changes nothing.
-fn undo_lost_grants(store: &Store, ticket: &Ticket, results: Option<&[Decision]>, undo: Undo) {
-    let may_be_lost = |index: &usize| {
-        let item = &ticket.parts[*index].item;
-        let is_unanswered =
-            item.charged_in == ChargedIn::Redis && results.is_none_or(|all| all[*index].degraded);
-        is_unanswered && (item.limit.is_concurrent() || undo == Undo::SlotsAndEstimates)
-    };
-    let lost: Vec<_> = (0..ticket.parts.len()).filter(may_be_lost).collect();
-    if !lost.is_empty() {
-        let settlements = ticket.to_settle_at_no_cost();
-        let lost: Vec<_> = lost
-            .into_iter()
-            .map(|index| settlements[index].clone())
-            .collect();
-        store.follow_up_in_background(&lost, Effort::CleanUp);
     }
 }

@@ -141,13 +141,13 @@ impl Ticket {
         // Where a part has no hold, settling it only reads its figures. That is wanted for a shadow
         // or any-of part that was passed over. It also keeps an altered text from freeing a slot
         // and leaving the cost beside it unsettled.
-        let is_settled_at_home =
-            |part: &Part| part.item.charged_in == part.home && part.home != ChargedIn::Nowhere;
-        if self.parts.iter().any(is_settled_at_home) {
+        let is_held =
+            |part: &Part| ![part.item.charged_in, part.home].contains(&ChargedIn::Nowhere);
+        if self.parts.iter().any(is_held) {
             for (item, part) in items.iter_mut().zip(&self.parts) {
                 let was_passed_over =
                     item.charged_in == ChargedIn::Nowhere && item.params.mode != Mode::Enforced;
-                if was_passed_over || self.is_from_text {
+                if was_passed_over || self.is_from_text && item.charged_in != ChargedIn::Policy {
                     item.charged_in = part.home;
                 }
             }

@@ -58,7 +58,7 @@ impl Ticket {
                 item.in_redis.shard,
                 String::from_utf8_lossy(&item.in_redis.ending),
             );
-            let sealed = if [*home, item.charged_in].contains(&ChargedIn::Memory) {
+            let sealed = if home.is_in_memory() || item.charged_in.is_in_memory() {
                 store
                     .memory
                     .0
@@ -114,10 +114,12 @@ fn parse(store: &Store, token: &str) -> Option<Ticket> {
             item.charged_in = ChargedIn::from_letter(places.get(index..=index)?)?;
         }
         let places = [part.home, item.charged_in];
-        if places.contains(&ChargedIn::Redis) && !store.has_place(&item.in_redis) {
+        let is_out_of_place =
+            places.iter().any(|place| place.is_in_redis()) && !store.has_place(&item.in_redis);
+        if is_out_of_place || part.home == ChargedIn::Policy {
             return None;
         }
-        if places.contains(&ChargedIn::Memory) {
+        if places.iter().any(|place| place.is_in_memory()) {
             item.in_memory = store.memory.0.unseal(&sealed, &seal_nonce(nonce, index))?;
         } else {
             item.remembered_as = sealed.try_into().map_or(0, u128::from_le_bytes);

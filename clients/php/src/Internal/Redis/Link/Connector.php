@@ -43,16 +43,26 @@ final class Connector
      * @param 'EVAL'|'EVALSHA' $command
      * @param list<string> $keys
      * @param list<string> $arguments
+     * @param bool $isCounted Whether usage is lost if a failure does not show that the call was never sent.
      */
-    public function evaluate(string $command, string $script, array $keys, array $arguments, int $slot): mixed
-    {
-        $link = $this->link ?? $this->open();
+    public function evaluate(
+        string $command,
+        string $script,
+        array $keys,
+        array $arguments,
+        int $slot,
+        bool $isCounted = false,
+    ): mixed {
+        [$link, $isSent] = [$this->link ?? $this->open(), false];
         try {
             // Frameworks turn the warnings of a failing socket into exceptions of their own.
+            @$link->connect($slot, $isCounted ? $keys[0] : null);
+            $isSent = true;
             return @$link->evaluate($command, $script, $keys, $arguments, $slot);
         } catch (\RedisException | \RedisClusterException | PredisException $error) {
             $this->close();
-            throw self::unavailable($error);
+            // phpredis throws for some error replies too.
+            throw self::unavailable($error, $isSent && !ErrorReply::isRefusal($error->getMessage()));
         }
     }
 
@@ -70,7 +80,7 @@ final class Connector
             $connection = $this->connect === null ? null : @($this->connect)();
         } catch (\Exception $error) {
             // Any kind, since a framework that connects has its own.
-            throw self::unavailable($error);
+            throw self::unavailable($error, false);
         }
         if ($this->lastLink === null || $connection !== $this->lastConnection) {
             $this->lastLink = self::linkTo($connection);
@@ -92,9 +102,9 @@ final class Connector
     }
 
     /** The library's exception is left behind, since its trace can hold the password. */
-    private static function unavailable(\Throwable $error): UnavailableException
+    private static function unavailable(\Throwable $error, bool $mayHaveRun): UnavailableException
     {
         $cause = (string) preg_replace('~://\S*@~', '://', $error->getMessage());
-        return new UnavailableException("Redis failed, or did not answer in time: $cause");
+        return new UnavailableException("Redis failed, or did not answer in time: $cause", mayHaveRun: $mayHaveRun);
     }
 }

@@ -15,6 +15,13 @@ interface Link
     public function isCluster(): bool;
 
     /**
+     * Connects to the slot's node if need be. A failure here shows that nothing was sent.
+     *
+     * @param ?string $key One in the slot, if knowing that is worth a command of its own.
+     */
+    public function connect(int $slot, ?string $key): void;
+
+    /**
      * @param 'EVAL'|'EVALSHA' $command
      * @param list<string> $keys
      * @param list<string> $arguments

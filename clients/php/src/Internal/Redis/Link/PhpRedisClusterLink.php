@@ -22,6 +22,14 @@ final class PhpRedisClusterLink implements Link
         return true;
     }
 
+    /** phpredis connects only with a command, and does not say whether one that failed was sent. */
+    public function connect(int $slot, ?string $key): void
+    {
+        if ($key !== null) {
+            $this->evaluate('EVAL', 'return 1', [$key], [], $slot);
+        }
+    }
+
     public function evaluate(string $command, string $script, array $keys, array $arguments, int $slot): mixed
     {
         $cluster = $this->cluster;

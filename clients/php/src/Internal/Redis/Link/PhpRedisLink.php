@@ -28,9 +28,14 @@ final class PhpRedisLink implements Link
         return false;
     }
 
+    public function connect(int $slot, ?string $key): void
+    {
+        $this->connected();
+    }
+
     public function evaluate(string $command, string $script, array $keys, array $arguments, int $slot): mixed
     {
-        $redis = $this->current ??= $this->connectAlike === null ? $this->firstUse() : $this->afterFailure();
+        $redis = $this->connected();
         if ($redis->getMode() !== \Redis::ATOMIC) {
             throw new MisuseException('the connection is in a transaction or a pipeline; call exec() first');
         }
@@ -53,6 +58,11 @@ final class PhpRedisLink implements Link
         } catch (\RedisException) {
             // phpredis has closed it.
         }
+    }
+
+    private function connected(): \Redis
+    {
+        return $this->current ??= $this->connectAlike === null ? $this->firstUse() : $this->afterFailure();
     }
 
     /** The settings are read now, since phpredis tells them only while it is connected. */

@@ -37,10 +37,15 @@ final class PredisClusterLink implements Link
         return true;
     }
 
+    public function connect(int $slot, ?string $key): void
+    {
+        $this->node = $this->connectedNode($slot);
+    }
+
     public function evaluate(string $command, string $script, array $keys, array $arguments, int $slot): mixed
     {
         $request = PredisLink::command($command, $script, (string) \count($keys), ...$keys, ...$arguments);
-        $this->node = $this->connectedNode($slot);
+        $this->node ??= $this->connectedNode($slot);
         $redirections = 0;
         while (true) {
             $reply = $this->node->executeCommand($request);
@@ -54,6 +59,7 @@ final class PredisClusterLink implements Link
             }
             $host = $parts[2] ?: (string) $this->node->getParameters()->toArray()['host'];
             $this->node = $this->nodeAt($host, (int) $parts[3]);
+            $this->connectAfterRedirection();
             if ($parts[1] === 'MOVED') {
                 $this->owners[$slot] = $this->node;
             } else {
@@ -66,6 +72,17 @@ final class PredisClusterLink implements Link
     {
         $this->node?->disconnect();
         $this->owners = [];
+    }
+
+    /** The last node refused the command, so it has not run if this one is down. */
+    private function connectAfterRedirection(): void
+    {
+        try {
+            $this->node?->connect();
+        } catch (CommunicationException $error) {
+            $this->close();
+            throw new ErrorReply('CLUSTERDOWN ' . $error->getMessage());
+        }
     }
 
     private function connectedNode(int $slot): NodeConnectionInterface

@@ -56,15 +56,20 @@ final class PredisLink implements Link
         return false;
     }
 
-    public function evaluate(string $command, string $script, array $keys, array $arguments, int $slot): mixed
+    public function connect(int $slot, ?string $key): void
     {
         /** @var ?NodeConnectionInterface $node */
         $node = $this->connection instanceof NodeConnectionInterface
             ? $this->connection
             : $this->connection->getMaster();
         $this->node = $node ?? throw new MisuseException('Predis knows of no master');
+        $this->node->connect();
+    }
+
+    public function evaluate(string $command, string $script, array $keys, array $arguments, int $slot): mixed
+    {
         $words = [$script, (string) \count($keys), ...$keys, ...$arguments];
-        $reply = $this->node->executeCommand(self::command($command, ...$words));
+        $reply = $this->node?->executeCommand(self::command($command, ...$words));
         if ($reply instanceof Status && $reply->getPayload() === 'QUEUED') {
             throw new MisuseException('the connection is in a transaction; call exec() first');
         }

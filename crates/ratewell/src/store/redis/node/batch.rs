@@ -1,12 +1,11 @@
 //! The requests that travel to a node together, and how they are cut into script calls.
 
 use std::ops::Range;
-use std::time::Instant;
 
 use redis::{Cmd, Value};
 use smallvec::SmallVec;
 
-use crate::error::Error;
+use crate::error::{Error, Fate};
 use crate::store::redis::request::{Delivery, Failure, Queued};
 use crate::store::redis::script::{Call, CallTime, Delivered, MAX_CALL_ITEMS, deliver};
 use crate::store::redis::settings::Settings;
@@ -29,6 +28,13 @@ pub(super) struct BatchCall {
 impl BatchCall {
     pub(super) fn script_number(&self) -> usize {
         self.call.script_number()
+    }
+
+    /// The call has been answered, so another may have its receipt.
+    pub(super) fn finish(self, settings: &Settings) {
+        if let Some(receipt) = self.call.receipt {
+            settings.receipts.put_back(receipt);
+        }
     }
 }
 
@@ -65,7 +71,13 @@ impl Batch {
                         .sum(),
                 );
             }
-            let call = Call::new(&self.requests[start..end], time);
+            let requests = &self.requests[start..end];
+            let mut call = Call::new(requests, time, settings.names.shards());
+            // A slot that is moving would refuse the call, if its receipt were on the other side.
+            if first.delivery == Delivery::Batched && requests.iter().any(Queued::needs_receipt) {
+                let shard = by_slot.then_some(first.items[0].shard);
+                call.receipt = Some(settings.receipts.take(shard, &settings.names));
+            }
             calls.push(BatchCall {
                 requests: start..end,
                 call,
@@ -83,20 +95,17 @@ impl Batch {
     }
 
     /// Answers a call's requests from the script's reply.
-    pub(super) fn deliver(&mut self, call: &BatchCall, reply: &Value) -> Delivered {
-        deliver(&call.call, &mut self.requests[call.requests.clone()], reply).unwrap_or_else(
-            |error| {
-                self.fail(call, error.into());
-                Delivered::Answered
-            },
-        )
+    pub(super) fn deliver(&mut self, call: &BatchCall, reply: &Value) -> Result<Delivered, Error> {
+        deliver(&call.call, &mut self.requests[call.requests.clone()], reply)
     }
 
     /// The same call with another guess at the time. Redis has just run its script, and so has the
     /// source.
     pub(super) fn at_another_time(&self, old: BatchCall, time: CallTime) -> BatchCall {
         BatchCall {
-            call: Call::new(&self.requests[old.requests.clone()], time),
+            call: old
+                .call
+                .at_another_time(&self.requests[old.requests.clone()], time),
             with_source: false,
             ..old
         }
@@ -108,30 +117,25 @@ impl Batch {
         }
     }
 
-    pub(super) fn fail_all(&mut self, error: &Error) {
-        for request in &mut self.requests {
+    /// Fails the requests of a call that may have run.
+    pub(super) fn lose(&mut self, call: BatchCall, mut error: Error, settings: &Settings) {
+        let requests = &mut self.requests[call.requests];
+        error.fate = if call.call.receipt.is_some() {
+            Fate::Traced
+        } else {
+            Fate::Unknown
+        };
+        settings
+            .lost_calls
+            .add(call.call, requests, &settings.names);
+        for request in requests {
             request.answer(Err(error.clone().into()));
         }
     }
 
-    /// The earliest deadline among the requests that are not yet answered.
-    pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.requests
-            .iter()
-            .filter(|request| request.caller.is_some())
-            .map(|request| request.deadline)
-            .min()
-    }
-
-    /// Answers the requests whose deadline has passed. Returns how many there were.
-    pub(super) fn expire(&mut self, now: Instant, timed_out: impl Fn() -> Error) -> usize {
-        let mut count = 0;
+    pub(super) fn fail_all(&mut self, error: &Error) {
         for request in &mut self.requests {
-            if request.caller.is_some() && request.deadline <= now {
-                request.answer(Err(timed_out().into()));
-                count += 1;
-            }
+            request.answer(Err(error.clone().into()));
         }
-        count
     }
 }

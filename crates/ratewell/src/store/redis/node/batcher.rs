@@ -1,7 +1,10 @@
-//! Takes whatever is waiting, sends it as one batch, and answers each caller by its deadline. There
-//! is no batching timer: a lone request leaves at once, and others gather while batches are out.
+//! Takes whatever is waiting, and sends it as one batch. There is no batching timer: a lone request
+//! leaves at once, and others gather while batches are out.
+//!
+//! Only a batch has a time-out, and no request in the queue has one. So a request waits for as long
+//! as Redis is answering those ahead of it, and fails as soon as one of them has timed out.
 
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -9,12 +12,13 @@ use std::time::Instant;
 use redis::{Pipeline, Value};
 use tokio::time::Sleep;
 
-use super::batch::{Batch, Calls};
-use super::connection::{Connection, unavailable};
-use super::error_reply::diagnose;
+use super::batch::{Batch, BatchCall, Calls};
+use super::connection::{Connection, timed_out, unavailable};
+use super::error_reply::{diagnose, may_have_run};
 use super::shared::Shared;
 use crate::error::Error;
-use crate::store::redis::request::Queued;
+use crate::store::redis::patience::with_timer;
+use crate::store::redis::request::{Failure, Queued};
 use crate::store::redis::script::{Delivered, MAX_CALL_ITEMS};
 
 /// When calls go by slot each is small, so a batch carries several calls' worth.
@@ -31,7 +35,6 @@ pub(super) struct Batcher {
     batch: Batch,
     weight: usize,
     by_slot: bool,
-    /// One timer serves a whole batch, which costs far less than one for each request.
     timer: Pin<Box<Sleep>>,
 }
 
@@ -99,19 +102,19 @@ impl Batcher {
         self.node.in_flight.remove(self.weight);
     }
 
+    /// An error is for the requests that are not answered yet, none of which has run.
     async fn send_batch(&mut self) -> Result<(), Error> {
-        let mut connection = self.connection().await?;
-        self.node
-            .count_queue_timeouts(self.batch.expire(Instant::now(), || self.node.timed_out()));
+        let settings = &self.node.settings;
+        let mut connection = self.node.breaker.open_connection(settings.timeout).await?;
         self.batch.requests.retain(Queued::is_awaited);
         let mut calls = self
             .batch
-            .calls(self.by_slot, &self.node.settings, self.node.call_time());
+            .calls(self.by_slot, settings, self.node.call_time());
         for call in &mut calls {
             call.with_source = !connection.knows_script(call.script_number());
         }
         for _ in 0..MOST_TRIES {
-            calls = self.exchange(&mut connection, calls).await?;
+            calls = self.exchange(&mut connection, calls).await;
             if calls.is_empty() {
                 return Ok(());
             }
@@ -122,39 +125,28 @@ impl Batcher {
         ))
     }
 
-    async fn connection(&mut self) -> Result<Connection, Error> {
-        if let Some(current) = self.node.breaker.current() {
-            return current;
-        }
-        let node = self.node.clone();
-        self.supervise(node.breaker.settled())
-            .await
-            .inspect_err(|error| node.breaker.trip(None, error.clone()))
-    }
-
     /// Sends the calls and answers their requests. Returns the calls that did not run, and can be
     /// tried again.
-    async fn exchange(
-        &mut self,
-        connection: &mut Connection,
-        calls: Calls,
-    ) -> Result<Calls, Error> {
+    async fn exchange(&mut self, connection: &mut Connection, calls: Calls) -> Calls {
         if calls.is_empty() {
-            return Ok(calls);
+            return calls;
         }
         let sent = Instant::now();
         // These calls may have run, so from here on only a reply that proves otherwise allows a
         // second try.
-        let replies = self.send(connection, &calls).await.inspect_err(|error| {
-            if error.is_timeout() {
-                self.node.breaker.trip(Some(connection), error.clone());
-            } else {
-                self.node.breaker.reconnect(connection);
+        let replies = match self.send(connection, &calls).await {
+            Ok(replies) => replies,
+            Err(error) => {
+                self.node.breaker.report(connection, &error);
+                for call in calls {
+                    self.batch.lose(call, error.clone(), &self.node.settings);
+                }
+                return Calls::new();
             }
-        })?;
+        };
         self.node.in_flight.note_round_trip(sent.elapsed());
         if self.batch.requests.len() < LARGE_BATCH {
-            return Ok(self.answer(connection, calls, replies));
+            return self.answer(connection, calls, replies);
         }
         // If large batches were answered together, their callers' next requests would leave
         // together, and Redis would sit idle while this process works. So each lets its callers run
@@ -163,7 +155,7 @@ impl Batcher {
         let _turn = node.turn.lock().await;
         let unrun = self.answer(connection, calls, replies);
         tokio::task::yield_now().await;
-        Ok(unrun)
+        unrun
     }
 
     async fn send(
@@ -171,20 +163,25 @@ impl Batcher {
         connection: &mut Connection,
         calls: &Calls,
     ) -> Result<Vec<Value>, Error> {
-        if let [call] = calls.as_slice()
-            && !call.asking
-        {
-            let command = self.batch.command(call);
-            return Ok(vec![self.supervise(connection.send(&command)).await?]);
-        }
-        let mut pipeline = Pipeline::with_capacity(calls.len());
-        for call in calls {
-            if call.asking {
-                pipeline.cmd("ASKING");
+        let (batch, timeout) = (&self.batch, self.node.settings.timeout);
+        let sending = async {
+            if let [call] = calls.as_slice()
+                && !call.asking
+            {
+                return Ok(vec![connection.send(&batch.command(call)).await?]);
             }
-            pipeline.add_command(self.batch.command(call));
-        }
-        self.supervise(connection.send_all(&pipeline)).await
+            let mut pipeline = Pipeline::with_capacity(calls.len());
+            for call in calls {
+                if call.asking {
+                    pipeline.cmd("ASKING");
+                }
+                pipeline.add_command(batch.command(call));
+            }
+            connection.send_all(&pipeline).await
+        };
+        with_timer(self.timer.as_mut(), timeout, sending)
+            .await
+            .unwrap_or_else(|| Err(timed_out(&self.node.breaker.address, timeout)))
     }
 
     fn answer(&mut self, connection: &Connection, calls: Calls, replies: Vec<Value>) -> Calls {
@@ -194,8 +191,7 @@ impl Batcher {
             let to_asking = if call.asking { replies.next() } else { None };
             match (to_asking, replies.next().unwrap_or(Value::Nil)) {
                 (Some(Value::ServerError(error)), Value::ServerError(_)) => {
-                    self.batch
-                        .fail(&call, diagnose(&self.node.breaker, connection, &error));
+                    self.fail(call, connection, &error);
                 }
                 (_, Value::ServerError(error))
                     if error.code() == "NOSCRIPT" && !call.with_source =>
@@ -203,17 +199,19 @@ impl Batcher {
                     call.with_source = true;
                     unrun.push(call);
                 }
-                (_, Value::ServerError(error)) => {
-                    self.batch
-                        .fail(&call, diagnose(&self.node.breaker, connection, &error));
-                }
+                (_, Value::ServerError(error)) => self.fail(call, connection, &error),
                 (_, reply) => {
                     if call.with_source {
                         connection.note_script(call.script_number());
                     }
-                    if let Delivered::WrongTime(now) = self.batch.deliver(&call, &reply) {
-                        self.node.note_time(now);
-                        unrun.push(self.batch.at_another_time(call, self.node.call_time()));
+                    let settings = &self.node.settings;
+                    match self.batch.deliver(&call, &reply) {
+                        Ok(Delivered::Answered) => call.finish(settings),
+                        Ok(Delivered::WrongTime(now)) => {
+                            self.node.note_time(now);
+                            unrun.push(self.batch.at_another_time(call, self.node.call_time()));
+                        }
+                        Err(error) => self.batch.lose(call, error, settings),
                     }
                 }
             }
@@ -221,38 +219,14 @@ impl Batcher {
         unrun
     }
 
-    /// Waits for `work`, and meanwhile answers each request whose deadline passes, here or in the
-    /// queue. The node itself gets a full time-out from now before it counts as down, however long
-    /// the requests had already waited.
-    async fn supervise<T>(
-        &mut self,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        let give_up = Instant::now() + self.node.settings.timeout;
-        let mut next = self.batch.next_deadline();
-        let mut work = pin!(work);
-        loop {
-            self.timer
-                .as_mut()
-                .reset(next.map_or(give_up, |next| next.min(give_up)).into());
-            tokio::select! {
-                biased;
-                result = &mut work => return result,
-                () = &mut self.timer => {}
+    fn fail(&mut self, call: BatchCall, connection: &Connection, reply: &redis::ServerError) {
+        let settings = &self.node.settings;
+        match diagnose(&self.node.breaker, connection, reply) {
+            Failure::Final(error) if may_have_run(reply) => self.batch.lose(call, error, settings),
+            failure => {
+                self.batch.fail(&call, failure);
+                call.finish(settings);
             }
-            let now = Instant::now();
-            if now >= give_up {
-                return Err(self.node.timed_out());
-            }
-            self.batch.expire(now, || self.node.timed_out());
-            self.node
-                .count_queue_timeouts(self.node.queue.expire(now, &self.node.timed_out()));
-            next = self
-                .batch
-                .next_deadline()
-                .into_iter()
-                .chain(self.node.queue.next_deadline())
-                .min();
         }
     }
 }

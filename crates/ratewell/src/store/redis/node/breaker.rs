@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::connection::Connection;
+use super::connection::{Connection, within};
 use super::outage_log::OutageLog;
 use super::probe::Probe;
 use crate::error::Error;
@@ -74,6 +74,31 @@ impl Breaker {
                 return current;
             }
             let _sender_is_ours = changes.changed().await;
+        }
+    }
+
+    /// A connection to send on. If one is being made, it must be there within `timeout`.
+    pub(crate) async fn open_connection(&self, timeout: Duration) -> Result<Connection, Error> {
+        if let Some(current) = self.current() {
+            let connection = current?;
+            if connection.is_open().await {
+                return Ok(connection);
+            }
+            self.reconnect(&connection);
+        }
+        // Boxed, so that the future of the usual case stays small.
+        Box::pin(within(timeout, &self.address, self.settled()))
+            .await
+            .inspect_err(|error| self.trip(None, error.clone()))
+    }
+
+    /// A call got no reply. After a time-out the node is down, and after a broken connection it may
+    /// not be.
+    pub(crate) fn report(&self, connection: &Connection, error: &Error) {
+        if error.is_timeout() {
+            self.trip(Some(connection), error.clone());
+        } else {
+            self.reconnect(connection);
         }
     }
 

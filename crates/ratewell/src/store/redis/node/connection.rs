@@ -2,12 +2,16 @@
 //! the protocol.
 
 use std::fmt::Display;
+use std::io::ErrorKind;
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, Pipeline, RedisConnectionInfo, ServerError, Value};
+use socket2::{SockRef, Socket};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
@@ -16,9 +20,14 @@ use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use crate::error::{Error, Kind};
+use crate::store::redis::patience::within_running_time;
 use crate::store::redis::tls::Tls;
 use crate::store::redis::url::{Address, Login};
 use crate::store::task::Task;
+
+/// After a pause of this length, unread bytes may be the goodbye of TLS, so the driver reads them
+/// before anything is sent.
+const IDLE: Duration = Duration::from_millis(1);
 
 /// The socket closes when the last clone is dropped, so a late reply can reach nobody.
 #[derive(Clone)]
@@ -33,10 +42,13 @@ struct Shared {
     open: watch::Receiver<()>,
     /// The scripts that have run over this connection, a bit for each.
     known_scripts: AtomicU64,
+    /// A second handle to the driver's socket, to see what the driver has yet to read.
+    socket: Socket,
+    used_at: Mutex<Instant>,
     _driver: Task,
 }
 
-pub(crate) fn unavailable(address: &Address, what: impl Display) -> Error {
+pub(crate) fn unavailable(address: impl Display, what: impl Display) -> Error {
     Error::new(Kind::Unavailable, format_args!("Redis at {address} {what}"))
 }
 
@@ -53,9 +65,9 @@ pub(crate) async fn within<T>(
     address: &Address,
     exchange: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
-    tokio::time::timeout(limit, exchange)
+    within_running_time(limit, exchange)
         .await
-        .unwrap_or_else(|_| Err(timed_out(address, limit)))
+        .unwrap_or_else(|| Err(timed_out(address, limit)))
 }
 
 /// Whether a script raised the error while it ran. Redis then adds its place in the script, as
@@ -87,7 +99,10 @@ pub(crate) fn refusal(address: &Address, reply: &ServerError) -> Error {
                  {details})"
             ),
         ),
-        "OOM" => unavailable(address, format_args!("is out of memory ({code} {details})")),
+        "OOM" => Error::new(
+            Kind::OutOfMemory,
+            format_args!("Redis at {address} is out of memory ({code} {details})"),
+        ),
         "READONLY" => unavailable(
             address,
             format_args!("is a replica, not a master ({code} {details})"),
@@ -139,20 +154,26 @@ impl Connection {
     ) -> Result<Self, Error> {
         let mut connection = match address {
             Address::Tcp { host, port } => match tls {
-                None => Self::over(address, tcp(address, host, *port).await?).await?,
+                None => {
+                    let stream = tcp(address, host, *port).await?;
+                    Self::over(address, SockRef::from(&stream).try_clone(), stream).await?
+                }
                 Some(tls) => {
-                    Self::over(address, tcp_with_tls(address, host, *port, tls).await?).await?
+                    let stream = tcp_with_tls(address, host, *port, tls).await?;
+                    Self::over(
+                        address,
+                        SockRef::from(stream.get_ref().0).try_clone(),
+                        stream,
+                    )
+                    .await?
                 }
             },
             #[cfg(unix)]
             Address::Unix(path) => {
-                Self::over(
-                    address,
-                    tokio::net::UnixStream::connect(path)
-                        .await
-                        .map_err(|error| unreachable(address, error))?,
-                )
-                .await?
+                let stream = tokio::net::UnixStream::connect(path)
+                    .await
+                    .map_err(|error| unreachable(address, error))?;
+                Self::over(address, SockRef::from(&stream).try_clone(), stream).await?
             }
             #[cfg(not(unix))]
             Address::Unix(_) => return Err(Error::invalid("this system has no Unix sockets")),
@@ -163,8 +184,10 @@ impl Connection {
 
     async fn over(
         address: &Address,
+        socket: std::io::Result<Socket>,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> Result<Self, Error> {
+        let socket = socket.map_err(|error| unreachable(address, error))?;
         let info = RedisConnectionInfo::default().set_skip_set_lib_name();
         let config = AsyncConnectionConfig::new().set_response_timeout(None);
         let (multiplexed, driver) = MultiplexedConnection::new_with_config(&info, stream, config)
@@ -181,6 +204,8 @@ impl Connection {
                 address: address.clone(),
                 open,
                 known_scripts: AtomicU64::new(0),
+                socket,
+                used_at: Mutex::new(Instant::now()),
                 _driver: driver,
             }),
         })
@@ -245,6 +270,23 @@ impl Connection {
 
     pub(crate) async fn closed(&self) {
         let _sender_dropped = self.shared.open.clone().changed().await;
+    }
+
+    /// Whether Redis has not closed the connection. After a stall of this process, the driver may
+    /// not have seen that yet, and a call that was sent then would be of unknown fate.
+    pub(crate) async fn is_open(&self) -> bool {
+        let now = Instant::now();
+        let idle = now.duration_since(std::mem::replace(&mut *self.shared.used_at.lock(), now));
+        let unread = || self.shared.socket.peek(&mut [MaybeUninit::uninit()]);
+        if idle > IDLE && unread().is_ok_and(|count| count > 0) {
+            tokio::task::yield_now().await;
+            tokio::task::yield_now().await;
+        }
+        let has_ended = unread().map_or_else(
+            |error| error.kind() != ErrorKind::WouldBlock,
+            |count| count == 0,
+        );
+        !has_ended && self.shared.open.has_changed().is_ok()
     }
 
     fn broken(&self, error: redis::RedisError) -> Error {

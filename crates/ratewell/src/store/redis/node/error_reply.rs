@@ -26,6 +26,22 @@ pub(super) fn diagnose(breaker: &Breaker, connection: &Connection, reply: &Serve
     error.into()
 }
 
+/// Redis gives these codes before a script starts. Any other may come after it has, or from a proxy
+/// that gave up on it.
+pub(super) fn may_have_run(reply: &ServerError) -> bool {
+    const BEFORE_THE_START: [&str; 8] = [
+        "BUSY",
+        "CLUSTERDOWN",
+        "MISCONF",
+        "NOAUTH",
+        "NOPERM",
+        "NOREPLICAS",
+        "NOSCRIPT",
+        "OOM",
+    ];
+    is_from_script(reply) || !BEFORE_THE_START.contains(&reply.code())
+}
+
 /// Where to try again, if the reply proves that the call did not run.
 pub(crate) fn redirect(node: &Address, reply: &ServerError) -> Option<Redirect> {
     let details = reply.details().unwrap_or_default();

@@ -14,6 +14,7 @@ mod queue;
 mod shared;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use self::batcher::Batcher;
 use self::breaker::Breaker;
@@ -73,7 +74,7 @@ impl Node {
         &self.shared.breaker.address
     }
 
-    pub(super) fn breaker(&self) -> &Breaker {
+    pub(crate) fn breaker(&self) -> &Breaker {
         &self.shared.breaker
     }
 
@@ -90,6 +91,7 @@ impl Node {
             .map_err(|refused| match refused {
                 Refused::Full => {
                     let waiting = self.shared.settings.max_queue;
+                    self.shared.settings.queue_timeouts.fetch_add(1, Relaxed);
                     unavailable(
                         self.address(),
                         format_args!("is behind: the queue of {waiting} requests is full"),

@@ -135,10 +135,15 @@ pub(super) async fn warn_of_eviction(node: &Address, settings: &Settings) {
     let policy = info
         .lines()
         .find_map(|line| line.strip_prefix("maxmemory_policy:"));
-    if let Some(policy) = policy.filter(|policy| *policy != "noeviction") {
-        tracing::warn!(
+    match policy {
+        None | Some("noeviction") => {}
+        Some(policy) if policy.starts_with("volatile-") => tracing::warn!(
             %node, policy,
-            "Redis's maxmemory-policy evicts keys when it is full, and an evicted key forgets its usage; use noeviction"
-        );
+            "Redis's maxmemory-policy evicts keys when it is full; quotas, lock-outs and overrides are safe, but an evicted rate forgets its usage"
+        ),
+        Some(policy) => tracing::warn!(
+            %node, policy,
+            "Redis's maxmemory-policy evicts any key when it is full, even a quota's; use noeviction or volatile-lru"
+        ),
     }
 }

@@ -6,7 +6,6 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::error::Error;
 use crate::store::redis::request::Queued;
 
 /// Past this many requests, the queue gives back its memory once it is empty.
@@ -83,29 +82,13 @@ impl Queue {
         self.waiting.lock().requests.len()
     }
 
-    /// The deadline of the oldest request.
-    pub(super) fn next_deadline(&self) -> Option<Instant> {
+    /// When the oldest request came.
+    pub(super) fn oldest(&self) -> Option<Instant> {
         self.waiting
             .lock()
             .requests
             .front()
-            .map(|request| request.deadline)
-    }
-
-    /// Answers the requests whose deadline has passed, unsent. Returns how many there were.
-    pub(super) fn expire(&self, now: Instant, error: &Error) -> usize {
-        let mut waiting = self.waiting.lock();
-        let count = waiting
-            .requests
-            .iter()
-            .take_while(|request| request.deadline <= now)
-            .count();
-        let expired: Vec<_> = waiting.requests.drain(..count).collect();
-        drop(waiting);
-        for mut request in expired {
-            request.answer(Err(error.clone().into()));
-        }
-        count
+            .map(|request| request.queued_at)
     }
 
     /// Drops what waits, which its callers see as an error, and refuses all that comes later.

@@ -4,11 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use super::breaker::Breaker;
-use super::connection::timed_out;
 use super::in_flight::InFlight;
 use super::queue::Queue;
 use crate::clock::{Clock, MAX_TIME};
-use crate::error::Error;
 use crate::store::redis::script::CallTime;
 use crate::store::redis::settings::Settings;
 
@@ -38,17 +36,5 @@ impl Shared {
     pub(super) fn note_time(&self, now: u64) {
         self.clock_lead
             .store(now as i64 - Clock::system().now().unix as i64, Relaxed);
-    }
-
-    pub(super) fn timed_out(&self) -> Error {
-        timed_out(&self.breaker.address, self.settings.timeout)
-    }
-
-    pub(super) fn count_queue_timeouts(&self, count: usize) {
-        if count > 0 {
-            self.settings
-                .queue_timeouts
-                .fetch_add(count as u64, Relaxed);
-        }
     }
 }

@@ -47,16 +47,12 @@ pub(crate) fn deliver(
         return time(*now).map(Delivered::WrongTime).ok_or_else(unexpected);
     }
     let mut decoder = Decoder::new(call, reply).ok_or_else(unexpected)?;
-    let mut placements = call.placements.as_slice();
     for request in requests {
-        let (own, later) = placements.split_at(request.items.len());
-        placements = later;
-        let mut keys = RequestKeys {
-            decoder: &mut decoder,
-            items: &request.items,
-            placements: own,
-        };
-        let results = holds::run(request.operation, &request.items, &mut keys);
+        let results = holds::run(
+            request.operation,
+            &request.items,
+            &mut decoder.next_keys(&request.items),
+        );
         if decoder.ran_short {
             return Err(unexpected());
         }
@@ -102,8 +98,10 @@ struct Reading {
     at: u64,
 }
 
-struct Decoder<'a> {
+pub(super) struct Decoder<'a> {
     call: &'a Call,
+    /// Those of the requests that are yet to be run.
+    placements: &'a [Placement],
     now: u64,
     states: &'a [u8],
     /// The readings from the script's quick path, and those from its later instructions.
@@ -114,7 +112,7 @@ struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    fn new(call: &'a Call, reply: &'a Value) -> Option<Self> {
+    pub(super) fn new(call: &'a Call, reply: &'a Value) -> Option<Self> {
         let [Value::Int(now), Value::BulkString(states), readings @ ..] = reply.as_sequence()?
         else {
             return None;
@@ -128,6 +126,7 @@ impl<'a> Decoder<'a> {
         let has_all_states = states.len() == call.key_count() * STATE_BYTES;
         (has_all_states || states.is_empty()).then(|| Self {
             call,
+            placements: &call.placements,
             now,
             states,
             quick_readings: readings(0),
@@ -135,6 +134,17 @@ impl<'a> Decoder<'a> {
             known: vec![Known::default(); call.key_count()],
             ran_short: false,
         })
+    }
+
+    /// The keys of the call's next request, which has these items.
+    pub(super) fn next_keys<'b>(&'b mut self, items: &'b [RedisItem]) -> RequestKeys<'b, 'a> {
+        let (placements, later) = self.placements.split_at(items.len());
+        self.placements = later;
+        RequestKeys {
+            decoder: self,
+            items,
+            placements,
+        }
     }
 
     fn old_state(&self, key: usize) -> &'a [u8] {
@@ -228,7 +238,7 @@ impl<'a> Decoder<'a> {
     }
 }
 
-struct RequestKeys<'a, 'reply> {
+pub(super) struct RequestKeys<'a, 'reply> {
     decoder: &'a mut Decoder<'reply>,
     items: &'a [RedisItem],
     placements: &'a [Placement],

@@ -1,13 +1,14 @@
 //! Packs a batch of requests into one script call. `lua/batch/driver.lua` runs this program:
 //!
-//! 1. The time, or 0 for Redis's own.
+//! 1. The time, or 0 for Redis's own, and the number of key shards.
 //! 2. The [prepared steps](super::prepared).
 //! 3. For each key its sole instruction, if it has just one. That is the usual case, and the
 //!    script's quick path.
 //! 4. All the other instructions, in order.
 //!
 //! A call with lock-outs has a second argument, which says which key has each key's offences. A
-//! third lists the keys whose state may still be under a name of stored format 1.
+//! third lists the keys whose state may still be under a name of stored format 1. A fourth is
+//! the number of the call, if it has a receipt.
 
 use std::hash::BuildHasher;
 
@@ -23,6 +24,7 @@ use crate::hold_op::HoldOp;
 use crate::operation::Operation;
 use crate::store::group::needs_two_passes;
 use crate::store::holds::{booking_count, look};
+use crate::store::redis::receipts::Receipt;
 use crate::store::redis::request::{Queued, RedisItem};
 
 /// The most weight, and so items, in one call, so that Redis is never held for long. It also keeps
@@ -75,10 +77,12 @@ pub(crate) struct Call {
     offences_keys: Vec<u8>,
     carry_overs: Vec<u8>,
     script: &'static Script,
+    shards: usize,
+    pub(crate) receipt: Option<Receipt>,
 }
 
 impl Call {
-    pub(crate) fn new(requests: &[Queued], time: CallTime) -> Self {
+    pub(crate) fn new(requests: &[Queued], time: CallTime, shards: usize) -> Self {
         let mut encoder = Encoder::new(requests.len(), time.about);
         for (index, request) in requests.iter().enumerate() {
             encoder.add(index as u8, request);
@@ -92,8 +96,8 @@ impl Call {
             carry_overs,
             ..
         } = encoder;
-        let mut program = Vec::with_capacity(8 + prepared.byte_count() + 6 * instructions.len());
-        write_numbers(&mut program, [time.injected]);
+        let mut program = Vec::with_capacity(10 + prepared.byte_count() + 6 * instructions.len());
+        write_header(&mut program, time.injected, shards);
         let has_instructions = !carry_overs.is_empty()
             || instructions
                 .iter()
@@ -110,6 +114,16 @@ impl Call {
             offences_keys,
             carry_overs,
             script,
+            shards,
+            receipt: None,
+        }
+    }
+
+    /// The same call with another guess at the time.
+    pub(crate) fn at_another_time(self, requests: &[Queued], time: CallTime) -> Self {
+        Self {
+            receipt: self.receipt,
+            ..Self::new(requests, time, self.shards)
         }
     }
 
@@ -137,7 +151,7 @@ impl Call {
         } else {
             command.arg("EVALSHA").arg(&self.script.sha);
         }
-        command.arg(self.keys.len());
+        command.arg(self.keys.len() + usize::from(self.receipt.is_some()));
         for (index, _) in &self.keys {
             let item = &requests[usize::from(index.request)].items[usize::from(index.item)];
             let name = match (index.part, &item.offences, &item.hold) {
@@ -147,16 +161,24 @@ impl Call {
             };
             command.arg(name.as_slice());
         }
+        let receipt = self.receipt.as_ref();
+        command.arg(receipt.map(|receipt| &*receipt.name));
         command.arg(self.program.as_slice());
-        if !self.carry_overs.is_empty() {
+        if !self.carry_overs.is_empty() || receipt.is_some() {
             command
                 .arg(self.offences_keys.as_slice())
-                .arg(self.carry_overs.as_slice());
+                .arg(self.carry_overs.as_slice())
+                .arg(receipt.map(|receipt| receipt.number));
         } else if !self.offences_keys.is_empty() {
             command.arg(self.offences_keys.as_slice());
         }
         command
     }
+}
+
+pub(super) fn write_header(program: &mut Vec<u8>, injected_time: u64, shards: usize) {
+    write_numbers(program, [injected_time]);
+    program.extend((shards as u16).to_le_bytes());
 }
 
 /// Prepared steps and keys are numbered from 0.

@@ -3,7 +3,7 @@
 //! plain step. Keys are numbered from 0 here, and from 1 in Lua.
 
 use super::prepared::{write_numbers, write_spelled_out};
-use crate::algorithm::{AnyMeter, Step};
+use crate::algorithm::{AnyMeter, Bucket, CalendarWindow, Scripted, Step};
 use crate::limit::{Former, Limit};
 use crate::operation::Operation;
 use crate::store::holds::correction;
@@ -16,10 +16,10 @@ const BOOK: u8 = 4;
 const UNBOOK: u8 = 5;
 
 /// Writes a key, a number of units, and a step of that cost. `about` is a guess at Redis's time.
-fn write_change(bytes: &mut Vec<u8>, item: &RedisItem, key: u8, step: Step, about: u64) {
+pub(super) fn write_change(bytes: &mut Vec<u8>, limit: &Limit, key: u8, step: Step, about: u64) {
     bytes.push(key + 1);
     write_numbers(bytes, [step.cost]);
-    write_spelled_out(bytes, &item.limit, step, about);
+    write_spelled_out(bytes, limit, step, about);
 }
 
 fn charge(item: &RedisItem) -> Step {
@@ -34,18 +34,16 @@ pub(super) fn place_hold(
     hold_key: u8,
     ttl: u64,
 ) -> Vec<u8> {
-    // Only a bucket keeps a record of the charge.
-    let is_bucket = matches!(item.limit.0.meter, AnyMeter::Bucket(_));
-    let mut bytes = vec![
-        place_in_group,
-        PLACE_HOLD,
-        0,
-        hold_key + 1,
-        is_bucket.into(),
-    ];
+    // A bucket keeps a record of the charge, and a quota's hold is a kept key.
+    let kind = match item.limit.0.meter {
+        AnyMeter::Bucket(_) => Bucket::KIND,
+        AnyMeter::CalendarWindow(_) => CalendarWindow::KIND,
+        _ => 0,
+    };
+    let mut bytes = vec![place_in_group, PLACE_HOLD, 0, hold_key + 1, kind];
     write_numbers(&mut bytes, [ttl]);
-    if is_bucket {
-        write_change(&mut bytes, item, key, charge(item), 0);
+    if kind == Bucket::KIND {
+        write_change(&mut bytes, &item.limit, key, charge(item), 0);
     }
     bytes
 }
@@ -54,7 +52,7 @@ pub(super) fn settle(item: &RedisItem, key: u8, hold_key: u8, actual: u64, about
     let mut bytes = vec![hold_key + 1, SETTLE, 0];
     write_change(
         &mut bytes,
-        item,
+        &item.limit,
         key,
         correction(&item.params, actual),
         about,
@@ -72,7 +70,7 @@ pub(super) fn book(items: &[RedisItem], keys: impl Iterator<Item = u8>) -> Vec<u
     let mut bytes = vec![items.len() as u8, BOOK, 0];
     write_numbers(&mut bytes, [items[0].params.books_within.into()]);
     for (item, key) in items.iter().zip(keys) {
-        write_change(&mut bytes, item, key, charge(item), 0);
+        write_change(&mut bytes, &item.limit, key, charge(item), 0);
     }
     bytes
 }
@@ -80,7 +78,7 @@ pub(super) fn book(items: &[RedisItem], keys: impl Iterator<Item = u8>) -> Vec<u
 pub(super) fn unbook(item: &RedisItem, key: u8, turn: u64) -> Vec<u8> {
     let mut bytes = vec![0, UNBOOK, 0];
     write_numbers(&mut bytes, [turn]);
-    write_change(&mut bytes, item, key, correction(&item.params, 0), 0);
+    write_change(&mut bytes, &item.limit, key, correction(&item.params, 0), 0);
     bytes
 }
 

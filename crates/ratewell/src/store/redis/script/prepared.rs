@@ -116,7 +116,7 @@ pub(super) fn write_numbers(program: &mut Vec<u8>, numbers: impl IntoIterator<It
     }
 }
 
-/// Writes a step on a rate's usage in full, for an instruction that carries its own step.
+/// Writes a step's kind, operation and arguments, for an instruction that carries its own step.
 pub(super) fn write_spelled_out(program: &mut Vec<u8>, limit: &Limit, step: Step, about: u64) {
     PreparedStep {
         limit,
@@ -124,12 +124,12 @@ pub(super) fn write_spelled_out(program: &mut Vec<u8>, limit: &Limit, step: Step
         change: Change::None,
         inner: None,
     }
-    .write(program, about);
+    .write_bare(program, about);
 }
 
 impl PreparedStep<'_> {
-    /// Writes the step, and returns its algorithm's kind.
-    fn write(&self, program: &mut Vec<u8>, about: u64) -> u8 {
+    /// Writes the step's kind, operation and arguments, and returns the kind.
+    fn write_bare(&self, program: &mut Vec<u8>, about: u64) -> u8 {
         let (kind, arguments) = self.kind_and_arguments(about);
         // The numbers are those of `lua/prelude.lua`, where 0 is `LOOK`.
         let operation = match self.step.operation {
@@ -141,13 +141,20 @@ impl PreparedStep<'_> {
             Operation::Refund => 4,
         };
         program.extend([kind, operation]);
+        write_numbers(program, arguments);
+        kind
+    }
+
+    /// The same, with the lengths of its lock-outs or the name of its slot.
+    fn write(&self, program: &mut Vec<u8>, about: u64) -> u8 {
+        let kind = self.write_bare(program, about);
         let has_steps = self.inner.is_some() || matches!(self.limit.0.meter, AnyMeter::Offences(_));
         let steps = if has_steps {
             self.limit.lockout_steps()
         } else {
             &[]
         };
-        write_numbers(program, arguments.iter().chain(steps).copied());
+        write_numbers(program, steps.iter().copied());
         if kind == SLOTS_KIND {
             program.extend(match self.change {
                 Change::Take { hold, .. } | Change::Renew { hold, .. } | Change::Free { hold } => {

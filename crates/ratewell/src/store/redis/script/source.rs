@@ -3,6 +3,8 @@
 
 use std::sync::{LazyLock, OnceLock};
 
+use redis::{Cmd, cmd};
+
 macro_rules! lua {
     ($name:literal) => {
         include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/lua/", $name, ".lua"))
@@ -11,13 +13,42 @@ macro_rules! lua {
 
 pub(crate) static PROBE: LazyLock<Script> = LazyLock::new(|| Script::new(0, lua!("probe").into()));
 
+pub(crate) static FENCE: LazyLock<Script> = LazyLock::new(|| {
+    let parts = ["#!lua\n", lua!("prelude"), lua!("receipts"), lua!("fence")];
+    Script::new(0, parts.concat())
+});
+
+pub(crate) static SWEEP: LazyLock<Script> = LazyLock::new(|| {
+    let text = lua!("sweep")
+        .replace("--#include prelude.lua\n", lua!("prelude"))
+        .replace("--#include kept_keys.lua\n", KEPT_KEYS);
+    Script::new(0, text)
+});
+
+pub(crate) static WRITE_BACK: LazyLock<Script> = LazyLock::new(|| {
+    let late = concat!(lua!("late_charges"), lua!("batch/write_back"));
+    Script::new(
+        0,
+        [START, KEPT_KEYS, &ALGORITHMS.concat(), late, DRIVER].concat(),
+    )
+});
+
 /// Stands for the instructions of reservations, waiters and carrying over, which only the script
 /// with everything has.
 pub(super) const INSTRUCTIONS_KIND: u8 = 11;
 
 /// The first line makes Redis refuse the script before it starts on a replica or when out of
 /// memory, so that it never stops half-way for those reasons.
-const START: &str = concat!("#!lua\n", lua!("prelude"), lua!("batch/program"));
+const START: &str = concat!(
+    "#!lua\n",
+    lua!("prelude"),
+    lua!("receipts"),
+    lua!("batch/program")
+);
+const DRIVER: &str = lua!("batch/driver");
+
+/// Only the scripts that can write a quota or a lock-out need this.
+const KEPT_KEYS: &str = lua!("kept_keys");
 
 /// The sources are in the order of the kinds in `lua/prelude.lua`, which start at 1.
 const ALGORITHMS: [&str; 11] = [
@@ -40,7 +71,8 @@ const ALGORITHMS: [&str; 11] = [
 ];
 
 pub(crate) struct Script {
-    /// A unique number below 64, which is the script's bit in a connection's `known_scripts`.
+    /// For a batch's script, a unique number below 64, which is its bit in a connection's
+    /// `known_scripts`.
     pub(crate) number: usize,
     pub(crate) text: String,
     pub(crate) sha: String,
@@ -52,6 +84,14 @@ impl Script {
             number,
             sha: sha1_smol::Sha1::from(&text).digest().to_string(),
             text,
+        }
+    }
+
+    /// `EVALSHA`, or `EVAL` for a node that may not know the script.
+    pub(crate) fn command(&self, with_source: bool) -> Cmd {
+        match with_source {
+            true => cmd("EVAL").arg(&self.text).take(),
+            false => cmd("EVALSHA").arg(&self.sha).take(),
         }
     }
 
@@ -75,10 +115,13 @@ impl Script {
             } else {
                 &ALGORITHMS[place..=place]
             };
-            Self::new(
-                1 + place,
-                [START, &algorithms.concat(), lua!("batch/driver")].concat(),
-            )
+            let algorithms = algorithms.concat();
+            let kept_keys = if algorithms.contains("KEPT_FLAG") {
+                KEPT_KEYS
+            } else {
+                ""
+            };
+            Self::new(1 + place, [START, kept_keys, &algorithms, DRIVER].concat())
         })
     }
 }

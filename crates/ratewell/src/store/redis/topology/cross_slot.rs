@@ -2,23 +2,26 @@
 //! everywhere, charges everywhere, and refunds if it has lost a race in between. The failure policy
 //! stands in for a node that is down, and for that node alone: a key on a live one is still decided
 //! there.
+//!
+//! The steps run on the store's runtime, so a caller that is busy or has left cannot keep them from
+//! their end.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::{BoxFuture, join_all};
-use tokio::time::timeout_at;
 
 use super::dispatch::{SendError, send};
 use super::lockout_apart::send_in_parts;
 use super::routes::Topology;
+use super::stand_in::{Caller, StandIn};
 use crate::decision::{Decision, Results};
-use crate::error::Error;
+use crate::error::{Error, Fate};
 use crate::hold_op::HoldOp;
 use crate::item::{Mode, Params};
 use crate::operation::Operation;
 use crate::store::group;
-use crate::store::redis::node::connection::timed_out;
+use crate::store::redis::node::connection::unavailable;
 use crate::store::redis::request::{RedisItem, RedisItems};
 
 /// Items that go in one call.
@@ -31,33 +34,54 @@ struct Group {
     is_optional: bool,
 }
 
-/// Answers by the failure policy, if there is one, for the items at some places of the request.
-pub(crate) type StandIn<'a> = &'a (dyn Fn(Operation, &[(usize, Params)]) -> Option<Results> + Sync);
-
-pub(crate) const NO_STAND_IN: StandIn = &|_, _| None;
-
 /// The places of the allowed items in the allowed groups.
 #[derive(Default)]
 struct Passed {
     in_redis: Vec<usize>,
-    by_policy: Vec<usize>,
+    /// Each with the fate of the call that the policy stood in for.
+    by_policy: Vec<(usize, Fate)>,
 }
 
 struct CrossSlot<'a> {
     topology: Arc<Topology>,
     items: RedisItems,
-    deadline: Instant,
-    stand_in: StandIn<'a>,
+    /// A group that is split again has none, and leaves the policy to the whole request.
+    caller: Option<&'a Caller>,
+    /// How many requests that span slots had ended when this one started.
+    ended_before: u64,
     /// The latest result of each item. One that its node never gave is degraded.
     results: Results,
 }
 
-pub(crate) fn send_apart(
+pub(crate) async fn send_apart(
+    topology: &Arc<Topology>,
+    operation: Operation,
+    items: RedisItems,
+    stand_in: StandIn<'_>,
+) -> Result<Results, Error> {
+    let ((caller, mut questions), shared) = (Caller::new(), topology.clone());
+    topology.spanning_started.fetch_add(1, Relaxed);
+    let steps = topology.runtime.spawn(async move {
+        // A reset is done everywhere, or has failed.
+        let caller = Some(&caller).filter(|_| operation != Operation::Reset);
+        let outcome = take_steps(shared.clone(), operation, items, caller).await;
+        shared.spanning_ended.fetch_add(1, Relaxed);
+        outcome
+    });
+    while let Some(question) = questions.recv().await {
+        question.answer(stand_in);
+    }
+    let stopped = "is out of reach: the tokio runtime that made this store has shut down";
+    steps
+        .await
+        .unwrap_or_else(|_| Err(unavailable(&topology.settings.url, stopped)))
+}
+
+fn take_steps(
     topology: Arc<Topology>,
     operation: Operation,
     mut items: RedisItems,
-    deadline: Instant,
-    stand_in: StandIn<'_>,
+    caller: Option<&Caller>,
 ) -> BoxFuture<'_, Result<Results, Error>> {
     Box::pin(async move {
         // A turn must be booked under all of its limits at once.
@@ -70,17 +94,11 @@ pub(crate) fn send_apart(
             ..Decision::unused(item.limit.capacity(), 0)
         };
         let results = items.iter().map(unanswered).collect();
-        // A refund or a reset is done everywhere, or has failed.
-        let stand_in = if matches!(operation, Operation::Refund | Operation::Reset) {
-            NO_STAND_IN
-        } else {
-            stand_in
-        };
         let mut request = CrossSlot {
+            ended_before: topology.spanning_ended.load(Relaxed),
             topology,
             items,
-            deadline,
-            stand_in,
+            caller,
             results,
         };
         match operation {
@@ -156,37 +174,40 @@ impl CrossSlot<'_> {
 
     /// A group that turns out to be migrating is split in its turn.
     async fn send(&self, operation: Operation, group: &Group) -> Result<Results, Error> {
-        let Self {
-            topology, deadline, ..
-        } = self;
-        let sending = async {
-            let outcome = send(topology, operation, || self.pick(group), *deadline).await;
-            let Err(SendError::KeysApart) = outcome else {
-                return outcome;
-            };
-            let items = self.pick(group);
-            match items.iter().find_map(|item| item.offences.as_deref()) {
-                Some(offences) if items.iter().all(|item| item.name == items[0].name) => {
-                    send_in_parts(topology, operation, &items, offences, *deadline).await
-                }
-                _ => outcome,
-            }
-        };
-        match timeout_at((*deadline).into(), sending).await {
-            Ok(Ok(results)) => Ok(results),
-            Ok(Err(SendError::Failed(error))) => Err(error),
-            Ok(Err(SendError::KeysApart)) => {
-                send_apart(
-                    topology.clone(),
-                    operation,
-                    self.pick(group),
-                    *deadline,
-                    NO_STAND_IN,
-                )
-                .await
-            }
-            Err(_) => Err(timed_out(&topology.settings.url, topology.settings.timeout)),
+        let topology = &self.topology;
+        match send(topology, operation, || self.pick(group)).await {
+            Ok(results) => return Ok(results),
+            Err(SendError::Failed(error)) => return Err(error),
+            Err(SendError::KeysApart) => {}
         }
+        let items = self.pick(group);
+        let in_parts = match items.iter().find_map(|item| item.offences.as_deref()) {
+            Some(offences) if items.iter().all(|item| item.name == items[0].name) => {
+                send_in_parts(topology, operation, &items, offences).await
+            }
+            _ => Err(SendError::KeysApart),
+        };
+        let outcome = match in_parts {
+            Ok(results) => Ok(results),
+            Err(SendError::Failed(error)) => Err(error),
+            Err(SendError::KeysApart) => take_steps(topology.clone(), operation, items, None).await,
+        };
+        // Some of its parts may have run, and only a check refunds those.
+        outcome.map_err(|mut error| {
+            if operation != Operation::Check {
+                error.fate = Fate::Unknown;
+            }
+            error
+        })
+    }
+
+    async fn stand_in(
+        &self,
+        operation: Operation,
+        items: Vec<(usize, Params)>,
+        fate: Fate,
+    ) -> Option<Results> {
+        self.caller?.ask(operation, items, fate).await
     }
 
     /// Sends the groups at once. Gives what passed, and the first failure that nothing stood in
@@ -213,8 +234,13 @@ impl CrossSlot<'_> {
                         .iter()
                         .map(|&place| (place, self.items[place].params))
                         .collect();
-                    match (self.stand_in)(operation, &items) {
-                        Some(results) => passed.by_policy.extend(self.take_results(group, results)),
+                    match self.stand_in(operation, items, error.fate).await {
+                        Some(results) => {
+                            let places = self.take_results(group, results).into_iter();
+                            passed
+                                .by_policy
+                                .extend(places.map(|place| (place, error.fate)));
+                        }
                         None => failure = failure.and(Err(error)),
                     }
                 }
@@ -238,7 +264,7 @@ impl CrossSlot<'_> {
     }
 
     async fn check(&mut self, groups: &[Group]) -> Result<(), Error> {
-        // The optional groups wait, so that one that hangs cannot use up the time for charging.
+        // The optional groups wait, so that one that hangs holds up no charge.
         let (optional, deciding): (Vec<_>, Vec<_>) =
             groups.iter().cloned().partition(|group| group.is_optional);
         let whole = self.items.clone();
@@ -272,7 +298,8 @@ impl CrossSlot<'_> {
                 break;
             }
         }
-        if outcome.is_err() || !group::is_allowed(&whole, &self.results) {
+        let is_abandoned = self.caller.is_some_and(Caller::has_left);
+        if outcome.is_err() || is_abandoned || !group::is_allowed(&whole, &self.results) {
             self.refund(charged, &seen).await;
             self.lock_out_any_of(&whole).await;
         }
@@ -280,27 +307,43 @@ impl CrossSlot<'_> {
     }
 
     /// A charge that is about to be refunded must not fill a limit that has lock-outs, or the next
-    /// caller offends. So those are charged last, one by one and the tightest first, and only while
-    /// the request can still pass.
+    /// caller offends. Nor should it fill one that this process's other requests are racing for, or
+    /// each could win one key and lose another. So those are charged last, one by one and the
+    /// tightest first, and only while the request can still pass.
     async fn charge(
         &mut self,
         groups: &[Group],
         whole: &[RedisItem],
     ) -> (Passed, Result<(), Error>) {
+        // The requests that may have charged since this one peeked, and as many again to come.
+        let racing = 2 * (self.topology.spanning_started.load(Relaxed) - self.ended_before);
         let can_lock_out = |group: &Group| {
-            !group.is_optional
-                && group
-                    .places
-                    .iter()
-                    .any(|place| whole[*place].offences.is_some())
-        };
-        let (mut later, first): (Vec<_>, Vec<_>) = groups.iter().cloned().partition(can_lock_out);
-        later.sort_by_key(|group| {
             group
                 .places
                 .iter()
-                .map(|place| self.results[*place].remaining)
-                .min()
+                .any(|place| whole[*place].offences.is_some())
+        };
+        let is_contended = |group: &Group| {
+            let is_scarce = |place: &usize| {
+                self.results[*place].remaining < whole[*place].params.cost.saturating_mul(racing)
+            };
+            group.places.iter().any(is_scarce)
+        };
+        let (mut later, first): (Vec<_>, Vec<_>) = groups
+            .iter()
+            .cloned()
+            .partition(|group| !group.is_optional && (can_lock_out(group) || is_contended(group)));
+        later.sort_by_key(|group| {
+            // Racing requests must agree on the order, and each saw another remainder.
+            let room = |place: &usize| match can_lock_out(group) {
+                true => self.results[*place].remaining,
+                false => self.results[*place].limit,
+            };
+            (
+                can_lock_out(group),
+                group.places.iter().map(room).min(),
+                whole[group.places[0]].shard,
+            )
         });
         let (mut charged, mut outcome) = self.run(Operation::Check, &first).await;
         for group in later {
@@ -384,28 +427,47 @@ impl CrossSlot<'_> {
                 },
             )
         };
-        let by_policy: Vec<_> = charged.by_policy.into_iter().map(&mut undo).collect();
+        let by_policy: Vec<_> = charged
+            .by_policy
+            .into_iter()
+            .map(|(place, fate)| (undo(place), fate))
+            .collect();
         let in_redis: Vec<_> = charged.in_redis.into_iter().map(&mut undo).collect();
-        if !by_policy.is_empty() {
-            (self.stand_in)(Operation::Refund, &by_policy);
+        let mut lost = Vec::new();
+        for (item, fate) in by_policy {
+            if self
+                .stand_in(Operation::Refund, vec![item], fate)
+                .await
+                .is_none()
+            {
+                lost.push((item, fate));
+            }
         }
-        if in_redis.is_empty() {
-            return;
-        }
-        let refunds = in_redis.into_iter().map(|(place, params)| RedisItem {
+        let refund = |&(place, params): &(usize, Params)| RedisItem {
             params,
             ..self.items[place].clone()
-        });
-        // The refund has a deadline of its own, and goes on after the caller's has passed.
-        let own_deadline = Instant::now() + self.topology.settings.timeout;
-        let refunding = send_apart(
-            self.topology.clone(),
-            Operation::Refund,
-            refunds.collect(),
-            own_deadline,
-            NO_STAND_IN,
-        );
-        let _a_lost_refund_leaves_the_charge =
-            timeout_at(self.deadline.into(), tokio::spawn(refunding)).await;
+        };
+        let send_refund = |item| {
+            send(&self.topology, Operation::Refund, move || {
+                RedisItems::from_buf([refund(item)])
+            })
+        };
+        let outcomes = join_all(in_redis.iter().map(send_refund)).await;
+        for (item, outcome) in in_redis.iter().zip(outcomes) {
+            match outcome {
+                Ok(_) => {}
+                Err(SendError::Failed(error)) => lost.push((*item, error.fate)),
+                Err(SendError::KeysApart) => lost.push((*item, Fate::NotRun)),
+            }
+        }
+        let settings = &self.topology.settings;
+        for (item, fate) in lost {
+            let item = refund(&item);
+            let place = item.place(&settings.names);
+            settings
+                .lost_calls
+                .backlog
+                .keep(Operation::Refund, &item, &place, 0, fate);
+        }
     }
 }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
-use tokio::time::timeout_at;
 
 use super::routes::Topology;
 use crate::decision::Results;
@@ -40,13 +39,12 @@ pub(crate) async fn send(
     topology: &Topology,
     operation: Operation,
     items: impl Fn() -> RedisItems,
-    deadline: Instant,
 ) -> Result<Results, SendError> {
     let settings = &topology.settings;
-    let late = || timed_out(&settings.url, settings.timeout);
     let mut delivery = Delivery::Batched;
     let mut redirected = None;
     let mut redirects = 0;
+    let mut first_redirect_at = None;
     loop {
         let items = items();
         let shard = items[0].shard;
@@ -66,28 +64,20 @@ pub(crate) async fn send(
             items,
             weight,
             delivery,
-            deadline,
+            queued_at: Instant::now(),
             caller: Some(caller),
         })?;
-        // A node times its requests in order of arrival, and a second try is out of that order.
-        let answer = if redirects == 0 {
-            answer.await
-        } else {
-            Box::pin(timeout_at(deadline.into(), answer))
-                .await
-                .map_err(|_| late())?
-        };
-        let redirect = match answer.map_err(|_| node.stopped())? {
+        let redirect = match answer.await.map_err(|_| node.stopped())? {
             Ok(results) => return Ok(results),
             Err(Failure::Final(error)) => return Err(error.into()),
             Err(Failure::Redirected(redirect)) => redirect,
         };
         redirects += 1;
-        let left = deadline
-            .checked_duration_since(Instant::now())
-            .ok_or_else(late)?;
-        let has_waited = settings.timeout.saturating_sub(left)
-            > LONGEST_WAIT_FOR_MIGRATION.min(settings.timeout / 4);
+        let waited = first_redirect_at.get_or_insert_with(Instant::now).elapsed();
+        if redirects > REDIRECTS_WITHOUT_PAUSE && waited > settings.timeout {
+            return Err(timed_out(&settings.url, settings.timeout).into());
+        }
+        let has_waited = waited > LONGEST_WAIT_FOR_MIGRATION.min(settings.timeout / 4);
         if matches!(
             redirect,
             Redirect::CrossSlot | Redirect::Moved(_) | Redirect::Ask(_)
@@ -111,7 +101,7 @@ pub(crate) async fn send(
             Redirect::TryAgain => Delivery::Alone,
         };
         if redirects > REDIRECTS_WITHOUT_PAUSE {
-            Box::pin(tokio::time::sleep(PAUSE.min(left))).await;
+            Box::pin(tokio::time::sleep(PAUSE)).await;
         }
     }
 }

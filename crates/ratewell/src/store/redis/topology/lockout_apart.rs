@@ -1,8 +1,6 @@
 //! A key whose slot is migrating can have its usage on one node and its offences on another. This
 //! does in two or three calls what `algorithm/lockout.rs` does in one.
 
-use std::time::Instant;
-
 use smallvec::smallvec;
 
 use super::dispatch::{SendError, send};
@@ -18,16 +16,9 @@ pub(super) async fn send_in_parts(
     operation: Operation,
     items: &[RedisItem],
     offences: &RedisItem,
-    deadline: Instant,
 ) -> Result<Results, SendError> {
     let locked_for_after = async |operation| {
-        let results = send(
-            topology,
-            operation,
-            || smallvec![offences.clone()],
-            deadline,
-        )
-        .await?;
+        let results = send(topology, operation, || smallvec![offences.clone()]).await?;
         Ok::<_, SendError>(results[0].reset_after)
     };
     let mut locked_for = locked_for_after(on_offences(operation)).await?;
@@ -40,7 +31,7 @@ pub(super) async fn send_in_parts(
             })
             .collect()
     };
-    let mut results = send(topology, on_usage(operation, locked_for), usage, deadline).await?;
+    let mut results = send(topology, on_usage(operation, locked_for), usage).await?;
     let offends =
         |(item, usage): (&RedisItem, &Decision)| is_offence(item.params.step(operation), usage);
     let has_offended = locked_for == 0 && items.iter().zip(&results).any(offends);

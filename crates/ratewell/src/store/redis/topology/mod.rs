@@ -2,16 +2,20 @@
 
 mod cluster;
 mod cross_slot;
+mod direct;
 mod dispatch;
 mod lockout_apart;
 mod routes;
 mod sentinel;
+mod stand_in;
 
 use std::sync::Arc;
 
-pub(super) use self::cross_slot::{NO_STAND_IN, StandIn, send_apart};
+pub(super) use self::cross_slot::send_apart;
+pub(super) use self::direct::run_script;
 pub(super) use self::dispatch::{SendError, send};
 pub(super) use self::routes::Topology;
+pub(super) use self::stand_in::{NO_STAND_IN, StandIn};
 use super::url::Layout;
 
 /// Keeps the routes current, for the life of the store.

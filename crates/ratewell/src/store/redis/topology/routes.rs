@@ -2,9 +2,11 @@
 //! current.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, SetOnce, watch};
 
 use crate::error::{Error, Kind};
@@ -44,6 +46,10 @@ pub(crate) struct Topology {
     /// Why this process must not use the store, while others have another number of key shards.
     pub(crate) refusal: ArcSwapOption<Error>,
     pub(crate) has_compared_shards: SetOnce<()>,
+    pub(super) runtime: Handle,
+    /// How many requests that span slots have started, and how many have ended.
+    pub(super) spanning_started: AtomicU64,
+    pub(super) spanning_ended: AtomicU64,
 }
 
 impl Topology {
@@ -62,6 +68,9 @@ impl Topology {
             doubted: Notify::new(),
             refusal: ArcSwapOption::empty(),
             has_compared_shards: SetOnce::new(),
+            runtime: Handle::current(),
+            spanning_started: AtomicU64::new(0),
+            spanning_ended: AtomicU64::new(0),
         }
     }
 
@@ -92,6 +101,14 @@ impl Topology {
 
     pub(crate) fn nodes(&self) -> Vec<Arc<Node>> {
         self.routes.load().nodes.clone()
+    }
+
+    /// The first shard of each node that has any.
+    pub(crate) fn first_shards(&self) -> Vec<KeyShard> {
+        let routes = self.routes.load();
+        let first_of = |node| routes.owners.iter().position(|owner| *owner == Some(node));
+        let firsts = (0..routes.nodes.len()).filter_map(first_of);
+        firsts.map(|shard| shard as KeyShard).collect()
     }
 
     pub(crate) fn health(&self) -> Result<(), Error> {

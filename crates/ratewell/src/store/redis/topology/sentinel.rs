@@ -1,6 +1,7 @@
 //! Follows the master that the Sentinels name. Each is asked separately, so one that hangs delays
 //! no other.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -11,9 +12,30 @@ use redis::{FromRedisValue, Value};
 use super::routes::Topology;
 use crate::error::Error;
 use crate::store::redis::node::connection::{Connection, unavailable, within};
+use crate::store::redis::script::PROBE;
 use crate::store::redis::url::{Address, Login};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
+
+/// In a failover that was asked for, the old master goes on taking charges that the new one will
+/// never have. So a Sentinel that is leading one is asked this often.
+const POLL_IN_FAILOVER: Duration = Duration::from_millis(10);
+
+/// What one Sentinel says of the service.
+struct Answer {
+    epoch: u64,
+    master: Address,
+    is_failing_over: bool,
+}
+
+/// The fields of a master or of a replica.
+type Fields = HashMap<String, String>;
+
+fn has_flag(fields: &Fields, flag: &str) -> bool {
+    fields
+        .get("flags")
+        .is_some_and(|flags| flags.split(',').any(|it| it == flag))
+}
 
 struct Follower<'a> {
     topology: &'a Topology,
@@ -56,8 +78,9 @@ impl Follower<'_> {
                 self.untried.fetch_sub(1, Relaxed);
                 is_first_try = false;
             }
+            let is_failing_over = answer.as_ref().is_ok_and(|answer| answer.is_failing_over);
             match answer {
-                Ok((epoch, master)) => {
+                Ok(Answer { epoch, master, .. }) => {
                     let changed = last_named
                         .replace(master.clone())
                         .is_some_and(|last| last != master);
@@ -73,7 +96,12 @@ impl Follower<'_> {
                     }
                 }
             }
-            tokio::time::sleep(POLL_EVERY).await;
+            tokio::time::sleep(if is_failing_over {
+                POLL_IN_FAILOVER
+            } else {
+                POLL_EVERY
+            })
+            .await;
         }
     }
 
@@ -91,7 +119,7 @@ impl Follower<'_> {
         &self,
         sentinel: &Address,
         connection: &mut Option<Connection>,
-    ) -> Result<(u64, Address), Error> {
+    ) -> Result<Answer, Error> {
         let connection = match connection {
             Some(open) => open,
             None => connection.insert(self.connect(sentinel).await?),
@@ -101,11 +129,11 @@ impl Follower<'_> {
         let fields = connection
             .send(redis::cmd("SENTINEL").arg("MASTER").arg(self.service))
             .await?;
-        let fields = Vec::<(String, String)>::from_redis_value(fields).unwrap_or_default();
+        let fields = Fields::from_redis_value(fields).unwrap_or_default();
         let epoch = fields
-            .iter()
-            .find(|(name, _)| name == "config-epoch")
-            .and_then(|(_, epoch)| epoch.parse().ok());
+            .get("config-epoch")
+            .and_then(|epoch| epoch.parse().ok());
+        let is_failing_over = has_flag(&fields, "failover_in_progress");
         let named = connection
             .query(
                 redis::cmd("SENTINEL")
@@ -119,7 +147,47 @@ impl Follower<'_> {
                 format_args!("is a Sentinel that knows no service {:?}", self.service),
             )
         })?;
-        Ok((epoch.unwrap_or(0), sentinel.peer(&host, port)))
+        let promoted = match is_failing_over {
+            true => self.promoted(sentinel, connection).await,
+            false => None,
+        };
+        Ok(Answer {
+            epoch: epoch.unwrap_or(0),
+            master: promoted.unwrap_or_else(|| sentinel.peer(&host, port)),
+            is_failing_over,
+        })
+    }
+
+    /// The replica that a failover has chosen, once it takes writes. The Sentinel itself names it
+    /// about a second later.
+    async fn promoted(&self, sentinel: &Address, connection: &mut Connection) -> Option<Address> {
+        let replicas = connection
+            .query(redis::cmd("SENTINEL").arg("REPLICAS").arg(self.service))
+            .await;
+        let replicas = Vec::<Fields>::from_redis_value(replicas.ok()?).ok()?;
+        let chosen = replicas
+            .iter()
+            .find(|fields| has_flag(fields, "promoted"))?;
+        let address = sentinel.peer(chosen.get("ip")?, chosen.get("port")?.parse().ok()?);
+        if self
+            .topology
+            .nodes()
+            .iter()
+            .any(|node| *node.address() == address)
+        {
+            return Some(address);
+        }
+        let settings = &self.topology.settings;
+        let probe = async {
+            let mut replica =
+                Connection::open(&address, settings.tls.as_ref(), &settings.login()).await?;
+            let key = settings.names.other_key(None, "probe");
+            replica.query(PROBE.command(true).arg(1).arg(key)).await
+        };
+        within(settings.connect_timeout() / 2, &address, probe)
+            .await
+            .ok()?;
+        Some(address)
     }
 
     /// A Sentinel that wants a login and was given none of its own gets the data nodes'.

@@ -1,0 +1,146 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ratewell\Internal\Redis;
+
+use Ratewell\Internal\Redis\Link\Connector;
+use Ratewell\Internal\Spool;
+use Ratewell\MisuseException;
+use Ratewell\UnavailableException;
+
+/**
+ * What Redis has yet to hear of: the usage of quotas, and settlements. An entry in the spool is an item's shard, the
+ * ending of its name, its limit, its cost, its hold, its other options and its time.
+ *
+ * @internal
+ * @psalm-type Entry = array{int, string, string, int, ?string, string, int}
+ */
+final class Backlog
+{
+    public function __construct(
+        private readonly Spool $spool,
+        private readonly Connector $redis,
+        private readonly Script $script,
+    ) {
+    }
+
+    /**
+     * Keeps the quotas among these items that Redis surely has not got.
+     *
+     * @param string $operation check, reserve, record or refund.
+     * @param list<Item> $items
+     * @param array<string, int> $times
+     */
+    public function keepUsage(string $operation, array $items, array $times): void
+    {
+        $entries = [];
+        foreach ($items as $item) {
+            if ($item->limit->calendar === null || $this->script->mayHaveApplied($item)) {
+                continue;
+            }
+            [$at, $options] = [self::now(), []];
+            // A quota that stored format 1 named otherwise must still be carried over first.
+            preg_match('/ was=\S+|$/', $item->limit->argument, $options);
+            if ($operation === 'refund' && $item->options !== '') {
+                $at = (int) substr($item->options, strlen(' at='));
+            }
+            $until = $operation === 'reserve' ? ' until=' . ($at + $times['ttl']) : '';
+            $entries[] = self::entry($item, $operation === 'refund' ? -$item->cost : $item->cost, $options[0] . $until, $at);
+        }
+        $this->spool->append($entries);
+    }
+
+    /** @param list<Item> $items Each with its actual cost. */
+    public function keepSettlement(array $items): void
+    {
+        $entry = static fn (Item $item): array => self::entry($item, $item->cost, $item->options, self::now());
+        $this->spool->append(array_map($entry, $items));
+    }
+
+    public function isEmpty(): bool
+    {
+        return $this->spool->isEmpty();
+    }
+
+    /** It throws only if the one Redis gave no reply, so that the request waits for it just once. */
+    public function send(): void
+    {
+        $this->spool->drain($this->sendSegment(...));
+    }
+
+    /**
+     * A call's id follows from the segment and the shard, so a second try has the same.
+     *
+     * @param list<list<mixed>> $entries
+     * @return list<list<mixed>>
+     */
+    private function sendSegment(array $entries, string $segment): array
+    {
+        [$isCluster, $byShard, $left] = [$this->redis->isCluster(), [], []];
+        /** @var Entry $entry */
+        foreach ($entries as $entry) {
+            $byShard[$entry[0]][] = $entry;
+        }
+        $failures = 0;
+        foreach ($byShard as $shard => $own) {
+            try {
+                // A node that is down may cost a time-out for each of its shards.
+                $failures < 2 ? $this->sendShard($own, "$segment $shard") : array_push($left, ...$own);
+            } catch (MisuseException $error) {
+                error_log('Ratewell: usage in the spool cannot be read, and is dropped: ' . $error->getMessage());
+            } catch (UnavailableException $error) {
+                if (!$isCluster && !$error->wasAnswered) {
+                    throw new UnavailableException($error->getMessage(), mayHaveRun: false);
+                }
+                $failures += $error->mayHaveRun ? 1 : 0;
+                array_push($left, ...$own);
+            }
+        }
+        return $left;
+    }
+
+    /** @param list<Entry> $entries */
+    private function sendShard(array $entries, string $name): void
+    {
+        foreach (array_chunk(self::addedUp($entries), RedisApi::MAX_CHECKS) as $place => $items) {
+            $this->script->writeBack($items, substr(hash('sha256', "$name $place"), 0, 32));
+        }
+    }
+
+    /**
+     * Charges to one key and window become one item. Holds stay apart, and in order.
+     *
+     * @param list<Entry> $entries
+     * @return list<Item>
+     */
+    private static function addedUp(array $entries): array
+    {
+        [$limits, $windows, $sums] = [[], [], []];
+        foreach ($entries as $place => [$shard, $ending, $text, $cost, $hold, $options, $at]) {
+            $limit = $limits[$text] ??= StoredLimit::fromSpelledOut($text) ?? throw new MisuseException('no limit');
+            $sum = $hold === null ? "$ending $text " . ($windows[$text][intdiv($at, 1_000_000)]
+                ??= $limit->calendar?->windowAt($at)[1]) : $place;
+            $sum = abs(($sums[$sum][3] ?? 0) + $cost) > Rate::MAX_COUNT ? $place : $sum;
+            [, , , $before, , , $first, $last] = $sums[$sum] ?? [3 => 0, 6 => $at, 7 => $at];
+            $sums[$sum] = [$limit, $shard, $ending, $before + $cost, $hold, $options, min($first, $at), max($last, $at)];
+        }
+        $items = [];
+        foreach ($sums as [$limit, $shard, $ending, $cost, $hold, $options, $first, $last]) {
+            $options .= $cost < 0 ? " back=1 at=$last" : " at=$first";
+            $items[] = new Item($limit, $shard, $ending, abs($cost), $options, $hold);
+        }
+        return $items;
+    }
+
+    /** @return Entry */
+    private static function entry(Item $item, int $cost, string $options, int $at): array
+    {
+        return [$item->shard, $item->ending, $item->limit->spelledOut(), $cost, $item->hold, $options, $at];
+    }
+
+    private static function now(): int
+    {
+        return (int) (microtime(true) * 1e6);
+    }
+}

@@ -1,0 +1,205 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Ratewell\Internal;
+
+/**
+ * Keeps what could not be sent, in a folder that only this user can read, until a later request sends it. Entries are
+ * appended to one file. That is then closed as a segment, which never grows, so that sending it can be repeated.
+ *
+ * @internal
+ */
+final class Spool
+{
+    private const SEGMENT_BYTES = 262_144;
+    private const MAX_SEGMENTS = 1_024;
+    /** A request starts no more segments after sending for this many nanoseconds. */
+    private const BUDGET = 50_000_000;
+
+    /** Until this Unix second, the folder need not be looked at. */
+    private int $quietUntil = 0;
+
+    private function __construct(private readonly string $folder)
+    {
+    }
+
+    /**
+     * @param ?string $parent By default, the system's folder for temporary files.
+     * @param string $destination What tells apart the stores of one user.
+     */
+    public static function in(?string $parent, string $destination): self
+    {
+        $name = 'ratewell-' . self::user() . '-' . substr(hash('sha256', $destination), 0, 16);
+        return new self(($parent ?? sys_get_temp_dir()) . "/$name");
+    }
+
+    /** @param list<list<mixed>> $entries */
+    public function append(array $entries): void
+    {
+        if ($entries === []) {
+            return;
+        }
+        // Each starts a line, so that one which was cut short spoils no other.
+        $text = implode(array_map(static fn (array $entry): string => "\n" . (string) json_encode($entry), $entries));
+        $isKept = $this->locked('append', LOCK_EX, function () use ($text): bool {
+            $hasRoom = @filesize("$this->folder/open") < self::SEGMENT_BYTES || $this->closeSegment();
+            return $hasRoom && @file_put_contents("$this->folder/open", $text, FILE_APPEND) === strlen($text);
+        });
+        if ($isKept !== true) {
+            error_log("Ratewell: usage is lost, since $this->folder is full, or is not this user's own to write");
+        }
+        $this->beDueIn(0);
+    }
+
+    /**
+     * Says whether this call should do the housekeeping, which then is not due for another two seconds. It costs one
+     * look at a file's time.
+     */
+    public function takeTurn(): bool
+    {
+        if (time() < $this->quietUntil) {
+            return false;
+        }
+        clearstatcache();
+        $due = @filemtime("$this->folder/due");
+        if ($due !== false && $due > time()) {
+            $this->quietUntil = time() + 1;
+            return false;
+        }
+        // With no folder to agree in, requests take their turns by chance.
+        return $this->beDueIn(2) ? $due !== false : mt_rand(0, 99) === 0;
+    }
+
+    /** Says whether the folder can be used. */
+    public function beDueIn(int $seconds): bool
+    {
+        $this->quietUntil = time() + $seconds;
+        return $this->isPrivate() && @touch("$this->folder/due", $this->quietUntil);
+    }
+
+    public function isEmpty(): bool
+    {
+        clearstatcache();
+        return !is_file("$this->folder/open") && $this->segments() === [];
+    }
+
+    /**
+     * Sends segments, oldest first, unless another request is doing so.
+     *
+     * @param \Closure(list<list<mixed>>, string): list<list<mixed>> $send Gets the entries and the segment's name, and
+     *     gives those to try again.
+     */
+    public function drain(\Closure $send): void
+    {
+        if ($this->isEmpty()) {
+            return;
+        }
+        try {
+            $this->locked('drain', LOCK_EX | LOCK_NB, fn (): bool => $this->sendSegments($send));
+        } finally {
+            if (!$this->isEmpty() && $this->quietUntil > time() + 1) {
+                $this->beDueIn(0);
+            }
+        }
+    }
+
+    /**
+     * Replaces a note that lasts from one housekeeping to the next.
+     *
+     * @param \Closure(string): string $change
+     */
+    public function changeNote(\Closure $change): void
+    {
+        $path = "$this->folder/note";
+        $this->locked('drain', LOCK_EX | LOCK_NB, static fn (): bool
+            => @file_put_contents($path, $change((string) @file_get_contents($path))) !== false);
+    }
+
+    /** @param \Closure(list<list<mixed>>, string): list<list<mixed>> $send */
+    private function sendSegments(\Closure $send): bool
+    {
+        [$end, $isStuck] = [hrtime(true) + self::BUDGET, false];
+        foreach ($this->segments() as $name) {
+            if (hrtime(true) > $end) {
+                return false;
+            }
+            $isStuck = !$this->sendSegment($name, $send) || $isStuck;
+        }
+        // The open file is closed only now, or an outage would make a segment of each request.
+        if (!$isStuck && $this->locked('append', LOCK_EX, $this->closeSegment(...)) === true) {
+            $isStuck = !$this->sendSegment($this->segments()[0] ?? '', $send);
+        }
+        return $isStuck && $this->beDueIn(1);
+    }
+
+    /** @param \Closure(list<list<mixed>>, string): list<list<mixed>> $send */
+    private function sendSegment(string $name, \Closure $send): bool
+    {
+        $path = "$this->folder/$name";
+        $lines = explode("\n", (string) @file_get_contents($path));
+        /** @var list<list<mixed>> $entries */
+        $entries = array_values(array_filter(array_map(json_decode(...), $lines), is_array(...)));
+        $left = $send($entries, $name);
+        if ($left === []) {
+            return @unlink($path);
+        }
+        $text = implode("\n", array_map(static fn (array $entry): string => (string) json_encode($entry), $left));
+        if (@file_put_contents("$this->folder/rest", $text) === strlen($text)) {
+            @rename("$this->folder/rest", $path);
+        }
+        return false;
+    }
+
+    private function closeSegment(): bool
+    {
+        $name = sprintf('segment-%.6F-%s', microtime(true), bin2hex(random_bytes(8)));
+        return count($this->segments()) < self::MAX_SEGMENTS && @rename("$this->folder/open", "$this->folder/$name");
+    }
+
+    /** @return list<string> */
+    private function segments(): array
+    {
+        return array_values(preg_grep('/^segment-/', @scandir($this->folder) ?: []) ?: []);
+    }
+
+    /**
+     * Null if the lock cannot be had.
+     *
+     * @param \Closure(): bool $work
+     */
+    private function locked(string $name, int $how, \Closure $work): ?bool
+    {
+        $mask = umask(0o077);
+        $lock = $this->isPrivate() ? @fopen("$this->folder/$name.lock", 'c') : false;
+        try {
+            if ($lock === false || !flock($lock, $how)) {
+                return null;
+            }
+            clearstatcache();
+            return $work();
+        } finally {
+            umask($mask);
+            $lock === false || fclose($lock);
+        }
+    }
+
+    /** Makes the folder if need be. Another user could have made it first, to read or to plant entries. */
+    private function isPrivate(): bool
+    {
+        clearstatcache();
+        is_dir($this->folder) || @mkdir($this->folder, 0o700, true);
+        $status = @lstat($this->folder);
+        return $status !== false
+            && (PHP_OS_FAMILY === 'Windows' || ($status['uid'] === self::user() && ($status['mode'] & 0o77) === 0));
+    }
+
+    private static function user(): int
+    {
+        if (\function_exists('posix_geteuid')) {
+            return posix_geteuid();
+        }
+        $file = @tmpfile();
+        return $file === false ? 0 : (int) (fstat($file)['uid'] ?? 0);
+    }
+}

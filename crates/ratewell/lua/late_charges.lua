@@ -1,0 +1,143 @@
+-- What a process granted, recorded or refunded while it could not reach Redis. Each function here
+-- adds `units` to a key as of the time when that happened, or takes them off if they are negative.
+-- The charges were made from `first_at` to `last_at`. What has run out by now is dropped.
+local LATE = {}
+
+local function set_state(step, key, state, expires)
+	step(function()
+		return 1, state, expires
+	end, key, 1)
+end
+
+-- Gives the numbers of a state, which are 0 if it has run out or cannot be read.
+local function look_at(step, change)
+	step(ALGORITHMS[change.kind](LOOK, unpack(change.arguments)), change.key, 1)
+	return unpack_struct(STATE, states[change.key])
+end
+
+local function plus_units(used, units)
+	return math.max(math.min(used + units, MAX_USED), 0)
+end
+
+LATE[CALENDAR] = function(step, change, units, first_at, last_at)
+	local first_edge, middle_edge, last_edge = unpack(change.arguments, 5, 7)
+	local at = units > 0 and first_at or last_at
+	local first_charge, used, length, flags = unpack_struct(STATE, states[change.key])
+	local ends = first_charge + length
+	local is_open = used > 0 and used <= MAX_USED and length <= MAX_LENGTH and ends > now and first_charge <= MAX_TIME
+	if not is_open or at < first_charge then
+		local own_end = at < first_edge and 0 or at < middle_edge and middle_edge or last_edge
+		if units < 0 or own_end <= now then
+			return
+		end
+		if not is_open then
+			used, ends, flags = 0, own_end, FORMAT_2_FLAG
+		end
+		-- The window starts no later than this charge, so that a refund of it is taken.
+		first_charge = math.max(math.min(at, now), ends - MAX_LENGTH)
+	end
+	used, flags = plus_units(used, units), flags - flags % FORMAT_2_FLAG + KEPT_FLAG
+	set_state(step, change.key, used > 0 and pack(STATE, first_charge, used, ends - first_charge, flags) or EMPTY, ends)
+end
+
+LATE[FIXED_WINDOW] = function(step, change, units, first_at, last_at)
+	local period, grain = unpack(change.arguments, 4, 5)
+	local start, used = look_at(step, change)
+	local own_start = math.min(first_at, now) - math.min(first_at, now) % grain
+	if units < 0 and last_at < start or units > 0 and own_start + period <= now then
+		return
+	end
+	start, used = used > 0 and start or own_start, plus_units(used, units)
+	set_state(step, change.key, used > 0 and pack(STATE, start, used, 0, FORMAT_2_FLAG) or EMPTY, start + period)
+end
+
+LATE[SLIDING_COUNTER] = function(step, change, units, _, last_at)
+	local period = change.arguments[4]
+	local written_at, previous, current = look_at(step, change)
+	local t = math.max(now, written_at)
+	local start = t - t % period
+	if written_at < start then
+		previous, current = current, 0
+	end
+	if last_at >= start then
+		current = plus_units(current, units)
+	elseif last_at >= start - period then
+		previous = plus_units(previous, units)
+	end
+	local state = previous + current > 0 and pack(STATE, t, previous, current, FORMAT_2_FLAG) or EMPTY
+	set_state(step, change.key, state, start + 2 * period)
+end
+
+-- A refund with no `first_at` is of the newest charges.
+local function refund_sliding(step, change, units, first_at)
+	local charged_at = first_at > 0 and first_at + 1 or 0
+	step(ALGORITHMS[change.kind](REFUND, -units, charged_at, unpack(change.arguments, 3)), change.key, 1)
+end
+
+LATE[SLIDING_SLICES] = function(step, change, units, first_at, last_at)
+	local count, period, grain = unpack(change.arguments, 3, 5)
+	if last_at + period <= now then
+		return
+	elseif units < 0 then
+		return refund_sliding(step, change, units, first_at)
+	end
+	step(ALGORITHMS[SLIDING_SLICES](RECORD, units, 0, count, period, grain, last_at - now), change.key, 1)
+end
+
+-- A log grows only at its end, so the charge counts from its newest entry if that is later.
+LATE[CHARGE_LOG] = function(step, change, units, first_at, last_at)
+	local period, real_now = change.arguments[4], now
+	if last_at + period <= now then
+		return
+	elseif units < 0 then
+		return refund_sliding(step, change, units, first_at)
+	end
+	step(ALGORITHMS[CHARGE_LOG](LOOK, unpack(change.arguments)), change.key, 1)
+	local _, _, _, reset_after = unpack_struct(READING, readings[#readings])
+	now = math.min(now, math.max(last_at, now + reset_after - period))
+	step(ALGORITHMS[CHARGE_LOG](RECORD, units, unpack(change.arguments, 2)), change.key, 1)
+	now = real_now
+end
+
+-- The caller has taken off what has drained since.
+LATE[BUCKET] = function(step, change, units)
+	local ticks, rest = time_of(bucket_from(unpack(change.arguments)), math.abs(units))
+	step(ALGORITHMS[BUCKET](units > 0 and RECORD or REFUND, ticks, rest, unpack(change.arguments, 3)), change.key, 1)
+end
+
+-- A lock-out or a pause lasts from `first_at` to `last_at`. For a lock-out, the units are offences.
+LATE[OFFENCES] = function(step, change, units, first_at, last_at)
+	local start, length, offences = look_at(step, change)
+	if last_at > start + length and last_at + DAY > now then
+		-- Several processes that lock a key out at once have seen one offence.
+		offences = plus_units(offences, first_at < start + length and units - 1 or units)
+		start = math.min(first_at, now)
+		local state = pack(STATE, start, last_at - start, offences, FORMAT_2_FLAG + KEPT_FLAG)
+		set_state(step, change.key, state, last_at + DAY)
+	end
+end
+
+LATE[PAUSE] = function(step, change, _, _, last_at)
+	step(ALGORITHMS[PAUSE](RECORD, math.max(last_at - now, 0)), change.key, 1)
+end
+
+local function charge_late(step, change, units, first_at, last_at)
+	if units ~= 0 and change.kind ~= CLOSED then
+		LATE[change.kind](step, change, units, first_at, last_at)
+	end
+end
+
+-- Settles a hold as of the time `at`, and says whether there was one.
+local function settle_late(step, hold_key, change, at)
+	if change.kind == BUCKET or change.kind ~= CALENDAR and change.op ~= RECORD then
+		return settle_hold(step, hold_key, change)
+	end
+	local charged_at = unpack_struct(STATE, states[hold_key])
+	local found = settle_hold(step, hold_key, { op = LOOK })
+	if found and change.op == RECORD then
+		charge_late(step, change, change.units, at, at)
+	elseif found then
+		charge_late(step, change, -change.units, charged_at, charged_at)
+	end
+	return found
+end

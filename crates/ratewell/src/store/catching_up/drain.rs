@@ -1,0 +1,147 @@
+//! Writes the backlog back to Redis. Each shard that has work gets a task, which sends one call at
+//! a time, so the entries of a key arrive in order.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::time::{sleep, timeout};
+
+use crate::error::Error;
+use crate::store::backlog::Backlog;
+use crate::store::owned_item::KeyPlace;
+use crate::store::redis::{RedisStore, WriteBack};
+
+/// How often a shard asks whether its node is back, and the pause after a try that failed.
+const RETRY_EVERY: Duration = Duration::from_millis(50);
+
+/// Callers that wait can cut that pause short, but not below this.
+const LEAST_PAUSE: Duration = Duration::from_millis(2);
+
+const FORGET_EVERY: Duration = Duration::from_secs(10);
+
+/// For how long the backlog of a store that was dropped still waits for Redis.
+const ORPHAN_LIFE: Duration = Duration::from_secs(3_600);
+
+/// Live requests share the connection. So one write-back may be on its way for each such part of
+/// their time-out, which is several times what Redis needs for it.
+const TIME_OUT_A_CALL: Duration = Duration::from_millis(12);
+const MOST_CALLS: usize = 8;
+
+pub(super) struct Drain {
+    pub(super) redis: RedisStore,
+    pub(super) backlog: Arc<Backlog>,
+    signals: Box<[Signals]>,
+    /// A call needs a turn, unless callers are waiting for it.
+    turns: Semaphore,
+    pub(super) orphaned_at: OnceLock<Instant>,
+}
+
+/// How a shard's task and the callers that wait for it wake each other.
+#[derive(Default)]
+struct Signals {
+    hurried: Notify,
+    tried: Notify,
+    failures: AtomicU64,
+}
+
+impl Drain {
+    /// `wanted` gives the shards that need draining.
+    pub(super) fn start(
+        redis: RedisStore,
+        backlog: Arc<Backlog>,
+        mut wanted: mpsc::UnboundedReceiver<u16>,
+    ) -> Arc<Self> {
+        let calls = redis.timeout().div_duration_f64(TIME_OUT_A_CALL) as usize;
+        let drain = Arc::new(Self {
+            signals: (0..redis.shards()).map(|_| Signals::default()).collect(),
+            turns: Semaphore::new(calls.clamp(1, MOST_CALLS)),
+            orphaned_at: OnceLock::new(),
+            redis,
+            backlog,
+        });
+        let weak: Weak<Self> = Arc::downgrade(&drain);
+        tokio::spawn(async move {
+            while let Some(shard) = wanted.recv().await
+                && let Some(drain) = weak.upgrade()
+            {
+                tokio::spawn(drain.run(shard));
+            }
+        });
+        drain
+    }
+
+    /// Waits until Redis has all of a key's usage, or a try to send it has failed.
+    pub(super) async fn until_caught_up(&self, place: &KeyPlace) {
+        let signals = &self.signals[usize::from(place.shard)];
+        let failures = signals.failures.load(Relaxed);
+        loop {
+            let tried = signals.tried.notified();
+            let is_worth_waiting =
+                self.redis.is_up(place.shard) && signals.failures.load(Relaxed) == failures;
+            if !is_worth_waiting || !self.backlog.hurry(place) {
+                return;
+            }
+            signals.hurried.notify_one();
+            tried.await;
+        }
+    }
+
+    async fn run(self: Arc<Self>, shard: u16) {
+        let signals = &self.signals[usize::from(shard)];
+        // A write-back that got no reply is sent again as it is, so that it has one effect.
+        let mut unconfirmed = None;
+        let mut forgot_at = Instant::now();
+        while !self.backlog.stop_draining(shard) && !self.has_given_up() {
+            let is_sent =
+                self.redis.is_up(shard) && self.send_next(shard, &mut unconfirmed).await.is_ok();
+            signals.failures.fetch_add((!is_sent).into(), Relaxed);
+            signals.tried.notify_waiters();
+            if is_sent {
+                continue;
+            }
+            if forgot_at.elapsed() > FORGET_EVERY {
+                self.backlog.forget_run_out(shard);
+                forgot_at = Instant::now();
+            }
+            sleep(LEAST_PAUSE).await;
+            let _in_a_hurry_or_not = timeout(RETRY_EVERY, signals.hurried.notified()).await;
+        }
+        signals.tried.notify_waiters();
+    }
+
+    fn has_given_up(&self) -> bool {
+        self.orphaned_at
+            .get()
+            .is_some_and(|at| at.elapsed() > ORPHAN_LIFE)
+    }
+
+    async fn send_next(
+        &self,
+        shard: u16,
+        unconfirmed: &mut Option<WriteBack>,
+    ) -> Result<(), Error> {
+        self.redis.reverse_lost_calls(shard).await?;
+        let hurried = async {
+            while !self.backlog.has_urgent_keys(shard) {
+                self.signals[usize::from(shard)].hurried.notified().await;
+            }
+        };
+        let turn = tokio::select! {
+            biased;
+            turn = self.turns.acquire() => Some(turn),
+            () = hurried => None,
+        };
+        if unconfirmed.is_none() {
+            let entries = self.backlog.take(shard, turn.is_some());
+            *unconfirmed = (!entries.is_empty()).then(|| self.redis.prepare(shard, entries));
+        }
+        if let Some(write_back) = unconfirmed {
+            self.redis.write_back(write_back).await?;
+            self.backlog.confirm(shard);
+        }
+        *unconfirmed = None;
+        Ok(())
+    }
+}
