@@ -1,6 +1,7 @@
 //! Measures Ratewell beside its peers, and prints Markdown tables. Arguments name the sections to
 //! run; none runs all.
 
+mod backlog;
 mod baseline;
 mod chart;
 mod clients;
@@ -23,7 +24,7 @@ mod report;
 mod rounds;
 mod server;
 mod soak;
-mod soak_work;
+mod soak_callers;
 mod traffic;
 mod work;
 mod wrk;
@@ -41,6 +42,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("redis-growth", redis_growth::run),
     ("quotas", quotas::run),
     ("work", work::run),
+    ("backlog", backlog::run),
     ("php", php::run),
     ("python", clients::python),
     ("node", clients::node),
@@ -57,6 +59,7 @@ fn main() {
     match &wanted[..] {
         [flag, algorithm, keys] if flag == growth::CHILD => return growth::child(algorithm, keys),
         [flag, naming] if flag == quotas::CHILD => return quotas::child(naming),
+        [flag, rate, policy] if flag == backlog::CHILD => return backlog::child(rate, policy),
         [only] if only == "soak" => return soak::run(),
         _ => {}
     }

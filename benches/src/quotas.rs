@@ -3,12 +3,13 @@
 use std::process::Command;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use ratewell::{Algorithm, Limit, LimitBuilder, MemoryStore};
 use testkit::resident_bytes;
 
 use crate::in_memory::time_ours;
 use crate::measure::{self, SECOND_CORE, interleaved_finely, pin};
-use crate::redis_rig::{Load, Rig};
+use crate::redis_rig::{Contender, Load, Rig};
 use crate::report::{compare, comparisons, figure, figures};
 use crate::traffic::Traffic;
 
@@ -86,6 +87,52 @@ pub(crate) fn run() {
         compare(&case, "decisions/s", *rate, loads[0][0]);
         compare(&case, "µs of Redis CPU", *cpu, loads[0][1]);
     }
+
+    figures("A quota on Redis");
+    let quota = || limits[1].clone();
+    let lone = Load {
+        callers: 1,
+        ..load.clone()
+    };
+    let contenders = [
+        rig.ours(quota()),
+        rig.ours(quota()),
+        Contender::Reserving(rig.store.clone(), quota()),
+    ];
+    let loads = interleaved_finely(contenders.len(), |at| {
+        // A key's first charge in a window costs more, so each key has had one.
+        rig.nodes[0].run("FLUSHALL");
+        let charges = load
+            .traffic
+            .keys
+            .iter()
+            .map(|key| rig.store.check(&limits[1], key));
+        rig.runtime.block_on(join_all(charges));
+        rig.load_again(&contenders[at], if at == 1 { &lone } else { &load })
+    });
+    for (case, [_, cpu, _]) in [
+        "256 callers",
+        "One caller",
+        "256 callers that reserve and settle",
+    ]
+    .iter()
+    .zip(loads)
+    {
+        figure(case, "µs of Redis CPU", cpu);
+    }
+    let fresh = interleaved_finely(1, |_| {
+        rig.nodes[0].run("FLUSHALL");
+        let (before, keys) = (rig.redis_cpu(), &load.traffic.keys);
+        rig.runtime.block_on(join_all(
+            keys.iter().map(|key| rig.store.check(&limits[1], key)),
+        ));
+        [(rig.redis_cpu() - before) * 1e6 / keys.len() as f64]
+    });
+    figure(
+        "A key's first charge in its window",
+        "µs of Redis CPU",
+        fresh[0][0],
+    );
 
     figures("Customers with their own anchors");
     for naming in ["named", "unnamed"] {

@@ -106,7 +106,7 @@ impl Rig {
         )
     }
 
-    fn redis_cpu(&self) -> f64 {
+    pub(crate) fn redis_cpu(&self) -> f64 {
         let seconds = |node: &Redis| {
             ["used_cpu_sys", "used_cpu_user"].map(|field| node.info(field).parse::<f64>().unwrap())
         };

@@ -1,45 +1,53 @@
-//! A server under steady load while its Redis is killed, frozen, slowed, paused, flooded and
-//! flushed in a seeded order.
+//! A server under steady load while its Redis is killed, frozen, slowed, cut off, flooded and
+//! flushed in a seeded order, on one node and on Cluster. After each fault, Redis must have exactly
+//! what the callers were granted.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
-use testkit::{Client, FaultProxy, Redis, Server, eventually};
+use serde_json::Value;
+use testkit::{Cluster, FaultProxy, Redis, Server, eventually};
 
 use crate::measure::{BOTH_CORES, Picker, percentile, ratewell};
-use crate::report::{figure, figures};
-use crate::soak_work::{WORKERS, Work, charged_when_idle, work_until};
+use crate::report::number;
+use crate::soak_callers::{self as callers, KEYS, Ledger, exhausted};
 use crate::wrk::Requests;
 
-const FAULTS: usize = 64;
+const EACH_FAULT: usize = 4;
 const CALLERS: usize = 16;
-const KEYS: usize = 500;
-const COUNT: u64 = 1_000_000_000;
+const WORKERS: usize = 4;
+
+/// With its log written before each reply, a killed Redis forgets nothing.
+const PERSISTENT: &str = "appendonly yes\nappendfsync no";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Fault {
     Kill,
     Freeze,
     ShortPauses,
-    /// Slower than the deadline.
+    /// Slower than the time-out.
     TooSlow,
-    /// Slow, and still within the deadline.
+    /// Slow, and still within the time-out.
     Slow,
+    /// Connections are cut, each after Redis has run a call.
+    LostReplies,
+    /// The server is told to stop while Redis is down, and another takes its place.
+    Terminate,
     DeniedFlood,
     ForgetScript,
     Flush,
 }
 
 impl Fault {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 10] = [
         Self::Kill,
         Self::Freeze,
         Self::ShortPauses,
         Self::TooSlow,
         Self::Slow,
+        Self::LostReplies,
+        Self::Terminate,
         Self::DeniedFlood,
         Self::ForgetScript,
         Self::Flush,
@@ -53,279 +61,250 @@ impl Fault {
     }
 }
 
-fn body(key: usize) -> Value {
-    json!({"key": key, "limit": {"rate": format!("{COUNT}/d"), "algorithm": "fixed-window"}})
-}
-
-fn exhausted() -> Value {
-    json!({"key": "exhausted", "limit": "1/d"})
-}
-
-#[derive(Default)]
-struct Tally {
-    /// Allowed by Redis.
-    admitted: u64,
-    degraded: u64,
-    /// Of the exhausted key.
-    denied: u64,
-    slowest: Duration,
-    work: Work,
-}
-
 struct Soak {
-    redis: Redis,
-    network: FaultProxy,
+    /// Each node, and the proxy through which the server reaches it.
+    nodes: Vec<(Redis, FaultProxy)>,
+    url: String,
     server: Server,
+    /// What Redis should have, since it was last flushed.
+    expected: Vec<u64>,
+    total: Ledger,
+    uncounted_checks: u64,
     recoveries: Vec<f64>,
 }
 
+fn serve(url: &str) -> Server {
+    Server::start(ratewell(BOTH_CORES).args(["serve", "--store", url]))
+}
+
 impl Soak {
-    fn start() -> Self {
-        // With its log written before each reply, a killed Redis forgets nothing, so the charges
-        // can be counted.
-        let redis = Redis::with_config("appendonly yes\nappendfsync no");
+    fn on_one_node() -> Self {
+        let redis = Redis::with_config(PERSISTENT);
         let network = FaultProxy::to(redis.port);
-        let server = Server::start(ratewell(BOTH_CORES).args(["serve", "--store", &network.url()]));
+        Self::start(network.url(), vec![(redis, network)])
+    }
+
+    fn on_cluster() -> Self {
+        let mut proxies = Vec::new();
+        let cluster = Cluster::with_config(|| {
+            let proxy = FaultProxy::to(0);
+            let config = format!("{PERSISTENT}\ncluster-announce-port {}", proxy.port);
+            proxies.push(proxy);
+            config
+        });
+        let nodes: Vec<_> = cluster.nodes.into_iter().zip(proxies).collect();
+        nodes
+            .iter()
+            .for_each(|(node, proxy)| proxy.point_at(node.port));
+        Self::start(nodes[0].1.url().replace("redis:", "redis+cluster:"), nodes)
+    }
+
+    fn start(url: String, nodes: Vec<(Redis, FaultProxy)>) -> Self {
         Self {
-            redis,
-            network,
-            server,
+            nodes,
+            server: serve(&url),
+            url,
+            expected: vec![0; KEYS],
+            total: Ledger::default(),
+            uncounted_checks: 0,
             recoveries: Vec::new(),
         }
     }
 
     /// Returns how many requests of a flood were denied.
-    fn inflict(&mut self, fault: Fault, length: Duration) -> u64 {
+    fn inflict(&mut self, fault: Fault, node: usize, length: Duration) -> u64 {
+        let (redis, network) = &mut self.nodes[node];
+        let freeze_for = |redis: &Redis, length| {
+            redis.process.signal("STOP");
+            sleep(length);
+            redis.process.signal("CONT");
+        };
         let mut denied = 0;
         match fault {
-            Fault::Kill => {
-                self.redis.process.stop();
+            Fault::Kill | Fault::Terminate => {
+                redis.process.stop();
                 sleep(length);
-                self.redis.restart();
+                if fault == Fault::Kill {
+                    redis.restart();
+                }
             }
-            Fault::Freeze => self.freeze_for(length),
+            Fault::Freeze => freeze_for(redis, length),
             Fault::ShortPauses => {
                 for pause in 0..3 {
                     sleep(Duration::from_millis(if pause == 0 { 0 } else { 850 }));
-                    self.freeze_for(Duration::from_millis(150));
+                    freeze_for(redis, Duration::from_millis(150));
                 }
             }
             Fault::TooSlow | Fault::Slow => {
-                self.network
-                    .delay_replies(Duration::from_millis(if fault == Fault::Slow {
-                        60
-                    } else {
-                        150
-                    }));
+                let delay = if fault == Fault::Slow { 60 } else { 150 };
+                network.delay_replies(Duration::from_millis(delay));
                 sleep(length);
             }
+            Fault::LostReplies => {
+                for _ in 0..10 {
+                    network.lose_next_reply();
+                    sleep(length / 10);
+                }
+            }
             Fault::DeniedFlood => {
-                self.network.delay_replies(Duration::from_millis(5));
+                network.delay_replies(Duration::from_millis(5));
                 let requests =
                     Requests::new(&format!("'POST', '/v1/check', {{}}, '{}'", exhausted()));
                 let flood = requests.flood(self.server.port, 1_000, 2);
                 assert_eq!(flood.refused, flood.answered, "the flood got in");
                 denied = flood.refused as u64;
             }
-            Fault::ForgetScript => self.redis.run("SCRIPT FLUSH"),
-            Fault::Flush => self.redis.run("FLUSHALL"),
+            Fault::ForgetScript => redis.run("SCRIPT FLUSH"),
+            Fault::Flush => redis.run("FLUSHALL"),
         }
-        self.network.delay_replies(Duration::ZERO);
-        if !fault.leaves_redis_healthy() {
+        network.delay_replies(Duration::ZERO);
+        if !fault.leaves_redis_healthy() && fault != Fault::Terminate {
             eventually("Redis has loaded", || {
-                self.redis.try_query::<String>("PING").is_ok()
+                redis.try_query::<String>("PING").is_ok()
             });
             let back = Instant::now();
-            eventually("the store answers", || {
-                self.server.client().post("/v1/peek", body(0)).status == 200
-            });
+            self.until_caught_up();
             self.recoveries.push(back.elapsed().as_secs_f64() * 1e3);
         }
         denied
     }
 
-    fn freeze_for(&self, length: Duration) {
-        self.redis.process.signal("STOP");
-        sleep(length);
-        self.redis.process.signal("CONT");
+    fn until_caught_up(&self) {
+        eventually("the server has caught up", || {
+            self.server.metric("ratewell_store_up") == 1.0
+                && self.server.metric("ratewell_backlog_entries") == 0.0
+        });
     }
 
-    fn under_load(&mut self, fault: Fault, length: Duration) -> Tally {
+    fn under_load(&mut self, fault: Fault, picker: &mut Picker) -> Ledger {
         self.server.client().post("/v1/check", exhausted());
-        let (stop, tally) = (AtomicBool::new(false), Mutex::new(Tally::default()));
+        let (stop, mut ledger) = (&AtomicBool::new(false), Ledger::default());
+        let (node, length) = (
+            picker.below(self.nodes.len()),
+            50 + picker.below(2_000) as u64,
+        );
         std::thread::scope(|scope| {
-            for caller in 0..CALLERS {
-                let (stop, tally, client) = (&stop, &tally, self.server.client());
-                // A flush rightly frees the exhausted key.
-                scope.spawn(move || {
-                    call_until(
-                        stop,
-                        client,
-                        Picker::new(caller),
-                        fault != Fault::Flush,
-                        tally,
-                    )
-                });
-            }
-            let worker = |_| {
-                let (stop, client) = (&stop, self.server.client());
-                scope.spawn(move || work_until(stop, client))
+            let call = |nth| {
+                let (client, picker) = (self.server.client(), Picker::new(picker.below(1 << 20)));
+                scope.spawn(move || match nth < CALLERS {
+                    // A flush rightly frees the exhausted key.
+                    true => callers::check_until(stop, client, picker, fault != Fault::Flush),
+                    false => callers::work_until(stop, client, picker),
+                })
             };
-            let workers: Vec<_> = (0..WORKERS).map(worker).collect();
+            let callers: Vec<_> = (0..CALLERS + WORKERS).map(call).collect();
             sleep(Duration::from_millis(300));
-            let denied = self.inflict(fault, length);
-            tally.lock().unwrap().denied += denied;
+            ledger.denials += self.inflict(fault, node, Duration::from_millis(length));
             sleep(Duration::from_millis(300));
             stop.store(true, Relaxed);
-            let work = workers
+            callers
                 .into_iter()
-                .map(|worker| worker.join().unwrap())
-                .fold(Work::default(), Work::plus);
-            tally.lock().unwrap().work = work;
+                .for_each(|caller| ledger += caller.join().unwrap());
         });
-        tally.into_inner().unwrap()
-    }
-
-    fn charged(&self) -> u64 {
-        let mut client = self.server.client();
-        let mut remaining = |key| loop {
-            if let Some(remaining) = client.post("/v1/peek", body(key)).json()["remaining"].as_u64()
-            {
-                break remaining;
-            }
-        };
-        (0..KEYS).map(|key| COUNT - remaining(key)).sum()
-    }
-}
-
-/// Any request that gets no decision is a failure, and so is one for the exhausted key that is
-/// admitted.
-fn call_until(
-    stop: &AtomicBool,
-    mut client: Client,
-    mut picker: Picker,
-    tries_exhausted: bool,
-    tally: &Mutex<Tally>,
-) {
-    let started = Instant::now();
-    while !stop.load(Relaxed) && started.elapsed().as_secs() < 90 {
-        if tries_exhausted && picker.below(10) == 0 {
-            assert_eq!(
-                client.post("/v1/check", exhausted()).status,
-                429,
-                "the exhausted key was admitted"
-            );
-            tally.lock().unwrap().denied += 1;
+        if fault == Fault::Terminate {
+            self.server.process.signal("TERM");
+            self.nodes[node].0.restart();
+            assert!(self.server.process.exit_status().success());
+            self.server = serve(&self.url);
         }
-        let sent = Instant::now();
-        let reply = client.post("/v1/check", body(picker.below(KEYS)));
-        let took = sent.elapsed();
-        assert_eq!(reply.status, 200);
-        let is_degraded = reply.json()["degraded"] == true;
-        let mut tally = tally.lock().unwrap();
-        tally.slowest = tally.slowest.max(took);
-        tally.degraded += u64::from(is_degraded);
-        tally.admitted += u64::from(!is_degraded);
+        self.until_caught_up();
+        ledger
+    }
+
+    fn used(&self, checks: impl IntoIterator<Item = Value>) -> Vec<u64> {
+        let mut client = self.server.client();
+        let used = |check: Value| {
+            let mut used = None;
+            eventually("Redis answers", || {
+                used = client.post("/v1/peek", check.clone()).json()["used"].as_u64();
+                used.is_some()
+            });
+            used.unwrap()
+        };
+        checks.into_iter().map(used).collect()
+    }
+
+    fn go_through(&mut self, fault: Fault, picker: &mut Picker) {
+        let rate_before = self.used([callers::rate(0)])[0];
+        let ledger = self.under_load(fault, picker);
+        let degraded = ledger.degraded_checks + ledger.degraded_reservations;
+        assert!(
+            degraded == 0 || !fault.leaves_redis_healthy(),
+            "{fault:?}: {degraded} degraded"
+        );
+
+        let quotas = self.used((0..KEYS).map(|key| callers::quota(key, 0)));
+        if fault != Fault::Flush {
+            for (key, used) in quotas.iter().enumerate() {
+                assert_eq!(
+                    *used,
+                    self.expected[key] + ledger.quotas[key],
+                    "{fault:?}: the quota of key {key}"
+                );
+            }
+            let charges = self.used([callers::rate(0)])[0] - rate_before;
+            let surely = ledger.checks - ledger.degraded_checks;
+            assert!(
+                (surely..=ledger.checks).contains(&charges),
+                "{fault:?}: {charges} charges to the rate"
+            );
+            self.uncounted_checks += ledger.checks - charges;
+        }
+        assert_eq!(
+            self.used([callers::slots()]),
+            [0],
+            "{fault:?}: slots are held"
+        );
+        self.expected = quotas;
+        self.total += ledger;
+        for (redis, _) in &self.nodes {
+            redis.run("BGREWRITEAOF");
+            eventually("the log is short again", || {
+                redis.info("aof_rewrite_in_progress") == "0"
+            });
+        }
+    }
+
+    fn figures(mut self) -> [f64; ROWS.len()] {
+        let (mut faults, mut picker) = (Fault::ALL.repeat(EACH_FAULT), Picker::new(1));
+        while !faults.is_empty() {
+            let fault = faults.swap_remove(picker.below(faults.len()));
+            self.go_through(fault, &mut picker);
+        }
+        [
+            self.total.checks as f64,
+            self.total.degraded_checks as f64,
+            self.total.reservations as f64,
+            self.total.degraded_reservations as f64,
+            self.total.denials as f64,
+            self.uncounted_checks as f64,
+            self.total.slowest.as_secs_f64() * 1e3,
+            percentile(&mut self.recoveries, 0.5),
+            percentile(&mut self.recoveries, 1.0),
+        ]
     }
 }
+
+const ROWS: [&str; 9] = [
+    "Checks of a quota and a rate",
+    "Of those, answered by the policy",
+    "Reservations",
+    "Of those, granted by the policy",
+    "Denials of the exhausted key",
+    "Checks in flight that the rate never counted",
+    "Slowest check, in ms",
+    "From Redis's return to an empty backlog: median, in ms",
+    "The same: slowest, in ms",
+];
 
 pub(crate) fn run() {
-    let (mut soak, mut picker, mut total) = (Soak::start(), Picker::new(1), Tally::default());
-    let mut faults = Fault::ALL.repeat(FAULTS / Fault::ALL.len());
-    let (mut memory, mut counted_admissions, mut counted_charges) = (Vec::new(), 0, 0);
-    while !faults.is_empty() {
-        let fault = faults.swap_remove(picker.below(faults.len()));
-        let (before, work_before) = (soak.charged(), charged_when_idle(soak.server.client()));
-        let tally = soak.under_load(
-            fault,
-            Duration::from_millis(50 + picker.below(2_000) as u64),
+    let [one_node, cluster] = [Soak::on_one_node, Soak::on_cluster].map(|start| start().figures());
+    println!("\n| Case | One node | Cluster |\n| --- | --: | --: |");
+    for (place, row) in ROWS.iter().enumerate() {
+        println!(
+            "| {row} | {} | {} |",
+            number(one_node[place]),
+            number(cluster[place])
         );
-        assert!(
-            tally.degraded == 0 || !fault.leaves_redis_healthy(),
-            "{fault:?}: {} degraded",
-            tally.degraded
-        );
-        if fault != Fault::Flush {
-            let charges = soak.charged() - before;
-            let lost_replies = tally.degraded.min(4 * CALLERS as u64);
-            assert!(
-                (tally.admitted..=tally.admitted + lost_replies).contains(&charges),
-                "{fault:?}: {charges} charges"
-            );
-            tally
-                .work
-                .assert_charged(charged_when_idle(soak.server.client()) - work_before);
-            counted_admissions += tally.admitted;
-            counted_charges += charges;
-        }
-        total = Tally {
-            admitted: total.admitted + tally.admitted,
-            degraded: total.degraded + tally.degraded,
-            denied: total.denied + tally.denied,
-            slowest: total.slowest.max(tally.slowest),
-            work: total.work.plus(tally.work),
-        };
-        memory.push(soak.server.process.memory() as f64 / 1e6);
-        soak.redis.run("BGREWRITEAOF");
-        eventually("the log is short again", || {
-            soak.redis.info("aof_rewrite_in_progress") == "0"
-        });
     }
-    figures(&format!("{FAULTS} faults under {CALLERS} callers"));
-    let rows = [
-        (
-            "Bystanders answered, of as many sent",
-            "requests",
-            (total.admitted + total.degraded) as f64,
-        ),
-        (
-            "Of those, answered by the local policy",
-            "requests",
-            total.degraded as f64,
-        ),
-        (
-            "The exhausted key denied, of as many sent",
-            "requests",
-            total.denied as f64,
-        ),
-        (
-            "Admitted by Redis, outside flushes",
-            "requests",
-            counted_admissions as f64,
-        ),
-        (
-            "Charges beyond those: their replies were lost",
-            "charges",
-            (counted_charges - counted_admissions) as f64,
-        ),
-        (
-            "Reservations that Redis granted, all settled",
-            "reservations",
-            total.work.by_redis as f64,
-        ),
-        (
-            "Reservations that the local policy granted",
-            "reservations",
-            total.work.by_policy as f64,
-        ),
-        (
-            "Slowest answer, at a 100 ms deadline",
-            "ms",
-            total.slowest.as_secs_f64() * 1e3,
-        ),
-        (
-            "Recovery once Redis is back, median",
-            "ms",
-            percentile(&mut soak.recoveries, 0.5),
-        ),
-        (
-            "Recovery, slowest",
-            "ms",
-            percentile(&mut soak.recoveries, 1.0),
-        ),
-        ("The server's memory halfway", "MB", memory[FAULTS / 2]),
-        ("The server's memory at the end", "MB", memory[FAULTS - 1]),
-    ];
-    rows.into_iter()
-        .for_each(|(case, unit, value)| figure(case, unit, value));
 }

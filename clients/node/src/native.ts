@@ -69,13 +69,16 @@ interface Addon {
 export const addon: Addon = require("./ratewell.node");
 
 /**
- * Closes every store of the process, and blocks until that is done. A warning
- * that is emitted now would never be shown, so any are printed.
+ * Closes every store of the process, and blocks until that is done. The process
+ * may have no next tick, so warnings are emitted at once.
  */
 export function closeStores(): void {
   addon.closeStores();
-  for (const warning of addon.takeWarnings())
-    console.error(`RatewellWarning: ${warning}`);
+  for (const message of addon.takeWarnings())
+    process.emit(
+      "warning",
+      Object.assign(new Error(message), { name: "RatewellWarning" }),
+    );
 }
 
 process.once("exit", closeStores);

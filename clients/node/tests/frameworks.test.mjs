@@ -2,6 +2,7 @@
 
 import "reflect-metadata";
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { Readable } from "node:stream";
 import { test } from "node:test";
@@ -267,3 +268,37 @@ test("NestJS admits exactly the limit, and then blocks", async (t) => {
   const one = () => clientOf(t, startNest(new Store(url, PATIENT)));
   await assertAdmitsTwenty([await one(), await one()], 7200);
 });
+
+// After the short outage, the application is told to stop before Redis is back.
+for (const millis of [20_000, 500]) {
+  test(`Express rides out an outage of ${millis} ms`, async (t) => {
+    const redis = await startRedis(t);
+    const program = new URL("programs/billed.mjs", import.meta.url).pathname;
+    const app = spawn(process.execPath, [program, redis.url]);
+    t.after(() => app.kill("SIGKILL"));
+    const [port] = await once(app.stdout, "data");
+    const ended = once(app, "exit");
+    let [requests, used] = [0, 0];
+    async function callFor(length) {
+      for (const end = Date.now() + length; Date.now() < end; await sleep(10)) {
+        const tokens = ++requests % 700;
+        const url = `http://127.0.0.1:${Number(port)}/?tokens=${tokens}`;
+        assert.equal((await fetch(url)).status, 200);
+        used += tokens;
+      }
+    }
+
+    await callFor(500);
+    redis.process.kill("SIGSTOP");
+    await callFor(millis);
+    if (millis < 1000) await sleep(500, app.kill("SIGTERM"));
+    redis.process.kill("SIGCONT");
+    if (millis > 1000) await callFor(1000).then(() => app.kill("SIGTERM"));
+    await ended;
+
+    const store = new Store(redis.url, PATIENT);
+    assert.equal((await store.peek("10000000/month", "tokens")).used, used);
+    const counted = store.peek("100000/month", "s:requests", { secret: true });
+    assert.equal((await counted).used, requests);
+  });
+}

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Limit, Store } from "ratewell";
 import {
+  eventually,
   freePort,
   PATIENT,
   runProgram,
@@ -61,4 +62,18 @@ test("prefetched units go back when asked", async (t) => {
   assert.ok(store.stats().prefetchedChecks > 0);
   await store.returnPrefetched();
   assert.equal((await store.peek(limit, "busy")).used, 1000);
+});
+
+test("close writes back what an outage left", async (t) => {
+  const redis = await startRedis(t);
+  const store = new Store(redis.url, { timeoutMs: 500 });
+  await store.check("1000/month", "acme", { cost: 100 });
+  redis.process.kill("SIGSTOP");
+  await store.check("1000/month", "acme", { cost: 20 });
+  assert.ok((await store.record("1000/month", "acme", { cost: 3 })).degraded);
+  assert.ok(store.stats().backlog > 0);
+  redis.process.kill("SIGCONT");
+  await eventually(() => store.close());
+  const other = new Store(redis.url, PATIENT);
+  assert.equal((await other.peek("1000/month", "acme")).used, 123);
 });

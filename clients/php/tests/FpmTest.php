@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ratewell\Tests;
 
 use PHPUnit\Framework\TestCase;
+use Ratewell\Client;
 
 /**
  * @group frameworks
@@ -53,6 +54,34 @@ final class FpmTest extends TestCase
         $this->assertSame([1000, 300], [array_sum(array_column($reports, 1)), array_sum(array_column($reports, 2))]);
         // On Cluster, whoever lost the race for the team's limit has given the user's back.
         $this->assertSame(300, $client->limiter('5000/366d')->peek('alice')->used);
+    }
+
+    public function testAnApplicationRidesOutAnOutageOfTwentySeconds(): void
+    {
+        $redis = Process::redis($flags = ['--appendonly', 'yes', '--dir', Process::folder()]);
+        $fpm = self::fpm(4, ['REDIS_PORT' => (string) $redis->port, 'TMPDIR' => Process::folder()]);
+        $used = [];
+        $callFor = function (float $seconds) use ($fpm, &$used): void {
+            for ($end = microtime(true) + $seconds; microtime(true) < $end; usleep(20_000)) {
+                $send = function () use ($fpm, &$used) {
+                    return self::send($fpm, 'apps/billed.php', ['TOKENS' => (string) $used[] = count($used) % 700]);
+                };
+                foreach (array_map($send, range(1, 4)) as $socket) {
+                    $this->assertStringContainsString('done', stream_get_contents($socket));
+                }
+            }
+        };
+        $callFor(0.5);
+        $redis->stop();
+        $callFor(20);
+        $redis = Process::redis($flags, $redis->port);
+        $callFor(2);
+
+        $connection = new \Redis();
+        $connection->connect('127.0.0.1', $redis->port);
+        $client = Client::redis($connection);
+        $this->assertSame(count($used), $client->limiter('100000/month')->peek('requests')->used);
+        $this->assertSame(array_sum($used), $client->limiter('10000000/month')->peek('tokens')->used);
     }
 
     private static function fpm(int $workers, array $env = []): Process

@@ -69,8 +69,8 @@ class Redis:
 
 
 @contextlib.contextmanager
-def redis_server(*options, cwd=None):
-    port = free_port()
+def redis_server(*options, cwd=None, port=None):
+    port = port or free_port()
     common = [
         "--port",
         port,

@@ -1,12 +1,17 @@
 """Real applications under real servers, with four workers on one Redis."""
 
 import contextlib
+import os
+import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from rig import eventually, free_port, serving
+from rig import PATIENT, eventually, free_port, serving
+
+from ratewell import Store
 
 UVICORN = "uvicorn {} --port {} --workers 4 --log-level warning"
 GUNICORN = "gunicorn {} --bind 127.0.0.1:{} --preload --workers 4 --log-level warning"
@@ -97,3 +102,35 @@ def test_the_drf_throttle_charges_nothing_for_a_denial(redis):
             for nth in range(4)
         ]
         assert [reply.status_code for reply in forged] == [200] * 3 + [429]
+
+
+@pytest.mark.parametrize("seconds", [20, 0.5])
+def test_fastapi_rides_out_an_outage(redis, seconds):
+    """After the short one, the application is told to stop before Redis is back."""
+    port, used = free_port(), []
+    uvicorn = f"-m uvicorn apps.billed:app --port {port} --log-level warning".split()
+    with (
+        serving(port, sys.executable, *uvicorn, STORE=redis.url) as app,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client,
+    ):
+
+        def call_for(length):
+            end = time.monotonic() + length
+            while time.monotonic() < end:
+                used.append(len(used) % 700)
+                assert client.get("/", params={"tokens": used[-1]}).status_code == 200
+                time.sleep(0.01)
+
+        call_for(0.5)
+        with redis.frozen():
+            call_for(seconds)
+            if seconds < 1:
+                os.kill(app.pid, signal.SIGTERM)
+                time.sleep(0.5)
+        if seconds > 1:
+            call_for(1)
+            os.kill(app.pid, signal.SIGTERM)
+        app.wait(60)
+    store = Store(redis.url, **PATIENT)
+    assert store.peek("10000000/month", "tokens").used == sum(used)
+    assert store.peek("100000/month", "s:requests", secret=True).used == len(used)

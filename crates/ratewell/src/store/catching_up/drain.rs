@@ -19,7 +19,7 @@ const RETRY_EVERY: Duration = Duration::from_millis(50);
 /// Callers that wait can cut that pause short, but not below this.
 const LEAST_PAUSE: Duration = Duration::from_millis(2);
 
-const FORGET_EVERY: Duration = Duration::from_secs(10);
+const FORGET_EVERY: Duration = Duration::from_secs(1);
 
 /// For how long the backlog of a store that was dropped still waits for Redis.
 const ORPHAN_LIFE: Duration = Duration::from_secs(3_600);
