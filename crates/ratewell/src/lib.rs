@@ -35,6 +35,9 @@
 //! 4. Memory and Redis give the same answers to the same timeline.
 //! 5. A slow or dead Redis costs one deadline at most. A [`FailurePolicy`] then answers, and says
 //!    that it did.
+//! 6. What it granted is charged when Redis returns: exactly for calendar quotas and reservations,
+//!    and at most once for another rate's call that was on its way. Call [`Store::close`] before you
+//!    exit.
 //!
 //! There are four exceptions. A key that is evicted from a full store starts afresh. A Redis
 //! failover can forget the last charges. A request whose keys fall in different Cluster slots is

@@ -7,7 +7,8 @@ use crate::error::Error;
 use crate::text::quoted;
 
 /// What a [`Store`](crate::Store) answers when Redis cannot. Such answers are
-/// [degraded](crate::Decision::is_degraded). Policies are ordered from the most lenient to the
+/// [degraded](crate::Decision::is_degraded). What they grant is charged in Redis
+/// when that is back. Policies are ordered from the most lenient to the
 /// strictest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]

@@ -25,7 +25,7 @@ pub(crate) struct StoreArgs {
     )]
     store: Option<String>,
 
-    /// The one deadline over queueing, connecting and Redis's reply
+    /// How long Redis may take to answer before it counts as down
     #[arg(long, env = "RATEWELL_STORE_TIMEOUT", value_name = "TIME", default_value = "100ms", value_parser = ratewell_replay::parse_duration)]
     store_timeout: Duration,
 

@@ -306,7 +306,7 @@ impl LimitBuilder {
     /// Nothing is admitted that was not charged, and usage is shared with the same limit without
     /// this option. But for that long `remaining` is an estimate, a reset in another process is not
     /// seen, and one process may deny while another holds units. Call
-    /// [`return_prefetched`](crate::Store::return_prefetched) before you exit.
+    /// [`close`](crate::Store::close) before you exit.
     ///
     /// ```
     /// use ratewell::Limit;

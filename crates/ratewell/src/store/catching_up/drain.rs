@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
 
+use super::turns::Turns;
 use crate::error::Error;
 use crate::store::backlog::Backlog;
 use crate::store::owned_item::KeyPlace;
@@ -24,17 +25,12 @@ const FORGET_EVERY: Duration = Duration::from_secs(1);
 /// For how long the backlog of a store that was dropped still waits for Redis.
 const ORPHAN_LIFE: Duration = Duration::from_secs(3_600);
 
-/// Live requests share the connection. So one write-back may be on its way for each such part of
-/// their time-out, which is several times what Redis needs for it.
-const TIME_OUT_A_CALL: Duration = Duration::from_millis(12);
-const MOST_CALLS: usize = 8;
-
 pub(super) struct Drain {
     pub(super) redis: RedisStore,
     pub(super) backlog: Arc<Backlog>,
     signals: Box<[Signals]>,
     /// A call needs a turn, unless callers are waiting for it.
-    turns: Semaphore,
+    turns: Turns,
     pub(super) orphaned_at: OnceLock<Instant>,
 }
 
@@ -53,10 +49,9 @@ impl Drain {
         backlog: Arc<Backlog>,
         mut wanted: mpsc::UnboundedReceiver<u16>,
     ) -> Arc<Self> {
-        let calls = redis.timeout().div_duration_f64(TIME_OUT_A_CALL) as usize;
         let drain = Arc::new(Self {
             signals: (0..redis.shards()).map(|_| Signals::default()).collect(),
-            turns: Semaphore::new(calls.clamp(1, MOST_CALLS)),
+            turns: Turns::new(redis.timeout()),
             orphaned_at: OnceLock::new(),
             redis,
             backlog,
@@ -109,6 +104,9 @@ impl Drain {
             let _in_a_hurry_or_not = timeout(RETRY_EVERY, signals.hurried.notified()).await;
         }
         signals.tried.notify_waiters();
+        if self.backlog.is_empty() {
+            self.turns.start_again();
+        }
     }
 
     fn has_given_up(&self) -> bool {
@@ -130,7 +128,7 @@ impl Drain {
         };
         let turn = tokio::select! {
             biased;
-            turn = self.turns.acquire() => Some(turn),
+            turn = self.turns.take() => turn,
             () = hurried => None,
         };
         if unconfirmed.is_none() {
@@ -138,7 +136,13 @@ impl Drain {
             *unconfirmed = (!entries.is_empty()).then(|| self.redis.prepare(shard, entries));
         }
         if let Some(write_back) = unconfirmed {
-            self.redis.write_back(write_back).await?;
+            let sent_at = Instant::now();
+            let outcome = self.redis.write_back(write_back).await;
+            if let Some(turn) = turn {
+                self.turns
+                    .end(turn, outcome.is_ok().then(|| sent_at.elapsed()));
+            }
+            outcome?;
             self.backlog.confirm(shard);
         }
         *unconfirmed = None;

@@ -2,6 +2,7 @@
 //! key's backlog reaches Redis before the key's next request does.
 
 mod drain;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Instant;
