@@ -53,10 +53,10 @@ final class Client
         int $keyShards = KeyNames::DEFAULT_SHARDS,
         ?string $spool = null,
     ): self {
-        // A connection that fails cannot say which Redis it is for, so the caller's file stands for that. A folder
-        // whose name is a number is left out, since many deployments make a new one for each release.
+        // A connection that fails cannot say which Redis it is for, so the caller's file stands for that. Many
+        // deployments make a new folder for each release, so that is left out.
         $caller = $spool === null ? debug_backtrace(DEBUG_BACKTRACE_IGNORE_ARGS, 1)[0]['file'] ?? '' : '';
-        $destination = (string) preg_replace('~/[\d._-]+(?=/)~', '', $caller) . " $keyPrefix $keyShards";
+        $destination = (string) preg_replace('~/releases/[^/]+(?=/)~', '', $caller) . " $keyPrefix $keyShards";
         // The constructor is the server's client, and PHP allows only one.
         $client = (new \ReflectionClass(self::class))->newInstanceWithoutConstructor();
         $client->api = new RedisApi(

@@ -11,7 +11,7 @@ use Ratewell\OnFailure;
 final class Backend
 {
     public const TOKEN = 'sesame';
-    private const DATABASE = 3;
+    public const DATABASE = 3;
 
     private static array $running = [];
 

@@ -47,6 +47,31 @@ final class OutageTest extends TestCase
         $this->assertSame([], glob("$this->spool/*/{open,segment-*}", GLOB_BRACE));
     }
 
+    public function testAnotherMachineCanSettleBeforeTheSpoolIsSent(): void
+    {
+        $this->redis->stop();
+        $reserve = fn () => $this->request()->limiter(self::QUOTA)->reserve('acme', 8_000)->reservation->intoToken();
+        [$first, $second] = [$reserve(), $reserve()];
+        $this->restart();
+        $worker = Client::redis(Backend::connect('phpredis', [$this->redis->port]), spool: Process::folder());
+        $worker->reservation($first)->settle(50);
+        $server = Process::ratewell(['--store', "redis://127.0.0.1:{$this->redis->port}/" . Backend::DATABASE]);
+        (new Client($server->url, timeout: 30))->reservation($second)->settle(7);
+        $this->assertSame(57, $this->usedBy('acme'));
+    }
+
+    /** @dataProvider \Ratewell\Tests\Backend::oneNode */
+    public function testARedisThatIsOutOfMemoryIsStillSwept(string $kind): void
+    {
+        $this->request($kind)->limiter(new Limit('5/d', anchor: gmdate('c', time() + 2)))->allow('ends soon');
+        $this->redis->command('CONFIG', 'SET', 'maxmemory', 1);
+        $this->assertNotSame([], array_filter(self::counts($this->redis)));
+        Process::until('it is gone', function () use ($kind): bool {
+            $this->request($kind)->limiter(self::QUOTA)->allow('acme');
+            return array_filter(self::counts($this->redis)) === [];
+        });
+    }
+
     public function testASegmentThatIsSentAgainCountsOnce(): void
     {
         $this->redis->stop();

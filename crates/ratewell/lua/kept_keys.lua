@@ -7,7 +7,6 @@ local INDEX, NEVER_WRITTEN = "kept", "never-written"
 
 -- The key shards share this number equally. Past its share, a tag's new keys get an expiry.
 local MAX_KEPT_KEYS = 2 ^ 20
-local is_index_full = false
 
 -- Splits a name after its hash tag. The index lists only the second part.
 local function split_name(name)
@@ -41,39 +40,46 @@ end
 -- The hash tag under which this call last wrote a kept key.
 local last_kept_head
 
--- Writes a key with no expiry, if its index can list it.
-local function keep(name, state, expires)
+-- The size of each index that this call has read, with what it has added since.
+local sizes = {}
+
+-- Writes a key with no expiry, if its index can list it. Only a key that is not new may have one.
+local function keep(name, state, expires, is_new)
 	local head, member = split_name(name)
-	if not head or not run_unless_moving("DEL", head, name) then
-		return false
-	end
-	local index = head .. INDEX
-	local size = redis.pcall("ZCARD", index)
+	local index = head and head .. INDEX
+	local size = sizes[index] or index and redis.pcall("ZCARD", index)
 	if type(size) ~= "number" then
 		return false
 	end
 	last_kept_head = head
-	if size >= MAX_KEPT_KEYS / key_shards and not call("ZSCORE", index, member) then
-		is_index_full = true
+	if size >= MAX_KEPT_KEYS / key_shards and type(redis.pcall("ZSCORE", index, member)) ~= "string" then
 		return false
 	end
-	call("ZADD", index, format("%d", expires), member)
-	call("SETRANGE", name, "0", state)
-	return true
+	if (size == 0 or not is_new) and not run_unless_moving("DEL", head, name) then
+		return false
+	end
+	-- The key may be deleted by now, so an error here must not keep the caller from writing it.
+	local added = redis.pcall("ZADD", index, format("%d", expires), member)
+	if type(added) ~= "number" then
+		return false
+	end
+	sizes[index] = size + added
+	return type(redis.pcall("SETRANGE", name, "0", state)) == "number"
 end
 
 -- From here on, `write` knows of kept keys.
 local write_with_expiry = write
-write = function(name, state, expires)
+write = function(name, state, expires, is_new)
 	if state == EMPTY then
 		write_with_expiry(name, state)
 		local head, member = split_name(name)
 		if head then
 			redis.pcall("ZREM", head .. INDEX, member)
+			sizes[head .. INDEX] = nil
 		end
 	elseif state == WRITTEN or not is_kept(state) then
 		write_with_expiry(name, state, expires)
-	elseif not keep(name, state, expires) then
+	elseif not keep(name, state, expires, is_new) then
 		-- Without its flag, the state is tried again at its next change.
 		local first, second, third, fourth = unpack_struct(STATE, state)
 		write_with_expiry(name, pack(STATE, first, second, third, fourth - KEPT_FLAG), expires)

@@ -1,6 +1,7 @@
 -- What a process granted, recorded or refunded while it could not reach Redis. Each function here
 -- adds `units` to a key as of the time when that happened, or takes them off if they are negative.
--- The charges were made from `first_at` to `last_at`. What has run out by now is dropped.
+-- The charges were made from `first_at` to `last_at`. What has run out by now is dropped. A
+-- function gives the time that the units count from, if that is not their own.
 local LATE = {}
 
 local function set_state(step, key, state, expires)
@@ -19,18 +20,42 @@ local function plus_units(used, units)
 	return math.max(math.min(used + units, MAX_USED), 0)
 end
 
+-- A refund can arrive before its charge, which another process has yet to write back. What it finds
+-- nothing to take from waits in a key of its own, and is taken off the window's next late charges.
+-- This adds so many units to what waits or, if they are negative, takes them. It gives what it took.
+local function change_early_refunds(name, window_end, units)
+	local head, member = split_name(name)
+	local waiting = head and head .. "refunded~" .. member
+	local state = waiting and redis.pcall("MGET", waiting)[1]
+	local ends, held = unpack_struct(STATE, state and #state == STATE_BYTES and state or EMPTY)
+	held = ends == window_end and held or 0
+	local left = plus_units(held, units)
+	if left == held or not head or not run_unless_moving("MGET", head, waiting) then
+		return 0
+	end
+	write(waiting, left > 0 and pack(STATE, window_end, left, 0, FORMAT_2_FLAG) or EMPTY, now + GRACE)
+	return held - left
+end
+
 LATE[CALENDAR] = function(step, change, units, first_at, last_at)
 	local first_edge, middle_edge, last_edge = unpack(change.arguments, 5, 7)
 	local at = units > 0 and first_at or last_at
+	local own_end = at < first_edge and 0 or at < middle_edge and middle_edge or last_edge
 	local first_charge, used, length, flags = unpack_struct(STATE, states[change.key])
 	local ends = first_charge + length
 	local is_open = used > 0 and used <= MAX_USED and length <= MAX_LENGTH and ends > now and first_charge <= MAX_TIME
-	if not is_open or at < first_charge then
-		local own_end = at < first_edge and 0 or at < middle_edge and middle_edge or last_edge
-		if units < 0 or own_end <= now then
+	local is_inside = is_open and at >= first_charge
+	if not is_inside and own_end <= now then
+		return
+	elseif units > 0 then
+		units = units - change_early_refunds(KEYS[change.key], own_end, -units)
+	elseif not is_inside or used + units < 0 then
+		change_early_refunds(KEYS[change.key], own_end, -units - (is_inside and used or 0))
+	end
+	if not is_inside then
+		if units <= 0 then
 			return
-		end
-		if not is_open then
+		elseif not is_open then
 			used, ends, flags = 0, own_end, FORMAT_2_FLAG
 		end
 		-- The window starts no later than this charge, so that a refund of it is taken.
@@ -49,6 +74,7 @@ LATE[FIXED_WINDOW] = function(step, change, units, first_at, last_at)
 	end
 	start, used = used > 0 and start or own_start, plus_units(used, units)
 	set_state(step, change.key, used > 0 and pack(STATE, start, used, 0, FORMAT_2_FLAG) or EMPTY, start + period)
+	return math.max(start, first_at)
 end
 
 LATE[SLIDING_COUNTER] = function(step, change, units, _, last_at)
@@ -94,15 +120,18 @@ LATE[CHARGE_LOG] = function(step, change, units, first_at, last_at)
 	end
 	step(ALGORITHMS[CHARGE_LOG](LOOK, unpack(change.arguments)), change.key, 1)
 	local _, _, _, reset_after = unpack_struct(READING, readings[#readings])
-	now = math.min(now, math.max(last_at, now + reset_after - period))
+	local stamp = math.min(now, math.max(last_at, now + reset_after - period))
+	now = stamp
 	step(ALGORITHMS[CHARGE_LOG](RECORD, units, unpack(change.arguments, 2)), change.key, 1)
 	now = real_now
+	return stamp
 end
 
 -- The caller has taken off what has drained since.
 LATE[BUCKET] = function(step, change, units)
 	local ticks, rest = time_of(bucket_from(unpack(change.arguments)), math.abs(units))
 	step(ALGORITHMS[BUCKET](units > 0 and RECORD or REFUND, ticks, rest, unpack(change.arguments, 3)), change.key, 1)
+	return now
 end
 
 -- A lock-out or a pause lasts from `first_at` to `last_at`. For a lock-out, the units are offences.
@@ -123,7 +152,7 @@ end
 
 local function charge_late(step, change, units, first_at, last_at)
 	if units ~= 0 and change.kind ~= CLOSED then
-		LATE[change.kind](step, change, units, first_at, last_at)
+		return LATE[change.kind](step, change, units, first_at, last_at)
 	end
 end
 
@@ -140,4 +169,35 @@ local function settle_late(step, hold_key, change, at)
 		charge_late(step, change, -change.units, charged_at, charged_at)
 	end
 	return found
+end
+
+-- Any process may settle a reservation that a failure policy granted, and so may do it before the
+-- granting one has caught up. It then leaves a note under the hold's name: the cost that is still to
+-- be charged plus 1, with no expiry time.
+local function leave_note(step, hold_key, cost)
+	if states[hold_key] == EMPTY then
+		set_state(step, hold_key, pack(STATE, cost + 1, 0, 0, FORMAT_2_FLAG), now + GRACE)
+	end
+end
+
+-- Makes a reservation of a rate that a failure policy granted at the time `at`, as if Redis had.
+-- A bucket has lost `drained` units since.
+local function adopt(step, hold_key, change, at, expires, drained)
+	local state = states[hold_key]
+	local note, held_until = unpack_struct(STATE, state)
+	if held_until > 0 then
+		-- The call that got no reply has reserved it. That may have been after its settlement.
+		if #state > STATE_BYTES then
+			local excess = unpack_struct(STATE, state, STATE_BYTES + 1) - 1 - change.units
+			change.op, change.units = excess < 0 and REFUND or excess > 0 and RECORD or LOOK, math.abs(excess)
+			settle_late(step, hold_key, change, now)
+		end
+		return
+	end
+	change.units = math.max((note > 0 and note - 1 or change.units) - drained, 0)
+	local from = charge_late(step, change, change.units, at, at) or at
+	if note == 0 and expires + GRACE > now then
+		change.op = change.units > 0 and RECORD or LOOK
+		place_hold(step, hold_key, expires - from, from - now, change)
+	end
 end

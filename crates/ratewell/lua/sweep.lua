@@ -20,7 +20,7 @@ end
 
 read_clock(0)
 key_shards = tonumber(ARGV[1])
-local removed, lost = 0, 0
+local removed, lost, is_index_full = 0, 0, false
 for _, index in ipairs(KEYS) do
 	local head = split_name(index)
 	removed = removed + remove_ended(head, MOST_REMOVED - removed)

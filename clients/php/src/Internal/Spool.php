@@ -14,11 +14,12 @@ final class Spool
 {
     private const SEGMENT_BYTES = 262_144;
     private const MAX_SEGMENTS = 1_024;
-    /** A request starts no more segments after sending for this many nanoseconds. */
-    private const BUDGET = 50_000_000;
+    /** A request starts no more calls after sending for this many nanoseconds. */
+    private const BUDGET = 250_000_000;
 
     /** Until this Unix second, the folder need not be looked at. */
     private int $quietUntil = 0;
+    private int|float $sendUntil = 0;
 
     private function __construct(private readonly string $folder)
     {
@@ -78,7 +79,13 @@ final class Spool
         return $this->isPrivate() && @touch("$this->folder/due", $this->quietUntil);
     }
 
-    public function isEmpty(): bool
+    /** Whether the request that is sending may start another call. */
+    public function hasTime(): bool
+    {
+        return hrtime(true) < $this->sendUntil;
+    }
+
+    private function isEmpty(): bool
     {
         clearstatcache();
         return !is_file("$this->folder/open") && $this->segments() === [];
@@ -119,9 +126,9 @@ final class Spool
     /** @param \Closure(list<list<mixed>>, string): list<list<mixed>> $send */
     private function sendSegments(\Closure $send): bool
     {
-        [$end, $isStuck] = [hrtime(true) + self::BUDGET, false];
+        [$this->sendUntil, $isStuck] = [hrtime(true) + self::BUDGET, false];
         foreach ($this->segments() as $name) {
-            if (hrtime(true) > $end) {
+            if (!$this->hasTime()) {
                 return false;
             }
             $isStuck = !$this->sendSegment($name, $send) || $isStuck;
@@ -130,7 +137,8 @@ final class Spool
         if (!$isStuck && $this->locked('append', LOCK_EX, $this->closeSegment(...)) === true) {
             $isStuck = !$this->sendSegment($this->segments()[0] ?? '', $send);
         }
-        return $isStuck && $this->beDueIn(1);
+        // What Redis has refused is left alone for a second.
+        return $isStuck && $this->hasTime() && $this->beDueIn(1);
     }
 
     /** @param \Closure(list<list<mixed>>, string): list<list<mixed>> $send */

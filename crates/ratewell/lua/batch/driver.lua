@@ -63,9 +63,9 @@ end
 local write_soon, groups = write, nil
 if #keys >= 8 and select(2, pcall(redis.acl_check_cmd, "MSETEX", "1", keys[1], "", "PX", "1")) == true then
 	groups = {}
-	write_soon = function(name, state, expires)
+	write_soon = function(name, state, expires, is_new)
 		if state == EMPTY or state == WRITTEN or is_kept(state) then
-			return write(name, state, expires)
+			return write(name, state, expires, is_new)
 		end
 		local span = expires - expires % 1e7
 		local group = groups[span]
@@ -100,7 +100,7 @@ for key = 1, #keys do
 		if in_place then
 			call("SETRANGE", keys[key], "0", new_state)
 		elseif new_state then
-			write_soon(keys[key], new_state, expires)
+			write_soon(keys[key], new_state, expires, state == EMPTY)
 		end
 		-- The old state must not be taken for the current one.
 		states[key], has_changed = not new_state and state, has_changed or new_state
@@ -121,7 +121,9 @@ if position <= #program then
 	local function step(prepared, key, times, is_spared)
 		local admitted, state, expires, in_place = prepared(states[key], times, key, is_spared)
 		if state then
-			states[key], expiries[key] = in_place and with_tail(state, states[key]) or state, expires or 0
+			-- The expiry is true for as long as every change to the key has been in place.
+			expiries[key] = in_place and (expiries[key] or true) or expires or 0
+			states[key] = in_place and with_tail(state, states[key]) or state
 		end
 		return admitted > 0
 	end
@@ -186,10 +188,12 @@ if position <= #program then
 	end
 
 	for key = 1, #keys do
-		if expiries[key] then
-			write(keys[key], states[key], expiries[key])
-			has_changed = true
+		if expiries[key] == true then
+			call("SETRANGE", keys[key], "0", states[key])
+		elseif expiries[key] then
+			write(keys[key], states[key], expiries[key], old_states[key] == EMPTY)
 		end
+		has_changed = has_changed or expiries[key]
 	end
 	reply[4] = table.concat(readings)
 end

@@ -1,14 +1,6 @@
 -- The instructions of a write-back, which script/write_back.rs has written.
 local CHARGE_LATE, ADOPT, SETTLE_LATE = 6, 7, 8
 
--- Any process may settle a reservation, and so may do it before the one that granted it has caught
--- up. It then leaves a note under the hold's name: the actual cost plus 1, with no expiry time.
-local function leave_note(step, hold_key, actual)
-	if states[hold_key] == EMPTY then
-		set_state(step, hold_key, pack(STATE, actual + 1, 0, 0, FORMAT_2_FLAG), now + GRACE)
-	end
-end
-
 local function change_slot(step, change, what, ttl, hold)
 	step(ALGORITHMS[SLOTS](change.op, what, 0, 0, ttl, hold), change.key, 1)
 end
@@ -19,34 +11,22 @@ local function read_hold()
 	return hold
 end
 
+-- The process's clock may be ahead of Redis's, so it also says how far in its own future the last
+-- charge is. That is 0, but for a booked turn and the end of a lock-out or a pause.
 INSTRUCTIONS[CHARGE_LATE] = function(_, step)
-	local first_at, last_at, change = read_number(), read_number(), read_change()
-	charge_late(step, change, change.op == REFUND and -change.units or change.units, first_at, last_at)
+	local first_at, last_at, ahead, change = read_number(), read_number(), read_number(), read_change()
+	local units = change.op == REFUND and -change.units or change.units
+	last_at = math.min(last_at, now + ahead)
+	charge_late(step, change, units, math.min(first_at, last_at), last_at)
 end
 
--- Makes a reservation that the failure policy granted, as if Redis had granted it.
 INSTRUCTIONS[ADOPT] = function(hold_key, step)
 	local at, expires, drained, hold, change = read_number(), read_number(), read_number(), read_hold(), read_change()
-	local state = states[hold_key]
-	local note, held_until = unpack_struct(STATE, state)
 	if change.kind == SLOTS then
-		local is_open = note == 0 and expires > now
-		return change_slot(step, change, is_open and TAKE or FREE, expires - now, hold)
-	elseif held_until > 0 then
-		-- The call that got no reply has reserved it. That may have been after its settlement.
-		if #state > STATE_BYTES then
-			local excess = unpack_struct(STATE, state, STATE_BYTES + 1) - 1 - change.units
-			change.op, change.units = excess < 0 and REFUND or excess > 0 and RECORD or LOOK, math.abs(excess)
-			settle_late(step, hold_key, change, now)
-		end
-		return
-	end
-	change.units = math.max((note > 0 and note - 1 or change.units) - drained, 0)
-	charge_late(step, change, change.units, at, at)
-	if note == 0 and expires + GRACE > now then
-		local from = change.kind == BUCKET and now or at
-		change.op = change.units > 0 and RECORD or LOOK
-		place_hold(step, hold_key, expires - from, from - now, change)
+		local is_open = states[hold_key] == EMPTY and expires > now
+		change_slot(step, change, is_open and TAKE or FREE, expires - now, hold)
+	else
+		adopt(step, hold_key, change, at, expires, drained)
 	end
 end
 

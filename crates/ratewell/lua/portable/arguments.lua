@@ -240,7 +240,8 @@ local function read_operation(text)
 		or (name == "refund" or name == "settle" or name == "renew" or name == "unbook") and REFUND
 		or name == "write-back" and REFUND
 		or refuse(
-			"operation %s is unknown; write check, peek, record, refund, reset, reserve, settle, renew, pause, unbook or write-back",
+			"operation %s is unknown; write check, peek, record, refund, reset, reserve, settle, renew, pause, "
+				.. "unbook or write-back",
 			name
 		)
 	local request = { nil, name = name, op = op, has_holds = name == "reserve" or name == "settle" or name == "renew" }

@@ -28,17 +28,24 @@
 --#include portable/steps.lua
 
 -- Most calls are about one rate or quota, so the definitions that only other calls need are inside
--- this function.
-local function answer_any(request)
+-- these functions. One would not do, since a function may use at most 60 names from outside it.
+local function define_holds()
 	--#include journal.lua
 	--#include holds.lua
+	return bucket_from, place_hold, settle_hold, GRACE, renew_hold, book_turn, correct
+end
+
+local function answer_any(request)
+	local bucket_from, place_hold, settle_hold, _, renew_hold, book_turn, correct = define_holds()
 	--#include portable/groups.lua
-	local function write_back(change_of)
-		--#include receipts.lua
-		--#include late_charges.lua
-		--#include portable/write_back.lua
-	end
 	--#include portable/operations.lua
+end
+
+local function write_back(request)
+	local bucket_from, place_hold, settle_hold, GRACE = define_holds()
+	--#include receipts.lua
+	--#include late_charges.lua
+	--#include portable/write_back.lua
 end
 
 local is_valid, request = pcall(read_request)
@@ -50,7 +57,8 @@ carry_over(request)
 read_states()
 local item = request[1]
 local is_simple = #request == 1 and #KEYS == 1 and item.mode == ENFORCED and item.kind ~= SLOTS and not item.booked
-local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) } or answer_any(request)
+local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) }
+	or (request.receipt_key and write_back or answer_any)(request)
 write_states()
 -- Each new kept key makes room for itself, so that ended ones go even if no client sweeps.
 if last_kept_head then

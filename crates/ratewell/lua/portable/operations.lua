@@ -1,13 +1,6 @@
 -- Every operation, on any number of items. It mirrors store/group.rs, store/holds.rs and
 -- store/waiting.rs. Each operation sets every item's `result`, and some set its `detail`.
 
--- A change of so many units to the item's key, as holds.lua takes it.
-local function change_of(item, op, units)
-	local kind = item.capacity > 0 and item.kind or CLOSED
-	local arguments = { arguments_of(item, units) }
-	return { key = item.key, units = units, kind = kind, op = units > 0 and op or LOOK, arguments = arguments }
-end
-
 local function look(item)
 	if item.kind == SLOTS then
 		return decide_on_slots(item, RECORD, 0)
@@ -180,9 +173,7 @@ function ON_EACH.unbook(item)
 	return look(item)
 end
 
-if request.name == "write-back" then
-	return write_back(change_of)
-elseif request.op == CHECK then
+if request.op == CHECK then
 	check()
 elseif request.name == "record" then
 	record()

@@ -73,6 +73,13 @@ local function arguments_of(item, cost, is_read_only)
 	return cost, charged_at, item.capacity, item.period, item.grain, 0
 end
 
+-- A change of so many units to the item's key, as holds.lua takes it.
+local function change_of(item, op, units)
+	local kind = item.capacity > 0 and item.kind or CLOSED
+	local arguments = { arguments_of(item, units) }
+	return { key = item.key, units = units, kind = kind, op = units > 0 and op or LOOK, arguments = arguments }
+end
+
 -- `ends` is when the whole limit is free, and `room_at` when the cost is.
 local function decision_of(item, allowed, cost, used, t, ends, room_at)
 	local capacity = item.capacity

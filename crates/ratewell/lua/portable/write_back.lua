@@ -8,14 +8,11 @@ for _, item in ipairs(request) do
 	if item.kind == SLOTS then
 		decide_on_slots(item, REFUND, 1, FREE)
 	elseif item.held_until then
-		local change = change_of(item, RECORD, item.cost)
-		charge_late(apply_step, change, item.cost, item.at, item.at)
-		if item.held_until + GRACE > now then
-			place_hold(apply_step, item.hold_key, item.held_until - item.at, item.at - now, change)
-		end
+		adopt(apply_step, item.hold_key, change_of(item, RECORD, item.cost), item.at, item.held_until, 0)
 	elseif item.hold then
 		local change = change_of(item, item.actual < item.cost and REFUND or RECORD, math.abs(item.actual - item.cost))
-		settle_late(apply_step, item.hold_key, change, item.at)
+		local found = settle_late(apply_step, item.hold_key, change, item.at)
+		leave_note(apply_step, item.hold_key, found and 0 or item.actual)
 	else
 		local units = item.is_refund and -item.cost or item.cost
 		charge_late(apply_step, change_of(item, RECORD, item.cost), units, item.at, item.at)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 
 use super::task::Task;
 
@@ -33,6 +34,11 @@ impl Background {
 
     pub(super) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> Task {
         Task::spawn_on(&self.runtime, work)
+    }
+
+    /// The work goes on even if its handle is dropped.
+    pub(super) fn detach(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+        self.runtime.spawn(work)
     }
 
     pub(super) fn pending(&self) -> usize {

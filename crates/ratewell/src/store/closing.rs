@@ -28,7 +28,7 @@ impl Store {
 mod on_redis {
     use std::time::{Duration, Instant};
 
-    use tokio::time::{sleep, timeout};
+    use tokio::time::sleep;
 
     use crate::store::api::OnRedis;
 
@@ -39,10 +39,13 @@ mod on_redis {
     pub(super) async fn close(redis: &OnRedis) -> bool {
         let started = Instant::now();
         // A lease that cannot be given back joins the backlog.
-        let _the_rest_stay_charged = timeout(PATIENCE, redis.layers.release_all()).await;
+        let layers = redis.layers.clone();
+        let leases = redis
+            .background
+            .detach(async move { layers.release_all().await });
         let (mut least, mut progress_at) = (usize::MAX, started);
         loop {
-            let pending = redis.background.pending();
+            let pending = redis.background.pending() + usize::from(!leases.is_finished());
             if pending == 0 && redis.backlog.is_empty() {
                 return true;
             }

@@ -311,3 +311,72 @@ async fn close_says_so_when_redis_stays_away() {
     assert!(outage.rig.store.close().await);
     assert_eq!(outage.redis.keys().len(), 1);
 }
+
+#[tokio::test]
+async fn a_refund_that_another_process_writes_back_first_still_counts() {
+    let outage = Outage::new(FailurePolicy::Allow).await;
+    let (network, quota) = (FaultProxy::to(free_port()), "600/month".parse().unwrap());
+    let other = Rig::on(Store::redis(&network.url()).on_failure(FailurePolicy::Allow))
+        .await
+        .store;
+    outage.begin().await;
+    let charge = outage.charge(&quota, 100).await;
+    other
+        .refund(&quota, "k", 30, Some(charge.at()))
+        .await
+        .unwrap();
+    network.point_at(outage.redis.port);
+    assert!(other.close().await);
+    outage.end().await;
+    assert_eq!(
+        outage.rig.store.peek(&quota, "k", 0).await.unwrap().used,
+        70
+    );
+    assert_eq!(outage.redis.keys().len(), 1);
+}
+
+#[tokio::test]
+async fn a_reservation_that_is_written_back_after_later_charges_can_be_settled_lower() {
+    let (outage, limits) = (Outage::new(FailurePolicy::Allow).await, limits());
+    let (store, mut reservations) = (&outage.rig.store, Vec::new());
+    outage.begin().await;
+    for limit in &limits {
+        reservations.push(
+            store
+                .reserve([limit.on("k").cost(400)], HOUR)
+                .await
+                .unwrap()
+                .1
+                .unwrap(),
+        );
+    }
+    outage.go_to(SECOND);
+    for limit in &limits {
+        outage.charge(limit, 5).await;
+    }
+    outage.end().await;
+    for (limit, reservation) in limits.iter().zip(reservations) {
+        let settlement = reservation.settle(70).await.unwrap();
+        assert_eq!(settlement.decisions().summary().used, 75, "{limit}");
+    }
+}
+
+#[tokio::test]
+async fn a_clock_that_is_ahead_charges_nothing_to_the_future() {
+    let (redis, network) = (Redis::start(), FaultProxy::to(free_port()));
+    let (rig, ahead) = (Rig::connect(&redis.url()).await, ManualClock::new());
+    ahead.set(system_time(START + 5 * MINUTE));
+    let local = MemoryStore::builder().clock(ahead).build().unwrap();
+    let mut builder = Store::redis(&network.url())
+        .on_failure(FailurePolicy::Allow)
+        .local_store(local);
+    builder.clock = Some(rig.clock.clone());
+    let (store, rate) = (builder.connect().await.unwrap(), "10/s".parse().unwrap());
+    store.check_n(&rate, "k", 10).await.unwrap();
+    network.point_at(redis.port);
+    assert!(store.close().await);
+    assert_eq!(
+        rig.store.check(&rate, "k").await.unwrap().retry_after,
+        SECOND
+    );
+}

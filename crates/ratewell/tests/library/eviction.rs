@@ -126,7 +126,7 @@ async fn quotas_count_exactly_while_their_slot_moves() {
             assert_eq!(check("old-0".into()), 1 + rounds);
         });
         (1..=rounds).for_each(|nth| assert_eq!(check(format!("new-{nth}")), 2));
-        // Each of those has now lost the expiry that it got during the move.
+        // Any that got an expiry during the move has lost it now.
         assert_eq!(
             cluster.nodes[2].keys_with_no_expiry().len() as u64,
             10 + rounds + 1
@@ -163,4 +163,21 @@ async fn a_flush_of_one_master_is_noticed() {
     });
     last.run("FLUSHALL");
     eventually("the loss is counted", || store.stats().data_losses() == 1);
+}
+
+#[tokio::test]
+async fn a_command_that_is_taken_from_the_acl_loses_no_quota() {
+    let (redis, quota) = (Redis::start(), monthly(100));
+    let store = connect(&redis.url()).await;
+    store.check_n(&quota, "a", 40).await.unwrap();
+    redis.run("ACL SETUSER default -zadd");
+    store
+        .check_all([quota.on("a"), quota.on("b")])
+        .await
+        .unwrap();
+    redis.run("ACL SETUSER default +zadd");
+    assert_eq!(
+        crate::traffic::recovered(&store, &quota, "a").await.used(),
+        41
+    );
 }

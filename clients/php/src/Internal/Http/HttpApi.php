@@ -69,6 +69,9 @@ final class HttpApi extends Api
     private function sendSettlements(array $entries): array
     {
         foreach ($entries as $place => [$token, $cost]) {
+            if (!$this->spool->hasTime()) {
+                return array_slice($entries, $place);
+            }
             try {
                 $this->sendSettlement($token, $cost);
             } catch (MisuseException $error) {

@@ -39,14 +39,13 @@ final class Backlog
             if ($item->limit->calendar === null || $this->script->mayHaveApplied($item)) {
                 continue;
             }
-            [$at, $options] = [self::now(), []];
+            $isRefund = $operation === 'refund';
+            $at = $isRefund && $item->options !== '' ? (int) substr($item->options, strlen(' at=')) : self::now();
             // A quota that stored format 1 named otherwise must still be carried over first.
-            preg_match('/ was=\S+|$/', $item->limit->argument, $options);
-            if ($operation === 'refund' && $item->options !== '') {
-                $at = (int) substr($item->options, strlen(' at='));
-            }
-            $until = $operation === 'reserve' ? ' until=' . ($at + $times['ttl']) : '';
-            $entries[] = self::entry($item, $operation === 'refund' ? -$item->cost : $item->cost, $options[0] . $until, $at);
+            $former = [];
+            $options = preg_match('/ was=\S+/', $item->limit->argument, $former) === 1 ? $former[0] : '';
+            $options .= $operation === 'reserve' ? ' until=' . ($at + $times['ttl']) : '';
+            $entries[] = self::entry($item, $isRefund ? -$item->cost : $item->cost, $options, $at);
         }
         $this->spool->append($entries);
     }
@@ -56,11 +55,6 @@ final class Backlog
     {
         $entry = static fn (Item $item): array => self::entry($item, $item->cost, $item->options, self::now());
         $this->spool->append(array_map($entry, $items));
-    }
-
-    public function isEmpty(): bool
-    {
-        return $this->spool->isEmpty();
     }
 
     /** It throws only if the one Redis gave no reply, so that the request waits for it just once. */
@@ -86,7 +80,8 @@ final class Backlog
         foreach ($byShard as $shard => $own) {
             try {
                 // A node that is down may cost a time-out for each of its shards.
-                $failures < 2 ? $this->sendShard($own, "$segment $shard") : array_push($left, ...$own);
+                $isWorthTrying = $failures < 2 && $this->spool->hasTime();
+                $isWorthTrying ? $this->sendShard($own, "$segment $shard") : array_push($left, ...$own);
             } catch (MisuseException $error) {
                 error_log('Ratewell: usage in the spool cannot be read, and is dropped: ' . $error->getMessage());
             } catch (UnavailableException $error) {
@@ -116,19 +111,25 @@ final class Backlog
      */
     private static function addedUp(array $entries): array
     {
-        [$limits, $windows, $sums] = [[], [], []];
+        [$limits, $sums] = [[], []];
         foreach ($entries as $place => [$shard, $ending, $text, $cost, $hold, $options, $at]) {
             $limit = $limits[$text] ??= StoredLimit::fromSpelledOut($text) ?? throw new MisuseException('no limit');
-            $sum = $hold === null ? "$ending $text " . ($windows[$text][intdiv($at, 1_000_000)]
-                ??= $limit->calendar?->windowAt($at)[1]) : $place;
-            $sum = abs(($sums[$sum][3] ?? 0) + $cost) > Rate::MAX_COUNT ? $place : $sum;
-            [, , , $before, , , $first, $last] = $sums[$sum] ?? [3 => 0, 6 => $at, 7 => $at];
-            $sums[$sum] = [$limit, $shard, $ending, $before + $cost, $hold, $options, min($first, $at), max($last, $at)];
+            $name = $hold === null ? "$ending $text " . (string) $limit->calendar?->windowAt($at)[1] : "$place";
+            $before = $sums[$name] ?? null;
+            if ($before !== null && abs($before['cost'] + $cost) > Rate::MAX_COUNT) {
+                [$name, $before] = ["$place", null];
+            }
+            $sums[$name] = [
+                'item' => new Item($limit, $shard, $ending, 0, $options, $hold),
+                'cost' => $cost + ($before['cost'] ?? 0),
+                'first' => min($at, $before['first'] ?? $at),
+                'last' => max($at, $before['last'] ?? $at),
+            ];
         }
         $items = [];
-        foreach ($sums as [$limit, $shard, $ending, $cost, $hold, $options, $first, $last]) {
-            $options .= $cost < 0 ? " back=1 at=$last" : " at=$first";
-            $items[] = new Item($limit, $shard, $ending, abs($cost), $options, $hold);
+        foreach ($sums as ['item' => $item, 'cost' => $cost, 'first' => $first, 'last' => $last]) {
+            $options = $item->options . ($cost < 0 ? " back=1 at=$last" : " at=$first");
+            $items[] = new Item($item->limit, $item->shard, $item->ending, abs($cost), $options, $item->hold);
         }
         return $items;
     }

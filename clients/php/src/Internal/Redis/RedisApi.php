@@ -87,6 +87,7 @@ final class RedisApi extends Api
         // On Cluster, a node that is down has been left out.
         if ($reply->failure !== null && $reply->isAllowed()) {
             $this->backlog()->keepUsage($operation, $items, $times);
+            $ticket = $ticket?->degraded();
         }
         return self::decision(
             $reply->verdict,
@@ -110,9 +111,16 @@ final class RedisApi extends Api
             $this->backlog()->keepSettlement($items);
             throw $error;
         }
-        // Its reserve may be in the spool, on its way in another request.
-        if (in_array(0, array_column($reply->results, 'detail'), true) && !$this->backlog()->isEmpty()) {
-            $this->backlog()->keepSettlement($items);
+        // Its reserve may still be in a backlog, whose process must then learn what is left to charge.
+        if ($ticket->isDegraded()) {
+            $left = static fn (Item $item, Result $result): Item
+                => $result->detail === 1 ? $item->with(' actual=0') : $item;
+            $this->backlog()->keepSettlement(array_map($left, $items, $reply->results));
+            try {
+                $this->backlog()->send();
+            } catch (UnavailableException) {
+                // A later request sends it.
+            }
         }
         $results = self::listed($reply->results, $ticket->labels);
         $isSettled = in_array(1, array_column($reply->results, 'detail'), true);
@@ -145,7 +153,7 @@ final class RedisApi extends Api
             return $call();
         } catch (UnavailableException $error) {
             // A Redis that is out of memory must still be swept.
-            $isReachable = str_contains($error->getMessage(), 'OOM ');
+            $isReachable = $error->wasAnswered;
             throw $error;
         } finally {
             $isReachable && (new Upkeep($this->redis, $this->names))->run($this->spool);
@@ -181,8 +189,9 @@ final class RedisApi extends Api
         if (!$takesEffect) {
             $this->backlog()->keepSettlement($ticket->toSettle(array_fill(0, count($items), 0)));
         }
-        $this->unanswered = [$ticket->token(), $error->getMessage()];
-        return $this->standIn($error, $operation, $ticket->token());
+        $token = $ticket->degraded()->token();
+        $this->unanswered = [$token, $error->getMessage()];
+        return $this->standIn($error, $operation, $token);
     }
 
     private function backlog(): Backlog

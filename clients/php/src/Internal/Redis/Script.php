@@ -18,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '525e417c5e280397cd72b67a22b74dae65769188';
+    private const SHA = 'f934cdb00fdb6465cf3fd18484088749c824bd9a';
 
     private bool $mustClaimShards;
     /** @var \WeakMap<Item, bool> The items that Redis has charged or refunded, or may have. */

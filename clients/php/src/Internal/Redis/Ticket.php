@@ -61,6 +61,19 @@ final class Ticket
         return max(array_column($ticket->items, 'shard')) < $names->shards ? $ticket : throw self::unreadable();
     }
 
+    /** The same, marked as granted without Redis. */
+    public function degraded(): self
+    {
+        [$first, $parts] = explode("\n", $this->text, 2) + [1 => ''];
+        $text = strtr($first, 'r', 'p') . "\n$parts";
+        return new self($text, $this->items, $this->checks, $this->labels, $this->areHeld);
+    }
+
+    public function isDegraded(): bool
+    {
+        return preg_match('/^\w+\t\w*p/', $this->text) === 1;
+    }
+
     public function token(): string
     {
         return self::PREFIX . rtrim(strtr(base64_encode(self::checksum($this->text) . $this->text), '+/', '-_'), '=');

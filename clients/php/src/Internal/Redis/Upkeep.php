@@ -101,7 +101,7 @@ final class Upkeep
             );
         }
         if ($lostKeys !== 0) {
-            $this->log('Redis has lost quotas or lock-outs, which start afresh; under an allkeys policy it evicts them');
+            $this->log('Redis has lost quotas or lock-outs, which start afresh; an allkeys policy evicts them');
         }
         return $hasMore === 1;
     }

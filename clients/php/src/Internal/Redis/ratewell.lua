@@ -800,7 +800,6 @@ local INDEX, NEVER_WRITTEN = "kept", "never-written"
 
 -- The key shards share this number equally. Past its share, a tag's new keys get an expiry.
 local MAX_KEPT_KEYS = 2 ^ 20
-local is_index_full = false
 
 -- Splits a name after its hash tag. The index lists only the second part.
 local function split_name(name)
@@ -834,39 +833,46 @@ end
 -- The hash tag under which this call last wrote a kept key.
 local last_kept_head
 
--- Writes a key with no expiry, if its index can list it.
-local function keep(name, state, expires)
+-- The size of each index that this call has read, with what it has added since.
+local sizes = {}
+
+-- Writes a key with no expiry, if its index can list it. Only a key that is not new may have one.
+local function keep(name, state, expires, is_new)
 	local head, member = split_name(name)
-	if not head or not run_unless_moving("DEL", head, name) then
-		return false
-	end
-	local index = head .. INDEX
-	local size = redis.pcall("ZCARD", index)
+	local index = head and head .. INDEX
+	local size = sizes[index] or index and redis.pcall("ZCARD", index)
 	if type(size) ~= "number" then
 		return false
 	end
 	last_kept_head = head
-	if size >= MAX_KEPT_KEYS / key_shards and not call("ZSCORE", index, member) then
-		is_index_full = true
+	if size >= MAX_KEPT_KEYS / key_shards and type(redis.pcall("ZSCORE", index, member)) ~= "string" then
 		return false
 	end
-	call("ZADD", index, format("%d", expires), member)
-	call("SETRANGE", name, "0", state)
-	return true
+	if (size == 0 or not is_new) and not run_unless_moving("DEL", head, name) then
+		return false
+	end
+	-- The key may be deleted by now, so an error here must not keep the caller from writing it.
+	local added = redis.pcall("ZADD", index, format("%d", expires), member)
+	if type(added) ~= "number" then
+		return false
+	end
+	sizes[index] = size + added
+	return type(redis.pcall("SETRANGE", name, "0", state)) == "number"
 end
 
 -- From here on, `write` knows of kept keys.
 local write_with_expiry = write
-write = function(name, state, expires)
+write = function(name, state, expires, is_new)
 	if state == EMPTY then
 		write_with_expiry(name, state)
 		local head, member = split_name(name)
 		if head then
 			redis.pcall("ZREM", head .. INDEX, member)
+			sizes[head .. INDEX] = nil
 		end
 	elseif state == WRITTEN or not is_kept(state) then
 		write_with_expiry(name, state, expires)
-	elseif not keep(name, state, expires) then
+	elseif not keep(name, state, expires, is_new) then
 		-- Without its flag, the state is tried again at its next change.
 		local first, second, third, fourth = unpack_struct(STATE, state)
 		write_with_expiry(name, pack(STATE, first, second, third, fourth - KEPT_FLAG), expires)
@@ -1636,7 +1642,8 @@ local function read_operation(text)
 		or (name == "refund" or name == "settle" or name == "renew" or name == "unbook") and REFUND
 		or name == "write-back" and REFUND
 		or refuse(
-			"operation %s is unknown; write check, peek, record, refund, reset, reserve, settle, renew, pause, unbook or write-back",
+			"operation %s is unknown; write check, peek, record, refund, reset, reserve, settle, renew, pause, "
+				.. "unbook or write-back",
 			name
 		)
 	local request = { nil, name = name, op = op, has_holds = name == "reserve" or name == "settle" or name == "renew" }
@@ -1779,6 +1786,13 @@ local function arguments_of(item, cost, is_read_only)
 	return cost, charged_at, item.capacity, item.period, item.grain, 0
 end
 
+-- A change of so many units to the item's key, as holds.lua takes it.
+local function change_of(item, op, units)
+	local kind = item.capacity > 0 and item.kind or CLOSED
+	local arguments = { arguments_of(item, units) }
+	return { key = item.key, units = units, kind = kind, op = units > 0 and op or LOOK, arguments = arguments }
+end
+
 -- `ends` is when the whole limit is free, and `room_at` when the cost is.
 local function decision_of(item, allowed, cost, used, t, ends, room_at)
 	local capacity = item.capacity
@@ -1872,8 +1886,8 @@ local function as_list(item, decision, detail)
 end
 
 -- Most calls are about one rate or quota, so the definitions that only other calls need are inside
--- this function.
-local function answer_any(request)
+-- these functions. One would not do, since a function may use at most 60 names from outside it.
+local function define_holds()
 
 ---- journal.lua
 -- Twin of bucket/take_back.rs. A journal is the tail of a bucket's state: six numbers, and a list of
@@ -2174,6 +2188,11 @@ local function renew_hold(step, hold_key, ttl)
 	end
 	return now < expires
 end
+	return bucket_from, place_hold, settle_hold, GRACE, renew_hold, book_turn, correct
+end
+
+local function answer_any(request)
+	local bucket_from, place_hold, settle_hold, _, renew_hold, book_turn, correct = define_holds()
 
 ---- portable/groups.lua
 -- Twin of store/group.rs: what several items need of one key, and how their results become one
@@ -2287,206 +2306,10 @@ local function verdict(detail)
 	figures_alone.allowed, figures_alone.retry_after = true, 0
 	return as_list(item, figures_alone, detail)
 end
-	local function write_back(change_of)
-
----- receipts.lua
--- A receipt is a key with the number of the last call that ran under it, and perhaps that call's
--- reply. A call with that number or a lower one does nothing, so it cannot take effect twice.
-local RECEIPT_LIFETIME = "86400000"
-
--- Gives the receipt, if it shows that the call with this number must not run.
-local function spent_receipt(name, number)
-	local receipt = call("MGET", name)[1]
-	return receipt and #receipt >= 7 and unpack_struct(">I7", receipt) >= number and receipt
-end
-
-local function write_receipt(name, number, reply)
-	call("PSETEX", name, RECEIPT_LIFETIME, pack(">I7", number) .. reply)
-end
-
----- late_charges.lua
--- What a process granted, recorded or refunded while it could not reach Redis. Each function here
--- adds `units` to a key as of the time when that happened, or takes them off if they are negative.
--- The charges were made from `first_at` to `last_at`. What has run out by now is dropped.
-local LATE = {}
-
-local function set_state(step, key, state, expires)
-	step(function()
-		return 1, state, expires
-	end, key, 1)
-end
-
--- Gives the numbers of a state, which are 0 if it has run out or cannot be read.
-local function look_at(step, change)
-	step(ALGORITHMS[change.kind](LOOK, unpack(change.arguments)), change.key, 1)
-	return unpack_struct(STATE, states[change.key])
-end
-
-local function plus_units(used, units)
-	return math.max(math.min(used + units, MAX_USED), 0)
-end
-
-LATE[CALENDAR] = function(step, change, units, first_at, last_at)
-	local first_edge, middle_edge, last_edge = unpack(change.arguments, 5, 7)
-	local at = units > 0 and first_at or last_at
-	local first_charge, used, length, flags = unpack_struct(STATE, states[change.key])
-	local ends = first_charge + length
-	local is_open = used > 0 and used <= MAX_USED and length <= MAX_LENGTH and ends > now and first_charge <= MAX_TIME
-	if not is_open or at < first_charge then
-		local own_end = at < first_edge and 0 or at < middle_edge and middle_edge or last_edge
-		if units < 0 or own_end <= now then
-			return
-		end
-		if not is_open then
-			used, ends, flags = 0, own_end, FORMAT_2_FLAG
-		end
-		-- The window starts no later than this charge, so that a refund of it is taken.
-		first_charge = math.max(math.min(at, now), ends - MAX_LENGTH)
-	end
-	used, flags = plus_units(used, units), flags - flags % FORMAT_2_FLAG + KEPT_FLAG
-	set_state(step, change.key, used > 0 and pack(STATE, first_charge, used, ends - first_charge, flags) or EMPTY, ends)
-end
-
-LATE[FIXED_WINDOW] = function(step, change, units, first_at, last_at)
-	local period, grain = unpack(change.arguments, 4, 5)
-	local start, used = look_at(step, change)
-	local own_start = math.min(first_at, now) - math.min(first_at, now) % grain
-	if units < 0 and last_at < start or units > 0 and own_start + period <= now then
-		return
-	end
-	start, used = used > 0 and start or own_start, plus_units(used, units)
-	set_state(step, change.key, used > 0 and pack(STATE, start, used, 0, FORMAT_2_FLAG) or EMPTY, start + period)
-end
-
-LATE[SLIDING_COUNTER] = function(step, change, units, _, last_at)
-	local period = change.arguments[4]
-	local written_at, previous, current = look_at(step, change)
-	local t = math.max(now, written_at)
-	local start = t - t % period
-	if written_at < start then
-		previous, current = current, 0
-	end
-	if last_at >= start then
-		current = plus_units(current, units)
-	elseif last_at >= start - period then
-		previous = plus_units(previous, units)
-	end
-	local state = previous + current > 0 and pack(STATE, t, previous, current, FORMAT_2_FLAG) or EMPTY
-	set_state(step, change.key, state, start + 2 * period)
-end
-
--- A refund with no `first_at` is of the newest charges.
-local function refund_sliding(step, change, units, first_at)
-	local charged_at = first_at > 0 and first_at + 1 or 0
-	step(ALGORITHMS[change.kind](REFUND, -units, charged_at, unpack(change.arguments, 3)), change.key, 1)
-end
-
-LATE[SLIDING_SLICES] = function(step, change, units, first_at, last_at)
-	local count, period, grain = unpack(change.arguments, 3, 5)
-	if last_at + period <= now then
-		return
-	elseif units < 0 then
-		return refund_sliding(step, change, units, first_at)
-	end
-	step(ALGORITHMS[SLIDING_SLICES](RECORD, units, 0, count, period, grain, last_at - now), change.key, 1)
-end
-
--- A log grows only at its end, so the charge counts from its newest entry if that is later.
-LATE[CHARGE_LOG] = function(step, change, units, first_at, last_at)
-	local period, real_now = change.arguments[4], now
-	if last_at + period <= now then
-		return
-	elseif units < 0 then
-		return refund_sliding(step, change, units, first_at)
-	end
-	step(ALGORITHMS[CHARGE_LOG](LOOK, unpack(change.arguments)), change.key, 1)
-	local _, _, _, reset_after = unpack_struct(READING, readings[#readings])
-	now = math.min(now, math.max(last_at, now + reset_after - period))
-	step(ALGORITHMS[CHARGE_LOG](RECORD, units, unpack(change.arguments, 2)), change.key, 1)
-	now = real_now
-end
-
--- The caller has taken off what has drained since.
-LATE[BUCKET] = function(step, change, units)
-	local ticks, rest = time_of(bucket_from(unpack(change.arguments)), math.abs(units))
-	step(ALGORITHMS[BUCKET](units > 0 and RECORD or REFUND, ticks, rest, unpack(change.arguments, 3)), change.key, 1)
-end
-
--- A lock-out or a pause lasts from `first_at` to `last_at`. For a lock-out, the units are offences.
-LATE[OFFENCES] = function(step, change, units, first_at, last_at)
-	local start, length, offences = look_at(step, change)
-	if last_at > start + length and last_at + DAY > now then
-		-- Several processes that lock a key out at once have seen one offence.
-		offences = plus_units(offences, first_at < start + length and units - 1 or units)
-		start = math.min(first_at, now)
-		local state = pack(STATE, start, last_at - start, offences, FORMAT_2_FLAG + KEPT_FLAG)
-		set_state(step, change.key, state, last_at + DAY)
-	end
-end
-
-LATE[PAUSE] = function(step, change, _, _, last_at)
-	step(ALGORITHMS[PAUSE](RECORD, math.max(last_at - now, 0)), change.key, 1)
-end
-
-local function charge_late(step, change, units, first_at, last_at)
-	if units ~= 0 and change.kind ~= CLOSED then
-		LATE[change.kind](step, change, units, first_at, last_at)
-	end
-end
-
--- Settles a hold as of the time `at`, and says whether there was one.
-local function settle_late(step, hold_key, change, at)
-	if change.kind == BUCKET or change.kind ~= CALENDAR and change.op ~= RECORD then
-		return settle_hold(step, hold_key, change)
-	end
-	local charged_at = unpack_struct(STATE, states[hold_key])
-	local found = settle_hold(step, hold_key, { op = LOOK })
-	if found and change.op == RECORD then
-		charge_late(step, change, change.units, at, at)
-	elseif found then
-		charge_late(step, change, -change.units, charged_at, charged_at)
-	end
-	return found
-end
-
----- portable/write_back.lua
--- Charges, refunds, reserves and settles what a client could not send at the time. It works once for each
--- receipt, and gives 1 if this was that once.
-local receipt = KEYS[request.receipt_key]
-if spent_receipt(receipt, 1) then
-	return 0
-end
-for _, item in ipairs(request) do
-	if item.kind == SLOTS then
-		decide_on_slots(item, REFUND, 1, FREE)
-	elseif item.held_until then
-		local change = change_of(item, RECORD, item.cost)
-		charge_late(apply_step, change, item.cost, item.at, item.at)
-		if item.held_until + GRACE > now then
-			place_hold(apply_step, item.hold_key, item.held_until - item.at, item.at - now, change)
-		end
-	elseif item.hold then
-		local change = change_of(item, item.actual < item.cost and REFUND or RECORD, math.abs(item.actual - item.cost))
-		settle_late(apply_step, item.hold_key, change, item.at)
-	else
-		local units = item.is_refund and -item.cost or item.cost
-		charge_late(apply_step, change_of(item, RECORD, item.cost), units, item.at, item.at)
-	end
-end
-write_receipt(receipt, 1, "")
-return 1
-	end
 
 ---- portable/operations.lua
 -- Every operation, on any number of items. It mirrors store/group.rs, store/holds.rs and
 -- store/waiting.rs. Each operation sets every item's `result`, and some set its `detail`.
-
--- A change of so many units to the item's key, as holds.lua takes it.
-local function change_of(item, op, units)
-	local kind = item.capacity > 0 and item.kind or CLOSED
-	local arguments = { arguments_of(item, units) }
-	return { key = item.key, units = units, kind = kind, op = units > 0 and op or LOOK, arguments = arguments }
-end
 
 local function look(item)
 	if item.kind == SLOTS then
@@ -2660,9 +2483,7 @@ function ON_EACH.unbook(item)
 	return look(item)
 end
 
-if request.name == "write-back" then
-	return write_back(change_of)
-elseif request.op == CHECK then
+if request.op == CHECK then
 	check()
 elseif request.name == "record" then
 	record()
@@ -2690,6 +2511,254 @@ end
 return reply
 end
 
+local function write_back(request)
+	local bucket_from, place_hold, settle_hold, GRACE = define_holds()
+
+---- receipts.lua
+-- A receipt is a key with the number of the last call that ran under it, and perhaps that call's
+-- reply. A call with that number or a lower one does nothing, so it cannot take effect twice.
+local RECEIPT_LIFETIME = "86400000"
+
+-- Gives the receipt, if it shows that the call with this number must not run.
+local function spent_receipt(name, number)
+	local receipt = call("MGET", name)[1]
+	return receipt and #receipt >= 7 and unpack_struct(">I7", receipt) >= number and receipt
+end
+
+local function write_receipt(name, number, reply)
+	call("PSETEX", name, RECEIPT_LIFETIME, pack(">I7", number) .. reply)
+end
+
+---- late_charges.lua
+-- What a process granted, recorded or refunded while it could not reach Redis. Each function here
+-- adds `units` to a key as of the time when that happened, or takes them off if they are negative.
+-- The charges were made from `first_at` to `last_at`. What has run out by now is dropped. A
+-- function gives the time that the units count from, if that is not their own.
+local LATE = {}
+
+local function set_state(step, key, state, expires)
+	step(function()
+		return 1, state, expires
+	end, key, 1)
+end
+
+-- Gives the numbers of a state, which are 0 if it has run out or cannot be read.
+local function look_at(step, change)
+	step(ALGORITHMS[change.kind](LOOK, unpack(change.arguments)), change.key, 1)
+	return unpack_struct(STATE, states[change.key])
+end
+
+local function plus_units(used, units)
+	return math.max(math.min(used + units, MAX_USED), 0)
+end
+
+-- A refund can arrive before its charge, which another process has yet to write back. What it finds
+-- nothing to take from waits in a key of its own, and is taken off the window's next late charges.
+-- This adds so many units to what waits or, if they are negative, takes them. It gives what it took.
+local function change_early_refunds(name, window_end, units)
+	local head, member = split_name(name)
+	local waiting = head and head .. "refunded~" .. member
+	local state = waiting and redis.pcall("MGET", waiting)[1]
+	local ends, held = unpack_struct(STATE, state and #state == STATE_BYTES and state or EMPTY)
+	held = ends == window_end and held or 0
+	local left = plus_units(held, units)
+	if left == held or not head or not run_unless_moving("MGET", head, waiting) then
+		return 0
+	end
+	write(waiting, left > 0 and pack(STATE, window_end, left, 0, FORMAT_2_FLAG) or EMPTY, now + GRACE)
+	return held - left
+end
+
+LATE[CALENDAR] = function(step, change, units, first_at, last_at)
+	local first_edge, middle_edge, last_edge = unpack(change.arguments, 5, 7)
+	local at = units > 0 and first_at or last_at
+	local own_end = at < first_edge and 0 or at < middle_edge and middle_edge or last_edge
+	local first_charge, used, length, flags = unpack_struct(STATE, states[change.key])
+	local ends = first_charge + length
+	local is_open = used > 0 and used <= MAX_USED and length <= MAX_LENGTH and ends > now and first_charge <= MAX_TIME
+	local is_inside = is_open and at >= first_charge
+	if not is_inside and own_end <= now then
+		return
+	elseif units > 0 then
+		units = units - change_early_refunds(KEYS[change.key], own_end, -units)
+	elseif not is_inside or used + units < 0 then
+		change_early_refunds(KEYS[change.key], own_end, -units - (is_inside and used or 0))
+	end
+	if not is_inside then
+		if units <= 0 then
+			return
+		elseif not is_open then
+			used, ends, flags = 0, own_end, FORMAT_2_FLAG
+		end
+		-- The window starts no later than this charge, so that a refund of it is taken.
+		first_charge = math.max(math.min(at, now), ends - MAX_LENGTH)
+	end
+	used, flags = plus_units(used, units), flags - flags % FORMAT_2_FLAG + KEPT_FLAG
+	set_state(step, change.key, used > 0 and pack(STATE, first_charge, used, ends - first_charge, flags) or EMPTY, ends)
+end
+
+LATE[FIXED_WINDOW] = function(step, change, units, first_at, last_at)
+	local period, grain = unpack(change.arguments, 4, 5)
+	local start, used = look_at(step, change)
+	local own_start = math.min(first_at, now) - math.min(first_at, now) % grain
+	if units < 0 and last_at < start or units > 0 and own_start + period <= now then
+		return
+	end
+	start, used = used > 0 and start or own_start, plus_units(used, units)
+	set_state(step, change.key, used > 0 and pack(STATE, start, used, 0, FORMAT_2_FLAG) or EMPTY, start + period)
+	return math.max(start, first_at)
+end
+
+LATE[SLIDING_COUNTER] = function(step, change, units, _, last_at)
+	local period = change.arguments[4]
+	local written_at, previous, current = look_at(step, change)
+	local t = math.max(now, written_at)
+	local start = t - t % period
+	if written_at < start then
+		previous, current = current, 0
+	end
+	if last_at >= start then
+		current = plus_units(current, units)
+	elseif last_at >= start - period then
+		previous = plus_units(previous, units)
+	end
+	local state = previous + current > 0 and pack(STATE, t, previous, current, FORMAT_2_FLAG) or EMPTY
+	set_state(step, change.key, state, start + 2 * period)
+end
+
+-- A refund with no `first_at` is of the newest charges.
+local function refund_sliding(step, change, units, first_at)
+	local charged_at = first_at > 0 and first_at + 1 or 0
+	step(ALGORITHMS[change.kind](REFUND, -units, charged_at, unpack(change.arguments, 3)), change.key, 1)
+end
+
+LATE[SLIDING_SLICES] = function(step, change, units, first_at, last_at)
+	local count, period, grain = unpack(change.arguments, 3, 5)
+	if last_at + period <= now then
+		return
+	elseif units < 0 then
+		return refund_sliding(step, change, units, first_at)
+	end
+	step(ALGORITHMS[SLIDING_SLICES](RECORD, units, 0, count, period, grain, last_at - now), change.key, 1)
+end
+
+-- A log grows only at its end, so the charge counts from its newest entry if that is later.
+LATE[CHARGE_LOG] = function(step, change, units, first_at, last_at)
+	local period, real_now = change.arguments[4], now
+	if last_at + period <= now then
+		return
+	elseif units < 0 then
+		return refund_sliding(step, change, units, first_at)
+	end
+	step(ALGORITHMS[CHARGE_LOG](LOOK, unpack(change.arguments)), change.key, 1)
+	local _, _, _, reset_after = unpack_struct(READING, readings[#readings])
+	local stamp = math.min(now, math.max(last_at, now + reset_after - period))
+	now = stamp
+	step(ALGORITHMS[CHARGE_LOG](RECORD, units, unpack(change.arguments, 2)), change.key, 1)
+	now = real_now
+	return stamp
+end
+
+-- The caller has taken off what has drained since.
+LATE[BUCKET] = function(step, change, units)
+	local ticks, rest = time_of(bucket_from(unpack(change.arguments)), math.abs(units))
+	step(ALGORITHMS[BUCKET](units > 0 and RECORD or REFUND, ticks, rest, unpack(change.arguments, 3)), change.key, 1)
+	return now
+end
+
+-- A lock-out or a pause lasts from `first_at` to `last_at`. For a lock-out, the units are offences.
+LATE[OFFENCES] = function(step, change, units, first_at, last_at)
+	local start, length, offences = look_at(step, change)
+	if last_at > start + length and last_at + DAY > now then
+		-- Several processes that lock a key out at once have seen one offence.
+		offences = plus_units(offences, first_at < start + length and units - 1 or units)
+		start = math.min(first_at, now)
+		local state = pack(STATE, start, last_at - start, offences, FORMAT_2_FLAG + KEPT_FLAG)
+		set_state(step, change.key, state, last_at + DAY)
+	end
+end
+
+LATE[PAUSE] = function(step, change, _, _, last_at)
+	step(ALGORITHMS[PAUSE](RECORD, math.max(last_at - now, 0)), change.key, 1)
+end
+
+local function charge_late(step, change, units, first_at, last_at)
+	if units ~= 0 and change.kind ~= CLOSED then
+		return LATE[change.kind](step, change, units, first_at, last_at)
+	end
+end
+
+-- Settles a hold as of the time `at`, and says whether there was one.
+local function settle_late(step, hold_key, change, at)
+	if change.kind == BUCKET or change.kind ~= CALENDAR and change.op ~= RECORD then
+		return settle_hold(step, hold_key, change)
+	end
+	local charged_at = unpack_struct(STATE, states[hold_key])
+	local found = settle_hold(step, hold_key, { op = LOOK })
+	if found and change.op == RECORD then
+		charge_late(step, change, change.units, at, at)
+	elseif found then
+		charge_late(step, change, -change.units, charged_at, charged_at)
+	end
+	return found
+end
+
+-- Any process may settle a reservation that a failure policy granted, and so may do it before the
+-- granting one has caught up. It then leaves a note under the hold's name: the cost that is still to
+-- be charged plus 1, with no expiry time.
+local function leave_note(step, hold_key, cost)
+	if states[hold_key] == EMPTY then
+		set_state(step, hold_key, pack(STATE, cost + 1, 0, 0, FORMAT_2_FLAG), now + GRACE)
+	end
+end
+
+-- Makes a reservation of a rate that a failure policy granted at the time `at`, as if Redis had.
+-- A bucket has lost `drained` units since.
+local function adopt(step, hold_key, change, at, expires, drained)
+	local state = states[hold_key]
+	local note, held_until = unpack_struct(STATE, state)
+	if held_until > 0 then
+		-- The call that got no reply has reserved it. That may have been after its settlement.
+		if #state > STATE_BYTES then
+			local excess = unpack_struct(STATE, state, STATE_BYTES + 1) - 1 - change.units
+			change.op, change.units = excess < 0 and REFUND or excess > 0 and RECORD or LOOK, math.abs(excess)
+			settle_late(step, hold_key, change, now)
+		end
+		return
+	end
+	change.units = math.max((note > 0 and note - 1 or change.units) - drained, 0)
+	local from = charge_late(step, change, change.units, at, at) or at
+	if note == 0 and expires + GRACE > now then
+		change.op = change.units > 0 and RECORD or LOOK
+		place_hold(step, hold_key, expires - from, from - now, change)
+	end
+end
+
+---- portable/write_back.lua
+-- Charges, refunds, reserves and settles what a client could not send at the time. It works once for each
+-- receipt, and gives 1 if this was that once.
+local receipt = KEYS[request.receipt_key]
+if spent_receipt(receipt, 1) then
+	return 0
+end
+for _, item in ipairs(request) do
+	if item.kind == SLOTS then
+		decide_on_slots(item, REFUND, 1, FREE)
+	elseif item.held_until then
+		adopt(apply_step, item.hold_key, change_of(item, RECORD, item.cost), item.at, item.held_until, 0)
+	elseif item.hold then
+		local change = change_of(item, item.actual < item.cost and REFUND or RECORD, math.abs(item.actual - item.cost))
+		local found = settle_late(apply_step, item.hold_key, change, item.at)
+		leave_note(apply_step, item.hold_key, found and 0 or item.actual)
+	else
+		local units = item.is_refund and -item.cost or item.cost
+		charge_late(apply_step, change_of(item, RECORD, item.cost), units, item.at, item.at)
+	end
+end
+write_receipt(receipt, 1, "")
+return 1
+end
+
 local is_valid, request = pcall(read_request)
 if not is_valid then
 	return redis.error_reply("ERR ratewell: " .. (item_number and "item " .. item_number .. ": " or "") .. request)
@@ -2699,7 +2768,8 @@ carry_over(request)
 read_states()
 local item = request[1]
 local is_simple = #request == 1 and #KEYS == 1 and item.mode == ENFORCED and item.kind ~= SLOTS and not item.booked
-local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) } or answer_any(request)
+local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) }
+	or (request.receipt_key and write_back or answer_any)(request)
 write_states()
 -- Each new kept key makes room for itself, so that ended ones go even if no client sweeps.
 if last_kept_head then

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{sleep, timeout};
 
@@ -20,6 +21,7 @@ const RETRY_EVERY: Duration = Duration::from_millis(50);
 /// Callers that wait can cut that pause short, but not below this.
 const LEAST_PAUSE: Duration = Duration::from_millis(2);
 
+const WARN_EVERY: Duration = Duration::from_secs(60);
 const FORGET_EVERY: Duration = Duration::from_secs(1);
 
 /// For how long the backlog of a store that was dropped still waits for Redis.
@@ -32,6 +34,7 @@ pub(super) struct Drain {
     /// A call needs a turn, unless callers are waiting for it.
     turns: Turns,
     pub(super) orphaned_at: OnceLock<Instant>,
+    warned_at: Mutex<Option<Instant>>,
 }
 
 /// How a shard's task and the callers that wait for it wake each other.
@@ -53,6 +56,7 @@ impl Drain {
             signals: (0..redis.shards()).map(|_| Signals::default()).collect(),
             turns: Turns::new(redis.timeout()),
             orphaned_at: OnceLock::new(),
+            warned_at: Mutex::default(),
             redis,
             backlog,
         });
@@ -89,8 +93,12 @@ impl Drain {
         let mut unconfirmed = None;
         let mut forgot_at = Instant::now();
         while !self.backlog.stop_draining(shard) && !self.has_given_up() {
-            let is_sent =
-                self.redis.is_up(shard) && self.send_next(shard, &mut unconfirmed).await.is_ok();
+            let is_sent = self.redis.is_up(shard)
+                && self
+                    .send_next(shard, &mut unconfirmed)
+                    .await
+                    .inspect_err(|error| self.warn(shard, error))
+                    .is_ok();
             signals.failures.fetch_add((!is_sent).into(), Relaxed);
             signals.tried.notify_waiters();
             if is_sent {
@@ -106,6 +114,16 @@ impl Drain {
         signals.tried.notify_waiters();
         if self.backlog.is_empty() {
             self.turns.start_again();
+        }
+    }
+
+    /// The breaker reports an outage, and a call that got no reply is worth no second line.
+    fn warn(&self, shard: u16, error: &Error) {
+        let mut warned_at = self.warned_at.lock();
+        let is_news = warned_at.is_none_or(|at| at.elapsed() > WARN_EVERY);
+        if is_news && !error.is_timeout() && self.redis.is_up(shard) {
+            *warned_at = Some(Instant::now());
+            tracing::warn!(%error, "Redis did not take a write-back, which is kept and sent again");
         }
     }
 

@@ -21,9 +21,12 @@ pub(crate) struct LostCall {
     requests: Vec<Queued>,
 }
 
+/// A lost call, and what holds up the write-backs of one of its shards.
+type InShard = (Arc<LostCall>, Hindrance);
+
 /// The lost calls that are yet to be traced, under each shard that they have keys in.
 pub(crate) struct LostCalls {
-    by_shard: Mutex<HashMap<KeyShard, Vec<(Arc<LostCall>, Hindrance)>>>,
+    by_shard: Mutex<HashMap<KeyShard, Vec<InShard>>>,
     pub(crate) backlog: Arc<Backlog>,
 }
 

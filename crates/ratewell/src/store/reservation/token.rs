@@ -119,7 +119,8 @@ fn parse(store: &Store, token: &str) -> Option<Ticket> {
         if is_out_of_place || part.home == ChargedIn::Policy {
             return None;
         }
-        if places.iter().any(|place| place.is_in_memory()) {
+        // PHP has no memory store, and so seals no key.
+        if places.iter().any(|place| place.is_in_memory()) && !sealed.is_empty() {
             item.in_memory = store.memory.0.unseal(&sealed, &seal_nonce(nonce, index))?;
         } else {
             item.remembered_as = sealed.try_into().map_or(0, u128::from_le_bytes);

@@ -62,7 +62,8 @@ final class Connector
         } catch (\RedisException | \RedisClusterException | PredisException $error) {
             $this->close();
             // phpredis throws for some error replies too.
-            throw self::unavailable($error, $isSent && !ErrorReply::isRefusal($error->getMessage()));
+            $isRefusal = ErrorReply::isRefusal($error->getMessage());
+            throw self::unavailable($error, $isSent && !$isRefusal, $isRefusal);
         }
     }
 
@@ -80,7 +81,7 @@ final class Connector
             $connection = $this->connect === null ? null : @($this->connect)();
         } catch (\Exception $error) {
             // Any kind, since a framework that connects has its own.
-            throw self::unavailable($error, false);
+            throw self::unavailable($error, false, false);
         }
         if ($this->lastLink === null || $connection !== $this->lastConnection) {
             $this->lastLink = self::linkTo($connection);
@@ -102,9 +103,10 @@ final class Connector
     }
 
     /** The library's exception is left behind, since its trace can hold the password. */
-    private static function unavailable(\Throwable $error, bool $mayHaveRun): UnavailableException
+    private static function unavailable(\Throwable $error, bool $mayHaveRun, bool $wasAnswered): UnavailableException
     {
         $cause = (string) preg_replace('~://\S*@~', '://', $error->getMessage());
-        return new UnavailableException("Redis failed, or did not answer in time: $cause", mayHaveRun: $mayHaveRun);
+        $message = "Redis failed, or did not answer in time: $cause";
+        return new UnavailableException($message, mayHaveRun: $mayHaveRun, wasAnswered: $wasAnswered);
     }
 }

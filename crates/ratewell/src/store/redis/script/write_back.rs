@@ -58,7 +58,14 @@ impl WriteBackCall {
                         Operation::Record
                     };
                     call.instructions.extend([0, CHARGE_LATE, 0]);
-                    write_numbers(&mut call.instructions, [charge.first_at, charge.last_at]);
+                    write_numbers(
+                        &mut call.instructions,
+                        [
+                            charge.first_at,
+                            charge.last_at,
+                            charge.last_at.saturating_sub(now),
+                        ],
+                    );
                     let step = Step::new(operation, units.unsigned_abs().min(MAX_USED));
                     write_change(&mut call.instructions, limit, key, step, charge.last_at);
                 }
