@@ -55,7 +55,7 @@ final class Client
     ): self {
         // A connection that fails cannot say which Redis it is for, so the caller's file stands for that. Many
         // deployments make a new folder for each release, so that is left out.
-        $caller = $spool === null ? debug_backtrace(DEBUG_BACKTRACE_IGNORE_ARGS, 1)[0]['file'] ?? '' : '';
+        $caller = $spool === null ? (string) (debug_backtrace(DEBUG_BACKTRACE_IGNORE_ARGS, 1)[0]['file'] ?? '') : '';
         $destination = (string) preg_replace('~/releases/[^/]+(?=/)~', '', $caller) . " $keyPrefix $keyShards";
         // The constructor is the server's client, and PHP allows only one.
         $client = (new \ReflectionClass(self::class))->newInstanceWithoutConstructor();

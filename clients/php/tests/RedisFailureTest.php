@@ -83,7 +83,7 @@ final class RedisFailureTest extends TestCase
         $this->assertSame(1, $limiter->allow('a')->used);
 
         $redis->command('CONFIG', 'RESETSTAT');
-        $this->assertNotNull($limiter->allow('lost')->failure);
+        $this->assertNotNull($limiter->allow('unanswered')->failure);
         $this->assertStringContainsString('cmdstat_evalsha:calls=1,', $redis->command('INFO', 'commandstats'));
         $this->assertSame(2, $limiter->allow('a')->used);
     }

@@ -44,7 +44,7 @@ final class Spool
         // Each starts a line, so that one which was cut short spoils no other.
         $text = implode(array_map(static fn (array $entry): string => "\n" . (string) json_encode($entry), $entries));
         $isKept = $this->locked('append', LOCK_EX, function () use ($text): bool {
-            $hasRoom = @filesize("$this->folder/open") < self::SEGMENT_BYTES || $this->closeSegment();
+            $hasRoom = (int) @filesize("$this->folder/open") < self::SEGMENT_BYTES || $this->closeSegment();
             return $hasRoom && @file_put_contents("$this->folder/open", $text, FILE_APPEND) === strlen($text);
         });
         if ($isKept !== true) {
@@ -188,7 +188,9 @@ final class Spool
             return $work();
         } finally {
             umask($mask);
-            $lock === false || fclose($lock);
+            if ($lock !== false) {
+                fclose($lock);
+            }
         }
     }
 
@@ -196,7 +198,9 @@ final class Spool
     private function isPrivate(): bool
     {
         clearstatcache();
-        is_dir($this->folder) || @mkdir($this->folder, 0o700, true);
+        if (!is_dir($this->folder)) {
+            @mkdir($this->folder, 0o700, true);
+        }
         $status = @lstat($this->folder);
         return $status !== false
             && (PHP_OS_FAMILY === 'Windows' || ($status['uid'] === self::user() && ($status['mode'] & 0o77) === 0));

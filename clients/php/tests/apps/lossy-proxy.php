@@ -3,7 +3,7 @@
 declare(strict_types=1);
 
 // Passes bytes between its clients and a Redis, but closes the connection in place of the reply to a command that has
-// the word "lost". Arguments: its port, and Redis's.
+// the word "unanswered". Arguments: its port, and Redis's.
 
 $listener = stream_socket_server("tcp://127.0.0.1:$argv[1]");
 [$sockets, $peers, $doomed] = [[], [], []];
@@ -24,7 +24,7 @@ while (true) {
         fclose($to);
         continue;
     }
-    if (str_contains($bytes, 'lost')) {
+    if (str_contains($bytes, 'unanswered')) {
         $doomed[(int) $to] = true;
     }
     @fwrite($to, $bytes);

@@ -68,12 +68,12 @@ final class HttpApi extends Api
      */
     private function sendSettlements(array $entries): array
     {
-        foreach ($entries as $place => [$token, $cost]) {
+        foreach ($entries as $place => $entry) {
             if (!$this->spool->hasTime()) {
                 return array_slice($entries, $place);
             }
             try {
-                $this->sendSettlement($token, $cost);
+                $this->sendSettlement($entry[0] ?? null, $entry[1] ?? null);
             } catch (MisuseException $error) {
                 error_log('Ratewell: a settlement in the spool is refused, and is dropped: ' . $error->getMessage());
             } catch (UnavailableException) {

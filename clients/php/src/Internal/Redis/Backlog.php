@@ -80,8 +80,11 @@ final class Backlog
         foreach ($byShard as $shard => $own) {
             try {
                 // A node that is down may cost a time-out for each of its shards.
-                $isWorthTrying = $failures < 2 && $this->spool->hasTime();
-                $isWorthTrying ? $this->sendShard($own, "$segment $shard") : array_push($left, ...$own);
+                if ($failures < 2 && $this->spool->hasTime()) {
+                    $this->sendShard($own, "$segment $shard");
+                } else {
+                    array_push($left, ...$own);
+                }
             } catch (MisuseException $error) {
                 error_log('Ratewell: usage in the spool cannot be read, and is dropped: ' . $error->getMessage());
             } catch (UnavailableException $error) {
@@ -98,6 +101,7 @@ final class Backlog
     /** @param list<Entry> $entries */
     private function sendShard(array $entries, string $name): void
     {
+        /** @var non-empty-list<Item> $items */
         foreach (array_chunk(self::addedUp($entries), RedisApi::MAX_CHECKS) as $place => $items) {
             $this->script->writeBack($items, substr(hash('sha256', "$name $place"), 0, 32));
         }

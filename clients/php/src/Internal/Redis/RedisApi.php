@@ -156,7 +156,9 @@ final class RedisApi extends Api
             $isReachable = $error->wasAnswered;
             throw $error;
         } finally {
-            $isReachable && (new Upkeep($this->redis, $this->names))->run($this->spool);
+            if ($isReachable) {
+                (new Upkeep($this->redis, $this->names))->run($this->spool);
+            }
         }
     }
 

@@ -64,8 +64,8 @@ final class Script
      */
     public function writeBack(array $items, string $id): void
     {
-        $reply = $this->call('write-back', $items, [], $this->names->head($items[0]->shard) . "receipt:$id");
-        if (!\is_int($reply)) {
+        $receipt = $this->names->head($items[0]->shard) . "receipt:$id";
+        if (!\is_int($this->call('write-back', $items, [], $receipt))) {
             throw $this->wrongReply();
         }
     }

@@ -64,8 +64,8 @@ final class Ticket
     /** The same, marked as granted without Redis. */
     public function degraded(): self
     {
-        [$first, $parts] = explode("\n", $this->text, 2) + [1 => ''];
-        $text = strtr($first, 'r', 'p') . "\n$parts";
+        $firstLineBytes = strcspn($this->text, "\n");
+        $text = strtr(substr($this->text, 0, $firstLineBytes), 'r', 'p') . substr($this->text, $firstLineBytes);
         return new self($text, $this->items, $this->checks, $this->labels, $this->areHeld);
     }
 

@@ -14,6 +14,7 @@ use Ratewell\UnavailableException;
  * lost data. Twin of store/redis/upkeep.rs.
  *
  * @internal
+ * @psalm-type State array{id: string, count: int, markedAt: int, shard: int, loggedAt: array<string, int>}
  */
 final class Upkeep
 {
@@ -29,7 +30,7 @@ final class Upkeep
         return before
         LUA;
 
-    /** @var array{id: string, count: int, markedAt: int, shard: int, loggedAt: array<string, int>} */
+    /** @var State */
     private array $state = ['id' => '', 'count' => 0, 'markedAt' => 0, 'shard' => 0, 'loggedAt' => []];
 
     public function __construct(private readonly Connector $redis, private readonly KeyNames $names)
@@ -40,8 +41,9 @@ final class Upkeep
     {
         $hasRun = false;
         $spool->changeNote(function (string $note) use (&$hasRun): string {
-            /** @var array{id: string, count: int, markedAt: int, shard: int, loggedAt: array<string, int>} */
-            $this->state = (array) json_decode($note, true) + $this->state;
+            /** @var ?State $noted */
+            $noted = json_decode($note, true);
+            $this->state = $noted ?? $this->state;
             $this->attempt($this->sweep(...));
             $this->attempt($this->lookForLoss(...));
             $hasRun = true;
@@ -92,8 +94,9 @@ final class Upkeep
         $indexes = array_map(fn (int $shard): string => $this->names->head($shard) . 'kept', $shards);
         $script = (string) file_get_contents(__DIR__ . '/sweep.lua');
         $arguments = [(string) $this->names->shards];
+        /** @var array{int, int, int} $reply */
         $reply = $this->redis->evaluate('EVAL', $script, $indexes, $arguments, $this->names->slot($shards[0]));
-        [$hasMore, $isFull, $lostKeys] = (array) $reply + [0, 0, 0];
+        [$hasMore, $isFull, $lostKeys] = $reply;
         if ($isFull === 1) {
             $this->log(
                 'Redis has as many quotas and lock-outs as are kept safe from eviction, so new ones get an expiry; '
@@ -113,8 +116,8 @@ final class Upkeep
         $id = $this->state['id'] = $this->state['id'] ?: bin2hex(random_bytes(16));
         $marker = [$this->names->common("marker:$id")];
         $arguments = [(string) ($count + 1), (string) (self::MARKER_SECONDS * 1_000)];
-        $before = $this->redis->evaluate('EVAL', self::MARK, $marker, $arguments, KeyNames::COMMON_SLOT);
-        if ((int) $before < $count && time() < $markedAt + self::MARKER_SECONDS) {
+        $before = (int) $this->redis->evaluate('EVAL', self::MARK, $marker, $arguments, KeyNames::COMMON_SLOT);
+        if ($before < $count && time() < $markedAt + self::MARKER_SECONDS) {
             $this->log('Redis has lost data, by a flush, a restart, a failover or eviction; that usage starts afresh');
         }
         $this->state = ['count' => $count + 1, 'markedAt' => time()] + $this->state;

@@ -45,10 +45,10 @@ final class PredisClusterLink implements Link
     public function evaluate(string $command, string $script, array $keys, array $arguments, int $slot): mixed
     {
         $request = PredisLink::command($command, $script, (string) \count($keys), ...$keys, ...$arguments);
-        $this->node ??= $this->connectedNode($slot);
+        $node = $this->node ??= $this->connectedNode($slot);
         $redirections = 0;
         while (true) {
-            $reply = $this->node->executeCommand($request);
+            $reply = $node->executeCommand($request);
             if (!$reply instanceof ErrorInterface) {
                 return $reply;
             }
@@ -57,13 +57,13 @@ final class PredisClusterLink implements Link
             if (!$isRedirection || ++$redirections > self::MAX_REDIRECTIONS) {
                 throw new ErrorReply($reply->getMessage());
             }
-            $host = $parts[2] ?: (string) $this->node->getParameters()->toArray()['host'];
-            $this->node = $this->nodeAt($host, (int) $parts[3]);
+            $host = $parts[2] ?: (string) $node->getParameters()->toArray()['host'];
+            $node = $this->node = $this->nodeAt($host, (int) $parts[3]);
             $this->connectAfterRedirection();
             if ($parts[1] === 'MOVED') {
-                $this->owners[$slot] = $this->node;
+                $this->owners[$slot] = $node;
             } else {
-                $this->node->executeCommand(PredisLink::command('ASKING'));
+                $node->executeCommand(PredisLink::command('ASKING'));
             }
         }
     }
