@@ -60,8 +60,8 @@ export class Reservation {
   }
 
   /**
-   * Whether this call settled it. Null if Redis gave no answer: it is then
-   * retried in the background.
+   * Whether this call settled it. While Redis is away, the settlement waits in
+   * the backlog.
    */
   async settle(...given: [] | [cost: Cost]): Promise<boolean | null> {
     if (given.length > 0) this.cost = given[0]!;

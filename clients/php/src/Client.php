@@ -59,11 +59,12 @@ final class Client
         $destination = (string) preg_replace('~/releases/[^/]+(?=/)~', '', $caller) . " $keyPrefix $keyShards";
         // The constructor is the server's client, and PHP allows only one.
         $client = (new \ReflectionClass(self::class))->newInstanceWithoutConstructor();
+        $folder = Spool::in($spool, $destination);
         $client->api = new RedisApi(
-            new Connector($connection),
+            new Connector($connection, $folder),
             new KeyNames($keyPrefix, $keyShards),
             $onFailure,
-            Spool::in($spool, $destination),
+            $folder,
         );
         return $client;
     }

@@ -47,6 +47,23 @@ final class OutageTest extends TestCase
         $this->assertSame([], glob("$this->spool/*/{open,segment-*}", GLOB_BRACE));
     }
 
+    /** @dataProvider \Ratewell\Tests\Backend::oneNode */
+    public function testOfTheCallsDuringAFreezeOnlyTheFirstIsInDoubt(string $kind): void
+    {
+        $spend = fn (OnFailure $policy, int $cost)
+            => $this->request($kind, $policy, timeout: 0.3)->limiter(self::QUOTA)->allow('acme', $cost);
+        $this->request($kind)->limiter(self::QUOTA)->allow('acme', 1_000);
+        $this->redis->freeze();
+        try {
+            $spend(OnFailure::Allow, 1);
+            array_map(fn () => $this->assertFalse($spend(OnFailure::Deny, 100)->allowed), range(1, 3));
+            array_map(fn () => $this->assertTrue($spend(OnFailure::Allow, 10)->allowed), range(1, 3));
+        } finally {
+            $this->redis->thaw();
+        }
+        $this->assertContains($this->usedBy('acme'), [1_030, 1_031]);
+    }
+
     public function testAnotherMachineCanSettleBeforeTheSpoolIsSent(): void
     {
         $this->redis->stop();

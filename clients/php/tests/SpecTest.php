@@ -11,6 +11,7 @@ use Ratewell\Internal\Redis\LimitReader;
 use Ratewell\Internal\Redis\Link\Connector;
 use Ratewell\Internal\Redis\Rate;
 use Ratewell\Internal\Redis\Script;
+use Ratewell\Internal\Spool;
 
 /** The timelines and vectors in spec/. */
 final class SpecTest extends TestCase
@@ -86,6 +87,7 @@ final class SpecTest extends TestCase
 
     private static function script(string $kind, KeyNames $names): Script
     {
-        return new Script(new Connector(Backend::connect($kind, array_column(Backend::nodes($kind), 'port'))), $names);
+        $connection = Backend::connect($kind, array_column(Backend::nodes($kind), 'port'));
+        return new Script(new Connector($connection, Spool::in(Process::folder(), $kind)), $names);
     }
 }

@@ -86,8 +86,8 @@ class Reservation(_Reservation):
     __slots__ = ()
 
     def settle(self, cost: Cost = None) -> bool | None:
-        """Whether this call settled it. None if Redis gave no answer: it is then
-        retried in the background.
+        """Whether this call settled it. While Redis is away, the settlement waits in
+        the backlog.
         """
         if cost is not None:
             self.cost = cost

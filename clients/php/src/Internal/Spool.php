@@ -16,6 +16,7 @@ final class Spool
     private const MAX_SEGMENTS = 1_024;
     /** A request starts no more calls after sending for this many nanoseconds. */
     private const BUDGET = 250_000_000;
+    private const RECENT_SECONDS = 300;
 
     /** Until this Unix second, the folder need not be looked at. */
     private int $quietUntil = 0;
@@ -48,7 +49,7 @@ final class Spool
             return $hasRoom && @file_put_contents("$this->folder/open", $text, FILE_APPEND) === strlen($text);
         });
         if ($isKept !== true) {
-            error_log("Ratewell: usage is lost, since $this->folder is full, or is not this user's own to write");
+            error_log("Ratewell: usage is lost, since $this->folder is full, cannot be made, or is not this user's own");
         }
         $this->beDueIn(0);
     }
@@ -77,6 +78,20 @@ final class Spool
     {
         $this->quietUntil = time() + $seconds;
         return $this->isPrivate() && @touch("$this->folder/due", $this->quietUntil);
+    }
+
+    /** Tells the later requests that a call got no reply. */
+    public function noteFailure(): void
+    {
+        if ($this->isPrivate()) {
+            @touch("$this->folder/failed");
+        }
+    }
+
+    public function hasRecentFailure(): bool
+    {
+        clearstatcache();
+        return (int) @filemtime("$this->folder/failed") > time() - self::RECENT_SECONDS;
     }
 
     /** Whether the request that is sending may start another call. */

@@ -6,6 +6,7 @@ namespace Ratewell\Internal\Redis\Link;
 
 use Predis\ClientInterface;
 use Predis\PredisException;
+use Ratewell\Internal\Spool;
 use Ratewell\MisuseException;
 use Ratewell\UnavailableException;
 
@@ -22,7 +23,7 @@ final class Connector
     private mixed $lastConnection = null;
     private ?Link $lastLink = null;
 
-    public function __construct(#[\SensitiveParameter] mixed $connection)
+    public function __construct(#[\SensitiveParameter] mixed $connection, private readonly Spool $spool)
     {
         $this->connect = $connection instanceof \Closure ? $connection : null;
         $this->link = $connection instanceof \Closure ? null : self::linkTo($connection);
@@ -57,12 +58,19 @@ final class Connector
         try {
             // Frameworks turn the warnings of a failing socket into exceptions of their own.
             @$link->connect($slot, $isCounted ? $keys[0] : null);
+            // A frozen Redis still takes commands, and may run them later or never. So it must answer one first.
+            if ($isCounted && $this->spool->hasRecentFailure()) {
+                @$link->evaluate('EVAL', 'return 1', [$keys[0]], [], $slot);
+            }
             $isSent = true;
             return @$link->evaluate($command, $script, $keys, $arguments, $slot);
         } catch (\RedisException | \RedisClusterException | PredisException $error) {
             $this->close();
             // phpredis throws for some error replies too.
             $isRefusal = ErrorReply::isRefusal($error->getMessage());
+            if (!$isRefusal) {
+                $this->spool->noteFailure();
+            }
             throw self::unavailable($error, $isSent && !$isRefusal, $isRefusal);
         }
     }
