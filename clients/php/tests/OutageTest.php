@@ -50,18 +50,27 @@ final class OutageTest extends TestCase
     /** @dataProvider \Ratewell\Tests\Backend::oneNode */
     public function testOfTheCallsDuringAFreezeOnlyTheFirstIsInDoubt(string $kind): void
     {
-        $spend = fn (OnFailure $policy, int $cost)
-            => $this->request($kind, $policy, timeout: 0.3)->limiter(self::QUOTA)->allow('acme', $cost);
-        $this->request($kind)->limiter(self::QUOTA)->allow('acme', 1_000);
+        // Selecting a database would show that Redis is frozen, before any call is sent.
+        $connect = function (float $timeout) use ($kind) {
+            if ($kind === 'predis') {
+                return new \Predis\Client(['port' => $this->redis->port, 'read_write_timeout' => $timeout]);
+            }
+            $redis = new \Redis();
+            $redis->connect('127.0.0.1', $this->redis->port, 30, null, 0, $timeout);
+            return $redis;
+        };
+        $quota = fn (OnFailure $policy, float $timeout = 0.3)
+            => Client::redis($connect($timeout), $policy, spool: $this->spool)->limiter(self::QUOTA);
+        $quota(OnFailure::Throw, 30)->allow('acme', 1_000);
         $this->redis->freeze();
         try {
-            $spend(OnFailure::Allow, 1);
-            array_map(fn () => $this->assertFalse($spend(OnFailure::Deny, 100)->allowed), range(1, 3));
-            array_map(fn () => $this->assertTrue($spend(OnFailure::Allow, 10)->allowed), range(1, 3));
+            $quota(OnFailure::Allow)->allow('acme', 1);
+            array_map(fn () => $this->assertFalse($quota(OnFailure::Deny)->allow('acme', 100)->allowed), range(1, 3));
+            array_map(fn () => $this->assertTrue($quota(OnFailure::Allow)->allow('acme', 10)->allowed), range(1, 3));
         } finally {
             $this->redis->thaw();
         }
-        $this->assertContains($this->usedBy('acme'), [1_030, 1_031]);
+        $this->assertContains($quota(OnFailure::Throw, 30)->peek('acme')->used, [1_030, 1_031]);
     }
 
     public function testAnotherMachineCanSettleBeforeTheSpoolIsSent(): void

@@ -49,7 +49,7 @@ final class Spool
             return $hasRoom && @file_put_contents("$this->folder/open", $text, FILE_APPEND) === strlen($text);
         });
         if ($isKept !== true) {
-            error_log("Ratewell: usage is lost, since $this->folder is full, cannot be made, or is not this user's own");
+            error_log("Ratewell: usage is lost, since $this->folder is full, cannot be made, or is not private");
         }
         $this->beDueIn(0);
     }
