@@ -24,6 +24,7 @@ final class Process
         $command = str_replace('PORT', (string) $this->port, $command);
         $this->handle = proc_open($command, [1 => $this->log, 2 => $this->log], $pipes, null, $env + [
             'PATH' => getenv('PATH') . ':/usr/sbin',
+            'TMPDIR' => sys_get_temp_dir(),
         ]);
         for ($tries = 0; !@stream_socket_client("tcp://127.0.0.1:$this->port"); $tries++) {
             if ($tries > 3000 || !proc_get_status($this->handle)['running']) {

@@ -13,7 +13,7 @@ use Illuminate\Support\Facades\RateLimiter;
 use Illuminate\Support\Facades\Route;
 
 require 'Illuminate/autoload.php';
-require __DIR__ . '/../bootstrap.php';
+require __DIR__ . '/../autoload.php';
 
 $base = getenv('FOLDER');
 $config = [

@@ -9,7 +9,7 @@ use Ratewell\OnFailure;
 use Ratewell\Tests\Backend;
 use Ratewell\Tests\Process;
 
-require __DIR__ . '/../bootstrap.php';
+require __DIR__ . '/../autoload.php';
 
 $client = $_SERVER['KIND'] === 'http'
     ? new Client($_SERVER['URL'], Backend::TOKEN, 30, OnFailure::Throw)

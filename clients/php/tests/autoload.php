@@ -1,0 +1,13 @@
+<?php
+
+declare(strict_types=1);
+
+require __DIR__ . '/../autoload.php';
+require 'Nyholm/Psr7/autoload.php';
+require 'Predis/autoload.php';
+
+spl_autoload_register(static function (string $class): void {
+    if (str_starts_with($class, 'Ratewell\\Tests\\')) {
+        require __DIR__ . '/' . substr($class, strlen('Ratewell\\Tests\\')) . '.php';
+    }
+});
