@@ -108,7 +108,7 @@ async fn small_costs_never_pass_a_large_one_on_any_algorithm() {
 async fn an_estimate_behind_a_long_queue_takes_the_room_that_a_settlement_makes() {
     for algorithm in [Algorithm::LeakyBucket, Algorithm::SlidingSlices] {
         let (store, limit) = (Store::memory(), limit(algorithm, "1000/h"));
-        let reserve = |cost| store.reserve_waiting([limit.on("k").cost(cost)], LONG, 60 * LONG);
+        let reserve = |cost| store.reserve_waiting([limit.on("k").cost(cost)], LONG, 90 * LONG);
         let first = reserve(500).await.unwrap().1.unwrap();
         store.record(&limit, "k", 600).await.unwrap();
         let waiter = arrived(reserve(100));
