@@ -66,6 +66,7 @@ final class Upkeep
 
     private function sweep(): void
     {
+        $script = (string) file_get_contents(__DIR__ . '/sweep.lua');
         [$end, $shards] = [hrtime(true) + self::BUDGET, $this->names->shards];
         // Other shards' tags take PHP long to work out.
         $atOnce = $shards === KeyNames::DEFAULT_SHARDS && !$this->redis->isCluster() ? $shards : 1;
@@ -74,7 +75,7 @@ final class Upkeep
             // A node that is down must not keep the sweep from the others.
             $this->state['shard'] = $first + 1;
             try {
-                $hasMore = $this->sweepShards($atOnce === 1 ? [$first] : range(0, $shards - 1));
+                $hasMore = $this->sweepShards($script, $atOnce === 1 ? [$first] : range(0, $shards - 1));
             } catch (ErrorReply $error) {
                 $atOnce = $atOnce > 1 && str_starts_with($error->getMessage(), 'CROSSSLOT') ? 1 : throw $error;
                 $hasMore = true;
@@ -89,10 +90,9 @@ final class Upkeep
      *
      * @param non-empty-list<int> $shards
      */
-    private function sweepShards(array $shards): bool
+    private function sweepShards(string $script, array $shards): bool
     {
         $indexes = array_map(fn (int $shard): string => $this->names->head($shard) . 'kept', $shards);
-        $script = (string) file_get_contents(__DIR__ . '/sweep.lua');
         $arguments = [(string) $this->names->shards];
         /** @var array{int, int, int} $reply */
         $reply = $this->redis->evaluate('EVAL', $script, $indexes, $arguments, $this->names->slot($shards[0]));
