@@ -92,6 +92,85 @@ need_psr_extension() {
   rm -r "$folder"
 }
 
+# apt_for SUITE ARGUMENT...: apt-get for another release of Debian, with nothing installed. It works
+# in the current folder, and leaves the system alone.
+apt_for() {
+  local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+  local options=(
+    -qq -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts=-
+    -o Dir::State::Lists="$PWD/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$PWD"
+    -o APT::Sandbox::User="$(id -un)" -o Debug::NoLocking=true
+  )
+  if ! have "$PWD/lists"; then
+    need_debian "$keyring:debian-archive-keyring"
+    mkdir -p lists/partial archives/partial
+    printf '%s [signed-by=%s] %s %s main\n' \
+      deb "$keyring" "$(debian_mirror)" "$1" deb-src "$keyring" "$(debian_mirror)" "$1" >sources.list
+    apt-get "${options[@]}" update
+  fi
+  apt-get "${options[@]}" "${@:2}"
+}
+
+# The mirror that this machine gets Debian from, unless DEBIAN_MIRROR names one.
+debian_mirror() {
+  # shellcheck disable=SC2016 # The name in the format is apt's.
+  printf '%s\n' "${DEBIAN_MIRROR:-}" "$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian')" |
+    grep -m1 . || fail "please set DEBIAN_MIRROR to the URL of a Debian mirror"
+}
+
+# Redis 6.0 is the oldest that we support. Debian 11's runs here beside its own libraries.
+need_redis_6() {
+  have "$TOOLS/bin/redis-6" && return 0
+  step "Unpacking Redis 6.0"
+  local folder
+  folder=$(mktemp -d)
+  mkdir -p "$TOOLS/redis-6" "$TOOLS/bin"
+  (
+    cd "$folder" || exit
+    apt_for bullseye download redis-tools libssl1.1 libjemalloc2 liblzf1 liblua5.1-0 lua-bitop lua-cjson
+    for package in *.deb; do dpkg -x "$package" "$TOOLS/redis-6"; done
+  )
+  rm -r "$folder"
+  # One program is the server and the checker of its files, and goes by the name that it is called.
+  # shellcheck disable=SC2016 # The wrapper expands these.
+  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec -a redis-server %q "$@"\n' \
+    "$(echo "$TOOLS"/redis-6/usr/lib/*-linux-gnu)" "$TOOLS/redis-6/usr/bin/redis-check-rdb" |
+    install /dev/stdin "$TOOLS/bin/redis-6"
+}
+
+# The newest PHP, as .tools/bin/php-current. phpredis is built from the source in Debian's unstable
+# release, and the libraries are that release's.
+need_current_php() {
+  have "$TOOLS/php-current/ready" && return 0
+  need_debian autoconf:autoconf
+  need_conda php-current 'php>=8.5' php
+  step "Unpacking current PHP libraries, and building phpredis"
+  local folder php="$TOOLS/conda/php-current"
+  folder=$(mktemp -d)
+  mkdir -p "$TOOLS/php-current"
+  (
+    cd "$folder" || exit
+    apt_for sid install --download-only --no-install-recommends -y php-laravel-framework php-predis \
+      php-symfony-{framework-bundle,rate-limiter,yaml} php-nyholm-psr7 composer >/dev/null
+    for package in archives/{php-,composer}*_all.deb; do dpkg -x "$package" "$TOOLS/php-current"; done
+    # Some of Debian's loaders name the system's folder.
+    find "$TOOLS/php-current" -name '*utoload.php' -exec sed -i "s#/usr/share/php/##g" {} +
+    apt_for sid source --download-only php-redis >/dev/null
+    tar -xf php-redis_*.orig.tar.*
+    cd redis-*/ || exit
+    # PHP 8.5 has dropped this header's old name.
+    sed -i 's#ext/standard/php_smart_string.h#Zend/zend_smart_string.h#' common.h
+    "$php/bin/phpize" >/dev/null
+    ./configure --quiet --with-php-config="$php/bin/php-config" --enable-redis-lzf CFLAGS="-O0 -w" >/dev/null
+    make --silent -j2 >/dev/null
+    cp modules/redis.so "$TOOLS/php-current"
+  )
+  rm -r "$folder"
+  printf 'extension=%s\ninclude_path=%s\n' "$TOOLS/php-current/redis.so" \
+    "$TOOLS/php-current/usr/share/php" >"$php/lib/php.ini"
+  touch "$TOOLS/php-current/ready"
+}
+
 # pip_install FOLDER REQUIREMENT
 pip_install() {
   python3 -m pip --version >/dev/null 2>&1 || need_debian /usr/bin/pip3:python3-pip

@@ -25,7 +25,8 @@ export async function folder(t) {
   return path;
 }
 
-// A folder in which the Node and PHP packages are installed.
+// A folder in which the Node and PHP packages are installed, and no other PHP
+// package is.
 export async function project(t) {
   const path = await folder(t);
   await mkdir(`${path}/node_modules`);
@@ -35,7 +36,7 @@ export async function project(t) {
     `${path}/node_modules/express`,
   );
   await mkdir(`${path}/vendor`);
-  const autoload = `<?php require '${resolve("clients/php/autoload.php")}'; require 'Predis/autoload.php';`;
+  const autoload = `<?php require '${resolve("clients/php/autoload.php")}';`;
   await writeFile(`${path}/vendor/autoload.php`, autoload);
   return path;
 }

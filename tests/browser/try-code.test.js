@@ -35,8 +35,8 @@ for (const [settings, left] of [
       ["rust"],
     ]) {
       const source = (await codeIn(choice)).replace(
-        "Client('redis://127.0.0.1",
-        `Client('unix://${redis.socket}`,
+        "connect('127.0.0.1",
+        `connect('${redis.socket}`,
       );
       assert.equal(
         (await runProgram(language, source, cwd)).trim(),

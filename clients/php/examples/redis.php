@@ -24,7 +24,6 @@ if (!$decision->allowed) {
     exit("Too many requests.\n");
 }
 if ($decision->failure !== null) {
-    error_log($decision->failure);
     exit("Hello. Redis is out of reach, so you were let through.\n");
 }
 echo "Hello. You have $decision->remaining left.\n";

@@ -16,6 +16,7 @@ final class Check implements \JsonSerializable
      * @internal
      * @param string|int|list<string|int> $key
      * @param ?Visitor $visitor From middleware.
+     * @param bool $isAsMiddleware Whether the key is counted as every language's middleware counts it.
      */
     public function __construct(
         public readonly Limit|Rule $under,
@@ -23,6 +24,7 @@ final class Check implements \JsonSerializable
         public readonly ?int $cost = null,
         public readonly ?int $at = null,
         public readonly ?Visitor $visitor = null,
+        private readonly bool $isAsMiddleware = false,
     ) {
     }
 
@@ -31,7 +33,20 @@ final class Check implements \JsonSerializable
     {
         $under = $this->under instanceof Limit ? ['limit' => $this->under] : $this->under->fields();
         $preflight = $this->visitor?->isPreflight ? ['preflight' => true] : [];
-        return ['key' => $this->key(), 'cost' => $this->cost, 'at' => $this->at] + $under + $preflight;
+        $secret = $this->isSecret() ? ['secret' => true] : [];
+        return ['key' => $this->key(), 'cost' => $this->cost, 'at' => $this->at] + $under + $preflight + $secret;
+    }
+
+    /** @internal Whether only the key's hash may reach Redis. For a rule, the rules file says that. */
+    public function isSecret(): bool
+    {
+        return $this->isAsMiddleware && $this->under instanceof Limit && $this->key !== '';
+    }
+
+    /** @internal A preflight is counted apart, with no lock-out. */
+    public function canLockOut(): bool
+    {
+        return $this->under instanceof Limit && $this->under->hasLockout() && !$this->visitor?->isPreflight;
     }
 
     /**
@@ -57,6 +72,7 @@ final class Check implements \JsonSerializable
                 ? ['ip' => $this->visitor->address(), 'missing' => true]
                 : "\0ip:" . $this->visitor->network();
         }
+        $key = $this->isSecret() ? "s:$key" : $key;
         $fits = \strlen($key) <= self::MAX_KEY_BYTES && \preg_match('//u', $key) === 1;
         return $fits ? $key : "\0sha256:" . hash('sha256', $key);
     }

@@ -4,11 +4,16 @@ declare(strict_types=1);
 
 namespace Ratewell;
 
+use Psr\Log\LoggerInterface;
 use Ratewell\Internal\Api;
+use Ratewell\Internal\FailurePolicy;
 use Ratewell\Internal\Http\Connection;
 use Ratewell\Internal\Http\HttpApi;
+use Ratewell\Internal\Log;
+use Ratewell\Internal\PrivateFolder;
 use Ratewell\Internal\Redis\KeyNames;
 use Ratewell\Internal\Redis\Link\Connector;
+use Ratewell\Internal\Redis\Link\Timeout;
 use Ratewell\Internal\Redis\RedisApi;
 use Ratewell\Internal\Rule;
 use Ratewell\Internal\Spool;
@@ -22,36 +27,49 @@ final class Client
      * A client of a Ratewell server. The connection opens on first use, and outlives the request.
      *
      * @param float $timeout Seconds for a whole call. Keep it above the server's --store-timeout.
+     * @param ?OnFailure $onFailure The answer to every failure, in place of the defaults that OnFailure describes.
      * @param ?string $caFile For https: a PEM file of the authorities to trust, in place of the system's.
      * @param ?string $spool The folder in which failed settlements wait. By default, that for temporary files.
+     * @param ?LoggerInterface $logger It hears of each failure. By default error_log() does.
      */
     public function __construct(
         string $url = 'http://127.0.0.1:8080',
         #[\SensitiveParameter] ?string $token = null,
         float $timeout = 0.25,
-        OnFailure $onFailure = OnFailure::Allow,
+        ?OnFailure $onFailure = null,
         ?string $caFile = null,
         ?string $spool = null,
+        ?LoggerInterface $logger = null,
     ) {
-        $this->api = new HttpApi(new Connection($url, $token, $timeout, $caFile), $onFailure, Spool::in($spool, $url));
+        $folder = PrivateFolder::in($spool, $url);
+        $log = new Log($logger, $folder);
+        $connection = new Connection($url, $token, $timeout, $caFile);
+        $this->api = new HttpApi($connection, new FailurePolicy($onFailure, $log), new Spool($folder, $log));
     }
 
     /**
-     * A client that needs only Redis. It has the connection's own time-outs.
+     * A client that needs only Redis.
      *
-     * @param mixed $connection A \Redis, a \RedisCluster or a Predis client. Or a closure that returns
-     *     one: it is called on first use and after each failure, and $onFailure answers if it cannot connect.
+     * @param mixed $connection A \Redis, a \RedisCluster, a Relay or a Predis client. Or a closure that returns one: it
+     *     is called on first use and after each failure, so that a failure to connect is handled too.
+     * @param ?OnFailure $onFailure The answer to every failure, in place of the defaults that OnFailure describes.
      * @param string $keyPrefix As the server's --key-prefix. The connection's own prefix is not used.
      * @param int $keyShards As the server's --key-shards. All that share a Redis must agree on it.
      * @param ?string $spool The folder in which usage waits while Redis is away, one for each Redis. By default the
      *     file that makes this call has its own, among the temporary files.
+     * @param ?LoggerInterface $logger It hears of each failure. By default error_log() does.
+     * @param ?float $timeout Seconds to wait for Redis. By default the connection's own time-out, or else 0.25.
+     * @param bool $sharded The address is a proxy that spreads keys over several nodes, such as twemproxy.
      */
     public static function redis(
         #[\SensitiveParameter] mixed $connection,
-        OnFailure $onFailure = OnFailure::Allow,
+        ?OnFailure $onFailure = null,
         string $keyPrefix = 'rw',
         int $keyShards = KeyNames::DEFAULT_SHARDS,
         ?string $spool = null,
+        ?LoggerInterface $logger = null,
+        ?float $timeout = null,
+        bool $sharded = false,
     ): self {
         // A connection that fails cannot say which Redis it is for, so the caller's file stands for that. Many
         // deployments make a new folder for each release, so that is left out.
@@ -59,12 +77,14 @@ final class Client
         $destination = (string) preg_replace('~/releases/[^/]+(?=/)~', '', $caller) . " $keyPrefix $keyShards";
         // The constructor is the server's client, and PHP allows only one.
         $client = (new \ReflectionClass(self::class))->newInstanceWithoutConstructor();
-        $folder = Spool::in($spool, $destination);
+        $folder = PrivateFolder::in($spool, $destination);
+        $log = new Log($logger, $folder);
+        $unsent = new Spool($folder, $log);
         $client->api = new RedisApi(
-            new Connector($connection, $folder),
+            new Connector($connection, new Timeout($timeout), $sharded, $unsent),
             new KeyNames($keyPrefix, $keyShards),
-            $onFailure,
-            $folder,
+            new FailurePolicy($onFailure, $log),
+            $unsent,
         );
         return $client;
     }

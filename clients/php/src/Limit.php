@@ -5,10 +5,14 @@ declare(strict_types=1);
 namespace Ratewell;
 
 use Ratewell\Internal\Fields;
+use Ratewell\Internal\Redis\LimitReader;
+use Ratewell\Internal\Redis\StoredLimit;
 
 /** A rate, and the algorithm that enforces it. It is checked on first use. */
 final class Limit implements \JsonSerializable
 {
+    private ?StoredLimit $stored = null;
+
     /**
      * @param string $rate Such as "100/min", or "3 concurrent".
      * @param ?string $algorithm Such as "sliding-log"; by default sliding slices, which never exceed the rate.
@@ -52,6 +56,18 @@ final class Limit implements \JsonSerializable
     public function slots(): ?int
     {
         return preg_match('/^\s*\d+\s*concurrent\s*$/iD', $this->rate) === 1 ? (int) $this->rate : null;
+    }
+
+    /** @internal */
+    public function hasLockout(): bool
+    {
+        return $this->lockout !== null;
+    }
+
+    /** @internal */
+    public function stored(): StoredLimit
+    {
+        return $this->stored ??= LimitReader::read($this->jsonSerialize());
     }
 
     /** @return array<string, mixed> */

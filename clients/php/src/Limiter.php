@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ratewell;
 
 use Ratewell\Internal\Api;
+use Ratewell\Internal\PlainKeyMigration;
 use Ratewell\Internal\Rule;
 use Ratewell\Internal\Visitor;
 
@@ -15,8 +16,20 @@ use Ratewell\Internal\Visitor;
 final class Limiter
 {
     /** @internal Client makes it. */
-    public function __construct(private readonly Api $api, private readonly Limit|Rule $under)
+    public function __construct(
+        private readonly Api $api,
+        private readonly Limit|Rule $under,
+        private readonly bool $isAsMiddleware = false,
+    ) {
+    }
+
+    /**
+     * The same limit, for the usage that RateLimitMiddleware counts. A key from a request may be a secret, so the
+     * middleware of every language hashes it.
+     */
+    public function asMiddleware(): self
     {
+        return new self($this->api, $this->under, isAsMiddleware: true);
     }
 
     /**
@@ -67,7 +80,9 @@ final class Limiter
      */
     public function admit(string|int|array $key, ?int $cost, float $ttl, Visitor $visitor): Decision
     {
-        return $this->api->call('admit', new Check($this->under, $key, $cost, visitor: $visitor), ['ttl' => $ttl]);
+        $check = new Check($this->under, $key, $cost, visitor: $visitor, isAsMiddleware: true);
+        $decision = $this->api->call('admit', $check, ['ttl' => $ttl]);
+        return PlainKeyMigration::afterCharge($this->api, $check, $key, $decision);
     }
 
     /**
@@ -97,7 +112,7 @@ final class Limiter
      */
     public function refund(string|int|array $key, ?int $cost = null, ?int $at = null): Decision
     {
-        return $this->api->call('refund', new Check($this->under, $key, $cost, $at));
+        return $this->api->call('refund', new Check($this->under, $key, $cost, $at, null, $this->isAsMiddleware));
     }
 
     /**
@@ -107,7 +122,9 @@ final class Limiter
      */
     public function reset(string|int|array $key): Decision
     {
-        return $this->api->call('reset', $this->on($key));
+        $check = $this->on($key);
+        PlainKeyMigration::beforeReset($this->api, $check, $key);
+        return $this->api->call('reset', $check);
     }
 
     /**
@@ -117,6 +134,6 @@ final class Limiter
      */
     public function on(string|int|array $key, ?int $cost = null): Check
     {
-        return new Check($this->under, $key, $cost);
+        return new Check($this->under, $key, $cost, isAsMiddleware: $this->isAsMiddleware);
     }
 }

@@ -4,7 +4,10 @@ declare(strict_types=1);
 
 namespace Ratewell;
 
-/** What a call does when Redis or the server gives no decision. */
+/**
+ * What a call does when Redis or the server gives no decision. If you choose none, a wrong set-up throws a
+ * MisuseException, and an outage allows, except under a limit with a lock-out. Every failure is logged.
+ */
 enum OnFailure
 {
     /** Fail open: an allowed, degraded decision. */

@@ -23,9 +23,9 @@ final class RateLimitMiddleware implements MiddlewareInterface
 
     /**
      * @param Limiter|\Closure(ServerRequestInterface): Limiter $limiter A closure can pick the customer's plan.
-     * @param \Closure(ServerRequestInterface): (string|int|list<string|int>|null) $key Whose usage a request is. Null
-     *     leaves it unlimited. For '', as from a missing header, the peer's address stands in, or a rule's
-     *     on_missing_key decides.
+     * @param \Closure(ServerRequestInterface): (string|int|list<string|int>|null) $key Whose usage a request is. It is
+     *     hashed in Redis. Null leaves the request unlimited. For '', as from a missing header, the peer's address
+     *     stands in, or a rule's on_missing_key decides.
      * @param ?\Closure(ServerRequestInterface, Decision): ResponseInterface $onDenied Your response in place of ours.
      * @param ?\Closure(ServerRequestInterface): int $cost
      * @param float $ttl For concurrent limits: the seconds after which a request loses its slot. PHP cannot renew it.
@@ -56,8 +56,10 @@ final class RateLimitMiddleware implements MiddlewareInterface
             default => $this->tooManyRequests($decision),
         };
         $inFlight?->lastAsLongAs($response->getBody());
-        // An inner limiter's headers stay if it is the one that denied.
-        if ($decision->allowed && $response->getStatusCode() === 429) {
+        // Of nested limiters, the client hears from the one that is closest to denying.
+        $inner = $response->getHeaderLine('X-RateLimit-Remaining');
+        $isInnerCloser = is_numeric($inner) && (int) $inner <= $decision->remaining;
+        if ($decision->allowed && ($isInnerCloser || $response->getStatusCode() === 429)) {
             return $response;
         }
         foreach ($decision->headers() as $name => $value) {

@@ -12,15 +12,28 @@ final class UnavailableException extends \RuntimeException implements RatewellEx
     /**
      * @internal
      * @param bool $mayHaveRun False if the operation surely was not applied.
-     * @param bool $wasAnswered Whether an error came in reply, so that no time was spent waiting.
+     * @param ?string $reply The error that Redis answered with, if it did answer.
+     * @param bool $isSetupFault Whether somebody must change a setting, since waiting will not mend it.
      */
     public function __construct(
         string $message = '',
         int $code = 0,
-        ?\Throwable $previous = null,
         public readonly bool $mayHaveRun = true,
-        public readonly bool $wasAnswered = false,
+        public readonly ?string $reply = null,
+        public readonly bool $isSetupFault = false,
     ) {
-        parent::__construct($message, $code, $previous);
+        parent::__construct($message, $code);
+    }
+
+    /** @internal The same failure, for an operation that it kept from being sent. */
+    public function beforeSending(): self
+    {
+        return new self($this->getMessage(), 0, false, $this->reply, $this->isSetupFault);
+    }
+
+    /** @internal Whether Redis answered with an error of this code. */
+    public function hasCode(string $code): bool
+    {
+        return preg_match("/^(ERR )?$code\\b/", $this->reply ?? '') === 1;
     }
 }

@@ -63,6 +63,20 @@ final class ApplicationsTest extends TestCase
         $this->assertStringContainsString('let through', $page->get('/')[2]);
     }
 
+    /** That build of PHP 8.1 has too few extensions for PHPUnit, so it only serves a page. */
+    public function testTheOldestPhp(): void
+    {
+        $file = __DIR__ . '/apps/predis.php';
+        $command = ['php-oldest', '-d', 'include_path=/usr/share/php', '-S', '127.0.0.1:PORT', $file];
+        $page = new Process($command, env: ['PORT' => (string) $this->redis->port, 'SPOOL' => Process::folder()]);
+        $this->assertSame(['allowed', 'denied'], [$page->get('/')[2], $page->get('/')[2]]);
+        $this->redis->stop();
+        $this->assertSame('allowed', $page->get('/')[2]);
+        $source = escapeshellarg(__DIR__ . '/../src');
+        exec("find $source -name '*.php' -print0 | xargs -0 -n1 php-oldest -l", $lines, $status);
+        $this->assertSame(0, $status, implode("\n", $lines));
+    }
+
     /** @dataProvider \Ratewell\Tests\Backend::oneNode */
     public function testLaravel(string $kind): void
     {
@@ -81,15 +95,56 @@ final class ApplicationsTest extends TestCase
         $this->assertDenied($app->get('/plain'), '"default";q=2;w=5400', 2, 5400);
         $this->assertDenied($app->get('/nested'), '"default";q=1;w=3600', 1, 3600);
 
-        $statuses = [200, 404, 200, 200, 404];
-        $this->assertSame($statuses, self::statuses($app, ...preg_replace('/^/', '/newer/', $statuses)));
-        $this->assertDenied($app->get('/newer/200'), '"default";q=2;w=5000', 2, 5000);
+        if (self::hasLimitAfter()) {
+            $statuses = [200, 404, 200, 200, 404];
+            $this->assertSame($statuses, self::statuses($app, ...preg_replace('/^/', '/newer/', $statuses)));
+            $this->assertDenied($app->get('/newer/200'), '"missing";q=2;w=5000', 2, 5000);
+        }
 
         $this->redis->stop();
         $this->assertSame([200], self::statuses($app, '/plain'));
         $this->assertMatchesRegularExpression('/Ratewell gave no decision.*refused/', $app->output());
         $strict = $this->start('apps/laravel.php', ['REDIS_CLIENT' => $kind, 'FAILS_CLOSED' => '1']);
         $this->assertSame([429], self::statuses($strict, '/plain'));
+    }
+
+    /** @dataProvider \Ratewell\Tests\Backend::oneNode */
+    public function testLaravelWaitsOnceForAFrozenRedis(string $kind): void
+    {
+        $app = $this->start('apps/laravel.php', ['REDIS_CLIENT' => $kind]);
+        $path = self::hasLimitAfter() ? '/newer/404' : '/nested';
+        $app->get($path);
+        $watcher = Backend::plain('phpredis', $this->redis->port);
+        $watcher->rawCommand('CONFIG', 'RESETSTAT');
+
+        $this->redis->freeze();
+        [$start, $status] = [time(), $app->get($path)[0]];
+        $this->redis->thaw();
+        $this->assertSame(self::hasLimitAfter() ? 404 : 200, $status);
+        $this->assertLessThan(15, time() - $start);
+        $this->assertStringContainsString('did not answer in time', $app->output());
+        // Each wait would have been on a new connection. Redis takes the queued ones before this one.
+        $this->assertStringContainsString("total_connections_received:2\r", $this->redis->command('INFO', 'stats'));
+    }
+
+    /** @dataProvider \Ratewell\Tests\Backend::oneNode */
+    public function testLaravelOnAClusterBehindOneAddressAndWithAWrongPassword(string $kind): void
+    {
+        $this->redis = Process::nodeWithEverySlot();
+        $app = $this->start('apps/laravel.php', ['REDIS_CLIENT' => $kind]);
+        $this->assertSame([200, 200, 429], self::statuses($app, '/apart', '/apart', '/apart'));
+
+        $this->redis->command('CONFIG', 'SET', 'requirepass', 'another');
+        $app = $this->start('apps/laravel.php', ['REDIS_CLIENT' => $kind, 'REDIS_PASSWORD' => 'sesame']);
+        $this->assertSame([500], self::statuses($app, '/apart'));
+        $this->assertStringContainsString('check the user and the password', $app->output());
+        $this->assertStringNotContainsString('sesame', $app->output());
+    }
+
+    /** It came with Laravel 12. */
+    private static function hasLimitAfter(): bool
+    {
+        return str_contains(file_get_contents('Illuminate/Cache/RateLimiting/Limit.php', true), 'function after(');
     }
 
     public function testSymfony(): void

@@ -71,6 +71,30 @@ final class Backend
             : [self::$running['redis'] ??= Process::redis()];
     }
 
+    /** The ways to connect to one node. phpredis 6 has a constructor, with which it connects only when it must. */
+    public static function ways(): array
+    {
+        return self::oneNode() + ((int) phpversion('redis') < 6 ? [] : ['phpredis-lazy' => ['phpredis-lazy']]);
+    }
+
+    /** As most people connect: with no time-out. */
+    public static function plain(string $way, int $port, ?string $password = null, int $database = 0): object
+    {
+        if ($way === 'predis') {
+            $parameters = ['port' => $port, 'password' => $password, 'database' => $database];
+            return new \Predis\Client(array_filter($parameters));
+        }
+        if ($way === 'phpredis-lazy') {
+            $redis = new \Redis(array_filter(['host' => '127.0.0.1', 'port' => $port, 'auth' => $password]));
+        } else {
+            $redis = new \Redis();
+            $redis->connect('127.0.0.1', $port);
+            $password === null || $redis->auth($password);
+        }
+        $database === 0 || $redis->select($database);
+        return $redis;
+    }
+
     /** With every setting that could split the state or garble it. */
     public static function connect(string $kind, array $ports, float $timeout = 30, array|string|null $login = null)
     {

@@ -9,14 +9,11 @@ final class Cluster
 {
     /** @var list<Process> */
     public array $nodes = [];
-    private string $folder;
-    private int $firstBusPort;
 
     public function __construct()
     {
-        $this->folder = Process::folder();
         foreach ([[0, 5460], [5461, 10922], [10923, 16383]] as $slots) {
-            $this->addNode()->command('CLUSTER', 'ADDSLOTSRANGE', ...$slots);
+            $this->addNode()->command('CLUSTER', 'ADDSLOTS', ...range(...$slots));
         }
         $this->waitUntilAgreed();
     }
@@ -32,14 +29,10 @@ final class Cluster
 
     private function addNode(): Process
     {
-        $busPort = Process::freePort();
-        $this->firstBusPort ??= $busPort;
-        $this->nodes[] = $node = Process::redis([
-            '--cluster-enabled', 'yes', '--cluster-port', (string) $busPort, '--cluster-config-file', 'PORT.conf',
-            '--dir', $this->folder, '--cluster-require-full-coverage', 'no', '--repl-diskless-sync-delay', '0',
-        ]);
+        $node = Process::clusterNode('--cluster-require-full-coverage', 'no', '--repl-diskless-sync-delay', '0');
+        $this->nodes[] = $node;
         $node->command('CLUSTER', 'SET-CONFIG-EPOCH', count($this->nodes));
-        $node->command('CLUSTER', 'MEET', '127.0.0.1', $this->nodes[0]->port, $this->firstBusPort);
+        $node->command('CLUSTER', 'MEET', '127.0.0.1', $this->nodes[0]->port);
         return $node;
     }
 

@@ -43,10 +43,7 @@ final class FixtureTest extends TestCase
         $library = Process::folder() . '/frozen_clock.so';
         $source = self::ROOT . '/crates/testkit/src/frozen_clock.c';
         exec('cc -shared -fPIC -o ' . escapeshellarg($library) . ' ' . escapeshellarg($source));
-        $redis = new Process(
-            ['redis-server', '--bind', '127.0.0.1', '--port', 'PORT', '--save', ''],
-            env: ['LD_PRELOAD' => $library, 'FROZEN_AT' => (string) $fixture['read_at']],
-        );
+        $redis = Process::redis(env: ['LD_PRELOAD' => $library, 'FROZEN_AT' => (string) $fixture['read_at']]);
         $loader = Backend::connect('phpredis', [$redis->port]);
         foreach ($fixture['keys'] as $key) {
             $loader->rawCommand($key['command'], $key['name'], ...array_map(hex2bin(...), $key['hex']));

@@ -8,6 +8,7 @@ use PHPUnit\Framework\TestCase;
 use Ratewell\Client;
 
 /**
+ * @group fpm
  * @group frameworks
  */
 final class FpmTest extends TestCase

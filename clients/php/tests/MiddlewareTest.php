@@ -114,6 +114,60 @@ final class MiddlewareTest extends TestCase implements RequestHandlerInterface
         $this->assertSame(429, $this->send(['Key' => 'a'] + self::PREFLIGHT, 'OPTIONS')->getStatusCode());
     }
 
+    /** @dataProvider \Ratewell\Tests\Backend::all */
+    public function testAKeyIsHashedInRedis(string $kind): void
+    {
+        $this->limiter = Backend::fresh($kind)->limiter('2/h');
+        $this->send(['Key' => 'sk-live']);
+        $names = array_merge(...array_map(function ($node) use ($kind) {
+            $database = str_ends_with($kind, 'cluster') ? 0 : Backend::DATABASE;
+            return Backend::plain('phpredis', $node->port, database: $database)->keys('*/h*');
+        }, Backend::nodes($kind)));
+        $this->assertCount(1, $names);
+        $this->assertStringEndsWith('#' . substr(hash('sha256', 's:sk-live'), 0, 32), $names[0]);
+        $this->assertSame(1, $this->limiter->asMiddleware()->peek('sk-live')->used);
+    }
+
+    /** @dataProvider \Ratewell\Tests\Backend::all */
+    public function testLongLivedUsageUnderThePlainKeyIsCarriedOverOnce(string $kind): void
+    {
+        $client = Backend::fresh($kind);
+        $statuses = fn (string $key, int $count)
+            => array_map(fn () => $this->send(['Key' => $key])->getStatusCode(), range(1, $count));
+        $this->limiter = $client->limiter('5/month');
+        $this->limiter->allow('some', 3);
+        $this->limiter->allow('all', 5);
+        $this->assertSame('left: 1', (string) $this->send(['Key' => 'some'])->getBody());
+        $this->assertSame([[200, 429], [429, 429]], [$statuses('some', 2), $statuses('all', 2)]);
+        $this->assertSame(5, $this->limiter->asMiddleware()->peek('all')->used);
+        $this->limiter->asMiddleware()->reset('all');
+        $this->assertSame('left: 4', (string) $this->send(['Key' => 'all'])->getBody());
+
+        $this->limiter = $client->limiter(new Limit('2/min', lockout: '1d'));
+        array_map($this->limiter->allow(...), ['locked', 'locked', 'locked']);
+        $this->limiter->refund('locked', 2);
+        $this->assertSame([429, 429], $statuses('locked', 2));
+    }
+
+    /** @dataProvider \Ratewell\Tests\Backend::oneNode */
+    public function testOfNestedLimitersTheClosestToDenyingGivesTheHeaders(string $kind): void
+    {
+        $client = Backend::fresh($kind);
+        foreach ([['1000/h', '1/min'], ['1/h', '1000/min']] as $rates) {
+            [$outer, $inner] = array_map(
+                fn ($rate) => new RateLimitMiddleware($client->limiter($rate), fn () => 'a', new Psr17Factory()),
+                $rates,
+            );
+            $next = $this->createStub(RequestHandlerInterface::class);
+            $next->method('handle')->willReturnCallback(fn ($request) => $inner->process($request, $this));
+            foreach ([200, 429] as $status) {
+                $response = $outer->process(new ServerRequest('GET', '/'), $next);
+                $figures = array_map($response->getHeaderLine(...), ['X-RateLimit-Limit', 'X-RateLimit-Remaining']);
+                $this->assertSame([$status, '1', '0'], [$response->getStatusCode(), ...$figures]);
+            }
+        }
+    }
+
     public function testAStoppedServerLetsRequestsThrough(): void
     {
         $this->limiter = (new Client('http://127.0.0.1:' . Process::freePort()))->limiter('2/h');

@@ -21,7 +21,7 @@ final class Process
         $this->port ??= self::freePort();
         $this->url = "http://127.0.0.1:$this->port";
         $this->log = tmpfile();
-        $command = str_replace('PORT', (string) $this->port, $command);
+        $command = preg_replace('/\bPORT\b/', (string) $this->port, $command);
         $this->handle = proc_open($command, [1 => $this->log, 2 => $this->log], $pipes, null, $env + [
             'PATH' => getenv('PATH') . ':/usr/sbin',
             'TMPDIR' => sys_get_temp_dir(),
@@ -43,16 +43,41 @@ final class Process
     public static function freePort(): int
     {
         static $port = null;
-        $port ??= random_int(10_000, 30_000);
+        $port ??= random_int(10_000, 18_000);
         do {
             $port++;
         } while (!@stream_socket_server("tcp://127.0.0.1:$port"));
         return $port;
     }
 
-    public static function redis(array $flags = [], ?int $port = null): self
+    public static function redis(array $flags = [], ?int $port = null, array $env = []): self
     {
-        return new self(['redis-server', '--bind', '127.0.0.1', '--port', 'PORT', '--save', '', ...$flags], $port);
+        $command = [self::redisProgram(), '--bind', '127.0.0.1', '--port', 'PORT', '--save', '', ...$flags];
+        return new self($command, $port, $env);
+    }
+
+    /** TEST_REDIS_SERVER names another build, such as Redis 6's. */
+    public static function redisProgram(): string
+    {
+        return getenv('TEST_REDIS_SERVER') ?: 'redis-server';
+    }
+
+    /** A node with no slots. Its bus is 10,000 ports up, since Redis 6 gives no choice. */
+    public static function clusterNode(string ...$flags): self
+    {
+        do {
+            $port = self::freePort();
+        } while (!@stream_socket_server('tcp://127.0.0.1:' . ($port + 10_000)));
+        return self::redis(['--cluster-enabled', 'yes', '--dir', self::folder(), ...$flags], $port);
+    }
+
+    /** A Cluster behind one address, as some hosted services are. */
+    public static function nodeWithEverySlot(string ...$flags): self
+    {
+        $node = self::clusterNode(...$flags);
+        $node->command('CLUSTER', 'ADDSLOTS', ...range(0, 16_383));
+        self::until('it is up', fn () => str_contains($node->command('CLUSTER', 'INFO'), 'state:ok'));
+        return $node;
     }
 
     /** PHP's own web server. */
@@ -85,14 +110,14 @@ final class Process
     }
 
     /** For a web server. Gives the status, the headers by their names in lower case, and the body. */
-    public function get(string $path): array
+    public function get(string $path, string ...$headerLines): array
     {
-        $body = file_get_contents($this->url . $path, context: stream_context_create(['http' => [
-            'ignore_errors' => true,
-        ]]));
-        preg_match_all('/^([\w-]+): (.*)$/m', implode("\n", $http_response_header), $lines);
+        $context = stream_context_create(['http' => ['ignore_errors' => true, 'header' => $headerLines]]);
+        $response = fopen($this->url . $path, 'r', context: $context);
+        $head = stream_get_meta_data($response)['wrapper_data'];
+        preg_match_all('/^([\w-]+): (.*)$/m', implode("\n", $head), $lines);
         $headers = array_change_key_case(array_combine($lines[1], $lines[2]));
-        return [(int) substr($http_response_header[0], 9, 3), $headers, $body];
+        return [(int) substr($head[0], 9, 3), $headers, stream_get_contents($response)];
     }
 
     public function output(): string

@@ -61,6 +61,7 @@ final class RedisFailureTest extends TestCase
             array_map(fn ($node) => $node->thaw(), Backend::nodes($kind));
         }
         $this->assertStringContainsString('in time', $failure);
+        Process::until('it is asked again', fn () => !$client->limiter('70/d')->peek('a')->degraded);
         $next = $client->limiter('70/d')->allow('a');
         $this->assertSame([70, 69, 'value'], [$next->limit, $next->remaining, $redis->get('own')]);
         $this->assertLessThanOrEqual(1, $patient->limiter('5/d')->peek('a')->used);
@@ -71,13 +72,9 @@ final class RedisFailureTest extends TestCase
     public function testAChargeWhoseReplyIsLostIsNotRepeated(string $kind): void
     {
         $proxyPort = Process::freePort();
-        $redis = Process::redis(!str_ends_with($kind, 'cluster') ? [] : [
-            '--cluster-enabled', 'yes', '--cluster-port', (string) Process::freePort(), '--dir', Process::folder(),
-            '--cluster-announce-ip', '127.0.0.1', '--cluster-announce-port', (string) $proxyPort,
-        ]);
-        if ($redis->command('CLUSTER', 'ADDSLOTSRANGE', 0, 16383)) {
-            Process::until('it is up', fn () => str_contains($redis->command('CLUSTER', 'INFO'), 'state:ok'));
-        }
+        $redis = str_ends_with($kind, 'cluster')
+            ? Process::nodeWithEverySlot('--cluster-announce-ip', '127.0.0.1', '--cluster-announce-port', "$proxyPort")
+            : Process::redis();
         $proxy = new Process([PHP_BINARY, __DIR__ . '/apps/lossy-proxy.php', 'PORT', "$redis->port"], $proxyPort);
         $limiter = Client::redis(Backend::connect($kind, [$proxy->port], timeout: 1))->limiter('9/d');
         $this->assertSame(1, $limiter->allow('a')->used);
@@ -86,24 +83,6 @@ final class RedisFailureTest extends TestCase
         $this->assertNotNull($limiter->allow('unanswered')->failure);
         $this->assertStringContainsString('cmdstat_evalsha:calls=1,', $redis->command('INFO', 'commandstats'));
         $this->assertSame(2, $limiter->allow('a')->used);
-    }
-
-    /** @dataProvider \Ratewell\Tests\Backend::oneNode */
-    public function testARefusalIsNamed(string $kind): void
-    {
-        $redis = Process::redis();
-        $failure = fn (?string $login = null) => Client::redis(
-            fn () => Backend::connect($kind, [$redis->port], login: $login),
-        )->limiter('9/d')->allow('a')->failure;
-
-        $redis->command('CONFIG', 'SET', 'maxmemory', 1);
-        $this->assertStringContainsString('OOM', $failure());
-        $redis->command('ACL', 'SETUSER', 'default', '-evalsha');
-        $this->assertStringContainsString('NOPERM', $failure());
-        $redis->command('CONFIG', 'SET', 'requirepass', 'sesame');
-        $this->assertMatchesRegularExpression('/NOAUTH/', $failure());
-        $this->assertMatchesRegularExpression('/WRONGPASS/', $failure('guess'));
-        $this->assertStringNotContainsString('guess', $failure('guess'));
     }
 
     /** @dataProvider \Ratewell\Tests\Backend::oneNode */
@@ -201,7 +180,8 @@ final class RedisFailureTest extends TestCase
     {
         [$old, $new, $config] = [Process::redis(), Process::redis(), Process::folder() . '/sentinel.conf'];
         file_put_contents($config, "sentinel monitor main 127.0.0.1 $old->port 1\n");
-        $sentinel = new Process(['redis-server', $config, '--sentinel', '--bind', '127.0.0.1', '--port', 'PORT']);
+        $flags = ['--sentinel', '--bind', '127.0.0.1', '--port', 'PORT'];
+        $sentinel = new Process([Process::redisProgram(), $config, ...$flags]);
         $options = ['replication' => 'sentinel', 'service' => 'main'];
         $redis = new \Predis\Client(["tcp://127.0.0.1:$sentinel->port"], $options);
         $limiter = Client::redis($redis)->limiter('9/d');

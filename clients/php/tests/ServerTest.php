@@ -64,8 +64,10 @@ final class ServerTest extends TestCase
         )->limiter('9/h')->allow('a');
 
         $this->assertSame(8, $allow('127.0.0.1', "$folder/ca.pem")->remaining);
-        $this->assertStringContainsString('certificate is not trusted', $allow('127.0.0.1', null)->failure);
-        $this->assertStringContainsString('did not match', $allow('localhost', "$folder/ca.pem")->failure);
+        $this->assertMisuse([
+            'certificate is not trusted' => fn () => $allow('127.0.0.1', null),
+            'did not match' => fn () => $allow('localhost', "$folder/ca.pem"),
+        ]);
     }
 
     public function testADateBringsItsZone(): void

@@ -180,7 +180,9 @@ final class SharingTest extends TestCase
             'use Client::redis()' => fn () => new Client('redis://127.0.0.1'),
             'keyPrefix' => fn () => Client::redis($redis, keyPrefix: 'a{b}'),
             'keyShards' => fn () => Client::redis($redis, keyShards: 0),
-            'own sharding' => fn () => Client::redis(new \Predis\Client(['tcp://127.0.0.1:1', 'tcp://127.0.0.1:2'])),
+            'own sharding' => fn () => Client::redis(
+                new \Predis\Client(['tcp://127.0.0.1:1', 'tcp://127.0.0.1:2'], ['cluster' => 'predis']),
+            ),
             'transaction' => fn () => Client::redis($redis->multi())->limiter('1/s')->allow('a'),
         ]);
         $this->assertSame([], $redis->exec());

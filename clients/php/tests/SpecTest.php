@@ -5,10 +5,13 @@ declare(strict_types=1);
 namespace Ratewell\Tests;
 
 use PHPUnit\Framework\TestCase;
+use Ratewell\Internal\Log;
+use Ratewell\Internal\PrivateFolder;
 use Ratewell\Internal\Redis\Item;
 use Ratewell\Internal\Redis\KeyNames;
 use Ratewell\Internal\Redis\LimitReader;
 use Ratewell\Internal\Redis\Link\Connector;
+use Ratewell\Internal\Redis\Link\Timeout;
 use Ratewell\Internal\Redis\Rate;
 use Ratewell\Internal\Redis\Script;
 use Ratewell\Internal\Spool;
@@ -88,6 +91,8 @@ final class SpecTest extends TestCase
     private static function script(string $kind, KeyNames $names): Script
     {
         $connection = Backend::connect($kind, array_column(Backend::nodes($kind), 'port'));
-        return new Script(new Connector($connection, Spool::in(Process::folder(), $kind)), $names);
+        $folder = PrivateFolder::in(Process::folder(), $kind);
+        $spool = new Spool($folder, new Log(null, $folder));
+        return new Script(new Connector($connection, new Timeout(null), false, $spool), $names);
     }
 }

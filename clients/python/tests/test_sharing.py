@@ -4,11 +4,13 @@ import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import flask
 import httpx
 import pytest
 from rig import PATIENT, REPOSITORY, TESTS, eventually, free_port, serving
 
 from ratewell import Store
+from ratewell.wsgi import RateLimitMiddleware
 
 # Each checks once for each line that it reads, and prints 1 or 0.
 NODE = """
@@ -22,10 +24,27 @@ PHP = """
 require 'clients/php/autoload.php';
 $redis = new Redis();
 $redis->connect('127.0.0.1', (int) $argv[1]);
-$client = Ratewell\\Client::redis($redis, Ratewell\\OnFailure::Throw);
+$client = Ratewell\\Client::redis($redis, Ratewell\\OnFailure::Throw, timeout: 30);
 while ($limit = fgets(STDIN)) {
     echo (int) $client->limiter(trim($limit))->allow('shared')->allowed, "\\n";
 }
+"""
+# One request through the PSR-15 middleware. It prints what remains.
+PHP_MIDDLEWARE = """
+require 'clients/php/tests/autoload.php';
+$redis = new Predis\\Client($argv[1]);
+$middleware = new Ratewell\\RateLimitMiddleware(
+    Ratewell\\Client::redis($redis, timeout: 30)->limiter('5/d'),
+    fn ($request) => $request->getHeaderLine('X-Api-Key'),
+    new Nyholm\\Psr7\\Factory\\Psr17Factory(),
+);
+$handler = new class () implements Psr\\Http\\Server\\RequestHandlerInterface {
+    public function handle($request): Psr\\Http\\Message\\ResponseInterface {
+        return new Nyholm\\Psr7\\Response();
+    }
+};
+$request = new Nyholm\\Psr7\\ServerRequest('GET', '/', ['X-Api-Key' => 'sk-live']);
+echo $middleware->process($request, $handler)->getHeaderLine('X-RateLimit-Remaining');
 """
 
 
@@ -42,6 +61,20 @@ def racer(*command):
 def ask(process, limit):
     print(limit, file=process.stdin, flush=True)
     return int(process.stdout.readline())
+
+
+def test_the_middleware_of_php_and_python_share_a_key(redis):
+    app = flask.Flask(__name__)
+    app.get("/")(lambda: "ok")
+    store = Store(redis.url, **PATIENT)
+    app.wsgi_app = RateLimitMiddleware(
+        app.wsgi_app, limit="5/d", key="header:x-api-key", store=store
+    )
+    php = ["php", "-r", PHP_MIDDLEWARE, redis.url]
+    assert subprocess.check_output(php, cwd=REPOSITORY, text=True) == "4"
+    response = app.test_client().get("/", headers={"X-Api-Key": "sk-live"})
+    assert response.headers["X-RateLimit-Remaining"] == "3"
+    assert not redis.client.keys("*sk-live*")
 
 
 def test_python_and_node_obey_a_block(redis):

@@ -1,9 +1,10 @@
-#!lua flags=allow-oom
 -- Removes kept keys that have ended, and looks for any that Redis has evicted. It runs even when
 -- Redis is out of memory, since that is when it is needed most.
 --   KEYS     Indexes of kept keys.
 --   ARGV[1]  The number of key shards.
 -- It gives 1 if more keys may have ended, 1 if an index is full, and how many keys it found lost.
+local runs_when_full = true
+--#include guard.lua
 --#include prelude.lua
 --#include kept_keys.lua
 local MOST_REMOVED = 256

@@ -25,6 +25,7 @@ pub(crate) enum Kind {
     Invalid,
     Timeout,
     Auth,
+    Unsupported,
     OutOfMemory,
     Unavailable,
 }
@@ -78,6 +79,18 @@ impl Error {
     /// The store refused the password, or the user lacks a permission.
     pub fn is_auth(&self) -> bool {
         self.kind == Kind::Auth
+    }
+
+    /// What answers at the store's address cannot run Ratewell's scripts, and waiting will not
+    /// change that.
+    pub fn is_unsupported(&self) -> bool {
+        self.kind == Kind::Unsupported
+    }
+
+    /// The store is not down, but somebody must change it or our settings.
+    #[cfg(feature = "redis")]
+    pub(crate) fn is_wrong_setup(&self) -> bool {
+        self.is_auth() || self.is_unsupported()
     }
 }
 

@@ -1,6 +1,6 @@
 //! A Redis Cluster of three masters, and a master with a replica under three Sentinels.
 
-use crate::process::{eventually, free_port};
+use crate::process::eventually;
 use crate::redis::Redis;
 
 const SLOTS: usize = 16_384;
@@ -41,29 +41,25 @@ impl Cluster {
     }
 
     fn of(size: usize, mut more_config: impl FnMut() -> String) -> Self {
-        let buses: Vec<_> = (0..size).map(|_| free_port()).collect();
-        let config = "cluster-enabled yes\ncluster-node-timeout \
+        let config = "cluster-node-timeout \
                       1500\ncluster-require-full-coverage no\ncluster-replica-validity-factor \
-                      0\ncluster-allow-replica-migration no\nrepl-ping-replica-period 1";
-        let nodes: Vec<_> = buses
-            .iter()
-            .map(|bus| {
-                Redis::with_config(&format!("{config}\ncluster-port {bus}\n{}", more_config()))
-            })
+                      0\ncluster-migration-barrier 100\nrepl-ping-replica-period 1";
+        let nodes: Vec<_> = (0..size)
+            .map(|_| Redis::cluster_node(&format!("{config}\n{}", more_config())))
             .collect();
         for (nth, node) in nodes.iter().enumerate() {
             node.run(&format!("CLUSTER SET-CONFIG-EPOCH {}", nth + 1));
             if nth < MASTERS {
-                node.run(&format!(
-                    "CLUSTER ADDSLOTSRANGE {} {}",
-                    nth * SLOTS / MASTERS,
-                    (nth + 1) * SLOTS / MASTERS - 1
-                ));
+                node.add_slots(nth * SLOTS / MASTERS..(nth + 1) * SLOTS / MASTERS);
             }
         }
         for (nth, node) in nodes.iter().enumerate() {
-            for (other, bus) in nodes[..nth].iter().zip(&buses) {
-                node.run(&format!("CLUSTER MEET 127.0.0.1 {} {bus}", other.port));
+            for other in &nodes[..nth] {
+                node.run(&format!(
+                    "CLUSTER MEET 127.0.0.1 {} {}",
+                    other.port,
+                    bus_port(other)
+                ));
             }
         }
         let formed = |node: &Redis| {
@@ -118,6 +114,14 @@ fn id(node: &Redis) -> String {
     node.query("CLUSTER MYID")
 }
 
+/// With TLS, it follows from the TLS port.
+fn bus_port(node: &Redis) -> String {
+    let nodes: String = node.query("CLUSTER NODES");
+    let own = nodes.lines().find(|line| line.contains("myself")).unwrap();
+    let after_at = own.split_once('@').unwrap().1;
+    after_at.chars().take_while(char::is_ascii_digit).collect()
+}
+
 fn addresses(nodes: &[Redis]) -> String {
     nodes
         .iter()
@@ -145,7 +149,10 @@ impl Sentinels {
 
     /// Waits until they know each other and a replica, and so can fail over.
     pub fn until_ready(&self) {
-        let ready = |node: &Redis| node.info("master0").contains("slaves=1,sentinels=3");
+        let ready = |node: &Redis| {
+            node.query::<String>("INFO sentinel")
+                .contains("slaves=1,sentinels=3")
+        };
         eventually("the Sentinels are ready", || self.nodes.iter().all(ready));
     }
 

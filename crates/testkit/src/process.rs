@@ -34,15 +34,28 @@ pub fn program(name: &str) -> PathBuf {
 /// A free port below the range that the kernel hands out, so that no outgoing connection can take
 /// it meanwhile.
 pub fn free_port() -> u16 {
+    free_port_with(&[0])
+}
+
+/// The same, for a Cluster node. No test is given the port of a bus.
+pub(crate) fn free_port_with_bus() -> u16 {
+    free_port_with(&[0, 10_000])
+}
+
+fn free_port_with(offsets: &[u16]) -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
-    let candidates = (0..20_000).map(|_| {
+    let candidates = (0..10_000).map(|_| {
         std::process::id()
             .wrapping_mul(997)
             .wrapping_add(NEXT.fetch_add(1, Ordering::Relaxed))
     });
-    let mut ports = candidates.map(|number| 12_000 + (number % 20_000) as u16);
+    let mut ports = candidates.map(|number| 12_000 + (number % 10_000) as u16);
     ports
-        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .find(|port| {
+            offsets
+                .iter()
+                .all(|offset| TcpListener::bind(("127.0.0.1", port + offset)).is_ok())
+        })
         .expect("no free port")
 }
 

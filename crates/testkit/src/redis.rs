@@ -1,5 +1,6 @@
 //! One `redis-server`. `TEST_REDIS_SERVER` names another build, such as Valkey's.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -7,7 +8,7 @@ use std::time::Duration;
 use redis::{FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use crate::process::{Process, eventually, free_port, program, repository};
+use crate::process::{Process, eventually, free_port, free_port_with_bus, program, repository};
 
 pub struct Redis {
     pub process: Process,
@@ -30,6 +31,19 @@ impl Redis {
         let binary = std::env::var_os("TEST_REDIS_SERVER")
             .map_or_else(|| program("redis-server"), PathBuf::from);
         Self::new(binary, port, config)
+    }
+
+    /// A Cluster node with no slots. Its bus is 10,000 ports up, since Redis 6 gives no choice.
+    pub fn cluster_node(config: &str) -> Self {
+        Self::on_port(
+            free_port_with_bus(),
+            &format!("cluster-enabled yes\n{config}"),
+        )
+    }
+
+    pub fn add_slots(&self, slots: Range<usize>) {
+        let slots: Vec<_> = slots.map(|slot| slot.to_string()).collect();
+        self.run(&format!("CLUSTER ADDSLOTS {}", slots.join(" ")));
     }
 
     /// Another build than the usual one.
@@ -188,6 +202,24 @@ impl Redis {
             .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
             .unwrap_or_default()
             .into()
+    }
+
+    /// The Unix millisecond at which a key expires. Redis 6 has no `PEXPIRETIME`, so the time left
+    /// is read between two looks at the clock that agree.
+    pub fn expiry(&self, key: &str) -> u64 {
+        let script = "local function now() local t = redis.call('TIME') \
+                      return t[1] * 1000 + math.floor(t[2] / 1000) end \
+                      local before, left = now(), redis.call('PTTL', KEYS[1]) \
+                      return now() == before and before + left";
+        let ask = |_| {
+            redis::cmd("EVAL")
+                .arg(script)
+                .arg(1)
+                .arg(key)
+                .query(&mut self.connection().unwrap())
+                .unwrap()
+        };
+        (0..100).find_map(ask).unwrap()
     }
 
     /// How many times a command has been called.

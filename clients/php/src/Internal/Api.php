@@ -20,7 +20,7 @@ abstract class Api
 {
     public const LONGEST_WAIT = 60.0;
 
-    public function __construct(protected readonly OnFailure $onFailure)
+    public function __construct(protected readonly FailurePolicy $policy)
     {
     }
 
@@ -40,7 +40,7 @@ abstract class Api
         try {
             return $this->tryCall($operation, $checks, $times);
         } catch (UnavailableException $error) {
-            return $this->standIn($error, $operation);
+            return $this->standIn($error, $this->choose($error, $operation, $checks), $operation);
         }
     }
 
@@ -56,7 +56,7 @@ abstract class Api
         try {
             return $this->trySettle($token, $cost);
         } catch (UnavailableException $error) {
-            return $this->standIn($error, 'settle');
+            return $this->standIn($error, $this->policy->choose($error, false), 'settle');
         }
     }
 
@@ -65,7 +65,8 @@ abstract class Api
         try {
             return $this->tryRenew($token, $ttl);
         } catch (UnavailableException $error) {
-            return $this->onFailure === OnFailure::Throw ? throw $error : null;
+            $this->policy->carryOut($this->policy->choose($error, false), $error);
+            return null;
         }
     }
 
@@ -80,13 +81,23 @@ abstract class Api
 
     abstract protected function tryRenew(string $token, float $ttl): bool;
 
-    /** @param ?string $token That of a reserve, if a settlement could still be of use. */
-    final protected function standIn(UnavailableException $error, string $operation, ?string $token = null): Decision
+    /** @param Check|list<Check> $checks */
+    final protected function choose(UnavailableException $error, string $operation, Check|array $checks): OnFailure
     {
-        if ($this->onFailure === OnFailure::Throw) {
-            throw $error;
-        }
-        $denies = $this->onFailure === OnFailure::Deny;
+        $asksToPass = \in_array($operation, ['check', 'peek', 'reserve', 'admit'], true);
+        $locking = array_filter(\is_array($checks) ? $checks : [$checks], static fn (Check $it) => $it->canLockOut());
+        return $this->policy->choose($error, $asksToPass && $locking !== []);
+    }
+
+    /** @param ?string $token That of a reserve, if a settlement could still be of use. */
+    final protected function standIn(
+        UnavailableException $error,
+        OnFailure $choice,
+        string $operation,
+        ?string $token = null,
+    ): Decision {
+        $this->policy->carryOut($choice, $error);
+        $denies = $choice === OnFailure::Deny;
         return new Decision(
             allowed: !$denies,
             retryAfter: $denies ? 1.0 : 0.0,

@@ -5,8 +5,8 @@ declare(strict_types=1);
 namespace Ratewell\Internal;
 
 /**
- * Keeps what could not be sent, in a folder that only this user can read, until a later request sends it. Entries are
- * appended to one file. That is then closed as a segment, which never grows, so that sending it can be repeated.
+ * Keeps what could not be sent, until a later request sends it. Entries are appended to one file. That is then closed
+ * as a segment, which never grows, so that sending it can be repeated.
  *
  * @internal
  */
@@ -21,19 +21,11 @@ final class Spool
     /** Until this Unix second, the folder need not be looked at. */
     private int $quietUntil = 0;
     private int|float $sendUntil = 0;
+    private readonly string $path;
 
-    private function __construct(private readonly string $folder)
+    public function __construct(private readonly PrivateFolder $folder, private readonly Log $log)
     {
-    }
-
-    /**
-     * @param ?string $parent By default, the system's folder for temporary files.
-     * @param string $destination What tells apart the stores of one user.
-     */
-    public static function in(?string $parent, string $destination): self
-    {
-        $name = 'ratewell-' . self::user() . '-' . substr(hash('sha256', $destination), 0, 16);
-        return new self(($parent ?? sys_get_temp_dir()) . "/$name");
+        $this->path = $folder->path;
     }
 
     /** @param list<list<mixed>> $entries */
@@ -44,12 +36,12 @@ final class Spool
         }
         // Each starts a line, so that one which was cut short spoils no other.
         $text = implode(array_map(static fn (array $entry): string => "\n" . (string) json_encode($entry), $entries));
-        $isKept = $this->locked('append', LOCK_EX, function () use ($text): bool {
-            $hasRoom = (int) @filesize("$this->folder/open") < self::SEGMENT_BYTES || $this->closeSegment();
-            return $hasRoom && @file_put_contents("$this->folder/open", $text, FILE_APPEND) === strlen($text);
+        $isKept = $this->folder->locked('append', LOCK_EX, function () use ($text): bool {
+            $hasRoom = (int) @filesize("$this->path/open") < self::SEGMENT_BYTES || $this->closeSegment();
+            return $hasRoom && @file_put_contents("$this->path/open", $text, FILE_APPEND) === strlen($text);
         });
         if ($isKept !== true) {
-            error_log("Ratewell: usage is lost, since $this->folder is full, cannot be made, or is not private");
+            $this->log->finding("usage is lost, since $this->path is full, cannot be made, or is not private");
         }
         $this->beDueIn(0);
     }
@@ -64,7 +56,7 @@ final class Spool
             return false;
         }
         clearstatcache();
-        $due = @filemtime("$this->folder/due");
+        $due = @filemtime("$this->path/due");
         if ($due !== false && $due > time()) {
             $this->quietUntil = time() + 1;
             return false;
@@ -77,21 +69,21 @@ final class Spool
     public function beDueIn(int $seconds): bool
     {
         $this->quietUntil = time() + $seconds;
-        return $this->isPrivate() && @touch("$this->folder/due", $this->quietUntil);
+        return $this->folder->isUsable() && @touch("$this->path/due", $this->quietUntil);
     }
 
     /** Tells the later requests that a call got no reply. */
     public function noteFailure(): void
     {
-        if ($this->isPrivate()) {
-            @touch("$this->folder/failed");
+        if ($this->folder->isUsable()) {
+            @touch("$this->path/failed");
         }
     }
 
     public function hasRecentFailure(): bool
     {
         clearstatcache();
-        return (int) @filemtime("$this->folder/failed") > time() - self::RECENT_SECONDS;
+        return (int) @filemtime("$this->path/failed") > time() - self::RECENT_SECONDS;
     }
 
     /** Whether the request that is sending may start another call. */
@@ -103,7 +95,7 @@ final class Spool
     private function isEmpty(): bool
     {
         clearstatcache();
-        return !is_file("$this->folder/open") && $this->segments() === [];
+        return !is_file("$this->path/open") && $this->segments() === [];
     }
 
     /**
@@ -118,7 +110,7 @@ final class Spool
             return;
         }
         try {
-            $this->locked('drain', LOCK_EX | LOCK_NB, fn (): bool => $this->sendSegments($send));
+            $this->folder->locked('drain', LOCK_EX | LOCK_NB, fn (): bool => $this->sendSegments($send));
         } finally {
             if (!$this->isEmpty() && $this->quietUntil > time() + 1) {
                 $this->beDueIn(0);
@@ -133,8 +125,8 @@ final class Spool
      */
     public function changeNote(\Closure $change): void
     {
-        $path = "$this->folder/note";
-        $this->locked('drain', LOCK_EX | LOCK_NB, static fn (): bool
+        $path = "$this->path/note";
+        $this->folder->locked('drain', LOCK_EX | LOCK_NB, static fn (): bool
             => @file_put_contents($path, $change((string) @file_get_contents($path))) !== false);
     }
 
@@ -149,7 +141,7 @@ final class Spool
             $isStuck = !$this->sendSegment($name, $send) || $isStuck;
         }
         // The open file is closed only now, or an outage would make a segment of each request.
-        if (!$isStuck && $this->locked('append', LOCK_EX, $this->closeSegment(...)) === true) {
+        if (!$isStuck && $this->folder->locked('append', LOCK_EX, $this->closeSegment(...)) === true) {
             $isStuck = !$this->sendSegment($this->segments()[0] ?? '', $send);
         }
         // What Redis has refused is left alone for a second.
@@ -159,7 +151,7 @@ final class Spool
     /** @param \Closure(list<list<mixed>>, string): list<list<mixed>> $send */
     private function sendSegment(string $name, \Closure $send): bool
     {
-        $path = "$this->folder/$name";
+        $path = "$this->path/$name";
         $lines = explode("\n", (string) @file_get_contents($path));
         /** @var list<list<mixed>> $entries */
         $entries = array_values(array_filter(array_map(json_decode(...), $lines), is_array(...)));
@@ -168,8 +160,8 @@ final class Spool
             return @unlink($path);
         }
         $text = implode("\n", array_map(static fn (array $entry): string => (string) json_encode($entry), $left));
-        if (@file_put_contents("$this->folder/rest", $text) === strlen($text)) {
-            @rename("$this->folder/rest", $path);
+        if (@file_put_contents("$this->path/rest", $text) === strlen($text)) {
+            @rename("$this->path/rest", $path);
         }
         return false;
     }
@@ -177,56 +169,12 @@ final class Spool
     private function closeSegment(): bool
     {
         $name = sprintf('segment-%.6F-%s', microtime(true), bin2hex(random_bytes(8)));
-        return count($this->segments()) < self::MAX_SEGMENTS && @rename("$this->folder/open", "$this->folder/$name");
+        return count($this->segments()) < self::MAX_SEGMENTS && @rename("$this->path/open", "$this->path/$name");
     }
 
     /** @return list<string> */
     private function segments(): array
     {
-        return array_values(preg_grep('/^segment-/', @scandir($this->folder) ?: []) ?: []);
-    }
-
-    /**
-     * Null if the lock cannot be had.
-     *
-     * @param \Closure(): bool $work
-     */
-    private function locked(string $name, int $how, \Closure $work): ?bool
-    {
-        $mask = umask(0o077);
-        $lock = $this->isPrivate() ? @fopen("$this->folder/$name.lock", 'c') : false;
-        try {
-            if ($lock === false || !flock($lock, $how)) {
-                return null;
-            }
-            clearstatcache();
-            return $work();
-        } finally {
-            umask($mask);
-            if ($lock !== false) {
-                fclose($lock);
-            }
-        }
-    }
-
-    /** Makes the folder if need be. Another user could have made it first, to read or to plant entries. */
-    private function isPrivate(): bool
-    {
-        clearstatcache();
-        if (!is_dir($this->folder)) {
-            @mkdir($this->folder, 0o700, true);
-        }
-        $status = @lstat($this->folder);
-        return $status !== false
-            && (PHP_OS_FAMILY === 'Windows' || ($status['uid'] === self::user() && ($status['mode'] & 0o77) === 0));
-    }
-
-    private static function user(): int
-    {
-        if (\function_exists('posix_geteuid')) {
-            return posix_geteuid();
-        }
-        $file = @tmpfile();
-        return $file === false ? 0 : (int) (fstat($file)['uid'] ?? 0);
+        return array_values(preg_grep('/^segment-/', @scandir($this->path) ?: []) ?: []);
     }
 }

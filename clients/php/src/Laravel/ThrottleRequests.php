@@ -9,11 +9,11 @@ use Illuminate\Contracts\Container\Container;
 use Illuminate\Http\Exceptions\HttpResponseException;
 use Illuminate\Http\Exceptions\ThrottleRequestsException;
 use Illuminate\Http\Request;
-use Illuminate\Redis\RedisManager;
 use Illuminate\Routing\Middleware\ThrottleRequests as LaravelThrottleRequests;
 use Psr\Log\LoggerInterface;
 use Ratewell\Client;
 use Ratewell\Decision;
+use Ratewell\Internal\LaravelConnection;
 use Ratewell\Limit;
 use Symfony\Component\HttpFoundation\Response;
 
@@ -28,7 +28,6 @@ use Symfony\Component\HttpFoundation\Response;
  */
 class ThrottleRequests extends LaravelThrottleRequests
 {
-    private ?Client $client = null;
     private ?string $limiterName = null;
 
     public function __construct(RateLimiter $limiter, private readonly Container $app)
@@ -75,7 +74,7 @@ class ThrottleRequests extends LaravelThrottleRequests
         foreach ($limits as $limit) {
             $counts = $limit->afterCallback ?? null;
             if (is_callable($counts) && $counts($response)) {
-                $this->noted($this->client()->limiter(self::limit($limit, $name))->record($limit->key));
+                $this->client()->limiter(self::limit($limit, $name))->record($limit->key);
             }
         }
         // As in Laravel, an inner limiter's headers stay if it has no more left.
@@ -99,7 +98,7 @@ class ThrottleRequests extends LaravelThrottleRequests
             $isFull = isset($limit->afterCallback) && !$limiter->peek($limit->key)->allowed;
             $checks[] = $limiter->on($limit->key, isset($limit->afterCallback) && !$isFull ? 0 : 1);
         }
-        return $this->noted($this->client()->allowAll(...$checks));
+        return $this->client()->allowAll(...$checks);
     }
 
     /**
@@ -123,34 +122,15 @@ class ThrottleRequests extends LaravelThrottleRequests
         return new Limit(sprintf('%d/%.3Fs', max(0, $limit->maxAttempts), $seconds), 'fixed-window', name: $name);
     }
 
+    /** Every throttle of a request has the same client, so that the request waits only once for a frozen Redis. */
     private function client(): Client
     {
-        if ($this->client === null) {
-            /** @var ?Client $bound */
-            $bound = $this->app->bound(Client::class) ? $this->app->make(Client::class) : null;
-            $this->client = $bound ?? Client::redis(fn (): mixed => $this->redis()->connection()->client());
-        }
-        return $this->client;
-    }
-
-    private function noted(Decision $decision): Decision
-    {
-        if ($decision->failure === null) {
-            return $decision;
-        }
-        /** @var LoggerInterface $log */
-        $log = $this->app->make('log');
-        $log->warning("Ratewell gave no decision. $decision->failure");
-        // A worker that outlives the request must not keep a broken connection.
-        if (!$this->app->bound(Client::class)) {
-            $this->redis()->purge();
-        }
-        return $decision;
-    }
-
-    private function redis(): RedisManager
-    {
-        /** @var RedisManager */
-        return $this->app->make('redis');
+        $this->app->singletonIf(Client::class, static function (Container $app): Client {
+            /** @var LoggerInterface $logger */
+            $logger = $app->make('log');
+            return Client::redis((new LaravelConnection($app))->open(...), logger: $logger);
+        });
+        /** @var Client */
+        return $this->app->make(Client::class);
     }
 }

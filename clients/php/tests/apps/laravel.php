@@ -21,13 +21,20 @@ $config = [
         Illuminate\Cache\CacheServiceProvider::class,
         Illuminate\Filesystem\FilesystemServiceProvider::class,
         Illuminate\Redis\RedisServiceProvider::class,
+        Illuminate\View\ViewServiceProvider::class,
     ]],
     'cache' => ['default' => 'array', 'stores' => ['array' => ['driver' => 'array']]],
     'database' => ['redis' => [
         'client' => getenv('REDIS_CLIENT'),
         'options' => ['prefix' => 'laravel_database_'],
-        'default' => ['host' => '127.0.0.1', 'port' => getenv('REDIS_PORT'), 'database' => 0],
+        // These are Laravel's stock settings, which have no time-out.
+        'default' => [
+            'host' => '127.0.0.1', 'port' => getenv('REDIS_PORT'), 'database' => '0',
+            'password' => getenv('REDIS_PASSWORD') ?: null, 'max_retries' => 3,
+            'backoff_algorithm' => 'decorrelated_jitter', 'backoff_base' => 100, 'backoff_cap' => 1000,
+        ],
     ]],
+    'view' => ['paths' => [], 'compiled' => $base],
     'logging' => ['default' => 'errorlog', 'channels' => ['errorlog' => ['driver' => 'errorlog']]],
 ];
 if (!is_dir("$base/config")) {
@@ -39,6 +46,10 @@ if (!is_dir("$base/config")) {
 }
 
 $app = new Foundation\Application($base);
+// Debian's package lacks the framework's own settings, which Laravel 11 and later would merge in.
+if (method_exists($app, 'dontMergeFrameworkConfiguration')) {
+    $app->dontMergeFrameworkConfiguration();
+}
 $app->singleton(ExceptionHandler::class, Foundation\Exceptions\Handler::class);
 $kernel = new class ($app, $app['router']) extends Foundation\Http\Kernel {
     protected $routeMiddleware = ['throttle' => Ratewell\Laravel\ThrottleRequests::class];
@@ -59,24 +70,18 @@ $app->booted(function () use ($app): void {
     RateLimiter::for('own', fn () => Limit::perHour(1)->response(
         fn (Request $request, array $headers) => new Response('calm', 418, $headers),
     ));
+    RateLimiter::for('apart', fn () => [Limit::perHour(2)->by('bob'), Limit::perDay(100)->by('dave')]);
 
+    Route::get('/apart', fn () => 'hello')->middleware('throttle:apart');
     Route::get('/api', fn () => 'hello')->middleware('throttle:api');
     Route::get('/own', fn () => 'hello')->middleware('throttle:own');
     Route::get('/plain', fn () => 'hello')->middleware('throttle:2,90');
     Route::get('/nested', fn () => 'hello')->middleware(['throttle:9,60', 'throttle:1,60']);
-    // Laravel 12 hands limits over in this form.
-    Route::get('/newer/{status}', function (Request $request, int $status) use ($app) {
-        $middleware = $app->make(Ratewell\Laravel\ThrottleRequests::class);
-        return (new ReflectionMethod($middleware, 'handleRequest'))->invoke(
-            $middleware,
-            $request,
-            fn () => new Response('', $status),
-            [(object) [
-                'key' => 'a', 'maxAttempts' => 2, 'decaySeconds' => 5000, 'responseCallback' => null,
-                'afterCallback' => fn ($response) => $response->status() === 404,
-            ]],
-        );
-    });
+    if (method_exists(Limit::class, 'after')) {
+        RateLimiter::for('missing', fn () => (new Limit('a', 2, 5000))->after(fn ($it) => $it->status() === 404));
+        Route::get('/newer/{status}', fn (int $status) => new Response('', $status))
+            ->middleware(['throttle:missing', 'throttle:99,1,outer']);
+    }
 });
 
 $request = Request::capture();

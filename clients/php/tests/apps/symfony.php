@@ -19,6 +19,10 @@ require 'Symfony/Bundle/FrameworkBundle/autoload.php';
 require 'Symfony/Component/RateLimiter/autoload.php';
 require 'Symfony/Component/Yaml/autoload.php';
 require __DIR__ . '/../../autoload.php';
+// Current Symfony insists on this class, which an application gets from Composer.
+if (stream_resolve_include_path('Composer/InstalledVersions.php')) {
+    require_once 'Composer/InstalledVersions.php';
+}
 
 final class SymfonyApp extends Kernel
 {

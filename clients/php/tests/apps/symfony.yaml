@@ -1,7 +1,7 @@
 services:
   Ratewell\Client:
     factory: [Ratewell\Client, redis]
-    arguments: [!service_closure '@redis']
+    arguments: {$connection: !service_closure '@redis', $logger: '@logger'}
   redis:
     class: Redis
     factory: [Symfony\Component\Cache\Adapter\RedisAdapter, createConnection]

@@ -105,11 +105,15 @@ function php({ key, limit, cost }) {
   return `<?php
 require 'vendor/autoload.php';
 
-$client = Ratewell\\Client::redis(fn () => new Predis\\Client('redis://127.0.0.1'));
+$client = Ratewell\\Client::redis(function () {
+    $redis = new Redis();
+    $redis->connect('127.0.0.1');
+    return $redis;
+});
 $limiter = $client->limiter(new Ratewell\\Limit(${given.join(", ")}));
 
 $decision = $limiter->${call}
-echo $decision->remaining, $decision->allowed ? ' left' : ' left: denied';`;
+echo $decision->failure ?? $decision->remaining . ($decision->allowed ? ' left' : ' left: denied');`;
 }
 
 /** @type {(limit: Limit) => string} */

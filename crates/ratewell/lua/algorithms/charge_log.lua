@@ -184,11 +184,11 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, period, max_entri
 			return admitted, state
 		end
 		-- Only a key of another type, or a list that makes no sense, is replaced. Lua's own errors
-		-- name the script.
+		-- start with their line in the script.
 		local fault = type(admitted) == "table" and admitted.err or tostring(admitted)
-		local is_unreadable = fault:find("user_script", 1, true) or fault:find("WRONGTYPE", 1, true)
+		local is_unreadable = fault:find("^user_script:%d") or fault:find("WRONGTYPE", 1, true)
 		if not is_unreadable then
-			error({ err = fault })
+			error(fault, 0)
 		end
 		call("DEL", key)
 		return apply(times)

@@ -14,8 +14,8 @@ ALGORITHMS[SLOTS] = function(_, change, count, need, ttl, hold)
 		local key = KEYS[key_number]
 		local size = redis.pcall("ZCARD", key)
 		local is_other_type = type(size) == "table"
-		if is_other_type and not size.err:find("^WRONGTYPE") then
-			error(size)
+		if is_other_type and not size.err:find("WRONGTYPE") then
+			error(size.err, 0)
 		end
 		if is_other_type or (change == FREE_ALL and size > 0) then
 			call("DEL", key)

@@ -1,10 +1,10 @@
-#!lua
 -- Ratewell's portable script, which any language can call. spec/README.md describes its calls.
 --   KEYS      For each item in turn: its usage, then its offences, pause and hold as needed.
 --   ARGV[1]   The operation, with its options.
 --   ARGV[2..] One item each: an algorithm, a rate, and options.
 -- scripts/assemble-script puts it together from crates/ratewell/lua, so make changes there.
--- The first line makes Redis refuse it before it starts on a replica or when out of memory.
+local runs_when_full = false
+--#include guard.lua
 --#include prelude.lua
 --#include algorithms/bucket.lua
 --#include bucket_units.lua

@@ -1,4 +1,3 @@
-#!lua flags=allow-oom
 -- Adds records to the log, and gives the time. It gives nil if the log is full, or if the caller has
 -- missed a record that bears on its own.
 --   KEYS[1]    The log.
@@ -7,6 +6,8 @@
 --   ARGV[3..]  Two for each record: its id with its text, and its ttl or 0.
 -- It runs even when Redis is out of memory, so that an operator can block the flood that filled it.
 -- MAX_RECORDS bounds the log instead.
+local runs_when_full = true
+--#include guard.lua
 local MAX_RECORDS = 400000
 
 local last = redis.call("LINDEX", KEYS[1], -1)

@@ -1,9 +1,10 @@
-#!lua flags=allow-oom
 -- Drops the log's oldest records, after adding again those of them that still count.
 --   KEYS[1]    The log.
 --   ARGV[1]    The last record that the caller has seen. If there is a later one, nothing is done.
 --   ARGV[2]    The number of the first record that stays where it is.
 --   ARGV[3..]  The numbers of the records to add again.
+local runs_when_full = true
+--#include guard.lua
 local last_seen, first_staying = ARGV[1], ARGV[2]
 if redis.call("LINDEX", KEYS[1], -1) ~= last_seen then
 	return

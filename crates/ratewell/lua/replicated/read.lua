@@ -1,4 +1,3 @@
-#!lua flags=no-writes
 -- Reads one page of the log.
 --   KEYS[1]  The log.
 --   ARGV[1]  The record to start after. If the log lacks it, the page starts at the beginning.

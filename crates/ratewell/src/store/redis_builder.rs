@@ -32,7 +32,7 @@ impl Store {
         Self::redis(url).connect().await
     }
 
-    /// Starts a store on Redis 7.0 or later, or Valkey.
+    /// Starts a store on Redis 6.0 or later, or Valkey.
     ///
     /// | Topology | URL |
     /// | --- | --- |

@@ -44,7 +44,7 @@ async fn a_key_expires_when_it_equals_a_fresh_one() {
             if latest.0 != at + reset_after {
                 latest = (at + reset_after, before + life..=unix_millis() + life);
             }
-            let deadline: u64 = redis.query(&format!("PEXPIRETIME {}", redis.keys()[0]));
+            let deadline = redis.expiry(&redis.keys()[0]);
             assert!(
                 latest.1.contains(&deadline)
                     || (before + life..=unix_millis() + life).contains(&deadline),

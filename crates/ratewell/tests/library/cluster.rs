@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use ratewell::{Algorithm, FailurePolicy, Limit, Operation, Reason, Store};
-use testkit::{Cluster, FaultProxy, Redis, eventually, free_port};
+use testkit::{Cluster, FaultProxy, Redis, eventually};
 
 use crate::traffic::{Load, PATIENT, a_lost_reply_charges_once, connect, daily, recovered};
 
@@ -93,11 +93,8 @@ async fn a_plain_url_to_a_cluster_node_works() {
 
 #[tokio::test]
 async fn one_address_that_answers_crossslot_works() {
-    let redis = Redis::with_config(&format!(
-        "cluster-enabled yes\ncluster-port {}",
-        free_port()
-    ));
-    redis.run("CLUSTER ADDSLOTSRANGE 0 16383");
+    let redis = Redis::cluster_node("");
+    redis.add_slots(0..16_384);
     eventually("it serves", || {
         redis.query::<String>("CLUSTER INFO").contains("state:ok")
     });
@@ -149,14 +146,16 @@ async fn a_race_that_is_lost_on_another_limit_is_no_offence() {
 
 #[tokio::test]
 async fn a_reply_lost_on_cluster_charges_once() {
-    let cluster = Cluster::start();
-    let proxies: Vec<_> = cluster
-        .nodes
-        .iter()
-        .map(|node| FaultProxy::to(node.port))
-        .collect();
+    // Redis 6 announces only the port that it was started with.
+    let mut proxies = Vec::new();
+    let cluster = Cluster::with_config(|| {
+        let proxy = FaultProxy::to(0);
+        let config = format!("cluster-announce-port {}", proxy.port);
+        proxies.push(proxy);
+        config
+    });
     for (node, proxy) in cluster.nodes.iter().zip(&proxies) {
-        node.run(&format!("CONFIG SET cluster-announce-port {}", proxy.port));
+        proxy.point_at(node.port);
     }
     let announces_all = |nodes: String| {
         proxies

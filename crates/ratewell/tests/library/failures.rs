@@ -118,6 +118,67 @@ async fn out_of_memory_writes_nothing_until_there_is_room() {
     assert_eq!(recovered(&store, &limits[0], "a").await.remaining(), 4);
 }
 
+/// A reset is the request whose first write is one that a full Redis takes.
+#[tokio::test]
+async fn a_full_redis_stays_down_and_takes_no_part_of_a_request() {
+    let (redis, limit) = (Redis::start(), daily(5));
+    let store = Store::redis(&redis.url()).timeout(PATIENT);
+    let store = store.connect().await.unwrap();
+    store.check(&limit, "a").await.unwrap();
+    redis.run("CONFIG SET maxmemory 1");
+    assert!(store.reset(&limit, "a").await.is_err());
+    for _ in 0..30 {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        assert!(store.health().is_err());
+    }
+    redis.run("CONFIG SET maxmemory 0");
+    assert_eq!(recovered(&store, &limit, "a").await.used(), 1);
+}
+
+#[tokio::test]
+async fn a_demoted_master_denies_nothing_from_its_stale_data() {
+    let (redis, limit) = (Redis::start(), daily(1));
+    let store = Store::redis(&redis.url()).timeout(PATIENT);
+    let store = store.connect().await.unwrap();
+    store.check(&limit, "a").await.unwrap();
+    redis.run(&format!("REPLICAOF 127.0.0.1 {}", free_port()));
+    let error = store.check(&limit, "a").await.unwrap_err();
+    assert!(error.to_string().contains("is a replica"), "{error}");
+}
+
+#[tokio::test]
+async fn a_server_that_cannot_run_the_scripts_is_named_as_such() {
+    let refusal = async |url: String| {
+        let error = Store::connect(&url).await.unwrap_err();
+        assert!(error.is_unsupported(), "{error}");
+        error.to_string()
+    };
+    for (command, cause) in [
+        ("EVAL", "unknown command"),
+        ("EVALSHA", "unknown command"),
+        ("TIME", "lacks the commands time"),
+    ] {
+        let redis = Redis::with_config(&format!("rename-command {command} \"\""));
+        let message = refusal(redis.url()).await;
+        assert!(
+            message.contains("cannot run Ratewell's scripts"),
+            "{message}"
+        );
+        assert!(message.contains(cause) && message.len() < 250, "{message}");
+    }
+}
+
+#[test]
+fn a_server_with_another_lua_is_refused_before_anything_runs() {
+    let redis = Redis::start();
+    let script = std::fs::read_to_string(testkit::repository().join("spec/ratewell.lua")).unwrap();
+    let refusal = redis::cmd("EVAL")
+        .arg(format!("local _VERSION, struct = 'Lua 5.4', nil\n{script}"))
+        .arg(&["1", "a", "check", "fixed-window 1/s"])
+        .exec(&mut redis.connection().unwrap());
+    assert_eq!(refusal.unwrap_err().code(), Some("UNSUPPORTED"));
+}
+
 #[tokio::test]
 async fn an_address_that_moves_to_a_new_master_is_followed() {
     let (old, new, limit) = (Redis::start(), Redis::start(), daily(5));

@@ -170,7 +170,7 @@ async fn keys_that_are_written_together_never_expire_early() {
                 .query::<Vec<String>>(&format!("KEYS *:k{cost}"))
                 .remove(0);
             // Redis reads its clock for an expiry a moment before or after the script does.
-            let beyond = redis.query::<i64>(&format!("PEXPIRETIME {name}")) - clear_at;
+            let beyond = redis.expiry(&name) as i64 - clear_at;
             assert!((-100..11_000).contains(&beyond), "{name}: {beyond}");
             assert!(
                 store

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Ratewell\Internal\Http;
 
+use Ratewell\Internal\Breaker;
 use Ratewell\MisuseException;
 use Ratewell\UnavailableException;
 
@@ -26,6 +27,7 @@ final class Connection
     private readonly string $address;
     private readonly string $pathPrefix;
     private readonly string $headerLines;
+    private readonly Breaker $breaker;
     /** The first warning of the present call. For a failure of TLS, PHP gives the cause nowhere else. */
     private ?string $warning = null;
 
@@ -54,6 +56,7 @@ final class Connection
             throw new MisuseException($secure ? 'caFile must name a readable file' : 'caFile needs an https:// URL');
         }
         $this->address = ($secure ? 'tls' : 'tcp') . "://$host:" . ($port !== '' ? $port : ($secure ? '443' : '80'));
+        $this->breaker = new Breaker();
         $this->pathPrefix = rtrim($path, '/');
         $this->headerLines = "Host: $host" . ($port !== '' ? ":$port" : '')
             . "\r\nContent-Type: application/json\r\n"
@@ -69,7 +72,9 @@ final class Connection
     /** @param float $wait Seconds that the server may take, beyond the timeout. It refuses a longer one at once. */
     public function post(string $path, string $body, float $wait = 0.0): Response
     {
-        $deadline = (float) hrtime(true) / 1e9 + $this->timeout + ($wait > 0 ? min($wait, self::MAX_WAIT) : 0.0);
+        $this->breaker->check($this->address);
+        $start = hrtime(true);
+        $deadline = (float) $start / 1e9 + $this->timeout + ($wait > 0 ? min($wait, self::MAX_WAIT) : 0.0);
         $request = "POST $this->pathPrefix$path HTTP/1.1\r\n$this->headerLines"
             . 'Content-Length: ' . strlen($body) . "\r\n\r\n$body";
         // Frameworks turn the warnings of a failing socket into exceptions of their own.
@@ -86,6 +91,9 @@ final class Connection
                 self::$awaited = null;
             }
             return $response;
+        } catch (UnavailableException $error) {
+            $this->breaker->note($this->address, $error, $start);
+            throw $error;
         } finally {
             self::closeAwaited();
             restore_error_handler();
@@ -118,7 +126,9 @@ final class Connection
         $socket = stream_socket_client($name, $code, $cause, $this->timeout, $flags, $context);
         if ($socket === false) {
             $cause = $cause ?: $this->tlsFault();
-            throw new UnavailableException("cannot connect to Ratewell at $this->address: $cause");
+            $isDistrusted = preg_match('/certificate verify failed|Peer certificate/', $cause) === 1;
+            $message = "cannot connect to Ratewell at $this->address: $cause";
+            throw new UnavailableException($message, isSetupFault: $isDistrusted);
         }
         return $socket;
     }

@@ -34,7 +34,10 @@ final class Exchange
         }
         $status = [];
         if (preg_match('~^HTTP/1\.[01] (\d{3})~', $this->line(), $status) !== 1) {
-            throw new UnavailableException("Ratewell's address answered with something other than HTTP");
+            throw new UnavailableException(
+                "Ratewell's address answered with something other than HTTP; for Redis, use Client::redis()",
+                isSetupFault: true,
+            );
         }
         $headers = $this->headers();
         if (array_key_exists('transfer-encoding', $headers)) {

@@ -7,10 +7,10 @@ namespace Ratewell\Internal\Http;
 use Ratewell\Check;
 use Ratewell\Decision;
 use Ratewell\Internal\Api;
+use Ratewell\Internal\FailurePolicy;
 use Ratewell\Internal\Fields;
 use Ratewell\Internal\Spool;
 use Ratewell\MisuseException;
-use Ratewell\OnFailure;
 use Ratewell\Reservation;
 use Ratewell\UnavailableException;
 
@@ -28,10 +28,10 @@ final class HttpApi extends Api
 
     public function __construct(
         private readonly Connection $connection,
-        OnFailure $onFailure,
+        FailurePolicy $policy,
         private readonly Spool $spool,
     ) {
-        parent::__construct($onFailure);
+        parent::__construct($policy);
     }
 
     protected function tryCall(string $operation, Check|array $checks, array $times): Decision
@@ -75,7 +75,7 @@ final class HttpApi extends Api
             try {
                 $this->sendSettlement($entry[0] ?? null, $entry[1] ?? null);
             } catch (MisuseException $error) {
-                error_log('Ratewell: a settlement in the spool is refused, and is dropped: ' . $error->getMessage());
+                $this->policy->log->finding('a refused settlement is dropped from the spool: ' . $error->getMessage());
             } catch (UnavailableException) {
                 return array_slice($entries, $place);
             }

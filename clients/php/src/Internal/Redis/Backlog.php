@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Ratewell\Internal\Redis;
 
+use Ratewell\Internal\Log;
 use Ratewell\Internal\Redis\Link\Connector;
 use Ratewell\Internal\Spool;
 use Ratewell\MisuseException;
@@ -22,6 +23,7 @@ final class Backlog
         private readonly Spool $spool,
         private readonly Connector $redis,
         private readonly Script $script,
+        private readonly Log $log,
     ) {
     }
 
@@ -71,7 +73,7 @@ final class Backlog
      */
     private function sendSegment(array $entries, string $segment): array
     {
-        [$isCluster, $byShard, $left] = [$this->redis->isCluster(), [], []];
+        [$isSharded, $byShard, $left] = [$this->redis->isSharded(), [], []];
         /** @var Entry $entry */
         foreach ($entries as $entry) {
             $byShard[$entry[0]][] = $entry;
@@ -86,10 +88,10 @@ final class Backlog
                     array_push($left, ...$own);
                 }
             } catch (MisuseException $error) {
-                error_log('Ratewell: usage in the spool cannot be read, and is dropped: ' . $error->getMessage());
+                $this->log->finding('usage in the spool cannot be read, and is dropped: ' . $error->getMessage());
             } catch (UnavailableException $error) {
-                if (!$isCluster && !$error->wasAnswered) {
-                    throw new UnavailableException($error->getMessage(), mayHaveRun: false);
+                if (!$isSharded && $error->reply === null) {
+                    throw $error->beforeSending();
                 }
                 $failures += $error->mayHaveRun ? 1 : 0;
                 array_push($left, ...$own);

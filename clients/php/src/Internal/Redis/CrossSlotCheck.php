@@ -4,6 +4,8 @@ declare(strict_types=1);
 
 namespace Ratewell\Internal\Redis;
 
+use Ratewell\Internal\FailurePolicy;
+use Ratewell\OnFailure;
 use Ratewell\UnavailableException;
 
 /**
@@ -23,7 +25,7 @@ final class CrossSlotCheck
     public function __construct(
         private readonly Script $script,
         private array $groups,
-        private readonly bool $failsOpen,
+        private readonly FailurePolicy $policy,
     ) {
     }
 
@@ -113,9 +115,11 @@ final class CrossSlotCheck
             $results = $this->script->run($operation, array_values($items), $times)->results;
             return array_combine(array_keys($items), $results);
         } catch (UnavailableException $error) {
-            if (!$this->failsOpen || count($this->groups) === 1) {
+            $choice = $this->policy->choose($error, self::canLockOut($items));
+            if ($choice !== OnFailure::Allow || count($this->groups) === 1) {
                 throw $error;
             }
+            $this->policy->carryOut($choice, $error);
             unset($this->groups[$shard]);
             return array_fill_keys(array_keys($items), Result::unanswered($error->getMessage()));
         }

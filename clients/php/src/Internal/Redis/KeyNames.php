@@ -44,9 +44,10 @@ final class KeyNames
     }
 
     /** What follows the limit's identity in a name. */
-    public static function ending(string $key): string
+    public static function ending(string $key, bool $isSecret = false): string
     {
-        return \preg_match('/^[!-~]{1,64}$/D', $key) === 1 ? ":$key" : '#' . substr(hash('sha256', $key), 0, 32);
+        $isPlain = !$isSecret && \preg_match('/^[!-~]{1,64}$/D', $key) === 1;
+        return $isPlain ? ":$key" : '#' . substr(hash('sha256', $key), 0, 32);
     }
 
     public function shard(string $key): int

@@ -20,11 +20,17 @@ final class PlainCheck implements HasHeaders
     {
     }
 
-    public static function run(Script $script, KeyNames $names, StoredLimit $limit, string $key, int $cost): Decision
-    {
+    public static function run(
+        Script $script,
+        KeyNames $names,
+        StoredLimit $limit,
+        string $key,
+        bool $isSecret,
+        int $cost,
+    ): Decision {
         $shard = $names->shard($key);
         $row = $script->checkOne(
-            $names->head($shard) . $limit->identity . KeyNames::ending($key),
+            $names->head($shard) . $limit->identity . KeyNames::ending($key, $isSecret),
             $cost === 1 ? $limit->argument : "$limit->argument cost=$cost",
             $names->slot($shard),
         );

@@ -7,6 +7,7 @@ namespace Ratewell\Internal\Redis;
 use Ratewell\Check;
 use Ratewell\Decision;
 use Ratewell\Internal\Api;
+use Ratewell\Internal\FailurePolicy;
 use Ratewell\Internal\Redis\Link\Connector;
 use Ratewell\Internal\Spool;
 use Ratewell\Limit;
@@ -32,21 +33,16 @@ final class RedisApi extends Api
 
     private readonly Script $script;
     private readonly Router $router;
-    /** @var \WeakMap<Limit, StoredLimit> */
-    private \WeakMap $limits;
-    /** @var array{string, string}|null The token of the last reserve that got no answer, and why it got none. */
-    private ?array $unanswered = null;
 
     public function __construct(
         private readonly Connector $redis,
         private readonly KeyNames $names,
-        OnFailure $onFailure,
+        FailurePolicy $policy,
         private readonly Spool $spool,
     ) {
-        parent::__construct($onFailure);
+        parent::__construct($policy);
         $this->script = new Script($redis, $names);
-        $this->router = new Router($redis, $this->script, failsOpen: $onFailure === OnFailure::Allow);
-        $this->limits = new \WeakMap();
+        $this->router = new Router($redis, $this->script, $policy);
     }
 
     public static function cost(mixed $cost): int
@@ -65,9 +61,9 @@ final class RedisApi extends Api
             $limit = $this->limit($checks);
             if ($limit->lockout === [] && $limit->calendar === null) {
                 $cost = $checks->cost === null ? 1 : self::cost($checks->cost);
-                $key = self::key($checks);
+                [$key, $isSecret] = [self::key($checks), $checks->isSecret()];
                 return $this->withHousekeeping(
-                    fn (): Decision => PlainCheck::run($this->script, $this->names, $limit, $key, $cost),
+                    fn (): Decision => PlainCheck::run($this->script, $this->names, $limit, $key, $isSecret, $cost),
                 );
             }
         }
@@ -82,7 +78,8 @@ final class RedisApi extends Api
                 ? (new Waiter($this->router, $items, $times['wait']))->run($operation, $times)
                 : $this->router->run($operation, $items, $times));
         } catch (UnavailableException $error) {
-            return $this->withoutRedis($error, $operation, $items, $times, $ticket);
+            $choice = $this->choose($error, $operation, $checks);
+            return $this->withoutRedis($error, $choice, $operation, $items, $times, $ticket);
         }
         // On Cluster, a node that is down has been left out.
         if ($reply->failure !== null && $reply->isAllowed()) {
@@ -103,10 +100,7 @@ final class RedisApi extends Api
         $ticket = Ticket::fromToken($token, $this->names);
         $items = $ticket->toSettle($cost);
         try {
-            // The request has waited for Redis once, and need not again.
-            $reply = $this->unanswered !== null && $this->unanswered[0] === $token
-                ? throw new UnavailableException($this->unanswered[1])
-                : $this->withHousekeeping(fn (): Reply => $this->router->run('settle', $items));
+            $reply = $this->withHousekeeping(fn (): Reply => $this->router->run('settle', $items));
         } catch (UnavailableException $error) {
             $this->backlog()->keepSettlement($items);
             throw $error;
@@ -153,11 +147,11 @@ final class RedisApi extends Api
             return $call();
         } catch (UnavailableException $error) {
             // A Redis that is out of memory must still be swept.
-            $isReachable = $error->wasAnswered;
+            $isReachable = $error->reply !== null;
             throw $error;
         } finally {
             if ($isReachable) {
-                (new Upkeep($this->redis, $this->names))->run($this->spool);
+                (new Upkeep($this->redis, $this->names, $this->policy->log))->run($this->spool);
             }
         }
     }
@@ -170,14 +164,15 @@ final class RedisApi extends Api
      */
     private function withoutRedis(
         UnavailableException $error,
+        OnFailure $choice,
         string $operation,
         array $items,
         array $times,
         ?Ticket $ticket,
     ): Decision {
         $takesEffect = match ($operation) {
-            'check', 'reserve' => $this->onFailure === OnFailure::Allow,
-            'record', 'refund' => $this->onFailure !== OnFailure::Throw,
+            'check', 'reserve' => $choice === OnFailure::Allow,
+            'record', 'refund' => $choice !== OnFailure::Throw,
             default => false,
         };
         if ($takesEffect) {
@@ -186,19 +181,17 @@ final class RedisApi extends Api
         $mayBeHeld = fn (Item $item): bool
             => $this->script->mayHaveApplied($item) || ($takesEffect && $item->limit->calendar !== null);
         if ($ticket === null || array_filter($items, $mayBeHeld) === []) {
-            return $this->standIn($error, $operation);
+            return $this->standIn($error, $choice, $operation);
         }
         if (!$takesEffect) {
             $this->backlog()->keepSettlement($ticket->toSettle(array_fill(0, count($items), 0)));
         }
-        $token = $ticket->degraded()->token();
-        $this->unanswered = [$token, $error->getMessage()];
-        return $this->standIn($error, $operation, $token);
+        return $this->standIn($error, $choice, $operation, $ticket->degraded()->token());
     }
 
     private function backlog(): Backlog
     {
-        return new Backlog($this->spool, $this->redis, $this->script);
+        return new Backlog($this->spool, $this->redis, $this->script, $this->policy->log);
     }
 
     /**
@@ -220,7 +213,7 @@ final class RedisApi extends Api
         return new Item(
             $limit,
             $this->names->shard($key),
-            KeyNames::ending($key),
+            KeyNames::ending($key, $check->isSecret()),
             $check->cost === null ? 1 : self::cost($check->cost),
             $check->at === null ? '' : " at=$check->at",
         );
@@ -232,7 +225,7 @@ final class RedisApi extends Api
         if (!$under instanceof Limit) {
             throw new MisuseException('rule() needs a Ratewell server; with Client::redis(), use limiter()');
         }
-        $limit = $this->limits[$under] ??= LimitReader::read($under->jsonSerialize());
+        $limit = $under->stored();
         return $check->visitor?->isPreflight ? $limit->forPreflights() : $limit;
     }
 

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Ratewell\Internal\Redis;
 
+use Ratewell\Internal\FailurePolicy;
 use Ratewell\Internal\Redis\Link\Connector;
 use Ratewell\UnavailableException;
 
@@ -17,7 +18,7 @@ final class Router
     public function __construct(
         private readonly Connector $redis,
         private readonly Script $script,
-        private readonly bool $failsOpen,
+        private readonly FailurePolicy $policy,
     ) {
     }
 
@@ -28,16 +29,24 @@ final class Router
     public function run(string $operation, array $items, array $times = []): Reply
     {
         $groups = [];
-        if (\count($items) > 1 && $this->redis->isCluster()) {
-            foreach ($items as $place => $item) {
-                $groups[$item->shard][$place] = $item;
-            }
+        foreach ($items as $place => $item) {
+            $groups[$item->shard][$place] = $item;
         }
-        if (\count($groups) <= 1) {
+        if (\count($groups) === 1) {
             return $this->script->run($operation, $items, $times);
         }
+        if (!$this->redis->isSharded()) {
+            try {
+                return $this->script->run($operation, $items, $times);
+            } catch (UnavailableException $error) {
+                // Some services are a Cluster behind one address, and say so only now.
+                if (!$error->hasCode('CROSSSLOT')) {
+                    throw $error;
+                }
+            }
+        }
         $results = $operation === 'check' || $operation === 'reserve'
-            ? (new CrossSlotCheck($this->script, $groups, $this->failsOpen))->run($operation, $times)
+            ? (new CrossSlotCheck($this->script, $groups, $this->policy))->run($operation, $times)
             : $this->runOnEach($operation, $groups, $times);
         return Reply::joining($items, $results);
     }

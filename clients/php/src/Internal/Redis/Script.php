@@ -5,7 +5,6 @@ declare(strict_types=1);
 namespace Ratewell\Internal\Redis;
 
 use Ratewell\Internal\Redis\Link\Connector;
-use Ratewell\Internal\Redis\Link\ErrorReply;
 use Ratewell\MisuseException;
 use Ratewell\UnavailableException;
 
@@ -18,7 +17,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = 'f934cdb00fdb6465cf3fd18484088749c824bd9a';
+    private const SHA = 'd9b2febccc60d519889819bc3a8ed4ba5c138caf';
 
     private bool $mustClaimShards;
     /** @var \WeakMap<Item, bool> The items that Redis has charged or refunded, or may have. */
@@ -78,17 +77,17 @@ final class Script
     {
         try {
             return $this->send($operation, $items, $times, $receipt, null);
-        } catch (ErrorReply $error) {
+        } catch (UnavailableException $error) {
             $time = [];
-            if (preg_match('/\bWRONG_TIME (\d+):/', $error->getMessage(), $time) !== 1) {
-                throw self::explain($error->getMessage(), count($items));
+            if (preg_match('/\bWRONG_TIME (\d+):/', $error->reply ?? '', $time) !== 1) {
+                throw self::explain($error, count($items));
             }
         }
         // This machine's clock is far from Redis's.
         try {
             return $this->send($operation, $items, $times, $receipt, (int) $time[1]);
-        } catch (ErrorReply $error) {
-            throw self::explain($error->getMessage(), count($items));
+        } catch (UnavailableException $error) {
+            throw self::explain($error, count($items));
         }
     }
 
@@ -97,8 +96,8 @@ final class Script
     {
         try {
             return $this->rows($this->evaluate([$name], ['check', $item], $slot), 1)[0];
-        } catch (ErrorReply $error) {
-            throw self::explain($error->getMessage(), 1);
+        } catch (UnavailableException $error) {
+            throw self::explain($error, 1);
         }
     }
 
@@ -154,14 +153,14 @@ final class Script
             try {
                 KeyShards::claim($this->redis, $this->names);
             } catch (UnavailableException $error) {
-                throw new UnavailableException($error->getMessage(), mayHaveRun: false);
+                throw $error->beforeSending();
             }
             $this->mustClaimShards = false;
         }
         try {
             return $this->redis->evaluate('EVALSHA', self::SHA, $keys, $arguments, $slot, $isCounted);
-        } catch (ErrorReply $error) {
-            if (!str_starts_with($error->getMessage(), 'NOSCRIPT')) {
+        } catch (UnavailableException $error) {
+            if (!$error->hasCode('NOSCRIPT')) {
                 throw $error;
             }
         }
@@ -188,16 +187,14 @@ final class Script
         return new UnavailableException('Redis sent the reply to some other command');
     }
 
-    private static function explain(string $message, int $itemCount): MisuseException|UnavailableException
+    /** The script's own errors are about what it was given. */
+    private static function explain(UnavailableException $error, int $itemCount): MisuseException|UnavailableException
     {
         $parts = [];
-        if (preg_match('/ratewell: (?:item (\d+): )?(.*)/', $message, $parts) === 1) {
-            $place = $parts[1] !== '' && $itemCount > 1 ? 'checks[' . ((int) $parts[1] - 1) . ']: ' : '';
-            return new MisuseException($place . $parts[2]);
+        if (preg_match('/ratewell: (?:item (\d+): )?(.*)/', $error->reply ?? '', $parts) !== 1) {
+            return $error;
         }
-        // Lua quotes the token that it cannot read, and an older Redis cannot read the script's first line.
-        $hint = str_contains($message, "'#'") ? '; Ratewell needs Redis 7 or later' : '';
-        $mayHaveRun = !ErrorReply::isRefusal($message);
-        return new UnavailableException("Redis answered: $message$hint", mayHaveRun: $mayHaveRun, wasAnswered: true);
+        $place = $parts[1] !== '' && $itemCount > 1 ? 'checks[' . ((int) $parts[1] - 1) . ']: ' : '';
+        return new MisuseException($place . $parts[2]);
     }
 }

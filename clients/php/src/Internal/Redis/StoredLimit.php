@@ -126,6 +126,11 @@ final class StoredLimit
         return $labels;
     }
 
+    public function hasPeriodOfAtLeast(int $micros): bool
+    {
+        return $this->rate->months > 0 || $this->rate->period >= $micros;
+    }
+
     private function isBucket(): bool
     {
         return $this->algorithm === 'leaky-bucket' || $this->algorithm === 'token-bucket';

@@ -4,8 +4,8 @@ declare(strict_types=1);
 
 namespace Ratewell\Internal\Redis;
 
+use Ratewell\Internal\Log;
 use Ratewell\Internal\Redis\Link\Connector;
-use Ratewell\Internal\Redis\Link\ErrorReply;
 use Ratewell\Internal\Spool;
 use Ratewell\UnavailableException;
 
@@ -14,14 +14,13 @@ use Ratewell\UnavailableException;
  * lost data. Twin of store/redis/upkeep.rs.
  *
  * @internal
- * @psalm-type State array{id: string, count: int, markedAt: int, shard: int, loggedAt: array<string, int>}
+ * @psalm-type State array{id: string, count: int, markedAt: int, shard: int}
  */
 final class Upkeep
 {
     /** The sweep goes on for this many nanoseconds, and the next starts where it stopped. */
     private const BUDGET = 10_000_000;
     private const MARKER_SECONDS = 3_600;
-    private const SECONDS_BETWEEN_LINES = 60;
 
     /** Stores a count, and gives the one that was there. */
     private const MARK = <<<'LUA'
@@ -31,10 +30,13 @@ final class Upkeep
         LUA;
 
     /** @var State */
-    private array $state = ['id' => '', 'count' => 0, 'markedAt' => 0, 'shard' => 0, 'loggedAt' => []];
+    private array $state = ['id' => '', 'count' => 0, 'markedAt' => 0, 'shard' => 0];
 
-    public function __construct(private readonly Connector $redis, private readonly KeyNames $names)
-    {
+    public function __construct(
+        private readonly Connector $redis,
+        private readonly KeyNames $names,
+        private readonly Log $log,
+    ) {
     }
 
     public function run(Spool $spool): void
@@ -59,7 +61,7 @@ final class Upkeep
     {
         try {
             $work();
-        } catch (ErrorReply | UnavailableException) {
+        } catch (UnavailableException) {
             // The next turn tries again, and the requests themselves report an outage.
         }
     }
@@ -69,15 +71,15 @@ final class Upkeep
         $script = (string) file_get_contents(__DIR__ . '/sweep.lua');
         [$end, $shards] = [hrtime(true) + self::BUDGET, $this->names->shards];
         // Other shards' tags take PHP long to work out.
-        $atOnce = $shards === KeyNames::DEFAULT_SHARDS && !$this->redis->isCluster() ? $shards : 1;
+        $atOnce = $shards === KeyNames::DEFAULT_SHARDS && !$this->redis->isSharded() ? $shards : 1;
         for ($swept = 0; $swept < $shards && hrtime(true) < $end;) {
             $first = $this->state['shard'] % $shards;
             // A node that is down must not keep the sweep from the others.
             $this->state['shard'] = $first + 1;
             try {
                 $hasMore = $this->sweepShards($script, $atOnce === 1 ? [$first] : range(0, $shards - 1));
-            } catch (ErrorReply $error) {
-                $atOnce = $atOnce > 1 && str_starts_with($error->getMessage(), 'CROSSSLOT') ? 1 : throw $error;
+            } catch (UnavailableException $error) {
+                $atOnce = $atOnce > 1 && $error->hasCode('CROSSSLOT') ? 1 : throw $error;
                 $hasMore = true;
             }
             $this->state['shard'] -= $hasMore ? 1 : 0;
@@ -98,13 +100,15 @@ final class Upkeep
         $reply = $this->redis->evaluate('EVAL', $script, $indexes, $arguments, $this->names->slot($shards[0]));
         [$hasMore, $isFull, $lostKeys] = $reply;
         if ($isFull === 1) {
-            $this->log(
+            $this->log->finding(
                 'Redis has as many quotas and lock-outs as are kept safe from eviction, so new ones get an expiry; '
                 . 'someone may be inventing keys',
             );
         }
         if ($lostKeys !== 0) {
-            $this->log('Redis has lost quotas or lock-outs, which start afresh; an allkeys policy evicts them');
+            $this->log->finding(
+                'Redis has lost quotas or lock-outs, which start afresh; an allkeys policy evicts them',
+            );
         }
         return $hasMore === 1;
     }
@@ -118,16 +122,10 @@ final class Upkeep
         $arguments = [(string) ($count + 1), (string) (self::MARKER_SECONDS * 1_000)];
         $before = (int) $this->redis->evaluate('EVAL', self::MARK, $marker, $arguments, KeyNames::COMMON_SLOT);
         if ($before < $count && time() < $markedAt + self::MARKER_SECONDS) {
-            $this->log('Redis has lost data, by a flush, a restart, a failover or eviction; that usage starts afresh');
+            $this->log->finding(
+                'Redis has lost data, by a flush, a restart, a failover or eviction; that usage starts afresh',
+            );
         }
         $this->state = ['count' => $count + 1, 'markedAt' => time()] + $this->state;
-    }
-
-    private function log(string $finding): void
-    {
-        if (time() >= ($this->state['loggedAt'][$finding] ?? 0) + self::SECONDS_BETWEEN_LINES) {
-            $this->state['loggedAt'][$finding] = time();
-            error_log("Ratewell: $finding");
-        }
     }
 }

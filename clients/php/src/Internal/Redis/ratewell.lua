@@ -1,10 +1,38 @@
-#!lua
 -- Ratewell's portable script, which any language can call. spec/README.md describes its calls.
 --   KEYS      For each item in turn: its usage, then its offences, pause and hold as needed.
 --   ARGV[1]   The operation, with its options.
 --   ARGV[2..] One item each: an algorithm, a rate, and options.
 -- scripts/assemble-script puts it together from crates/ratewell/lua, so make changes there.
--- The first line makes Redis refuse it before it starts on a replica or when out of memory.
+local runs_when_full = false
+
+---- guard.lua
+-- Ends the script before it has changed anything, if it could not run to its end here. A `#!lua`
+-- line would do some of this, but Redis 6 cannot read one.
+--
+-- Redis refuses a write on a replica, when it is out of memory, and when it cannot save. Once a
+-- script has made one write, it may make the rest. So this makes a write that changes nothing, to a
+-- name that no key has. A script that must run in a full Redis sets `runs_when_full` first.
+if _VERSION ~= "Lua 5.1" then
+	return redis.error_reply("UNSUPPORTED it has " .. _VERSION .. ", and they need Redis's Lua 5.1")
+end
+do
+	local no_key, reply = (KEYS[1] or "") .. " ", nil
+	if runs_when_full then
+		reply = redis.pcall("DEL", no_key)
+	else
+		reply = redis.pcall("SETRANGE", no_key, "0", "")
+	end
+	-- Redis 6 puts the script's line before the code. Other errors, as for a slot that is moving,
+	-- are about the name and not about the script.
+	if type(reply) == "table" then
+		for _, code in ipairs({ "OOM", "READONLY", "MISCONF", "NOREPLICAS" }) do
+			local refusal = reply.err:match(code .. " [^\r\n]*")
+			if refusal then
+				return redis.error_reply(refusal)
+			end
+		end
+	end
+end
 
 ---- prelude.lua
 -- What the algorithms need under either driver: the batch driver that Rust calls, or the portable
@@ -1158,11 +1186,11 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, period, max_entri
 			return admitted, state
 		end
 		-- Only a key of another type, or a list that makes no sense, is replaced. Lua's own errors
-		-- name the script.
+		-- start with their line in the script.
 		local fault = type(admitted) == "table" and admitted.err or tostring(admitted)
-		local is_unreadable = fault:find("user_script", 1, true) or fault:find("WRONGTYPE", 1, true)
+		local is_unreadable = fault:find("^user_script:%d") or fault:find("WRONGTYPE", 1, true)
 		if not is_unreadable then
-			error({ err = fault })
+			error(fault, 0)
 		end
 		call("DEL", key)
 		return apply(times)
@@ -1305,8 +1333,8 @@ ALGORITHMS[SLOTS] = function(_, change, count, need, ttl, hold)
 		local key = KEYS[key_number]
 		local size = redis.pcall("ZCARD", key)
 		local is_other_type = type(size) == "table"
-		if is_other_type and not size.err:find("^WRONGTYPE") then
-			error(size)
+		if is_other_type and not size.err:find("WRONGTYPE") then
+			error(size.err, 0)
 		end
 		if is_other_type or (change == FREE_ALL and size > 0) then
 			call("DEL", key)

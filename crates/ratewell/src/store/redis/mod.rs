@@ -11,7 +11,7 @@ mod node;
 mod patience;
 pub(super) mod receipts;
 mod request;
-mod script;
+pub(super) mod script;
 pub(super) mod settings;
 mod side_channel;
 pub(super) mod tls;

@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use redis::{Cmd, FromRedisValue, Value};
 
 use super::keys::KeyShard;
-use super::node::connection::{Connection, refusal, timed_out, unavailable};
+use super::node::connection::{Connection, timed_out, unavailable};
 use super::node::error_reply::redirect;
+use super::node::refusal::refusal;
 use super::patience::within_running_time;
 use super::request::Redirect;
 use super::topology::Topology;

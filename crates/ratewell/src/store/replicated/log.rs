@@ -16,6 +16,8 @@ use super::contents::{Change, Contents, Index, Record};
 use super::replica::Replica;
 use crate::error::{Error, Kind};
 use crate::store::redis::SideChannel;
+use crate::store::redis::script::Script;
+use crate::store::redis::script::log::{APPEND, COMPACT, READ, RESTORE};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
 const FIRST_READ_WAIT: Duration = Duration::from_secs(3);
@@ -195,7 +197,7 @@ impl<I: Index> Log<I> {
         afresh: &mut Option<Contents<I>>,
     ) -> Result<u64, Error> {
         loop {
-            let mut read = self.script(include_str!("../../../lua/replicated/read.lua"));
+            let mut read = self.script(&READ);
             let page = self.redis.query(read.arg(&*last).arg(PAGE)).await?;
             let (now, first_number, is_from_start, records): (u64, u64, bool, Vec<String>) = page;
             self.replica.set_time(now);
@@ -234,7 +236,7 @@ impl<I: Index> Log<I> {
                         "it keeps changing while it is restored",
                     ));
                 }
-                let mut restore = self.script(include_str!("../../../lua/replicated/restore.lua"));
+                let mut restore = self.script(&RESTORE);
                 restored += self
                     .redis
                     .query::<usize>(restore.arg(&*last).arg(lacking))
@@ -289,7 +291,7 @@ impl<I: Index> Log<I> {
         version: u64,
         room: usize,
     ) -> Result<Option<u64>, Error> {
-        let mut append = self.script(include_str!("../../../lua/replicated/append.lua"));
+        let mut append = self.script(&APPEND);
         append.arg(version).arg(PAGE.min(room as u64));
         for Change { id, text, ttl } in changes {
             append
@@ -317,7 +319,7 @@ impl<I: Index> Log<I> {
             let kept = self
                 .replica
                 .read(|contents| contents.live_numbers_before(end));
-            let mut compact = self.script(include_str!("../../../lua/replicated/compact.lua"));
+            let mut compact = self.script(&COMPACT);
             self.redis
                 .query::<()>(compact.arg(&cursor.last).arg(end).arg(kept))
                 .await?;
@@ -326,7 +328,7 @@ impl<I: Index> Log<I> {
         Ok(())
     }
 
-    fn script(&self, source: &str) -> Cmd {
-        cmd("EVAL").arg(source).arg(1).arg(&self.key).take()
+    fn script(&self, script: &Script) -> Cmd {
+        script.command(true).arg(1).arg(&self.key).take()
     }
 }

@@ -5,10 +5,13 @@ declare(strict_types=1);
 namespace Ratewell\Internal\Redis\Link;
 
 use Predis\ClientInterface;
-use Predis\PredisException;
+use Ratewell\Internal\Breaker;
 use Ratewell\Internal\Spool;
 use Ratewell\MisuseException;
 use Ratewell\UnavailableException;
+use Relay\Relay;
+use Symfony\Component\Cache\Traits\RedisClusterProxy;
+use Symfony\Component\Cache\Traits\RedisProxy;
 
 /**
  * The application's connection, whichever library it is from. It turns each library's failures into ours.
@@ -18,15 +21,26 @@ use Ratewell\UnavailableException;
 final class Connector
 {
     private readonly ?\Closure $connect;
+    private readonly Breaker $breaker;
     private ?Link $link;
     /** What the closure last gave, and its link, which knows how to mend it if the closure gives it again. */
     private mixed $lastConnection = null;
     private ?Link $lastLink = null;
+    /** Whether the present call has been sent. */
+    private bool $isSent = false;
+    /** The first warning that PHP has given in the present call. */
+    private ?string $warning = null;
 
-    public function __construct(#[\SensitiveParameter] mixed $connection, private readonly Spool $spool)
-    {
+    /** @param bool $isSharded Whether one address stands for several nodes. */
+    public function __construct(
+        #[\SensitiveParameter] mixed $connection,
+        private readonly Timeout $timeout,
+        private bool $isSharded,
+        private readonly Spool $spool,
+    ) {
         $this->connect = $connection instanceof \Closure ? $connection : null;
-        $this->link = $connection instanceof \Closure ? null : self::linkTo($connection);
+        $this->link = $connection instanceof \Closure ? null : $this->linkTo($connection);
+        $this->breaker = new Breaker();
     }
 
     /** @return array{} Without the connection, which knows the password. */
@@ -35,9 +49,10 @@ final class Connector
         return [];
     }
 
-    public function isCluster(): bool
+    /** Whether each call must keep to one slot. */
+    public function isSharded(): bool
     {
-        return ($this->link ?? $this->open())->isCluster();
+        return $this->isSharded || $this->link()->isCluster();
     }
 
     /**
@@ -54,67 +69,112 @@ final class Connector
         int $slot,
         bool $isCounted = false,
     ): mixed {
-        [$link, $isSent] = [$this->link ?? $this->open(), false];
-        try {
-            // Frameworks turn the warnings of a failing socket into exceptions of their own.
-            @$link->connect($slot, $isCounted ? $keys[0] : null);
+        $link = $this->link();
+        return $this->attempt($slot, function () use ($link, $command, $script, $keys, $arguments, $slot, $isCounted) {
+            $link->connect($slot, $isCounted ? $keys[0] : null);
             // A frozen Redis still takes commands, and may run them later or never. So it must answer one first.
             if ($isCounted && $this->spool->hasRecentFailure()) {
-                @$link->evaluate('EVAL', 'return 1', [$keys[0]], [], $slot);
+                $link->evaluate('EVAL', 'return 1', [$keys[0]], []);
             }
-            $isSent = true;
-            return @$link->evaluate($command, $script, $keys, $arguments, $slot);
-        } catch (\RedisException | \RedisClusterException | PredisException $error) {
-            $this->close();
-            // phpredis throws for some error replies too.
-            $isRefusal = ErrorReply::isRefusal($error->getMessage());
-            if (!$isRefusal) {
-                $this->spool->noteFailure();
-            }
-            throw self::unavailable($error, $isSent && !$isRefusal, $isRefusal);
-        }
+            $this->isSent = true;
+            return $link->evaluate($command, $script, $keys, $arguments);
+        });
     }
 
     public function close(): void
     {
-        @$this->link?->close();
+        try {
+            @$this->link?->close();
+        } catch (\Exception) {
+            // The library has closed it.
+        }
+        $this->forgetLink();
+    }
+
+    /**
+     * @template T
+     * @param \Closure(): T $work
+     * @return T
+     */
+    private function attempt(int $slot, \Closure $work): mixed
+    {
+        $link = $this->link;
+        $node = $link?->node($slot) ?? '';
+        $this->breaker->check($node);
+        [$start, $this->isSent, $this->warning] = [hrtime(true), false, null];
+        // Frameworks turn the warnings of a failing socket into exceptions of their own.
+        set_error_handler(function (int $_level, string $message): bool {
+            $this->warning ??= $message;
+            return true;
+        });
+        $this->timeout->beginCall();
+        try {
+            return $work();
+        } catch (MisuseException $error) {
+            throw $error;
+        } catch (\Exception $error) {
+            // It can be of any kind, since a framework that connects has its own.
+            if (SymfonyLogin::wasRefused($error, $this->timeout, $start)) {
+                $error = new \RuntimeException(Diagnosis::REFUSED_LOGIN);
+            }
+            $failure = Diagnosis::of($error, $this->warning, $this->isSent);
+            $this->breaker->note($link?->node($slot) ?? '', $failure, $start);
+            $this->recoverFrom($failure);
+            throw $failure;
+        } finally {
+            restore_error_handler();
+            $this->timeout->endCall();
+        }
+    }
+
+    private function recoverFrom(UnavailableException $failure): void
+    {
+        $this->isSharded = $this->isSharded || $failure->hasCode('CROSSSLOT');
+        if ($failure->reply === null && !$failure->isSetupFault) {
+            $this->spool->noteFailure();
+        }
+        // After a failover, the same address can lead to the new master.
+        if ($failure->reply === null || $failure->hasCode('READONLY')) {
+            $this->close();
+        } elseif ($failure->isSetupFault) {
+            $this->forgetLink();
+        }
+    }
+
+    /** The closure is then asked again. */
+    private function forgetLink(): void
+    {
         if ($this->connect !== null) {
             $this->link = null;
         }
     }
 
-    private function open(): Link
+    private function link(): Link
     {
-        try {
-            $connection = $this->connect === null ? null : @($this->connect)();
-        } catch (\Exception $error) {
-            // Any kind, since a framework that connects has its own.
-            throw self::unavailable($error, false, false);
-        }
-        if ($this->lastLink === null || $connection !== $this->lastConnection) {
-            $this->lastLink = self::linkTo($connection);
-            $this->lastConnection = $connection;
-        }
-        return $this->link = $this->lastLink;
+        return $this->link ??= $this->attempt(0, function (): Link {
+            $connection = $this->connect === null ? null : ($this->connect)();
+            if ($this->lastLink === null || $connection !== $this->lastConnection) {
+                $this->lastLink = $this->linkTo($connection);
+                $this->lastConnection = $connection;
+            }
+            return $this->lastLink;
+        });
     }
 
-    private static function linkTo(mixed $connection): Link
+    /** Before 6.2, Symfony's lazy connections have the methods of phpredis's classes but do not extend them. */
+    private function linkTo(mixed $connection): Link
     {
         return match (true) {
-            $connection instanceof \Redis => new PhpRedisLink($connection),
-            $connection instanceof \RedisCluster => new PhpRedisClusterLink($connection),
-            $connection instanceof ClientInterface => PredisLink::to($connection),
+            $connection instanceof Relay => new RelayLink($connection, $this->timeout),
+            $connection instanceof \Redis, $connection instanceof RedisProxy
+                => new PhpRedisLink($connection, $this->timeout),
+            $connection instanceof \RedisCluster, $connection instanceof RedisClusterProxy
+                => new PhpRedisClusterLink($connection, $this->timeout),
+            $connection instanceof ClientInterface => PredisLink::to($connection, $this->timeout),
             default => throw new MisuseException(
-                'the connection must be a Redis, a RedisCluster or a Predis client, not ' . get_debug_type($connection),
+                'the connection must be a Redis, a RedisCluster, a Relay or a Predis client, not '
+                . get_debug_type($connection),
             ),
         };
-    }
-
-    /** The library's exception is left behind, since its trace can hold the password. */
-    private static function unavailable(\Throwable $error, bool $mayHaveRun, bool $wasAnswered): UnavailableException
-    {
-        $cause = (string) preg_replace('~://\S*@~', '://', $error->getMessage());
-        $message = "Redis failed, or did not answer in time: $cause";
-        return new UnavailableException($message, mayHaveRun: $mayHaveRun, wasAnswered: $wasAnswered);
     }
 }

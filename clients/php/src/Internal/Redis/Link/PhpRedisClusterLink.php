@@ -4,16 +4,21 @@ declare(strict_types=1);
 
 namespace Ratewell\Internal\Redis\Link;
 
-use Ratewell\MisuseException;
-
 /**
  * phpredis, to a Cluster. It follows redirections by itself.
+ *
+ * Its sockets keep the time-outs that its constructor was given. If it was given none, ours goes straight on the
+ * sockets that our own calls have opened.
  *
  * @internal
  */
 final class PhpRedisClusterLink implements Link
 {
-    public function __construct(private readonly \RedisCluster $cluster)
+    /** @var array<int, resource> Those that our calls have opened, by id. */
+    private array $sockets = [];
+
+    /** @param \RedisCluster $cluster */
+    public function __construct(private readonly object $cluster, private readonly Timeout $timeout)
     {
     }
 
@@ -22,20 +27,28 @@ final class PhpRedisClusterLink implements Link
         return true;
     }
 
-    /** phpredis connects only with a command, and does not say whether one that failed was sent. */
+    /** phpredis does not say which node has a slot. */
+    public function node(int $slot): string
+    {
+        return "slot $slot";
+    }
+
     public function connect(int $slot, ?string $key): void
     {
+        RawCommand::requireNoTransaction($this->cluster);
+        $own = Timeout::of($this->cluster);
+        if ($this->timeout->replaces($own)) {
+            $this->limitSockets($own ?: $this->timeout->phpDefault);
+        }
+        // phpredis connects only with a command, and does not say whether one that failed was sent.
         if ($key !== null) {
-            $this->evaluate('EVAL', 'return 1', [$key], [], $slot);
+            $this->evaluate('EVAL', 'return 1', [$key], []);
         }
     }
 
-    public function evaluate(string $command, string $script, array $keys, array $arguments, int $slot): mixed
+    public function evaluate(string $command, string $script, array $keys, array $arguments): mixed
     {
         $cluster = $this->cluster;
-        if ($cluster->getMode() !== \Redis::ATOMIC) {
-            throw new MisuseException('the connection is in a transaction; call exec() first');
-        }
         // rawCommand() would leave the prefix out, but follows no redirection.
         $prefix = (string) $cluster->getOption(\Redis::OPT_PREFIX);
         $cluster->setOption(\Redis::OPT_PREFIX, '');
@@ -46,11 +59,32 @@ final class PhpRedisClusterLink implements Link
         } finally {
             $cluster->setOption(\Redis::OPT_PREFIX, $prefix);
         }
-        return $reply === false ? throw new ErrorReply(rtrim((string) $cluster->getLastError(), "\0")) : $reply;
+        return $reply === false ? throw new ErrorReply(RawCommand::lastError($cluster)) : $reply;
     }
 
     public function close(): void
     {
         $this->cluster->close();
+    }
+
+    private function limitSockets(float $own): void
+    {
+        $this->sockets = array_filter($this->sockets, is_resource(...));
+        foreach ($this->sockets as $socket) {
+            $this->timeout->putOnSocket($socket, $own);
+        }
+        $before = self::streams();
+        $this->timeout->atEndOfCall(function () use ($before, $own): void {
+            foreach (array_diff_key(self::streams(), $before) as $id => $socket) {
+                Timeout::set($socket, $own);
+                $this->sockets[$id] = $socket;
+            }
+        });
+    }
+
+    /** @return array<int, resource> */
+    private static function streams(): array
+    {
+        return get_resources('stream') + get_resources('persistent stream');
     }
 }

@@ -4,8 +4,6 @@ declare(strict_types=1);
 
 namespace Ratewell\Internal\Redis\Link;
 
-use Ratewell\MisuseException;
-
 /**
  * phpredis, to one node.
  *
@@ -13,13 +11,14 @@ use Ratewell\MisuseException;
  */
 final class PhpRedisLink implements Link
 {
-    /** The one to use, or null if that must be found out. */
-    private ?\Redis $current = null;
-    private int $database = 0;
-    /** @var ?\Closure(): \Redis Connects as the application did, but for its TLS options, which phpredis does not tell. */
-    private ?\Closure $connectAlike = null;
+    /** @var ?\Redis The one to use, or null if that must be found out. */
+    private ?object $current = null;
+    private ?PhpRedisSettings $settings = null;
+    /** Whether we keep off the application's connection, and have one of our own. */
+    private bool $keepsApart = false;
 
-    public function __construct(private readonly \Redis $given)
+    /** @param \Redis $given */
+    public function __construct(private readonly object $given, private readonly Timeout $timeout)
     {
     }
 
@@ -28,71 +27,89 @@ final class PhpRedisLink implements Link
         return false;
     }
 
-    public function connect(int $slot, ?string $key): void
+    public function node(int $slot): string
     {
-        $this->connected();
+        return '';
     }
 
-    public function evaluate(string $command, string $script, array $keys, array $arguments, int $slot): mixed
+    public function connect(int $slot, ?string $key): void
     {
-        $redis = $this->connected();
-        if ($redis->getMode() !== \Redis::ATOMIC) {
-            throw new MisuseException('the connection is in a transaction or a pipeline; call exec() first');
-        }
-        $reply = $redis->rawCommand($command, $script, \count($keys), ...$keys, ...$arguments);
-        return $reply === false ? throw new ErrorReply(rtrim((string) $redis->getLastError(), "\0")) : $reply;
+        $redis = $this->current ?? $this->given;
+        RawCommand::requireNoTransaction($redis);
+        $hasOurTimeout = $this->timeout->putOn($redis);
+        $this->current ??= $this->settings === null
+            ? $this->firstUse($hasOurTimeout)
+            : $this->afterFailure($this->settings);
+    }
+
+    public function evaluate(string $command, string $script, array $keys, array $arguments): mixed
+    {
+        return RawCommand::evaluate($this->current ?? $this->given, $command, $script, $keys, $arguments);
     }
 
     /** After a time-out phpredis keeps the socket, and would give the late reply to the next command. */
     public function close(): void
     {
         [$redis, $this->current] = [$this->current, null];
-        try {
-            $selected = $redis?->getDbNum();
-            $this->database = is_int($selected) ? $selected : $this->database;
-            $redis?->close();
-            // phpredis connects again by itself, but to database 0, and the application's next command would go there.
-            if ($redis === $this->given && $this->database !== 0) {
-                $redis->select($this->database);
+        if ($redis === null || $this->settings === null || !$redis->isConnected()) {
+            return;
+        }
+        $this->settings->database = (int) $redis->getDbNum();
+        $redis->close();
+        if ($redis === $this->given && $this->wouldLoseDatabase($this->settings)) {
+            $redis->select($this->settings->database);
+        }
+    }
+
+    /** @return \Redis */
+    private function firstUse(bool $hasOurTimeout): object
+    {
+        if (!$this->openGiven()) {
+            $cause = RawCommand::lastError($this->given);
+            throw new \RedisException('the connection is not open' . ($cause === '' ? '' : ": $cause"));
+        }
+        $settings = $this->settings = new PhpRedisSettings($this->given);
+        // Our time-out must not send the application's own commands to another database.
+        $this->keepsApart = $hasOurTimeout && $this->wouldLoseDatabase($settings);
+        $own = $this->keepsApart ? $settings->connectUnlessRefused($this->timeout) : null;
+        $this->keepsApart = $own !== null;
+        return $own ?? $this->given;
+    }
+
+    /**
+     * Once it has failed to connect again, phpredis never tries more. A worker must still recover.
+     *
+     * @return \Redis
+     */
+    private function afterFailure(PhpRedisSettings $settings): object
+    {
+        return !$this->keepsApart && $this->openGiven()
+            ? $settings->selectOn($this->given)
+            : $settings->connect($this->timeout);
+    }
+
+    /**
+     * Asking for the host makes phpredis connect and log in, but it does not tell Redis's answer to the login. A Redis
+     * that refuses one leaves the socket open, and one with too many clients has closed it by the second try.
+     */
+    private function openGiven(): bool
+    {
+        /** @var \Closure(): (string|false) $host */
+        $host = fn (): mixed => $this->given->getHost();
+        for ($tries = 0; $host() === false; $tries++) {
+            if (!$this->given->isConnected()) {
+                return false;
             }
-        } catch (\RedisException) {
-            // phpredis has closed it.
-        }
-    }
-
-    private function connected(): \Redis
-    {
-        return $this->current ??= $this->connectAlike === null ? $this->firstUse() : $this->afterFailure();
-    }
-
-    /** The settings are read now, since phpredis tells them only while it is connected. */
-    private function firstUse(): \Redis
-    {
-        $given = $this->given;
-        if (!$given->isConnected()) {
-            throw new \RedisException('the connection is not open');
-        }
-        [$host, $port, $login] = [$given->getHost(), $given->getPort(), $given->getAuth()];
-        [$timeout, $readTimeout] = [(float) $given->getTimeout(), $given->getReadTimeout()];
-        $this->database = (int) $given->getDbNum();
-        $this->connectAlike = static function () use ($host, $port, $login, $timeout, $readTimeout): \Redis {
-            $redis = new \Redis();
-            $redis->connect($host, $port, $timeout, null, 0, $readTimeout);
-            if ($login !== null && $login !== false) {
-                $redis->auth($login);
+            if ($tries === 1) {
+                throw new \RedisException(Diagnosis::REFUSED_LOGIN);
             }
-            return $redis;
-        };
-        return $given;
+        }
+        return true;
     }
 
-    /** Once it has failed to connect again, phpredis never tries more. A worker must still recover. */
-    private function afterFailure(): \Redis
+    /** phpredis 5 opens a closed connection again on database 0. */
+    private function wouldLoseDatabase(PhpRedisSettings $settings): bool
     {
-        $redis = $this->connectAlike === null || $this->given->isConnected() ? $this->given : ($this->connectAlike)();
-        if ($this->database !== 0 && $redis->select($this->database) !== true) {
-            throw new \RedisException("cannot select database $this->database");
-        }
-        return $redis;
+        return $settings->database !== 0 && (int) phpversion('redis') < 6;
     }
 }

@@ -4,9 +4,9 @@ declare(strict_types=1);
 
 namespace Ratewell\Internal\Redis\Link;
 
-use Predis\CommunicationException;
 use Predis\Connection\Aggregate\RedisCluster;
 use Predis\Connection\NodeConnectionInterface;
+use Predis\PredisException;
 use Predis\Response\ErrorInterface;
 use Ratewell\Internal\Redis\KeyNames;
 
@@ -26,9 +26,10 @@ final class PredisClusterLink implements Link
     /** @var array<string, NodeConnectionInterface> By address, the nodes that Predis did not know. */
     private array $strangers = [];
     private ?NodeConnectionInterface $node = null;
+    private int $slot = 0;
 
     /** @param RedisCluster $cluster */
-    public function __construct(private readonly object $cluster)
+    public function __construct(private readonly object $cluster, private readonly PredisNodes $nodes)
     {
     }
 
@@ -37,66 +38,74 @@ final class PredisClusterLink implements Link
         return true;
     }
 
+    public function node(int $slot): string
+    {
+        return (string) $this->owner($slot);
+    }
+
     public function connect(int $slot, ?string $key): void
     {
+        $this->slot = $slot;
         $this->node = $this->connectedNode($slot);
     }
 
-    public function evaluate(string $command, string $script, array $keys, array $arguments, int $slot): mixed
+    public function evaluate(string $command, string $script, array $keys, array $arguments): mixed
     {
-        $request = PredisLink::command($command, $script, (string) \count($keys), ...$keys, ...$arguments);
-        $node = $this->node ??= $this->connectedNode($slot);
-        $redirections = 0;
-        while (true) {
-            $reply = $node->executeCommand($request);
+        $node = $this->node ?? throw new \LogicException('connect() comes first');
+        for ($redirections = 0; $redirections <= self::MAX_REDIRECTIONS; $redirections++) {
+            $reply = PredisLink::send($node, $command, $script, (string) \count($keys), ...$keys, ...$arguments);
             if (!$reply instanceof ErrorInterface) {
                 return $reply;
             }
             $parts = [];
-            $isRedirection = preg_match('/^(MOVED|ASK) \d+ (.*):(\d+)$/D', $reply->getMessage(), $parts) === 1;
-            if (!$isRedirection || ++$redirections > self::MAX_REDIRECTIONS) {
+            if (preg_match('/^(MOVED|ASK) \d+ (.*):(\d+)$/D', $reply->getMessage(), $parts) !== 1) {
                 throw new ErrorReply($reply->getMessage());
             }
             $host = $parts[2] ?: (string) $node->getParameters()->toArray()['host'];
             $node = $this->node = $this->nodeAt($host, (int) $parts[3]);
-            $this->connectAfterRedirection();
             if ($parts[1] === 'MOVED') {
-                $this->owners[$slot] = $node;
-            } else {
-                $node->executeCommand(PredisLink::command('ASKING'));
+                $this->owners[$this->slot] = $node;
+            }
+            $this->connectAfterRedirection($node);
+            if ($parts[1] === 'ASK') {
+                PredisLink::send($node, 'ASKING');
             }
         }
+        throw new ErrorReply('TRYAGAIN the nodes keep redirecting to each other');
     }
 
     public function close(): void
     {
         $this->node?->disconnect();
-        $this->owners = [];
     }
 
     /** The last node refused the command, so it has not run if this one is down. */
-    private function connectAfterRedirection(): void
+    private function connectAfterRedirection(NodeConnectionInterface $node): void
     {
         try {
-            $this->node?->connect();
-        } catch (CommunicationException $error) {
-            $this->close();
-            throw new ErrorReply('CLUSTERDOWN ' . $error->getMessage());
+            $this->nodes->connect($node);
+        } catch (PredisException $error) {
+            throw new \RuntimeException('CLUSTERDOWN ' . $error->getMessage());
         }
+    }
+
+    private function owner(int $slot): NodeConnectionInterface
+    {
+        return $this->owners[$slot] ?? $this->cluster->getConnectionBySlot($slot);
     }
 
     private function connectedNode(int $slot): NodeConnectionInterface
     {
         [$tried, $failure] = [[], null];
         for ($step = 0; $step < KeyNames::SLOTS; $step += intdiv(KeyNames::SLOTS, self::SLOTS_TO_TRY)) {
-            $other = ($slot + $step) % KeyNames::SLOTS;
-            $node = $this->owners[$other] ?? $this->cluster->getConnectionBySlot($other);
+            $node = $this->owner(($slot + $step) % KeyNames::SLOTS);
             try {
                 if (!in_array($node, $tried, true)) {
-                    $node->connect();
+                    $this->nodes->connect($node);
                     return $node;
                 }
-            } catch (CommunicationException $error) {
+            } catch (PredisException $error) {
+                // Predis 3 has an exception for a failure to connect that is no CommunicationException.
                 [$tried[], $failure] = [$node, $failure ?? $error];
             }
         }

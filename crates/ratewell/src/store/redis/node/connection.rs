@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, Pipeline, RedisConnectionInfo, ServerError, Value};
+use redis::{AsyncConnectionConfig, Cmd, Pipeline, RedisConnectionInfo, Value};
 use socket2::{SockRef, Socket};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -19,6 +19,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::pki_types::ServerName;
 
+use super::refusal::refusal;
 use crate::error::{Error, Kind};
 use crate::store::redis::patience::within_running_time;
 use crate::store::redis::tls::Tls;
@@ -68,47 +69,6 @@ pub(crate) async fn within<T>(
     within_running_time(limit, exchange)
         .await
         .unwrap_or_else(|| Err(timed_out(address, limit)))
-}
-
-/// Whether a script raised the error while it ran. Redis then adds its place in the script, as
-/// `@user_script:18`.
-pub(super) fn is_from_script(reply: &ServerError) -> bool {
-    reply
-        .details()
-        .is_some_and(|details| details.contains("@user_script"))
-}
-
-/// An error reply, as a message that says what to fix.
-pub(crate) fn refusal(address: &Address, reply: &ServerError) -> Error {
-    let (code, details) = (reply.code(), reply.details().unwrap_or_default());
-    let auth = |what: &str| {
-        Error::new(
-            Kind::Auth,
-            format_args!("Redis at {address} {what} ({code} {details})"),
-        )
-    };
-    match code {
-        "WRONGPASS" => auth("refused the login: wrong password or user"),
-        "NOAUTH" => auth("needs a password, and the store URL has none"),
-        "NOPERM" => auth("says that the user lacks a permission"),
-        // Redis has no code for a command that the ACL refuses inside a script.
-        "ERR" if is_from_script(reply) => unavailable(
-            address,
-            format_args!(
-                "stopped a script, most often because the user lacks a permission ({code} \
-                 {details})"
-            ),
-        ),
-        "OOM" => Error::new(
-            Kind::OutOfMemory,
-            format_args!("Redis at {address} is out of memory ({code} {details})"),
-        ),
-        "READONLY" => unavailable(
-            address,
-            format_args!("is a replica, not a master ({code} {details})"),
-        ),
-        _ => unavailable(address, format_args!("refused a command: {code} {details}")),
-    }
 }
 
 fn unreachable(address: &Address, error: std::io::Error) -> Error {

@@ -3,7 +3,8 @@
 use redis::ServerError;
 
 use super::breaker::Breaker;
-use super::connection::{Connection, is_from_script, refusal, unavailable};
+use super::connection::{Connection, unavailable};
+use super::refusal::{is_from_script, refusal};
 use crate::store::redis::request::{Failure, Redirect};
 use crate::store::redis::url::Address;
 
@@ -26,10 +27,10 @@ pub(super) fn diagnose(breaker: &Breaker, connection: &Connection, reply: &Serve
     error.into()
 }
 
-/// Redis gives these codes before a script starts. Any other may come after it has, or from a proxy
-/// that gave up on it.
+/// Redis, or the guard at the start of each script, gives these codes before anything is changed.
+/// Any other may come after a change, or from a proxy that gave up on the call.
 pub(super) fn may_have_run(reply: &ServerError) -> bool {
-    const BEFORE_THE_START: [&str; 8] = [
+    const BEFORE_THE_START: [&str; 9] = [
         "BUSY",
         "CLUSTERDOWN",
         "MISCONF",
@@ -38,6 +39,7 @@ pub(super) fn may_have_run(reply: &ServerError) -> bool {
         "NOREPLICAS",
         "NOSCRIPT",
         "OOM",
+        "UNSUPPORTED",
     ];
     is_from_script(reply) || !BEFORE_THE_START.contains(&reply.code())
 }
@@ -59,6 +61,8 @@ pub(crate) fn redirect(node: &Address, reply: &ServerError) -> Option<Redirect> 
         "ASK" => target().map(Redirect::Ask),
         "TRYAGAIN" => Some(Redirect::TryAgain),
         "CROSSSLOT" => Some(Redirect::CrossSlot),
+        // Redis Cloud can give it under the general code.
+        "ERR" if details.starts_with("CROSSSLOT") => Some(Redirect::CrossSlot),
         "READONLY" | "LOADING" | "MASTERDOWN" => Some(Redirect::NotServing),
         _ => None,
     }

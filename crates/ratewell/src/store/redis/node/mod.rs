@@ -11,6 +11,7 @@ mod outage_log;
 mod pacer;
 mod probe;
 mod queue;
+pub(super) mod refusal;
 mod shared;
 
 use std::sync::Arc;

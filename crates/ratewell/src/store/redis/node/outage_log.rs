@@ -28,7 +28,7 @@ impl OutageLog {
         if self
             .logged
             .as_ref()
-            .is_some_and(|logged| logged.is_auth() == error.is_auth())
+            .is_some_and(|logged| logged.is_wrong_setup() == error.is_wrong_setup())
         {
             return;
         }
@@ -45,6 +45,7 @@ impl OutageLog {
         self.lines_in_window += 1;
         self.logged = Some(error.clone());
         match std::mem::take(&mut self.outages) {
+            _ if error.is_wrong_setup() => tracing::error!(%node, %error, "store cannot be used"),
             0 | 1 => tracing::warn!(%node, %error, "store is down"),
             outages => tracing::warn!(%node, %error, outages, "store is down, and keeps failing"),
         }

@@ -2,9 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use redis::{Pipeline, Value};
+use redis::{Cmd, Pipeline, Value};
 
-use super::connection::{Connection, refusal, unavailable, within};
+use super::connection::{Connection, unavailable, within};
+use super::refusal::refusal;
 use crate::error::Error;
 use crate::store::redis::keys::KeyShard;
 use crate::store::redis::script::PROBE;
@@ -67,10 +68,16 @@ impl<'a> Probe<'a> {
 
     /// Returns false if the node works, but does not serve the probe's key.
     async fn run_script(&self, connection: &mut Connection) -> Result<bool, Error> {
-        let reply = connection
-            .send(redis::cmd("EVAL").arg(&PROBE.text).arg(1).arg(&self.key))
-            .await?;
-        let Value::ServerError(error) = reply else {
+        // A script cannot try EVALSHA, which needs a permission of its own.
+        let mut calls = Pipeline::new();
+        calls.add_command(PROBE.command(true).arg(1).arg(&self.key).take());
+        calls.add_command(call_by_sha(&self.key));
+        let replies = connection.send_all(&calls).await?;
+        let first_error = replies.into_iter().find_map(|reply| match reply {
+            Value::ServerError(error) if error.code() != "NOSCRIPT" => Some(error),
+            _ => None,
+        });
+        let Some(error) = first_error else {
             return Ok(true);
         };
         match error.code() {
@@ -101,7 +108,7 @@ impl<'a> Probe<'a> {
             .map(|nth| names.other_key(Some(nth as KeyShard), "probe"));
         let mut trials = Pipeline::new();
         for key in same_tag.chain(other_tags) {
-            trials.cmd("EVALSHA").arg(&PROBE.sha).arg(1).arg(key);
+            trials.add_command(call_by_sha(&key));
         }
         let replies = connection.send_all(&trials).await?;
         let went_elsewhere = |reply: &Value| matches!(reply, Value::ServerError(error) if error.code() == "NOSCRIPT");
@@ -119,6 +126,11 @@ impl<'a> Probe<'a> {
         }
         Ok(())
     }
+}
+
+/// Calls the probe's script, which then tries none of its commands.
+fn call_by_sha(key: &str) -> Cmd {
+    PROBE.command(false).arg(1).arg(key).arg("by sha").take()
 }
 
 /// Warns if Redis evicts keys. It opens its own connection, because twemproxy hangs up on `INFO`.

@@ -10,6 +10,7 @@ mod write_back;
 
 pub(super) use self::decode::{Delivered, deliver};
 pub(super) use self::encode::{Call, CallTime, MAX_CALL_ITEMS};
-pub(super) use self::source::{FENCE, PROBE, SWEEP, Script, WRITE_BACK};
+pub(super) use self::source::{FENCE, PROBE, SWEEP, WRITE_BACK};
+pub(crate) use self::source::{Script, log};
 pub(super) use self::traced::quota_changes;
 pub(super) use self::write_back::WriteBackCall;

@@ -11,19 +11,23 @@ macro_rules! lua {
     };
 }
 
-pub(crate) static PROBE: LazyLock<Script> = LazyLock::new(|| Script::new(0, lua!("probe").into()));
+pub(crate) static PROBE: LazyLock<Script> = LazyLock::new(|| Script::assembled(lua!("probe")));
+pub(crate) static FENCE: LazyLock<Script> = LazyLock::new(|| Script::assembled(lua!("fence")));
+pub(crate) static SWEEP: LazyLock<Script> = LazyLock::new(|| Script::assembled(lua!("sweep")));
 
-pub(crate) static FENCE: LazyLock<Script> = LazyLock::new(|| {
-    let parts = ["#!lua\n", lua!("prelude"), lua!("receipts"), lua!("fence")];
-    Script::new(0, parts.concat())
-});
+/// The scripts of a replicated log.
+pub(crate) mod log {
+    use super::{LazyLock, Script};
 
-pub(crate) static SWEEP: LazyLock<Script> = LazyLock::new(|| {
-    let text = lua!("sweep")
-        .replace("--#include prelude.lua\n", lua!("prelude"))
-        .replace("--#include kept_keys.lua\n", KEPT_KEYS);
-    Script::new(0, text)
-});
+    pub(crate) static READ: LazyLock<Script> =
+        LazyLock::new(|| Script::assembled(lua!("replicated/read")));
+    pub(crate) static APPEND: LazyLock<Script> =
+        LazyLock::new(|| Script::assembled(lua!("replicated/append")));
+    pub(crate) static COMPACT: LazyLock<Script> =
+        LazyLock::new(|| Script::assembled(lua!("replicated/compact")));
+    pub(crate) static RESTORE: LazyLock<Script> =
+        LazyLock::new(|| Script::assembled(lua!("replicated/restore")));
+}
 
 pub(crate) static WRITE_BACK: LazyLock<Script> = LazyLock::new(|| {
     let late = concat!(lua!("late_charges"), lua!("batch/write_back"));
@@ -37,10 +41,9 @@ pub(crate) static WRITE_BACK: LazyLock<Script> = LazyLock::new(|| {
 /// with everything has.
 pub(super) const INSTRUCTIONS_KIND: u8 = 11;
 
-/// The first line makes Redis refuse the script before it starts on a replica or when out of
-/// memory, so that it never stops half-way for those reasons.
 const START: &str = concat!(
-    "#!lua\n",
+    "local runs_when_full = false\n",
+    lua!("guard"),
     lua!("prelude"),
     lua!("receipts"),
     lua!("batch/program")
@@ -85,6 +88,16 @@ impl Script {
             sha: sha1_smol::Sha1::from(&text).digest().to_string(),
             text,
         }
+    }
+
+    /// Puts the shared files in place of a script's `--#include` lines.
+    fn assembled(source: &str) -> Self {
+        let text = source
+            .replace("--#include guard.lua\n", lua!("guard"))
+            .replace("--#include prelude.lua\n", lua!("prelude"))
+            .replace("--#include receipts.lua\n", lua!("receipts"))
+            .replace("--#include kept_keys.lua\n", KEPT_KEYS);
+        Self::new(0, text)
     }
 
     /// `EVALSHA`, or `EVAL` for a node that may not know the script.

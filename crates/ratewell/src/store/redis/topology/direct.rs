@@ -9,8 +9,9 @@ use super::routes::Topology;
 use crate::error::Error;
 use crate::store::redis::keys::KeyShard;
 use crate::store::redis::node::Node;
-use crate::store::redis::node::connection::{refusal, within};
+use crate::store::redis::node::connection::within;
 use crate::store::redis::node::error_reply::redirect;
+use crate::store::redis::node::refusal::refusal;
 use crate::store::redis::request::Redirect;
 use crate::store::redis::script::Script;
 

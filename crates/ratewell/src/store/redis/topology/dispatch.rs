@@ -91,6 +91,8 @@ pub(crate) async fn send(
                 redirected = Some(topology.redirect(&node, Some(shard))?);
                 Delivery::Batched
             }
+            // Redis 6 says this if any key of the batch is missing, though ours may still be there.
+            Redirect::Ask(_) if delivery == Delivery::Batched => Delivery::Alone,
             Redirect::Ask(node) => {
                 redirected = Some(topology.redirect(&node, None)?);
                 Delivery::Asking

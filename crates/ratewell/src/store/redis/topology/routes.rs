@@ -184,9 +184,13 @@ impl Topology {
     pub(crate) fn undiscovered(&self, error: Error) {
         let _changing = self.changing.lock();
         if self.routes.load().owners.is_empty() {
-            if !*self.tried.borrow() || self.routes.load().why_unowned.is_auth() != error.is_auth()
-            {
-                tracing::warn!(%error, "store is down");
+            let was_wrong_setup = self.routes.load().why_unowned.is_wrong_setup();
+            if !*self.tried.borrow() || was_wrong_setup != error.is_wrong_setup() {
+                if error.is_wrong_setup() {
+                    tracing::error!(%error, "store cannot be used");
+                } else {
+                    tracing::warn!(%error, "store is down");
+                }
             }
             self.routes.store(Arc::new(Routes {
                 nodes: Vec::new(),
