@@ -43,6 +43,13 @@ final class Check implements \JsonSerializable
         return $this->isAsMiddleware && $this->under instanceof Limit && $this->key !== '';
     }
 
+    /** @internal Whether the cost is more than the limit can ever hold, as under a limit of 0. */
+    public function isTooCostly(): bool
+    {
+        $limit = $this->under instanceof Limit && !$this->visitor?->isPreflight ? $this->under->stored() : null;
+        return $limit !== null && ($limit->isConcurrent ? 1 : $this->cost ?? 1) > $limit->capacity;
+    }
+
     /** @internal A preflight is counted apart, with no lock-out. */
     public function canLockOut(): bool
     {

@@ -60,6 +60,26 @@ final class ConnectionsTest extends TestCase
         $this->assertSame([false, true], [$isDegraded(null), $isDegraded(0.1)]);
     }
 
+    public function testAPooledSocketGetsItsNewOwnersTimeoutAndAFreezeMovesNoCommandToDatabase0(): void
+    {
+        foreach ([0, 3] as $database) {
+            $redis = Process::redis();
+            (new \Redis())->pconnect('127.0.0.1', $redis->port);
+            $connection = new \Redis();
+            $connection->pconnect('127.0.0.1', $redis->port, 2, null, 0, 2);
+            $connection->select($database);
+            $connection->set('own', 'value');
+            $limiter = Client::redis($connection, spool: Process::folder())->limiter('9/d');
+            $limiter->allow('a');
+
+            $redis->freeze();
+            [$start, $decision] = [time(), $limiter->allow('a')];
+            $redis->thaw();
+            $this->assertLessThan(15, time() - $start);
+            $this->assertSame([true, 'value'], [$decision->degraded, $connection->get('own')]);
+        }
+    }
+
     /** @dataProvider \Ratewell\Tests\Backend::clusters */
     public function testAFrozenMasterIsNotWaitedForLongAndTheOthersStillDecide(string $kind): void
     {

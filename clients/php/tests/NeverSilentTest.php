@@ -100,6 +100,7 @@ final class NeverSilentTest extends TestCase
         $denials = [$login->allow('a'), $login->reserve('a'), $client->allowAll($api->on('b'), $login->on('a'))];
         $this->assertSame(['store', 'store', 'store'], array_column($denials, 'reason'));
         $this->assertTrue($login->record('a')->allowed);
+        $this->assertFalse($api->allow('a', 10)->allowed || $client->limiter('0/d')->allow('a')->allowed);
     }
 
     /** @dataProvider \Ratewell\Tests\Backend::oneNode */

@@ -85,8 +85,12 @@ abstract class Api
     final protected function choose(UnavailableException $error, string $operation, Check|array $checks): OnFailure
     {
         $asksToPass = \in_array($operation, ['check', 'peek', 'reserve', 'admit'], true);
-        $locking = array_filter(\is_array($checks) ? $checks : [$checks], static fn (Check $it) => $it->canLockOut());
-        return $this->policy->choose($error, $asksToPass && $locking !== []);
+        $checks = $asksToPass ? (\is_array($checks) ? $checks : [$checks]) : [];
+        $guardsLogin = array_filter($checks, static fn (Check $it) => $it->canLockOut()) !== [];
+        $choice = $this->policy->choose($error, $guardsLogin);
+        // No store is needed to deny what no limit could ever admit.
+        $isHopeless = array_filter($checks, static fn (Check $it) => $it->isTooCostly()) !== [];
+        return $isHopeless && $choice === OnFailure::Allow ? OnFailure::Deny : $choice;
     }
 
     /** @param ?string $token That of a reserve, if a settlement could still be of use. */

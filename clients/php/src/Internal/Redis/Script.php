@@ -17,7 +17,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = 'd9b2febccc60d519889819bc3a8ed4ba5c138caf';
+    private const SHA = 'cc9b47fd687b422bec62524151ce870e7c532c94';
 
     private bool $mustClaimShards;
     /** @var \WeakMap<Item, bool> The items that Redis has charged or refunded, or may have. */

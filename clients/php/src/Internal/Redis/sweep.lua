@@ -16,7 +16,8 @@ if _VERSION ~= "Lua 5.1" then
 	return redis.error_reply("UNSUPPORTED it has " .. _VERSION .. ", and they need Redis's Lua 5.1")
 end
 do
-	local no_key, reply = (KEYS[1] or "") .. " ", nil
+	local no_key = (KEYS[1] or "") .. " "
+	local reply
 	if runs_when_full then
 		reply = redis.pcall("DEL", no_key)
 	else

@@ -36,10 +36,8 @@ final class PhpRedisLink implements Link
     {
         $redis = $this->current ?? $this->given;
         RawCommand::requireNoTransaction($redis);
-        $hasOurTimeout = $this->timeout->putOn($redis);
-        $this->current ??= $this->settings === null
-            ? $this->firstUse($hasOurTimeout)
-            : $this->afterFailure($this->settings);
+        $this->timeout->putOn($redis);
+        $this->current ??= $this->settings === null ? $this->firstUse() : $this->afterFailure($this->settings);
     }
 
     public function evaluate(string $command, string $script, array $keys, array $arguments): mixed
@@ -62,15 +60,15 @@ final class PhpRedisLink implements Link
     }
 
     /** @return \Redis */
-    private function firstUse(bool $hasOurTimeout): object
+    private function firstUse(): object
     {
         if (!$this->openGiven()) {
             $cause = RawCommand::lastError($this->given);
             throw new \RedisException('the connection is not open' . ($cause === '' ? '' : ": $cause"));
         }
         $settings = $this->settings = new PhpRedisSettings($this->given);
-        // Our time-out must not send the application's own commands to another database.
-        $this->keepsApart = $hasOurTimeout && $this->wouldLoseDatabase($settings);
+        // A time-out of ours must not send the application's own commands to another database.
+        $this->keepsApart = $this->wouldLoseDatabase($settings);
         $own = $this->keepsApart ? $settings->connectUnlessRefused($this->timeout) : null;
         $this->keepsApart = $own !== null;
         return $own ?? $this->given;

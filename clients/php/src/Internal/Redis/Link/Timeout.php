@@ -74,20 +74,21 @@ final class Timeout
     }
 
     /**
-     * Puts ours on a connection of phpredis or Relay for this call, and says whether it applies.
+     * Puts ours on a connection of phpredis or Relay for this call, if it applies.
      *
      * @param \Redis $redis
      */
-    public function putOn(object $redis): bool
+    public function putOn(object $redis): void
     {
         $own = self::of($redis);
         if (!$this->replaces($own)) {
-            return false;
+            // A socket from the pool of pconnect() still has the time-out of whoever opened it.
+            $redis->setOption(self::READ_TIMEOUT, $own);
+            return;
         }
         $redis->setOption(self::READ_TIMEOUT, $this->seconds);
         // A time-out of 0 stands for PHP's default only until it is set. After that it would end every read at once.
         $this->atEndOfCall(fn (): bool => $redis->setOption(self::READ_TIMEOUT, $own ?: $this->phpDefault));
-        return true;
     }
 
     /** @param resource $socket */
