@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use testkit::{Redis, Server};
 
 use crate::measure::{FIRST_CORE, interleaved, percentile, pin};
+use crate::php;
 use crate::report::{compare, comparisons, figure, figures};
 use crate::server::{serve, verified};
 use crate::wrk::Requests;
@@ -61,7 +62,16 @@ pub(crate) fn run() {
         compare(&case, "µs a request", 1e6 / rates[0][0], 1e6 / rates[1][0]);
     }
 
+    let [with_many, with_none, first_request] = interleaved(1, |_| {
+        let spool = tempfile::tempdir().unwrap();
+        let [rules, spool] = [file.path(), spool.path()].map(|path| path.to_str().unwrap());
+        php::figures_of("rules.php", &[&redis.port.to_string(), rules, spool])
+    })[0];
+    let case = "PHP on Redis, with 100,000: a new client, and a key that has none";
+    compare(case, "µs a request", with_many, with_none);
+
     figures("A fleet with 100,000 overrides");
+    figure("The first PHP request on a machine", "ms", first_request);
     let [ready, megabytes] = interleaved(1, |_| {
         let started = Instant::now();
         let server = start(&redis.url(), "many");

@@ -28,14 +28,16 @@ pub(crate) fn run() {
 }
 
 fn round(library: &str, redis: &Redis) -> [f64; 3] {
+    figures_of("check.php", &[library, &redis.port.to_string(), "2"])
+}
+
+/// Runs a script in `benches/php`, which prints three figures.
+pub(crate) fn figures_of(script: &str, arguments: &[&str]) -> [f64; 3] {
     let mut php = pinned(SECOND_CORE, testkit::program("php"));
     // As under FPM, where the opcode cache is on.
     php.args(["-d", "opcache.enable_cli=1"])
-        .arg(repository().join("benches/php/check.php"));
-    let output = php
-        .args([library, &redis.port.to_string(), "2"])
-        .output()
-        .unwrap();
+        .arg(repository().join("benches/php").join(script));
+    let output = php.args(arguments).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     serde_json::from_slice(&output.stdout).unwrap()
 }

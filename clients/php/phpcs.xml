@@ -2,6 +2,7 @@
 <ruleset name="Ratewell">
     <file>src</file>
     <file>autoload.php</file>
+    <file>config</file>
     <file>tests</file>
     <file>examples</file>
     <file>../../benches/php</file>

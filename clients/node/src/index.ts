@@ -15,4 +15,10 @@ export type { Cost } from "./reservation";
 export { Rules } from "./rules";
 export type { RuleKey, RuleOptions } from "./rules";
 export { Store } from "./store";
-export type { CheckOptions, Key, Stats, StoreOptions } from "./store";
+export type {
+  CheckOptions,
+  Key,
+  RuleCounts,
+  Stats,
+  StoreOptions,
+} from "./store";

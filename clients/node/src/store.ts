@@ -39,7 +39,19 @@ export interface StoreOptions {
   clock?: ManualClock;
 }
 
+/** How the checks of one rule came out. */
+export interface RuleCounts {
+  allowed: number;
+  denied: number;
+  /** Those that it would have denied, if it were no shadow. */
+  shadowDenied: number;
+  /** Of all the others, those that a failure policy answered. */
+  degraded: number;
+}
+
 export interface Stats {
+  /** By the rule's name. Limits that are written in code are under `(inline)`. */
+  rules: Record<string, RuleCounts>;
   backlog: number;
   backlogDropped: number;
   dataLosses: number;
@@ -123,10 +135,26 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
     return (await call(this.handle, "close", null)).value as boolean;
   }
 
-  /** Counts for your metrics. */
+  /** The server's page for Prometheus, for this process. */
+  metrics(): string {
+    return callNow(this.handle, "metrics").value as string;
+  }
+
+  /** This process's counts. */
   stats(): Stats {
-    const stats = callNow(this.handle, "stats").value as Record<string, number>;
+    type Counts = Record<string, number>;
+    const stats = callNow(this.handle, "stats").value as Counts & {
+      rules: Record<string, Counts>;
+    };
+    const rules = Object.entries(stats.rules).map(
+      ([name, { allowed, denied, degraded, shadow_denied }]) =>
+        [
+          name,
+          { allowed, denied, degraded, shadowDenied: shadow_denied },
+        ] as const,
+    );
     return {
+      rules: Object.fromEntries(rules),
       backlog: stats.backlog,
       backlogDropped: stats.backlog_dropped,
       dataLosses: stats.data_losses,

@@ -4,7 +4,7 @@ declare(strict_types=1);
 
 namespace Ratewell;
 
-use Ratewell\Internal\Rule;
+use Ratewell\Internal\NamedRule;
 use Ratewell\Internal\Visitor;
 
 /** One limit or rule on one key, for Client::allowAll(). Limiter::on() makes it. Its properties are internal. */
@@ -19,7 +19,7 @@ final class Check implements \JsonSerializable
      * @param bool $isAsMiddleware Whether the key is counted as every language's middleware counts it.
      */
     public function __construct(
-        public readonly Limit|Rule $under,
+        public readonly Limit|NamedRule $under,
         private readonly string|int|array $key,
         public readonly ?int $cost = null,
         public readonly ?int $at = null,
@@ -50,6 +50,12 @@ final class Check implements \JsonSerializable
         return $limit !== null && ($limit->isConcurrent ? 1 : $this->cost ?? 1) > $limit->capacity;
     }
 
+    /** @internal */
+    public function name(): string
+    {
+        return $this->under instanceof Limit ? $this->under->label() : $this->under->name;
+    }
+
     /** @internal A preflight is counted apart, with no lock-out. */
     public function canLockOut(): bool
     {
@@ -75,7 +81,7 @@ final class Check implements \JsonSerializable
         $key = (string) $key;
         if ($key === '' && $this->visitor !== null) {
             // No header can hold a NUL, so no client can send a value that lands among the addresses.
-            return $this->under instanceof Rule
+            return $this->under instanceof NamedRule
                 ? ['ip' => $this->visitor->address(), 'missing' => true]
                 : "\0ip:" . $this->visitor->network();
         }

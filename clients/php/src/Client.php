@@ -9,19 +9,25 @@ use Ratewell\Internal\Api;
 use Ratewell\Internal\FailurePolicy;
 use Ratewell\Internal\Http\Connection;
 use Ratewell\Internal\Http\HttpApi;
+use Ratewell\Internal\Laravel\Connection as LaravelConnection;
+use Ratewell\Internal\Laravel\Counters;
 use Ratewell\Internal\Log;
+use Ratewell\Internal\NamedRule;
 use Ratewell\Internal\PrivateFolder;
 use Ratewell\Internal\Redis\KeyNames;
 use Ratewell\Internal\Redis\Link\Connector;
 use Ratewell\Internal\Redis\Link\Timeout;
 use Ratewell\Internal\Redis\RedisApi;
-use Ratewell\Internal\Rule;
+use Ratewell\Internal\Redis\RedisCounters;
+use Ratewell\Internal\Rules\Overrides;
+use Ratewell\Internal\Rules\RulesFile;
 use Ratewell\Internal\Spool;
 
 /** Gives limiters, on your own Redis connection or through a Ratewell server. Making one sends nothing. */
 final class Client
 {
     private Api $api;
+    private ?Counters $counters = null;
 
     /**
      * A client of a Ratewell server. The connection opens on first use, and outlives the request.
@@ -31,6 +37,8 @@ final class Client
      * @param ?string $caFile For https: a PEM file of the authorities to trust, in place of the system's.
      * @param ?string $spool The folder in which failed settlements wait. By default, that for temporary files.
      * @param ?LoggerInterface $logger It hears of each failure. By default error_log() does.
+     * @param ?\Closure(Decision, string): mixed $onDecision It is called with each decision of allow(), wait(),
+     *     reserve() and middleware, and with the name of its rule or limit.
      */
     public function __construct(
         string $url = 'http://127.0.0.1:8080',
@@ -40,11 +48,13 @@ final class Client
         ?string $caFile = null,
         ?string $spool = null,
         ?LoggerInterface $logger = null,
+        ?\Closure $onDecision = null,
     ) {
         $folder = PrivateFolder::in($spool, $url);
         $log = new Log($logger, $folder);
         $connection = new Connection($url, $token, $timeout, $caFile);
         $this->api = new HttpApi($connection, new FailurePolicy($onFailure, $log), new Spool($folder, $log));
+        $this->api->onDecision = $onDecision;
     }
 
     /**
@@ -60,6 +70,9 @@ final class Client
      * @param ?LoggerInterface $logger It hears of each failure. By default error_log() does.
      * @param ?float $timeout Seconds to wait for Redis. By default the connection's own time-out, or else 0.25.
      * @param bool $sharded The address is a proxy that spreads keys over several nodes, such as twemproxy.
+     * @param string|array<array-key, mixed>|null $rules For rule(): the path of a rules file, or what one would hold.
+     * @param ?\Closure(Decision, string): mixed $onDecision It is called with each decision of allow(), wait(),
+     *     reserve() and middleware, and with the name of its rule or limit.
      */
     public static function redis(
         #[\SensitiveParameter] mixed $connection,
@@ -70,22 +83,29 @@ final class Client
         ?LoggerInterface $logger = null,
         ?float $timeout = null,
         bool $sharded = false,
+        #[\SensitiveParameter] string|array|null $rules = null,
+        ?\Closure $onDecision = null,
     ): self {
         // A connection that fails cannot say which Redis it is for, so the caller's file stands for that. Many
         // deployments make a new folder for each release, so that is left out.
         $caller = $spool === null ? (string) (debug_backtrace(DEBUG_BACKTRACE_IGNORE_ARGS, 1)[0]['file'] ?? '') : '';
+        if ($connection instanceof LaravelConnection) {
+            [$caller, $connection] = [$connection->address(), $connection->open(...)];
+        }
         $destination = (string) preg_replace('~/releases/[^/]+(?=/)~', '', $caller) . " $keyPrefix $keyShards";
         // The constructor is the server's client, and PHP allows only one.
         $client = (new \ReflectionClass(self::class))->newInstanceWithoutConstructor();
         $folder = PrivateFolder::in($spool, $destination);
         $log = new Log($logger, $folder);
         $unsent = new Spool($folder, $log);
-        $client->api = new RedisApi(
-            new Connector($connection, new Timeout($timeout), $sharded, $unsent),
-            new KeyNames($keyPrefix, $keyShards),
-            new FailurePolicy($onFailure, $log),
-            $unsent,
-        );
+        $redis = new Connector($connection, new Timeout($timeout), $sharded, $unsent);
+        [$names, $policy] = [new KeyNames($keyPrefix, $keyShards), new FailurePolicy($onFailure, $log)];
+        $inForce = $rules === null
+            ? null
+            : [new RulesFile($rules, $folder, $log), new Overrides($folder, $redis, $names, $log)];
+        $client->api = new RedisApi($redis, $names, $policy, $unsent, $inForce);
+        $client->api->onDecision = $onDecision;
+        $client->counters = new RedisCounters($redis, $names, $policy);
         return $client;
     }
 
@@ -102,7 +122,7 @@ final class Client
     }
 
     /**
-     * A rule in the server's rules file. It is the one thing that Client::redis() lacks.
+     * A rule in the rules file: the one that Client::redis() was given, or the server's.
      *
      * @param ?string $plan One of the rule's plans, in place of its limit.
      * @param string|\DateTimeZone|null $timezone The customer's, for those of the limits that are calendar quotas.
@@ -114,7 +134,7 @@ final class Client
         string|\DateTimeZone|null $timezone = null,
         string|\DateTimeInterface|null $anchor = null,
     ): Limiter {
-        return new Limiter($this->api, new Rule($name, $plan, $timezone, $anchor));
+        return new Limiter($this->api, new NamedRule($name, $plan, $timezone, $anchor));
     }
 
     /** Charges all of 1 to 64 checks, or none. */
@@ -141,6 +161,12 @@ final class Client
     public function reserveAll(array $checks, float $ttl = 60.0, ?float $wait = null): Decision
     {
         return $this->api->reserve($checks, $ttl, $wait);
+    }
+
+    /** @internal Null for a client of a server. */
+    public function counters(): ?Counters
+    {
+        return $this->counters;
     }
 
     /** Takes back what Reservation::intoToken() gave. Destroying the result settles nothing. */

@@ -59,6 +59,12 @@ final class Limit implements \JsonSerializable
     }
 
     /** @internal */
+    public function label(): string
+    {
+        return $this->name ?? $this->rate;
+    }
+
+    /** @internal */
     public function hasLockout(): bool
     {
         return $this->lockout !== null;

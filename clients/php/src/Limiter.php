@@ -5,8 +5,8 @@ declare(strict_types=1);
 namespace Ratewell;
 
 use Ratewell\Internal\Api;
+use Ratewell\Internal\NamedRule;
 use Ratewell\Internal\PlainKeyMigration;
-use Ratewell\Internal\Rule;
 use Ratewell\Internal\Visitor;
 
 /**
@@ -18,7 +18,7 @@ final class Limiter
     /** @internal Client makes it. */
     public function __construct(
         private readonly Api $api,
-        private readonly Limit|Rule $under,
+        private readonly Limit|NamedRule $under,
         private readonly bool $isAsMiddleware = false,
     ) {
     }
@@ -83,6 +83,15 @@ final class Limiter
         $check = new Check($this->under, $key, $cost, visitor: $visitor, isAsMiddleware: true);
         $decision = $this->api->call('admit', $check, ['ttl' => $ttl]);
         return PlainKeyMigration::afterCharge($this->api, $check, $key, $decision);
+    }
+
+    /**
+     * @internal The same for a job, whose key is the application's own.
+     * @param string|int|list<string|int> $key
+     */
+    public function admitJob(string|int|array $key, ?int $cost, float $ttl): Decision
+    {
+        return $this->api->call('admit', $this->on($key, $cost), ['ttl' => $ttl]);
     }
 
     /**

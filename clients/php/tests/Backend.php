@@ -55,12 +55,17 @@ final class Backend
 
     public static function server(string $kind, string ...$flags): Process
     {
+        $rules = in_array('--rules', $flags, true) ? [] : ['--rules', __DIR__ . '/rules.yaml'];
+        $flags = ['--store', self::url($kind), '--token', self::TOKEN, ...$rules, ...$flags];
+        return self::$running['server'] ??= Process::ratewell($flags);
+    }
+
+    public static function url(string $kind): string
+    {
         $port = self::nodes($kind)[0]->port;
-        $store = str_ends_with($kind, 'cluster')
+        return str_ends_with($kind, 'cluster')
             ? "redis+cluster://127.0.0.1:$port"
             : "redis://127.0.0.1:$port/" . self::DATABASE;
-        $flags = ['--store', $store, '--token', self::TOKEN, '--rules', __DIR__ . '/rules.yaml', ...$flags];
-        return self::$running['server'] ??= Process::ratewell($flags);
     }
 
     /** @return list<Process> */

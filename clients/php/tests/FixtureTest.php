@@ -16,23 +16,30 @@ final class FixtureTest extends TestCase
     private const ROOT = __DIR__ . '/../../..';
 
     /** @dataProvider \Ratewell\Tests\Backend::oneNode */
-    public function testEveryLimitAndReservationOfFormat1KeepsItsUsage(string $kind): void
+    public function testEveryLimitReservationAndOverrideOfFormat1Opens(string $kind): void
     {
         $fixture = json_decode(file_get_contents(self::ROOT . '/spec/fixtures/format-1.json'), true);
         $redis = self::redisWith($fixture);
-        $client = Client::redis(Backend::connect($kind, [$redis->port]), OnFailure::Throw);
+        file_put_contents($rules = ($folder = Process::folder()) . '/rules.yaml', $fixture['rules']);
+        $connection = Backend::connect($kind, [$redis->port]);
+        $client = Client::redis($connection, OnFailure::Throw, spool: $folder, rules: $rules);
         $compared = 0;
         foreach ($fixture['calls'] as ['route' => $route, 'body' => $body, 'answer' => $answer]) {
-            if (isset($body['rule']) || isset($body['preflight']) || $route === 'renew') {
+            if (isset($body['preflight']) || $route === 'renew') {
                 continue;
             }
             $decision = self::call($client, $route, $body);
+            $compared++;
+            // That release showed a blocked key's limit as 0.
+            if (($answer['reason'] ?? null) === 'blocked') {
+                $this->assertSame('blocked', $decision->reason, json_encode($body));
+                continue;
+            }
             $this->assertSame(
                 [$answer['allowed'], $answer['used'], $answer['remaining'], $answer['settled'] ?? false],
                 [$decision->allowed, $decision->used, $decision->remaining, $decision->settled],
                 json_encode($body),
             );
-            $compared++;
         }
         $this->assertGreaterThan(50, $compared);
     }
@@ -55,6 +62,10 @@ final class FixtureTest extends TestCase
     {
         if ($route === 'settle') {
             return $client->reservation($body['reservation'])->settle($body['cost']);
+        }
+        if (isset($body['rule'])) {
+            $rule = $client->rule($body['rule'], $body['plan'] ?? null, anchor: $body['anchor'] ?? null);
+            return $rule->{$route === 'check' ? 'allow' : 'peek'}($body['key'], $body['cost'] ?? null);
         }
         $fields = is_string($body['limit']) ? ['rate' => $body['limit']] : $body['limit'];
         $fields['rate'] ??= "$fields[concurrent] concurrent";

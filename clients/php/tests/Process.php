@@ -11,7 +11,7 @@ final class Process
     private $handle;
     private $log;
 
-    /** PORT in the command stands for the port. */
+    /** PORT in the command stands for the port. A port of 0 is for a program that does not listen. */
     public function __construct(
         array $command,
         public ?int $port = null,
@@ -26,7 +26,7 @@ final class Process
             'PATH' => getenv('PATH') . ':/usr/sbin',
             'TMPDIR' => sys_get_temp_dir(),
         ]);
-        for ($tries = 0; !@stream_socket_client("tcp://127.0.0.1:$this->port"); $tries++) {
+        for ($tries = 0; $this->port && !@stream_socket_client("tcp://127.0.0.1:$this->port"); $tries++) {
             if ($tries > 3000 || !proc_get_status($this->handle)['running']) {
                 throw new \RuntimeException("$command[0] did not start: " . $this->output());
             }
@@ -86,6 +86,11 @@ final class Process
         return new self([PHP_BINARY, '-S', '127.0.0.1:PORT', $file], env: $env);
     }
 
+    public static function script(array $command, array $env = []): self
+    {
+        return new self($command, 0, $env);
+    }
+
     /** An empty folder, which goes when the tests end. */
     public static function folder(): string
     {
@@ -125,10 +130,21 @@ final class Process
         return file_get_contents(stream_get_meta_data($this->log)['uri']);
     }
 
+    public function finalOutput(): string
+    {
+        self::until('it ends', fn () => !proc_get_status($this->handle)['running']);
+        return $this->output();
+    }
+
+    public static function binary(): string
+    {
+        return getenv('RATEWELL_BINARY') ?: __DIR__ . '/../../../target/debug/ratewell';
+    }
+
     public static function ratewell(array $flags = [], ?int $port = null): self
     {
-        $binary = getenv('RATEWELL_BINARY') ?: __DIR__ . '/../../../target/debug/ratewell';
-        return new self([$binary, 'serve', '--listen', '127.0.0.1:PORT', '--store-timeout', '30s', ...$flags], $port);
+        $serve = [self::binary(), 'serve', '--listen', '127.0.0.1:PORT', '--store-timeout', '30s'];
+        return new self([...$serve, ...$flags], $port);
     }
 
     /** Returns once every thread has stopped. */

@@ -6,13 +6,13 @@ namespace Ratewell\Tests;
 
 use PHPUnit\Framework\TestCase;
 use Ratewell\Client;
-use Ratewell\Decision;
 use Ratewell\Limit;
 
 /** Client::redis() beside the Rust server, on one store. */
 final class SharingTest extends TestCase
 {
     use Misuse;
+    use SameDecision;
 
     /** So long that nothing comes back during a test. */
     private static function limits(): array
@@ -141,24 +141,6 @@ final class SharingTest extends TestCase
         }
     }
 
-    /** Apart from the time that passed between the two. */
-    private function assertSameDecision(Decision $expected, Decision $actual, string $case): void
-    {
-        $exact = fn (Decision $it) => [
-            $it->allowed, $it->reason, $it->name, $it->limit, $it->used, $it->remaining, $it->retryAfter === null,
-            $it->reservation === null, count($it->results), array_keys($it->headers()),
-            $it->headers()['RateLimit-Policy'] ?? null,
-            preg_replace('/t=\d+/', 't', $it->headers()['RateLimit'] ?? ''),
-        ];
-        $times = function (Decision $it): array {
-            preg_match_all('/\d+/', implode(' ', $it->headers()), $numbers);
-            return [(float) $it->retryAfter, $it->resetAfter, ...array_map('floatval', $numbers[0])];
-        };
-        $this->assertSame($exact($expected), $exact($actual), $case);
-        $this->assertEqualsWithDelta($times($expected), $times($actual), 30, $case);
-        array_map(fn ($a, $b) => $this->assertSameDecision($a, $b, $case), $expected->results, $actual->results);
-    }
-
     /** @dataProvider \Ratewell\Tests\Backend::direct */
     public function testTheApplicationsConnectionIsLeftAsItWas(string $kind): void
     {
@@ -173,7 +155,7 @@ final class SharingTest extends TestCase
     {
         $redis = Backend::connect('phpredis', array_column(Backend::nodes('phpredis'), 'port'));
         $this->assertMisuse([
-            'needs a Ratewell server' => fn () => Client::redis($redis)->rule('api')->allow('a'),
+            'needs a rules file' => fn () => Client::redis($redis)->rule('api')->allow('a'),
             'not stdClass' => fn () => Client::redis(new \stdClass()),
             'not null' => fn () => Client::redis(fn () => null)->limiter('1/s')->allow('a'),
             'on($key)' => fn () => Client::redis($redis)->reserveAll([Client::redis($redis)->limiter('1/s')]),

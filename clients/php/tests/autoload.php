@@ -7,6 +7,7 @@ require 'Nyholm/Psr7/autoload.php';
 require 'Predis/autoload.php';
 
 require 'Psr/Log/autoload.php';
+require 'Symfony/Component/Yaml/autoload.php';
 
 // Debian has PSR-15 only in an extension, and not for the newest PHP.
 if (!extension_loaded('psr')) {

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Callable
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from . import _native
 from ._arguments import (
@@ -63,9 +63,15 @@ class StoreBase:
         self._native = _native.Store(json.dumps(options), clock)
         self._handle = self._native.handle()
 
-    def stats(self) -> dict[str, int]:
-        """Counts for your metrics."""
+    def stats(self) -> dict[str, Any]:
+        """This process's counts. `rules` has the allowed, denied and degraded checks of
+        each rule, and under `(inline)` those of the limits that are written in code.
+        """
         return dict(call(self._handle, "stats").value())
+
+    def metrics(self) -> str:
+        """The server's page for Prometheus, for this process."""
+        return str(call(self._handle, "metrics").value())
 
     def limited(
         self,

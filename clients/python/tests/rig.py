@@ -6,9 +6,11 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import redis
 
@@ -83,6 +85,33 @@ def redis_server(*options, cwd=None, port=None):
     ]
     with serving(port, "redis-server", *options, *common, cwd=cwd) as process:
         yield Redis(port, process)
+
+
+@contextlib.contextmanager
+def redis_cluster():
+    """Two masters."""
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        options = ["--cluster-enabled", "yes", "--dir", folder, "--cluster-config-file"]
+        buses = [free_port() for _ in range(2)]
+        first, second = nodes = [
+            stack.enter_context(
+                redis_server(*options, f"{bus}.conf", "--cluster-port", bus)
+            )
+            for bus in buses
+        ]
+        first.client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 8191)
+        second.client.execute_command("CLUSTER", "ADDSLOTSRANGE", 8192, 16383)
+        second.client.execute_command(
+            "CLUSTER", "MEET", "127.0.0.1", first.port, buses[0]
+        )
+        eventually(
+            lambda: all(
+                node.client.cluster("info")["cluster_state"] == "ok" for node in nodes
+            )
+        )
+        url = f"redis+cluster://127.0.0.1:{first.port}"
+        yield SimpleNamespace(url=url, port=first.port, nodes=nodes)
 
 
 def run_python(source, *arguments):

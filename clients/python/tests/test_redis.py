@@ -1,11 +1,10 @@
 """Topologies and failures."""
 
 import asyncio
-import contextlib
 import subprocess
 
 import pytest
-from rig import PATIENT, eventually, free_port, redis_server
+from rig import PATIENT, eventually, free_port, redis_cluster, redis_server
 
 from ratewell import AsyncStore, Store, Unavailable
 
@@ -16,34 +15,10 @@ def assert_shared(url, **options):
         assert [store.check("1/d", key).allowed for store in stores] == [True, False]
 
 
-def test_cluster(tmp_path):
-    with contextlib.ExitStack() as stack:
-        buses = [free_port() for _ in range(2)]
-        options = [
-            "--cluster-enabled",
-            "yes",
-            "--dir",
-            tmp_path,
-            "--cluster-config-file",
-        ]
-        nodes = [
-            stack.enter_context(
-                redis_server(*options, f"{bus}.conf", "--cluster-port", bus)
-            )
-            for bus in buses
-        ]
-        nodes[0].client.execute_command("CLUSTER", "ADDSLOTSRANGE", 0, 8191)
-        nodes[1].client.execute_command("CLUSTER", "ADDSLOTSRANGE", 8192, 16383)
-        nodes[1].client.execute_command(
-            "CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0]
-        )
-        eventually(
-            lambda: all(
-                node.client.cluster("info")["cluster_state"] == "ok" for node in nodes
-            )
-        )
-        assert_shared(f"redis+cluster://127.0.0.1:{nodes[0].port}")
-        assert all(node.client.keys("*1/d*") for node in nodes)
+def test_cluster():
+    with redis_cluster() as cluster:
+        assert_shared(cluster.url)
+        assert all(node.client.keys("*1/d*") for node in cluster.nodes)
 
 
 def test_sentinel(redis, tmp_path):

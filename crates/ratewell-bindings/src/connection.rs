@@ -1,14 +1,17 @@
 //! A store as one process has it. A forked child keeps its copy of memory, and connects to Redis
 //! for itself.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
 
 use ratewell::spec::Units;
 use ratewell::{
-    FailurePolicy, ManualClock, MemoryStore, MemoryStoreBuilder, RedisStoreBuilder, Store,
+    Action, Decision, FailurePolicy, ManualClock, MemoryStore, MemoryStoreBuilder,
+    RedisStoreBuilder, Store,
 };
+use ratewell_rules::Rules;
 use ratewell_rules::engine::Engine;
+use ratewell_rules::metrics::Metrics;
 use serde::Deserialize;
 use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
@@ -97,7 +100,9 @@ impl Connector {
             return Ok(Self::Memory(
                 memory.clone(),
                 Arc::new(Connection {
-                    engine: Engine::for_inline_limits(&memory.into()),
+                    engine: Engine::for_inline_limits(&memory.clone().into()),
+                    memory,
+                    rules: Mutex::default(),
                     redis: None,
                 }),
             ));
@@ -125,7 +130,7 @@ impl Connector {
                 local,
                 connection,
             } => connection.get_or_make(|| {
-                Connection::open(builder.clone().local_store(local.clone().build()?))
+                Connection::open(RedisStoreBuilder::clone(builder), local.clone().build()?)
             }),
         }
     }
@@ -134,6 +139,10 @@ impl Connector {
 pub(crate) struct Connection {
     /// The engine for requests that spell out their limits. A rules file has an engine of its own.
     pub(crate) engine: Engine,
+    /// The memory store or, with Redis, that of the `local` failure policy.
+    pub(crate) memory: MemoryStore,
+    /// The rules files that have been loaded on it.
+    rules: Mutex<Vec<Weak<Rules>>>,
     redis: Option<ToRedis>,
 }
 
@@ -146,7 +155,12 @@ struct ToRedis {
 }
 
 impl Connection {
-    fn open(builder: RedisStoreBuilder) -> Result<Self, Error> {
+    fn open(builder: RedisStoreBuilder, memory: MemoryStore) -> Result<Self, Error> {
+        let metrics = Arc::<Metrics>::default();
+        let of_batches = metrics.clone();
+        let builder = builder
+            .local_store(memory.clone())
+            .on_batch(move |size| of_batches.observe_batch(size));
         let runtime = runtime()?;
         let (store, first_attempt) = {
             let _inside = runtime.enter();
@@ -164,13 +178,40 @@ impl Connection {
             _listed: Listed::new(&store),
         };
         Ok(Self {
-            engine: Engine::for_inline_limits(&store),
+            engine: Engine::for_inline_limits(&store).measured_by(metrics),
+            memory,
+            rules: Mutex::default(),
             redis: Some(redis),
         })
     }
 
     pub(crate) fn store(&self) -> &Store {
         self.engine.store()
+    }
+
+    /// Puts rules on this connection, and counts them among its own for as long as they are kept.
+    pub(crate) fn adopt(&self, loaded: &Rules) -> Arc<Rules> {
+        let rules = Arc::new(loaded.on_measured_store(self.store(), self.engine.metrics.clone()));
+        let mut all = self.rules.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|earlier| earlier.strong_count() > 0);
+        all.push(Arc::downgrade(&rules));
+        rules
+    }
+
+    pub(crate) fn rules(&self) -> Vec<Arc<Rules>> {
+        let all = self.rules.lock().unwrap_or_else(PoisonError::into_inner);
+        all.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    /// Measures a check that went straight to the store. It has no decision if the store failed.
+    pub(crate) fn observe_check(&self, started: Instant, decision: Option<Decision>) {
+        let is_degraded = decision.is_none_or(|it| it.is_degraded());
+        self.engine
+            .metrics
+            .observe(Action::CHECK, started, is_degraded);
+        if let Some(decision) = decision {
+            self.engine.count_inline(&decision);
+        }
     }
 
     /// The only process that may use this connection. `None` for memory, which a child may keep.

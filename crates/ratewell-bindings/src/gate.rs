@@ -3,6 +3,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::header::HOST;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -175,10 +176,14 @@ impl GateHandle {
             key,
             cost: head.cost.map_or(1, |cost| cost.0),
         };
-        Ok(admission(
-            connection,
-            self.gate.admit(connection.store(), visit).await?,
-        ))
+        let started = Instant::now();
+        let outcome = self.gate.admit(connection.store(), visit).await;
+        match &outcome {
+            Ok(Some(answer)) => connection.observe_check(started, Some(answer.verdict.summary())),
+            Err(error) if error.is_unavailable() => connection.observe_check(started, None),
+            _ => {}
+        }
+        Ok(admission(connection, outcome?))
     }
 }
 

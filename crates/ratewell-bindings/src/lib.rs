@@ -8,6 +8,7 @@
 mod connection;
 mod error;
 mod exit;
+mod figures;
 mod gate;
 mod handle;
 mod headers;

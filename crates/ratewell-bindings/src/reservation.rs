@@ -1,7 +1,7 @@
 //! The actions on a reservation.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ratewell::Reservation;
 use ratewell::http::Verdict;
@@ -41,11 +41,13 @@ impl ReservationHandle {
     }
 
     async fn settle(self: Arc<Self>) -> Result<Returned, Error> {
-        let (_, reservation) = &*self.0;
+        let (connection, reservation) = &*self.0;
         if !reservation.is_open() {
             return Ok(Returned::of_value(false));
         }
-        match reservation.finish().await {
+        let (started, metrics) = (Instant::now(), &connection.engine.metrics);
+        let outcome = reservation.finish().await;
+        match outcome.inspect(|settlement| metrics.observe_settlement(started, settlement)) {
             Ok(settlement) => Ok(Returned {
                 verdict: Some(Verdict::of_settlement(reservation, &settlement)),
                 ..Returned::of_value(settlement.has_changed())

@@ -20,9 +20,9 @@ use crate::run::run;
 pub(crate) struct RulesFile {
     connector: Arc<Connector>,
     path: PathBuf,
-    /// These rules only load and reload the file. `on_store` shares them, and runs the requests.
+    /// These rules only load the file. `on_store` shares them, and runs the requests.
     loaded: Rules,
-    on_store: PerProcess<Rules>,
+    on_store: PerProcess<Arc<Rules>>,
     /// The watch on the file, and when it was last polled.
     watch: Mutex<(Watch, Instant)>,
 }
@@ -43,14 +43,14 @@ impl RulesFile {
     }
 
     /// Calls poll the file, with no thread of their own, so that reloading goes on after a fork.
-    fn reload_if_changed(&self) {
+    fn reload_if_changed(&self, rules: &Rules) {
         let (watch, looked_at) = &mut *self.watch.lock().unwrap_or_else(PoisonError::into_inner);
         if looked_at.elapsed() < WATCH_EVERY {
             return;
         }
         *looked_at = Instant::now();
         if watch.has_changed(&[&self.path]) {
-            match self.loaded.reload() {
+            match rules.reload() {
                 Ok(()) => tracing::info!("reloaded {}", self.path.display()),
                 Err(error) => tracing::warn!("the old rules stay: {error}"),
             }
@@ -60,11 +60,11 @@ impl RulesFile {
 
 impl Handle for RulesFile {
     fn call(self: Arc<Self>, action: &str, json: &str) -> Result<Pending, Error> {
-        self.reload_if_changed();
         let connection = self.connector.connection()?;
         let rules = self
             .on_store
-            .get_or_make(|| Ok::<_, Error>(self.loaded.on_store(connection.store())))?;
+            .get_or_make(|| Ok::<_, Error>(connection.adopt(&self.loaded)))?;
+        self.reload_if_changed(&rules);
         Ok(match action {
             "warnings" => Pending::ready(Returned::of_value(rules.warnings())),
             "reload" => Pending::ready(rules.reload().map(|()| Returned::default())?),

@@ -1,16 +1,17 @@
 //! The actions on a store.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use ratewell::fork::set_timer;
 use ratewell::spec::FromText;
 use ratewell::{Decision, ManualClock};
 use ratewell_rules::json;
 use ratewell_rules::wire::{Verb, inline_limit};
-use serde_json::json;
 
 use crate::connection::Connector;
 use crate::error::Error;
+use crate::figures::{metrics, stats};
 use crate::gate::GateHandle;
 use crate::handle::{Handle, Pending, Returned};
 use crate::log::collect_log;
@@ -33,14 +34,14 @@ impl StoreHandle {
     /// needed.
     #[inline]
     pub fn check(&self, limit: &str, key: &[u8], cost: u64) -> Result<Option<Decision>, Error> {
-        let Connector::Memory(memory, _) = &*self.0 else {
+        let Connector::Memory(memory, connection) = &*self.0 else {
             return Ok(None);
         };
-        Ok(Some(
-            memory
-                .check_all([inline_limit(limit)?.on(key).cost(cost)])?
-                .summary(),
-        ))
+        let decision = memory
+            .check_all([inline_limit(limit)?.on(key).cost(cost)])?
+            .summary();
+        connection.engine.count_inline(&decision);
+        Ok(Some(decision))
     }
 
     pub fn start_check(
@@ -50,10 +51,14 @@ impl StoreHandle {
         cost: u64,
     ) -> Result<Call<Decision>, Error> {
         let limit = inline_limit(limit)?;
-        Ok(self
-            .0
-            .connection()?
-            .run(move |it| async move { Ok(it.store().check_n(&limit, key, cost).await?) }))
+        Ok(self.0.connection()?.run(move |it| async move {
+            let started = Instant::now();
+            let outcome = it.store().check_n(&limit, key, cost).await;
+            if !outcome.as_ref().is_err_and(|error| error.is_invalid()) {
+                it.observe_check(started, outcome.as_ref().ok().copied());
+            }
+            Ok(outcome?)
+        }))
     }
 }
 
@@ -80,21 +85,8 @@ impl Handle for StoreHandle {
                 return Ok(connection
                     .run(|it| async move { Ok(Returned::of_value(it.store().close().await)) }));
             }
-            "stats" => {
-                let stats = store.stats();
-                Returned::of_value(json!({
-                    "backlog": stats.backlog(),
-                    "backlog_dropped": stats.backlog_dropped(),
-                    "data_losses": stats.data_losses(),
-                    "pending_settlements": stats.pending_settlements(),
-                    "prefetch_keys": stats.prefetch_keys(),
-                    "prefetched_checks": stats.prefetched_checks(),
-                    "queue_timeouts": stats.queue_timeouts(),
-                    "remembered_keys": stats.remembered_keys(),
-                    "shed_requests": stats.shed_requests(),
-                    "waiters": stats.waiters(),
-                }))
-            }
+            "stats" => Returned::of_value(stats(&connection)),
+            "metrics" => Returned::of_value(metrics(&connection)),
             "reservation" => Returned::of_handle(ReservationHandle::new(
                 &connection,
                 store.reservation(&json::read::<String>(json)?)?,

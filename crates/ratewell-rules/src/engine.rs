@@ -19,7 +19,7 @@
 use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use arc_swap::ArcSwap;
 use ratewell::http::{Answer, HeaderStyle, Key, Verdict};
@@ -30,9 +30,10 @@ use crate::check::{Check, CheckSource, Role, outcomes, wait};
 use crate::error::{Error, ErrorCode};
 use crate::handles::Handles;
 use crate::later;
+use crate::metrics::Metrics;
 use crate::overrides::Overrides;
 use crate::rule_set::RuleSet;
-use crate::tally::Tally;
+use crate::tally::{Outcome, Tally};
 
 /// What metrics call the checks that name a limit and no rule.
 pub const INLINE: &str = "(inline)";
@@ -64,6 +65,8 @@ pub struct Engine {
     inline: [CheckSource; 4],
     /// The secret keys whose handles have been given out.
     pub handles: Handles,
+    /// What has been measured of its requests.
+    pub metrics: Arc<Metrics>,
     blocked_figures: BlockedFigures,
 }
 
@@ -115,6 +118,7 @@ impl Engine {
             rules: Arc::default(),
             inline,
             handles: Handles::default(),
+            metrics: Arc::default(),
             blocked_figures: BlockedFigures::default(),
         }
     }
@@ -125,6 +129,30 @@ impl Engine {
             rules: self.rules.clone(),
             ..Self::new(store)
         }
+    }
+
+    /// The same engine, which adds its measurements to these.
+    #[must_use]
+    pub fn measured_by(self, metrics: Arc<Metrics>) -> Self {
+        Self { metrics, ..self }
+    }
+
+    /// The counts of each rule, and then those of the inline limits.
+    pub fn tallies(&self) -> Vec<Arc<Tally>> {
+        let rules = self.rules();
+        let sources = rules.rules.iter().map(|rule| &rule.source);
+        let all = sources.chain([self.inline_source(None)]);
+        all.map(|source| source.tally.clone()).collect()
+    }
+
+    /// Counts the decision on an inline limit for which the caller went straight to the store.
+    #[inline]
+    pub fn count_inline(&self, decision: &Decision) {
+        let outcome = match decision.is_allowed() {
+            true => Outcome::Allowed,
+            false => Outcome::Denied,
+        };
+        self.inline[0].tally.add_without_key(decision, outcome);
     }
 
     /// The store that the engine was made with.
@@ -185,6 +213,25 @@ impl Engine {
 
     /// Carries out a request, and counts it under its rules.
     pub async fn run(&self, request: Request<'_>) -> Result<Answer, Error> {
+        let started = Instant::now();
+        let answer = self.decide(request).await;
+        match &answer {
+            Ok(answer) => {
+                let is_degraded = answer.verdict.results().any(|(_, it)| it.is_degraded());
+                self.metrics.observe(request.action, started, is_degraded);
+                if answer.reservation.is_some() {
+                    self.metrics.observe_reservation();
+                }
+            }
+            Err(error) if error.is_unavailable() => {
+                self.metrics.observe(request.action, started, true)
+            }
+            Err(_) => {}
+        }
+        answer
+    }
+
+    async fn decide(&self, request: Request<'_>) -> Result<Answer, Error> {
         let Request { action, checks } = request;
         let is_blocked = (action.admits() || action == Action::Peek)
             && checks.iter().any(|check| check.block.is_some());

@@ -45,6 +45,8 @@ pub struct RuleSet {
     pub client_ip_header: Option<HeaderName>,
     /// Which rate-limit headers to send.
     pub header_style: HeaderStyle,
+    /// Equal for files with the same content.
+    pub digest: String,
     /// What is doubtful in the file, each with its place.
     pub warnings: Vec<String>,
     /// Whether any rule that requests can match has a concurrent limit.

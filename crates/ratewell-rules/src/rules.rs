@@ -7,15 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::request::Parts;
+use parking_lot::Mutex;
 use ratewell::http::{Answer, REQUEST_TTL, Verdict};
+use ratewell::shared::Poster;
 use ratewell::{Action, Operation, Reservation, Store};
 
 use crate::check::{Check, Checks};
 use crate::engine::{Engine, Request};
 use crate::error::Error;
 use crate::file;
+use crate::fleet::{Member, Reload, Reporter};
 use crate::item::RuleItem;
 use crate::keying::KeyValue;
+use crate::metrics::{Metrics, Page};
 use crate::request::RequestView;
 use crate::rule_set::{NamedKey, RuleSet};
 
@@ -25,13 +29,38 @@ use crate::rule_set::{NamedKey, RuleSet};
 /// When Redis cannot answer a check, the rule's `on_store_failure` does, or else the store's
 /// [policy](ratewell::FailurePolicy), or else `local`.
 ///
-/// On Redis the rules obey the overrides and blocks that an operator sets through a server. The
-/// first call waits up to three seconds for those to be read.
+/// On Redis the rules obey the overrides and blocks that an operator sets. The first call waits
+/// up to three seconds for those to be read. The rules also report their counts there, for
+/// `ratewell status` and Watch.
 #[derive(Clone)]
 pub struct Rules {
-    engine: Arc<Engine>,
+    embedded: Arc<Embedded>,
     /// `None` for rules that were given as text.
     path: Option<Arc<Path>>,
+    _poster: Arc<Poster>,
+}
+
+/// The rules as the fleet sees them.
+struct Embedded {
+    engine: Engine,
+    last_reload: Arc<Mutex<Option<Reload>>>,
+}
+
+impl Member for Embedded {
+    fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    fn reload(&self) -> Option<Reload> {
+        self.last_reload.lock().clone()
+    }
+}
+
+/// What follows the host's name in the fleet's list, such as ` (node, pid 812)`.
+fn this_program() -> String {
+    let path = std::env::current_exe().unwrap_or_default();
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    format!(" ({name}, pid {})", std::process::id())
 }
 
 fn read(path: &Path) -> Result<RuleSet, Error> {
@@ -57,8 +86,23 @@ impl Rules {
     fn new(set: RuleSet, path: Option<Arc<Path>>, store: &Store) -> Self {
         let engine = Engine::new(store);
         engine.set_rules(set);
+        Self::of(engine, Arc::default(), path)
+    }
+
+    fn of(
+        engine: Engine,
+        last_reload: Arc<Mutex<Option<Reload>>>,
+        path: Option<Arc<Path>>,
+    ) -> Self {
+        let embedded = Arc::new(Embedded {
+            engine,
+            last_reload,
+        });
         Self {
-            engine: engine.into(),
+            _poster: Reporter::new(embedded.clone(), &this_program())
+                .keep_posting()
+                .into(),
+            embedded,
             path,
         }
     }
@@ -66,17 +110,46 @@ impl Rules {
     /// The same rules on another store. A reload of either reaches both.
     #[must_use]
     pub fn on_store(&self, store: &Store) -> Self {
-        Self {
-            engine: self.engine.on_store(store).into(),
-            path: self.path.clone(),
-        }
+        self.on_measured_store(store, Arc::default())
+    }
+
+    /// Like [`on_store`](Self::on_store), for a program that measures its other uses of the store
+    /// too.
+    #[must_use]
+    pub fn on_measured_store(&self, store: &Store, metrics: Arc<Metrics>) -> Self {
+        let Embedded {
+            engine,
+            last_reload,
+        } = &*self.embedded;
+        let engine = engine.on_store(store).measured_by(metrics);
+        Self::of(engine, last_reload.clone(), self.path.clone())
+    }
+
+    /// These rules as a member of the fleet, with their counts and their last reload.
+    pub fn member(&self) -> &dyn Member {
+        &*self.embedded
+    }
+
+    /// The server's page for Prometheus, for this process. Serve it with
+    /// [`CONTENT_TYPE`](crate::metrics::CONTENT_TYPE).
+    pub fn metrics(&self) -> String {
+        let engine = &self.embedded.engine;
+        let page = Page {
+            metrics: &engine.metrics,
+            store: engine.store(),
+            memory: None,
+            tallies: engine.tallies(),
+            overrides: engine.overrides(),
+            has_failed_reload: self.embedded.reload().is_some_and(|it| it.has_failed()),
+        };
+        page.render()
     }
 
     /// The engine under these rules, once it has had its chance to read the overrides. A program
     /// that has only just started must not let a blocked key through.
     pub async fn engine(&self) -> &Engine {
-        self.engine.overrides().first_read().await;
-        &self.engine
+        self.embedded.engine.overrides().first_read().await;
+        &self.embedded.engine
     }
 
     /// Reads the file again, and blocks while it does. On an error the old rules stay. Usage
@@ -86,14 +159,24 @@ impl Rules {
             .path
             .as_ref()
             .ok_or_else(|| Error::invalid("these rules were given as text, not as a file"))?;
-        self.engine.set_rules(read(path)?);
-        Ok(())
+        let Embedded {
+            engine,
+            last_reload,
+        } = &*self.embedded;
+        let outcome = read(path).map(|set| engine.set_rules(set));
+        let error = outcome
+            .as_ref()
+            .err()
+            .map(|it| it.to_string().replace('\n', " | "));
+        engine.metrics.observe_reload(error.is_some());
+        *last_reload.lock() = Some(Reload::new(jiff::Timestamp::now(), error.as_deref()));
+        outcome
     }
 
     /// What is valid in the file and yet probably not what was meant, as `ratewell validate`
     /// reports it.
     pub fn warnings(&self) -> Vec<String> {
-        self.engine.rules().warnings.clone()
+        self.embedded.engine.rules().warnings.clone()
     }
 
     /// Charges a rule's cost to a key, if it fits. [`RuleItem::new`] says what a key is.
@@ -246,6 +329,7 @@ impl Rules {
             return Ok(None);
         }
         let answer = self
+            .embedded
             .engine
             .run(Request {
                 action: Action::Admit { ttl: REQUEST_TTL },
@@ -298,7 +382,7 @@ impl fmt::Debug for Rules {
         let mut rules = f.debug_struct("Rules");
         rules
             .field("path", &self.path)
-            .field("store", self.engine.store())
+            .field("store", self.embedded.engine.store())
             .finish_non_exhaustive()
     }
 }

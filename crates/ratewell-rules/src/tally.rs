@@ -31,6 +31,7 @@ pub struct Tally {
     by_plan: RwLock<HashMap<String, OutcomeCounts>>,
     by_reason: [AtomicU64; Reason::ALL.len()],
     lockouts: AtomicU64,
+    degraded: AtomicU64,
     denied_keys: Option<Mutex<MostDenied>>,
 }
 
@@ -74,20 +75,32 @@ impl Tally {
     }
 
     pub(crate) fn add(&self, key: &Key, plan: Option<&str>, result: &Decision, outcome: Outcome) {
-        self.outcomes.add(outcome);
+        self.add_without_key(result, outcome);
         if let Some(plan) = plan
             && let Some(outcomes) = self.by_plan.read().get(plan)
         {
             outcomes.add(outcome);
-        }
-        if let Some(reason) = result.reason().filter(|_| outcome == Outcome::Denied) {
-            self.by_reason[reason as usize].fetch_add(1, Relaxed);
         }
         if outcome != Outcome::Allowed
             && let Some(keys) = &self.denied_keys
         {
             keys.lock().add(key);
         }
+    }
+
+    pub(crate) fn add_without_key(&self, result: &Decision, outcome: Outcome) {
+        self.outcomes.add(outcome);
+        if let Some(reason) = result.reason().filter(|_| outcome == Outcome::Denied) {
+            self.by_reason[reason as usize].fetch_add(1, Relaxed);
+        }
+        if result.is_degraded() {
+            self.degraded.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// How many of its checks a failure policy answered.
+    pub fn degraded(&self) -> u64 {
+        self.degraded.load(Relaxed)
     }
 
     pub(crate) fn add_lockout(&self) {

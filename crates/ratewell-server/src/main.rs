@@ -7,7 +7,8 @@ mod denial_log;
 mod envoy;
 mod fleet;
 mod front;
-mod metrics;
+mod redis_args;
+mod secret_files;
 mod serve;
 mod state;
 

@@ -1,27 +1,25 @@
-//! What the fronts share: the engine, Envoy's config, and what the server measures and logs around
-//! each request.
+//! What the fronts share: the engine, Envoy's config, and the log of denials.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use arc_swap::ArcSwap;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use ratewell::http::{Answer, Verdict};
-use ratewell::{Action, Limit, MemoryStore, Store};
+use ratewell::{Limit, MemoryStore, Store};
 use ratewell_rules::Error;
 use ratewell_rules::check::CheckSource;
 use ratewell_rules::engine::{Engine, Request};
+use ratewell_rules::fleet::{Member, Reload};
+use ratewell_rules::metrics::{Metrics, Page};
 use ratewell_rules::tally::Tally;
 
 use crate::denial_log::{DenialLog, Trace};
 use crate::envoy::Domains;
-use crate::metrics::Metrics;
 
 pub(crate) struct ServerState {
     pub(crate) engine: Engine,
     pub(crate) envoy: ArcSwap<Domains>,
-    pub(crate) metrics: Metrics,
     /// The memory store. With Redis, it holds the counts of the `local` failure policy.
     pub(crate) memory: MemoryStore,
     denial_log: Option<DenialLog>,
@@ -42,14 +40,13 @@ impl ServerState {
     pub(crate) fn new(
         store: &Store,
         memory: MemoryStore,
-        metrics: Metrics,
+        metrics: Arc<Metrics>,
         logs_denials: bool,
     ) -> Self {
         let denial_log = logs_denials.then(DenialLog::new);
         Self {
-            engine: Engine::new(store),
+            engine: Engine::new(store).measured_by(metrics),
             envoy: ArcSwap::default(),
-            metrics,
             memory,
             denial_log,
             files: Mutex::default(),
@@ -98,46 +95,35 @@ impl ServerState {
         }
     }
 
-    /// Calls [`Engine::run`], and records the outcome in the metrics and the denial log.
-    pub(crate) async fn run(&self, request: Request<'_>, trace: &Trace) -> Result<Answer, Error> {
-        let started = Instant::now();
-        let answer = self.engine.run(request).await;
-        match &answer {
-            Ok(Answer {
-                verdict,
-                reservation,
-            }) => {
-                self.observe(request, verdict, started, trace);
-                if reservation.is_some() {
-                    self.metrics.reservations.inc();
-                }
-            }
-            Err(error) => _ = self.metrics.degraded.inc_by(error.is_unavailable().into()),
-        }
-        answer
+    /// The last reload. A config that has failed to reload outranks one that has not.
+    pub(crate) fn last_reload(&self) -> Option<Reload> {
+        let files = self.files.lock().clone();
+        let reloads = files.into_iter().filter_map(|file| file.last_reload);
+        let (at, error) = reloads.max_by_key(|(at, error)| (error.is_some(), *at))?;
+        Some(Reload::new(at, error.as_deref()))
     }
 
-    /// Puts a request that has been answered in the metrics, and in the log if it was denied.
-    pub(crate) fn observe(
-        &self,
-        request: Request,
-        verdict: &Verdict,
-        started: Instant,
-        trace: &Trace,
-    ) {
-        // A request that may wait has its own histogram, since its time is not the store's.
-        let histogram = if request.action.wait().is_some() {
-            &self.metrics.waits
-        } else {
-            &self.metrics.latency
+    pub(crate) fn metrics_page(&self) -> String {
+        let page = Page {
+            metrics: &self.engine.metrics,
+            store: self.engine.store(),
+            memory: Some(&self.memory),
+            tallies: self.tallies(),
+            overrides: self.engine.overrides(),
+            has_failed_reload: self.last_reload().is_some_and(|it| it.has_failed()),
         };
-        histogram.observe(started.elapsed().as_secs_f64());
-        if verdict.results().any(|(_, result)| result.is_degraded()) {
-            self.metrics.degraded.inc();
-        }
-        if let Action::Pause(_) = request.action {
-            self.metrics.pauses.inc();
-        }
+        page.render()
+    }
+
+    /// Calls [`Engine::run`], and logs a denial.
+    pub(crate) async fn run(&self, request: Request<'_>, trace: &Trace) -> Result<Answer, Error> {
+        let answer = self.engine.run(request).await?;
+        self.log_denial(request, &answer.verdict, trace);
+        Ok(answer)
+    }
+
+    /// Puts a request that has been answered in the log, if it was denied.
+    pub(crate) fn log_denial(&self, request: Request, verdict: &Verdict, trace: &Trace) {
         if let Some(log) = self
             .denial_log
             .as_ref()
@@ -145,5 +131,27 @@ impl ServerState {
         {
             log.write(request.checks, verdict, trace, &self.engine.handles);
         }
+    }
+}
+
+impl Member for &'static ServerState {
+    fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    fn tallies(&self) -> Vec<Arc<Tally>> {
+        ServerState::tallies(self)
+    }
+
+    fn rules_digest(&self) -> String {
+        let (rules, envoy) = (&self.engine.rules().digest, self.files.lock()[1].digest);
+        match envoy == [0; 32] {
+            true => rules.clone(),
+            false => format!("{rules}-{}", ratewell::digest::hex_digest(&envoy, 6)),
+        }
+    }
+
+    fn reload(&self) -> Option<Reload> {
+        self.last_reload()
     }
 }

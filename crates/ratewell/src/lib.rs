@@ -95,6 +95,7 @@ pub mod fork {
 /// Data other than usage that the processes on one Redis share: a replicated map, and short-lived
 /// reports.
 pub mod shared {
+    pub use crate::store::poster::Poster;
     pub use crate::store::replicated::{Change, Freshness, Index, Record, Replicated};
     #[cfg(feature = "redis")]
     pub use crate::store::report_board::ReportBoard;

@@ -20,6 +20,9 @@ abstract class Api
 {
     public const LONGEST_WAIT = 60.0;
 
+    /** @var ?\Closure(Decision, string): mixed */
+    public ?\Closure $onDecision = null;
+
     public function __construct(protected readonly FailurePolicy $policy)
     {
     }
@@ -38,10 +41,15 @@ abstract class Api
             throw new MisuseException('the time to wait must be 0 to 60s');
         }
         try {
-            return $this->tryCall($operation, $checks, $times);
+            $decision = $this->tryCall($operation, $checks, $times);
         } catch (UnavailableException $error) {
-            return $this->standIn($error, $this->choose($error, $operation, $checks), $operation);
+            $decision = $this->standIn($error, $this->choose($error, $operation, $checks), $operation);
         }
+        if ($this->onDecision !== null && $operation !== 'peek' && self::asksToPass($operation)) {
+            $names = array_map(static fn (Check $it): string => $it->name(), \is_array($checks) ? $checks : [$checks]);
+            ($this->onDecision)($decision, implode(', ', array_unique($names)));
+        }
+        return $decision;
     }
 
     /** @param Check|list<Check> $checks */
@@ -81,16 +89,20 @@ abstract class Api
 
     abstract protected function tryRenew(string $token, float $ttl): bool;
 
-    /** @param Check|list<Check> $checks */
-    final protected function choose(UnavailableException $error, string $operation, Check|array $checks): OnFailure
+    final protected static function asksToPass(string $operation): bool
     {
-        $asksToPass = \in_array($operation, ['check', 'peek', 'reserve', 'admit'], true);
-        $checks = $asksToPass ? (\is_array($checks) ? $checks : [$checks]) : [];
-        $guardsLogin = array_filter($checks, static fn (Check $it) => $it->canLockOut()) !== [];
-        $choice = $this->policy->choose($error, $guardsLogin);
-        // No store is needed to deny what no limit could ever admit.
-        $isHopeless = array_filter($checks, static fn (Check $it) => $it->isTooCostly()) !== [];
-        return $isHopeless && $choice === OnFailure::Allow ? OnFailure::Deny : $choice;
+        return \in_array($operation, ['check', 'peek', 'reserve', 'admit'], true);
+    }
+
+    /** @param Check|list<Check> $checks */
+    private function choose(UnavailableException $error, string $operation, Check|array $checks): OnFailure
+    {
+        $checks = self::asksToPass($operation) ? (\is_array($checks) ? $checks : [$checks]) : [];
+        return $this->policy->choose(
+            $error,
+            guardsLogin: array_filter($checks, static fn (Check $it): bool => $it->canLockOut()) !== [],
+            isHopeless: array_filter($checks, static fn (Check $it): bool => $it->isTooCostly()) !== [],
+        );
     }
 
     /** @param ?string $token That of a reserve, if a settlement could still be of use. */

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ratewell\Symfony;
 
 use Ratewell\Client;
+use Ratewell\Internal\Address;
 use Ratewell\Internal\SymfonyFactory;
 use Ratewell\Limit;
 use Ratewell\Limiter as RatewellLimiter;
@@ -27,9 +28,14 @@ final class LimiterFactory implements SymfonyFactory
         $this->limiter = $client->limiter(is_string($limit) ? new Limit($limit, name: $name) : $limit);
     }
 
-    /** With no key, all callers share one usage. */
+    /** With no key, all callers share one usage. An IPv6 address counts by its /64, which one subscriber has. */
     public function create(?string $key = null): Limiter
     {
-        return new Limiter($this->limiter, $key === null || $key === '' ? "\0global" : $key);
+        return new Limiter($this->limiter, $key === null || $key === '' ? "\0global" : self::byNetwork($key));
+    }
+
+    private static function byNetwork(string $key): string
+    {
+        return filter_var($key, FILTER_VALIDATE_IP, FILTER_FLAG_IPV6) === false ? $key : Address::keyOf($key);
     }
 }

@@ -28,6 +28,7 @@ pub fn load(path: &Path, bytes: &[u8]) -> Result<RuleSet, Error> {
     let mut faults = Faults::default();
     let set = yaml::parse(bytes).and_then(|root| {
         let mut set = read_file(&root, &mut faults)?;
+        set.digest = ratewell::digest::hex_digest(bytes, 6);
         if faults.is_empty() {
             let all = yaml::invisible_character(bytes)
                 .into_iter()

@@ -50,6 +50,11 @@ impl Overrides {
         self.0.first_read().await;
     }
 
+    /// Reads what has changed, now.
+    pub async fn refresh(&self) -> Result<(), Error> {
+        Ok(self.0.refresh().await?)
+    }
+
     /// How up to date the copy is.
     pub fn freshness(&self) -> Freshness {
         self.0.freshness()

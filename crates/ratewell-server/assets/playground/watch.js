@@ -34,6 +34,18 @@ let heardAt = 0;
 let failure = "";
 let overridesShown = FEW_OVERRIDES;
 
+/**
+ * A digest is that of the rules file, and perhaps that of an Envoy config, which
+ * no program has.
+ * @type {(servers: {rules_digest: string}[]) => boolean}
+ */
+function haveOtherRules(servers) {
+  const digests = servers.map((server) => server.rules_digest.split("-"));
+  const ofRules = new Set(digests.map(([rules]) => rules));
+  const ofEnvoy = new Set(digests.flatMap((parts) => parts.slice(1)));
+  return ofRules.size > 1 || ofEnvoy.size > 1;
+}
+
 /** @type {(status: Status) => string[]} */
 function noticesOf({ store, fleet, overrides }) {
   const failed = fleet.servers.filter(({ reload }) => reload?.error);
@@ -45,8 +57,8 @@ function noticesOf({ store, fleet, overrides }) {
       `The other servers cannot be read, so the counts are this server's alone.`,
     failed.length > 0 &&
       `A reload failed on ${names}, so the old rules stay. ${messageOf(failed[0].reload?.error)}`,
-    new Set(fleet.servers.map((server) => server.rules_digest)).size > 1 &&
-      "The servers do not all have the same rules.",
+    haveOtherRules(fleet.servers) &&
+      "The servers and programs do not all have the same rules.",
     overrides.state === "loading" &&
       "This server has not been able to read the overrides, and decides without them.",
     overrides.state === "stale" &&

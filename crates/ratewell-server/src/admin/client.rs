@@ -1,4 +1,4 @@
-//! Calls to a server's API.
+//! Calls to the API: a server's, or with `--store` this process's own.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,6 +12,8 @@ use serde_json::Value;
 use tokio_rustls::rustls::crypto;
 use ureq::Agent;
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig};
+
+use super::direct::{Direct, DirectArgs};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_ANSWER_BYTES: u64 = 256 << 20;
@@ -39,16 +41,32 @@ pub(crate) struct ServerArgs {
     /// Print the server's JSON
     #[arg(long)]
     pub(super) json: bool,
+
+    #[command(flatten)]
+    direct: DirectArgs,
 }
 
-pub(super) struct Client {
+pub(super) enum Client {
+    Server(Server),
+    Direct(Direct),
+}
+
+pub(super) struct Server {
     agent: Agent,
     url: String,
     token: Option<String>,
 }
 
 impl ServerArgs {
-    pub(super) fn client(&self) -> Result<Client> {
+    /// `needs_rules` is false for a command that can do without the rules file.
+    pub(super) fn client(&self, needs_rules: bool) -> Result<Client> {
+        if self.direct.is_given() {
+            return self.direct.open(needs_rules).map(Client::Direct);
+        }
+        self.server().map(Client::Server)
+    }
+
+    fn server(&self) -> Result<Server> {
         let url = self.url.trim().trim_end_matches('/');
         let url = if url.contains("://") {
             url.into()
@@ -77,7 +95,7 @@ impl ServerArgs {
             .tls_config(tls.build())
             .build()
             .into();
-        Ok(Client {
+        Ok(Server {
             agent,
             url,
             token: self.token.clone(),
@@ -161,6 +179,15 @@ impl Client {
     }
 
     fn call(&self, method: Method, path: &str, body: String) -> Result<(StatusCode, Value)> {
+        match self {
+            Self::Server(server) => server.call(method, path, body),
+            Self::Direct(direct) => direct.call(&method, path, body),
+        }
+    }
+}
+
+impl Server {
+    fn call(&self, method: Method, path: &str, body: String) -> Result<(StatusCode, Value)> {
         let mut request = http::Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url));
@@ -171,7 +198,12 @@ impl Client {
             .header("Content-Type", "application/json")
             .body(body)
             .context("--url or --token is malformed")?;
-        let no_answer = || format!("no answer from {} (choose another with --url)", self.url);
+        let no_answer = || {
+            format!(
+                "no answer from {} (choose another with --url, or work with no server by --store and --rules)",
+                self.url
+            )
+        };
         let mut response = self
             .agent
             .run(request)

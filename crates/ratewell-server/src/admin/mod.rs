@@ -2,6 +2,7 @@
 
 mod backup;
 mod client;
+mod direct;
 pub(crate) mod operate;
 mod show;
 pub(crate) mod validate;

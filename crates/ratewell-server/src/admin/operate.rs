@@ -199,7 +199,7 @@ impl Operate {
         | Self::Override { server, .. }
         | Self::Overrides { server, .. }
         | Self::Reset { server, .. }) = self;
-        let (answer, shown) = self.ask(&server.client()?)?;
+        let (answer, shown) = self.ask(&server.client(!matches!(self, Self::Status { .. }))?)?;
         let wants_json = server.json || matches!(self, Self::Overrides { export: true, .. });
         let printed = if wants_json { as_json(&answer) } else { shown };
         Ok(std::io::stdout().write_all(printed.as_bytes())?)

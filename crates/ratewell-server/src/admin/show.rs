@@ -111,7 +111,7 @@ pub(super) fn status(status: &Value) -> String {
     shown += &format!(
         "\n{}",
         table(
-            ["Server", "Version", "Rules", "Last reload"],
+            ["Server or program", "Version", "Rules", "Last reload"],
             items(&fleet["servers"]).iter().map(server)
         )
     );
@@ -136,18 +136,25 @@ pub(super) fn status(status: &Value) -> String {
             rates.join(", ") + &text(&it["limit"]),
             text(&total["allowed"]),
             denied,
+            text(&total["degraded"]),
         ]
     };
-    let inline = totals
+    let own = || {
+        items(&status["rules"])
+            .iter()
+            .chain(items(&status["envoy"]))
+    };
+    // These are the inline limits, and the rules that only other processes have.
+    let others = totals
         .iter()
-        .filter(|it| it["name"] == ratewell_rules::engine::INLINE);
-    let rules = items(&status["rules"])
-        .iter()
-        .chain(items(&status["envoy"]))
-        .chain(inline);
+        .filter(|total| own().all(|it| it["name"] != total["name"]));
+    let rules = own().chain(others);
     shown += &format!(
         "\n{}",
-        table(["Rule", "Limits", "Allowed", "Denied"], rules.map(rule))
+        table(
+            ["Rule", "Limits", "Allowed", "Denied", "Degraded"],
+            rules.map(rule)
+        )
     );
 
     let mut keys: Vec<_> = totals

@@ -7,14 +7,13 @@ use ratewell::http::Key;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::history::{Point, STEP_MS};
-use super::report::{Counts, Report, RuleReport, Server};
 use crate::state::ServerState;
+use ratewell_rules::fleet::{Counts, Point, Report, RuleReport, STEP_MS, Server};
 use ratewell_rules::tally::Tally;
 
 const MOST_DENIED_SHOWN: usize = 10;
 
-/// The servers that are alive, and what they have decided since each started. It is at most five
+/// The servers and the programs with rules that are alive, and what they have decided since each started. It is at most five
 /// seconds old.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct FleetStatus {
@@ -78,13 +77,8 @@ impl FleetStatus {
 
 impl RuleTotal {
     fn of(name: String, reports: &[RuleReport]) -> Self {
-        let sum =
-            |count: fn(&Counts) -> u64| reports.iter().map(|report| count(&report.counts)).sum();
-        let counts = Counts {
-            allowed: sum(|it| it.allowed),
-            denied: sum(|it| it.denied),
-            shadow_denied: sum(|it| it.shadow_denied),
-        };
+        let each = reports.iter().map(|report| report.counts);
+        let counts = each.fold(Counts::default(), Counts::plus);
         let mut steps = BTreeMap::<u64, Point>::new();
         for &[start, allowed, denied] in reports.iter().flat_map(|report| &report.history) {
             let total = steps.entry(start).or_default();
@@ -101,7 +95,12 @@ impl RuleTotal {
 
 /// The most denied keys of one tally, on this server alone.
 pub(crate) fn own_most_denied(state: &ServerState, tally: &Tally) -> Vec<DeniedKey> {
-    most_denied(&[RuleReport::of(state, tally, Vec::new(), MOST_DENIED_SHOWN)])
+    most_denied(&[RuleReport::of(
+        &state.engine,
+        tally,
+        Vec::new(),
+        MOST_DENIED_SHOWN,
+    )])
 }
 
 fn most_denied(reports: &[RuleReport]) -> Vec<DeniedKey> {

@@ -2,13 +2,13 @@
 
 mod logging;
 mod reload;
-mod secret_files;
 mod store;
 mod tls;
 mod tokens;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use tokio::net::{TcpListener, TcpSocket};
@@ -26,7 +26,6 @@ use crate::fleet::Fleet;
 use crate::front::api::Api;
 use crate::front::gateway::Gateway;
 use crate::front::listener;
-use crate::metrics::Metrics;
 use crate::state::ServerState;
 
 /// How long start-up waits for the first read of the overrides, including the time to connect.
@@ -153,7 +152,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
         .transpose()?;
 
     let memory = args.store.memory()?;
-    let metrics = Metrics::default();
+    let metrics = Arc::default();
     let stop_waiting = tokio::time::Instant::now() + WAIT_FOR_OVERRIDES;
     let store = args.store.connect(memory.clone(), &metrics).await?;
     let state = forever(ServerState::new(
@@ -193,7 +192,7 @@ async fn serve(args: ServeArgs) -> Result<()> {
     );
     let mut start_up_line =
         format!("ratewell listening on {scheme}://{api_address}, store {store}");
-    let fleet = forever(Fleet::new(state, api_address.port()));
+    let fleet = forever(Fleet::joined(state, api_address.port()));
     let taking_part = tokio::spawn(fleet.take_part());
     let api = forever(Api {
         state,

@@ -117,12 +117,12 @@ impl Config {
             Ok(None) => return,
             Ok(Some(install)) => {
                 install(state);
-                state.metrics.reloads.inc();
+                state.engine.metrics.observe_reload(false);
                 tracing::info!(file = %self.path.display(), "reloaded");
                 None
             }
             Err(error) => {
-                state.metrics.failed_reloads.inc();
+                state.engine.metrics.observe_reload(true);
                 let faults = format!("{error:#}");
                 let (count, faults) = (
                     counted(faults.lines().count() as u64, "error"),

@@ -10,8 +10,8 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig, crypto};
 
-use super::secret_files::SecretFiles;
 use crate::front::listener::Tls;
+use crate::secret_files::SecretFiles;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "TLS")]

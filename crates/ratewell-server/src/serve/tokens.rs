@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::secret_files::SecretFiles;
 use crate::front::api::{Access, Role, Tokens};
+use crate::secret_files::SecretFiles;
 use ratewell::text::without_bom;
 
 const MAX_TOKENS: usize = 1_000;

@@ -6,6 +6,7 @@
 local runs_when_full = false
 --#include guard.lua
 --#include prelude.lua
+--#include portable/overrides_seen.lua
 --#include algorithms/bucket.lua
 --#include bucket_units.lua
 --#include portable/rate.lua

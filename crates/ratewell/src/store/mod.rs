@@ -26,6 +26,7 @@ mod key_ids;
 mod lines;
 pub(crate) mod memory;
 mod owned_item;
+pub(crate) mod poster;
 #[cfg(feature = "redis")]
 mod prefetch;
 #[cfg(feature = "redis")]

@@ -1,4 +1,4 @@
-//! Where each server leaves a short-lived report for the others to read.
+//! Where each server, and each program with rules, leaves a short-lived report for the others to read.
 
 use std::time::Duration;
 
@@ -7,6 +7,9 @@ use redis::cmd;
 use super::redis::SideChannel;
 use crate::error::Error;
 use crate::store::api::Store;
+
+const POST_EVERY: Duration = Duration::from_secs(2);
+const REPORT_LIFETIME: Duration = Duration::from_secs(5);
 
 /// The list of senders keeps this many of the latest posts, which is room for half as many servers.
 const LISTED_POSTS: i64 = 1_024;
@@ -36,9 +39,16 @@ impl ReportBoard {
         self.redis.key(&format!("server:{id}"))
     }
 
-    /// Replaces this server's report.
-    pub async fn post(&self, report: &str, lifetime: Duration) -> Result<(), Error> {
-        let (redis, millis) = (&self.redis, lifetime.as_millis() as u64);
+    pub(super) async fn keep_posting(self, report: impl Fn() -> String) {
+        self.redis.first_attempt().await;
+        loop {
+            let _readers_will_miss_this_process = self.post(&report()).await;
+            tokio::time::sleep(POST_EVERY).await;
+        }
+    }
+
+    async fn post(&self, report: &str) -> Result<(), Error> {
+        let (redis, millis) = (&self.redis, REPORT_LIFETIME.as_millis() as u64);
         redis
             .query::<()>(
                 cmd("PSETEX")

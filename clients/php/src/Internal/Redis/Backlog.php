@@ -38,7 +38,7 @@ final class Backlog
     {
         $entries = [];
         foreach ($items as $item) {
-            if ($item->limit->calendar === null || $this->script->mayHaveApplied($item)) {
+            if ($item->limit->calendar === null || $item->origin?->isLookOnly || $this->script->mayHaveApplied($item)) {
                 continue;
             }
             $isRefund = $operation === 'refund';
@@ -104,7 +104,7 @@ final class Backlog
     private function sendShard(array $entries, string $name): void
     {
         /** @var non-empty-list<Item> $items */
-        foreach (array_chunk(self::addedUp($entries), RedisApi::MAX_CHECKS) as $place => $items) {
+        foreach (array_chunk(self::addedUp($entries), Request::MAX_ITEMS) as $place => $items) {
             $this->script->writeBack($items, substr(hash('sha256', "$name $place"), 0, 32));
         }
     }

@@ -70,7 +70,7 @@ final class CrossSlotCheck
             $looks = array_map(static fn (Item $item): Item => $item->plain($item->cost), $group);
             $results = $this->ask('peek', $shard, $looks, $times);
             $this->ifDenied += $results;
-            $denying = self::allAllow($results) ? $denying : [...$denying, $shard];
+            $denying = self::allAllow($group, $results) ? $denying : [...$denying, $shard];
         }
         return $denying;
     }
@@ -78,13 +78,14 @@ final class CrossSlotCheck
     /** @param array<string, int> $times */
     private function charge(string $operation, int $shard, array $times): bool
     {
-        $results = $this->ask($operation, $shard, $this->groups[$shard], $times);
-        if (isset($this->groups[$shard]) && self::allAllow($results)) {
+        $group = $this->groups[$shard];
+        $results = $this->ask($operation, $shard, $group, $times);
+        if (isset($this->groups[$shard]) && self::allAllow($group, $results)) {
             $this->charges[$shard] = $results;
         } else {
             $this->ifDenied = $results + $this->ifDenied;
         }
-        return self::allAllow($results);
+        return self::allAllow($group, $results);
     }
 
     private function refund(): void
@@ -92,6 +93,8 @@ final class CrossSlotCheck
         foreach ($this->charges as $shard => $results) {
             $items = [];
             foreach ($this->groups[$shard] as $place => $item) {
+                // A shadow that had no room was not charged.
+                $item = $results[$place]->allowed === 1 || $item->hold !== null ? $item : $item->plain(0);
                 $items[] = $item->with($item->hold === null ? " at={$results[$place]->at}" : ' actual=0');
             }
             try {
@@ -115,7 +118,7 @@ final class CrossSlotCheck
             $results = $this->script->run($operation, array_values($items), $times)->results;
             return array_combine(array_keys($items), $results);
         } catch (UnavailableException $error) {
-            $choice = $this->policy->choose($error, self::canLockOut($items));
+            $choice = $this->policy->chooseFor($error, $items);
             if ($choice !== OnFailure::Allow || count($this->groups) === 1) {
                 throw $error;
             }
@@ -137,9 +140,13 @@ final class CrossSlotCheck
         return array_filter($group, static fn (Item $item): bool => $item->limit->calendar !== null) !== [];
     }
 
-    /** @param array<int, Result> $results */
-    private static function allAllow(array $results): bool
+    /**
+     * @param array<int, Item> $group
+     * @param array<int, Result> $results
+     */
+    private static function allAllow(array $group, array $results): bool
     {
-        return !in_array(0, array_column($results, 'allowed'), true);
+        $enforced = array_filter($group, static fn (Item $item): bool => !$item->isShadow);
+        return !in_array(0, array_column(array_intersect_key($results, $enforced), 'allowed'), true);
     }
 }

@@ -12,10 +12,33 @@ namespace Ratewell\Internal\Redis;
 final class Headers implements HasHeaders
 {
     private const MAX_LISTED = 8;
+    private const FAMILIES = [
+        'x-ratelimit' => ['X-RateLimit-Limit', 'X-RateLimit-Remaining', 'X-RateLimit-Reset'],
+        'draft-10' => ['RateLimit-Policy', 'RateLimit'],
+    ];
 
-    /** @param list<StoredLimit> $limits */
-    public function __construct(private readonly Reply $reply, private readonly array $limits)
+    /**
+     * @param list<StoredLimit> $limits
+     * @param list<string> $labels
+     * @param list<string> $families
+     */
+    public function __construct(
+        private readonly Reply $reply,
+        private readonly array $limits,
+        private readonly array $labels,
+        private readonly array $families = ['x-ratelimit', 'draft-10'],
+    ) {
+    }
+
+    /** A client is told nothing of shadows. Null if there is nothing else. */
+    public static function of(Request $request, Reply $reply): ?self
     {
+        $shown = array_filter($request->items, static fn (Item $item): bool => !$item->isShadow);
+        $ofRules = array_column(array_filter(array_column($shown, 'origin')), 'headers');
+        $families = $ofRules === [] ? array_keys(self::FAMILIES) : array_merge(...$ofRules);
+        $enforced = new Reply($reply->verdict, array_values(array_intersect_key($reply->results, $shown)));
+        $labels = array_values(array_intersect_key($request->labels, $shown));
+        return $shown === [] ? null : new self($enforced, array_column($shown, 'limit'), $labels, $families);
     }
 
     public function toArray(): array
@@ -23,7 +46,7 @@ final class Headers implements HasHeaders
         [$reply, $limits] = [$this->reply, $this->limits];
         $policies = [];
         $states = [];
-        foreach (self::listed($reply->results, $limits) as $place => $label) {
+        foreach (self::listed($reply->results, $limits, $this->labels) as $place => $label) {
             $result = $reply->results[$place];
             $name = '"' . addcslashes($label, '"\\') . '"';
             $isConcurrent = $limits[$place]->isConcurrent;
@@ -42,6 +65,9 @@ final class Headers implements HasHeaders
             'RateLimit-Policy' => implode(', ', $policies),
             'RateLimit' => implode(', ', $states),
         ];
+        foreach (array_diff_key(self::FAMILIES, array_flip($this->families)) as $unwanted) {
+            $headers = array_diff_key($headers, array_flip($unwanted));
+        }
         if ($verdict->allowed === 0 && $verdict->retryAfter !== Result::NEVER) {
             $headers['Retry-After'] = (string) max(1, self::seconds($verdict->retryAfter));
         }
@@ -54,11 +80,11 @@ final class Headers implements HasHeaders
      *
      * @param list<Result> $results
      * @param list<StoredLimit> $limits
+     * @param list<string> $labels
      * @return array<int, string> The name of each one to list, by its place.
      */
-    private static function listed(array $results, array $limits): array
+    private static function listed(array $results, array $limits, array $labels): array
     {
-        $labels = StoredLimit::labels($limits);
         if (\count($results) === 1) {
             return $labels;
         }

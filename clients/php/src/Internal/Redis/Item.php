@@ -4,6 +4,8 @@ declare(strict_types=1);
 
 namespace Ratewell\Internal\Redis;
 
+use Ratewell\MisuseException;
+
 /**
  * One limit on one key, as the script takes it.
  *
@@ -15,6 +17,7 @@ final class Item
      * @param string $ending From KeyNames::ending().
      * @param string $options Others for the script, each with a space before it.
      * @param ?string $hold In a reservation, 32 hex digits.
+     * @param ?Origin $origin If it is a rule's.
      */
     public function __construct(
         public readonly StoredLimit $limit,
@@ -24,17 +27,36 @@ final class Item
         public readonly string $options = '',
         public readonly ?string $hold = null,
         public readonly bool $isShadow = false,
+        public readonly ?Origin $origin = null,
     ) {
+    }
+
+    public static function cost(mixed $cost): int
+    {
+        return \is_int($cost) && $cost >= 0 && $cost <= Rate::MAX_COUNT
+            ? $cost
+            : throw new MisuseException('cost must be a whole number from 0 to ' . Rate::MAX_COUNT);
     }
 
     public function with(string $options): self
     {
-        return new self($this->limit, $this->shard, $this->ending, $this->cost, $options, $this->hold, $this->isShadow);
+        return $this->copy($this->cost, $options, $this->hold);
+    }
+
+    public function heldAs(string $hold): self
+    {
+        return $this->copy($this->cost, $this->options, $hold);
     }
 
     /** With no hold, and at this cost. */
     public function plain(int $cost): self
     {
-        return new self($this->limit, $this->shard, $this->ending, $cost);
+        return $this->copy($cost, '', null);
+    }
+
+    private function copy(int $cost, string $options, ?string $hold): self
+    {
+        [$isShadow, $origin] = [$this->isShadow, $this->origin];
+        return new self($this->limit, $this->shard, $this->ending, $cost, $options, $hold, $isShadow, $origin);
     }
 }

@@ -99,7 +99,7 @@ final class KeyNames
     }
 
     /** Redis's CRC, which is XMODEM's. */
-    private static function crc16(string $bytes): int
+    public static function crc16(string $bytes): int
     {
         $crc = 0;
         for ($index = 0, $length = \strlen($bytes); $index < $length; $index++) {

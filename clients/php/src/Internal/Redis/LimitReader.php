@@ -16,8 +16,11 @@ final class LimitReader
 {
     private const MAX_LOCKOUT_STEPS = 16;
 
-    /** @param array<string, mixed> $fields */
-    public static function read(array $fields): StoredLimit
+    /**
+     * @param array<string, mixed> $fields
+     * @param bool $keepsWindow As for StoredLimit.
+     */
+    public static function read(array $fields, ?string $namespace = null, bool $keepsWindow = false): StoredLimit
     {
         /**
          * @var array{
@@ -32,7 +35,8 @@ final class LimitReader
                 throw new MisuseException('concurrent takes only a name; write a rate as another limit');
             }
             $slots = min($given['concurrent'], Rate::MAX_COUNT);
-            return new StoredLimit('concurrent', new Rate($slots * 1_000, 1_000_000), name: $name);
+            $rate = new Rate($slots * 1_000, 1_000_000);
+            return new StoredLimit('concurrent', $rate, name: $name, namespace: $namespace);
         }
 
         $rate = Rate::parse($given['rate'] ?? '');
@@ -54,6 +58,8 @@ final class LimitReader
             calendar: $isQuota ? new Calendar($rate, $given['timezone'] ?? null, $given['anchor'] ?? null) : null,
             lockout: isset($given['lockout']) ? self::lockout((array) $given['lockout']) : [],
             name: $name,
+            namespace: $namespace,
+            keepsWindow: $keepsWindow,
         );
     }
 

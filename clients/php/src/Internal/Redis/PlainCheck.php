@@ -51,6 +51,7 @@ final class PlainCheck implements HasHeaders
     public function toArray(): array
     {
         $result = Result::fromRow($this->row);
-        return (new Headers(new Reply($result, [$result]), [$this->limit]))->toArray();
+        $limits = [$this->limit];
+        return (new Headers(new Reply($result, [$result]), $limits, StoredLimit::labels($limits)))->toArray();
     }
 }

@@ -9,6 +9,9 @@ use Ratewell\Decision;
 use Ratewell\Internal\Api;
 use Ratewell\Internal\FailurePolicy;
 use Ratewell\Internal\Redis\Link\Connector;
+use Ratewell\Internal\Rules\Overrides;
+use Ratewell\Internal\Rules\Resolver;
+use Ratewell\Internal\Rules\RulesFile;
 use Ratewell\Internal\Spool;
 use Ratewell\Limit;
 use Ratewell\MisuseException;
@@ -23,8 +26,8 @@ use Ratewell\UnavailableException;
  */
 final class RedisApi extends Api
 {
-    public const MAX_CHECKS = 64;
-
+    /** Overrides that change during every try are passed over by the last. */
+    private const MOST_TRIES = 4;
     /** The least and the most seconds of each time, as the server has them. Api checks a wait. */
     private const TIMES = [
         'ttl' => [0.1, 86_400, 'ttl must be 100ms to 24h'],
@@ -34,65 +37,48 @@ final class RedisApi extends Api
     private readonly Script $script;
     private readonly Router $router;
 
+    /** @param ?array{RulesFile, Overrides} $rules */
     public function __construct(
         private readonly Connector $redis,
         private readonly KeyNames $names,
         FailurePolicy $policy,
         private readonly Spool $spool,
+        private readonly ?array $rules,
     ) {
         parent::__construct($policy);
         $this->script = new Script($redis, $names);
         $this->router = new Router($redis, $this->script, $policy);
     }
 
-    public static function cost(mixed $cost): int
-    {
-        return \is_int($cost) && $cost >= 0 && $cost <= Rate::MAX_COUNT
-            ? $cost
-            : throw new MisuseException('cost must be a whole number from 0 to ' . Rate::MAX_COUNT);
-    }
-
     protected function tryCall(string $operation, Check|array $checks, array $times): Decision
     {
-        if ($operation === 'admit' && $checks instanceof Check) {
-            [$operation, $times] = $this->limit($checks)->isConcurrent ? ['reserve', $times] : ['check', []];
-        }
-        if ($operation === 'check' && $times === [] && $checks instanceof Check) {
-            $limit = $this->limit($checks);
-            if ($limit->lockout === [] && $limit->calendar === null) {
-                $cost = $checks->cost === null ? 1 : self::cost($checks->cost);
-                [$key, $isSecret] = [self::key($checks), $checks->isSecret()];
+        if ($checks instanceof Check && $checks->under instanceof Limit) {
+            $limit = Request::limit($checks, $checks->under);
+            $isCheck = $operation === 'admit' ? !$limit->isConcurrent : $operation === 'check' && $times === [];
+            if ($isCheck && $limit->lockout === [] && $limit->calendar === null) {
+                $cost = $checks->cost === null ? 1 : Item::cost($checks->cost);
+                [$key, $isSecret] = [Request::key($checks), $checks->isSecret()];
                 return $this->withHousekeeping(
                     fn (): Decision => PlainCheck::run($this->script, $this->names, $limit, $key, $isSecret, $cost),
                 );
             }
         }
-        $items = \is_array($checks) ? $this->items($checks, isset($times['wait'])) : [$this->item($checks)];
-        $limits = array_map(static fn (Item $item): StoredLimit => $item->limit, $items);
-        $labels = StoredLimit::labels($limits);
-        $times = self::inMicroseconds($times);
-        $ticket = $operation === 'reserve' ? Ticket::issue($items, $labels) : null;
-        $items = $ticket->items ?? $items;
-        try {
-            $reply = $this->withHousekeeping(fn (): Reply => isset($times['wait'])
-                ? (new Waiter($this->router, $items, $times['wait']))->run($operation, $times)
-                : $this->router->run($operation, $items, $times));
-        } catch (UnavailableException $error) {
-            $choice = $this->choose($error, $operation, $checks);
-            return $this->withoutRedis($error, $choice, $operation, $items, $times, $ticket);
+        [$all, $times] = [\is_array($checks) ? array_values($checks) : [$checks], self::inMicroseconds($times)];
+        $hasRule = array_filter($all, static fn (Check $check): bool => !$check->under instanceof Limit) !== [];
+        $overrides = $hasRule ? $this->rules[1] ?? null : null;
+        $tries = 1;
+        while (true) {
+            $seen = $overrides?->prepare();
+            $request = new Request(array_map($this->resolve(...), $all), $operation, isset($times['wait']));
+            try {
+                $this->script->overridesSeen = $tries++ < self::MOST_TRIES ? $seen : null;
+                return $this->answer($operation, $request, $times, isList: \is_array($checks));
+            } catch (StaleOverrides) {
+                $overrides?->catchUp(hasChanged: true);
+            } finally {
+                $this->script->overridesSeen = null;
+            }
         }
-        // On Cluster, a node that is down has been left out.
-        if ($reply->failure !== null && $reply->isAllowed()) {
-            $this->backlog()->keepUsage($operation, $items, $times);
-            $ticket = $ticket?->degraded();
-        }
-        return self::decision(
-            $reply->verdict,
-            $reply->failure,
-            \is_array($checks) ? self::listed($reply->results, $labels) : [],
-            $operation === 'check' || $ticket !== null ? new Headers($reply, $limits) : null,
-            $ticket !== null && $reply->isAllowed() ? new Reservation($this, $ticket->token()) : null,
-        );
     }
 
     protected function trySettle(#[\SensitiveParameter] string $token, int|array|null $cost): Decision
@@ -116,9 +102,9 @@ final class RedisApi extends Api
                 // A later request sends it.
             }
         }
-        $results = self::listed($reply->results, $ticket->labels);
+        $results = Decisions::listed($reply->results, $ticket->labels);
         $isSettled = in_array(1, array_column($reply->results, 'detail'), true);
-        return self::decision($reply->verdict, results: count($results) > 1 ? $results : [], settled: $isSettled);
+        return Decisions::of($reply->verdict, results: count($results) > 1 ? $results : [], settled: $isSettled);
     }
 
     protected function tryRenew(#[\SensitiveParameter] string $token, float $ttl): bool
@@ -127,6 +113,68 @@ final class RedisApi extends Api
         $items = Ticket::fromToken($token, $this->names)->toRenew();
         $results = $items === [] ? [] : $this->router->run('renew', $items, $times)->results;
         return !in_array(0, array_column($results, 'detail'), true);
+    }
+
+    private function resolve(Check $check): Item|Resolver
+    {
+        if ($check->under instanceof Limit) {
+            return Request::item($check, $check->under, $this->names);
+        }
+        [$file, $overrides] = $this->rules
+            ?? throw new MisuseException("rule() needs a rules file; give Client::redis() rules: 'rules.yaml'");
+        return new Resolver($check, $check->under, $file, $overrides, $this->names);
+    }
+
+    /** @param array<string, int> $times */
+    private function answer(string $operation, Request $request, array $times, bool $isList): Decision
+    {
+        if ($operation === 'admit') {
+            $holds = $request->hasAny(static fn (Item $item): bool => $item->limit->isConcurrent);
+            [$operation, $times] = $holds ? ['reserve', $times] : ['check', []];
+        }
+        $ticket = $operation === 'reserve' ? Ticket::issue($request) : null;
+        $items = $ticket->items ?? $request->items;
+        try {
+            $reply = $this->withHousekeeping(fn (): Reply => $this->run($operation, $request, $items, $times));
+        } catch (UnavailableException $error) {
+            return self::asksToPass($operation) && $request->isBlocked()
+                ? $this->blockedWithoutRedis($error, $request)
+                : $this->withoutRedis($error, $operation, $items, $times, $ticket);
+        }
+        // On Cluster, a node that is down has been left out.
+        if ($reply->failure !== null && $reply->isAllowed()) {
+            $this->backlog()->keepUsage($operation, $items, $times);
+            $ticket = $ticket?->degraded();
+        }
+        // A shadow's own result says what it would have done.
+        $isList = $isList || \count($items) > 1 || ($items[0]->isShadow && !$items[0]->origin?->isLookOnly);
+        return Decisions::of(
+            $reply->verdict,
+            $reply->failure,
+            $isList ? Decisions::listed($reply->results, $request->labels) : [],
+            $operation === 'check' || $ticket !== null ? Headers::of($request, $reply) : null,
+            $ticket !== null && $reply->isAllowed() ? new Reservation($this, $ticket->token()) : null,
+        );
+    }
+
+    /**
+     * @param non-empty-list<Item> $items The request's, with their holds if it reserves.
+     * @param array<string, int> $times
+     */
+    private function run(string $operation, Request $request, array $items, array $times): Reply
+    {
+        $onlyLooks = !$request->hasAny(static fn (Item $item): bool => !$item->origin?->isLookOnly);
+        $reply = match (true) {
+            self::asksToPass($operation) && $request->isBlocked(), $onlyLooks => Denials::peek($this->router, $request),
+            isset($times['wait']) => (new Waiter($this->router, $items, $times['wait']))->run($operation, $times),
+            default => $this->router->run($operation, $items, $times),
+        };
+        $others = $operation === 'reset' || $operation === 'pause' ? $request->itemsUnderOtherLimits() : [];
+        /** @var non-empty-list<Item> $some */
+        foreach (array_chunk($others, Request::MAX_ITEMS) as $some) {
+            $this->router->run($operation, $some, $times);
+        }
+        return $reply->isAllowed() ? $reply : Denials::withTrueWait($this->router, $request, $reply);
     }
 
     /**
@@ -156,6 +204,16 @@ final class RedisApi extends Api
         }
     }
 
+    /** No failure lifts a block. */
+    private function blockedWithoutRedis(UnavailableException $error, Request $request): Decision
+    {
+        $this->policy->carryOut($this->policy->choose($error, false, isHopeless: true), $error);
+        $unknown = array_fill(0, \count($request->items), Result::unanswered($error->getMessage()));
+        $reply = Denials::withBlocks($request, $unknown);
+        $headers = new Headers(new Reply($reply->verdict, []), [], [], []);
+        return Decisions::of($reply->verdict, $reply->failure, headers: $headers);
+    }
+
     /**
      * Answers as the user chose, and keeps what Redis must hear of.
      *
@@ -164,12 +222,14 @@ final class RedisApi extends Api
      */
     private function withoutRedis(
         UnavailableException $error,
-        OnFailure $choice,
         string $operation,
         array $items,
         array $times,
         ?Ticket $ticket,
     ): Decision {
+        $choice = self::asksToPass($operation)
+            ? $this->policy->chooseFor($error, $items)
+            : $this->policy->choose($error, false);
         $takesEffect = match ($operation) {
             'check', 'reserve' => $choice === OnFailure::Allow,
             'record', 'refund' => $choice !== OnFailure::Throw,
@@ -195,49 +255,6 @@ final class RedisApi extends Api
     }
 
     /**
-     * @param array<Check> $checks
-     * @return non-empty-list<Item>
-     */
-    private function items(array $checks, bool $waits): array
-    {
-        $most = $waits ? intdiv(self::MAX_CHECKS, 2) : self::MAX_CHECKS;
-        if ($checks === [] || count($checks) > $most) {
-            throw new MisuseException("checks must have 1 to $most entries, not " . count($checks));
-        }
-        return array_map($this->item(...), array_values($checks));
-    }
-
-    private function item(Check $check): Item
-    {
-        [$limit, $key] = [$this->limit($check), self::key($check)];
-        return new Item(
-            $limit,
-            $this->names->shard($key),
-            KeyNames::ending($key, $check->isSecret()),
-            $check->cost === null ? 1 : self::cost($check->cost),
-            $check->at === null ? '' : " at=$check->at",
-        );
-    }
-
-    private function limit(Check $check): StoredLimit
-    {
-        $under = $check->under;
-        if (!$under instanceof Limit) {
-            throw new MisuseException('rule() needs a Ratewell server; with Client::redis(), use limiter()');
-        }
-        $limit = $under->stored();
-        return $check->visitor?->isPreflight ? $limit->forPreflights() : $limit;
-    }
-
-    private static function key(Check $check): string
-    {
-        $key = $check->key();
-        return \is_string($key) && $key !== ''
-            ? $key
-            : throw new MisuseException('key must be a whole number, or a string that is not empty');
-    }
-
-    /**
      * @param array<string, float> $times
      * @return array<string, int>
      */
@@ -250,54 +267,5 @@ final class RedisApi extends Api
             $micros[$name] = $isValid ? (int) round($seconds * 1e6) : throw new MisuseException($fault);
         }
         return $micros;
-    }
-
-    /**
-     * A Rust program's reservation has no labels. Among a rule's, one with none repeats another.
-     *
-     * @param list<Result> $results
-     * @param list<string> $labels
-     * @return list<Decision>
-     */
-    private static function listed(array $results, array $labels): array
-    {
-        $listed = [];
-        $hasLabels = implode($labels) !== '';
-        foreach ($results as $place => $result) {
-            if (!$hasLabels || $labels[$place] !== '') {
-                $listed[] = self::decision($result, $result->failure, name: $hasLabels ? $labels[$place] : null);
-            }
-        }
-        return $listed;
-    }
-
-    /** @param list<Decision> $results */
-    private static function decision(
-        Result $result,
-        ?string $failure = null,
-        array $results = [],
-        ?Headers $headers = null,
-        ?Reservation $reservation = null,
-        ?string $name = null,
-        bool $settled = false,
-    ): Decision {
-        $isAllowed = $result->allowed === 1;
-        return new Decision(
-            allowed: $isAllowed,
-            limit: $result->limit,
-            remaining: $result->remaining,
-            retryAfter: $isAllowed ? 0.0 : Result::inSeconds($result->retryAfter),
-            resetAfter: (float) Result::inSeconds($result->resetAfter),
-            at: $result->failure === null ? $result->at : null,
-            degraded: $failure !== null,
-            name: $name,
-            results: $results,
-            failure: $failure,
-            headers: $headers ?? [],
-            used: $result->used,
-            reason: $isAllowed ? null : $result->reason,
-            reservation: $reservation,
-            settled: $settled,
-        );
     }
 }

@@ -40,9 +40,16 @@ final class Reply
             $room = $result->allowed === 1
                 ? [$item->limit->isConcurrent, $result->remaining]
                 : [$result->slack()[0], 0];
-            $ranks[] = [$item->isShadow, $result->failure !== null, $result->allowed, ...$room, $place];
+            $isUnknown = $result->failure !== null && $result->allowed === 1;
+            $ranks[] = [$item->isShadow, $isUnknown, $result->allowed, ...$room, $place];
         }
-        return new self($results[min($ranks)[5]], array_values($results), $failure);
+        $place = min($ranks)[5];
+        $verdict = $items[$place]->isShadow ? $results[$place]->overruled() : $results[$place];
+        // A block is the reason even when the longest wait is another limit's.
+        if (\in_array('blocked', array_column($results, 'reason'), true)) {
+            $verdict = $verdict->denied('blocked', 0, $verdict->retryAfter, $verdict->resetAfter);
+        }
+        return new self($verdict, array_values($results), $failure);
     }
 
     public function isAllowed(): bool

@@ -42,6 +42,34 @@ final class Result
         return new self(1, 0, 0, 0, 0, 0, 0, 0, '', failure: $failure);
     }
 
+    public function denied(string $reason, int $remaining, int $retryAfter, int $resetAfter): self
+    {
+        return $this->with(0, $reason, $remaining, $retryAfter, $resetAfter);
+    }
+
+    /** A shadow's result, as the verdict on a request that it cannot deny. */
+    public function overruled(): self
+    {
+        return $this->with(1, '', $this->remaining, 0, $this->resetAfter);
+    }
+
+    private function with(int $allowed, string $reason, int $remaining, int $retryAfter, int $resetAfter): self
+    {
+        return new self(
+            $allowed,
+            $this->limit,
+            $this->used,
+            $remaining,
+            $retryAfter,
+            $resetAfter,
+            $this->at,
+            $this->window,
+            $reason,
+            $this->detail,
+            $this->failure,
+        );
+    }
+
     /** Null for never. A wait is rounded up to milliseconds, as the server's are. */
     public static function inSeconds(int $micros): ?float
     {

@@ -17,8 +17,10 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = 'cc9b47fd687b422bec62524151ce870e7c532c94';
+    private const SHA = '4c006436642c687c628df8e68bcc0afe7b153f71';
 
+    /** If it is set, the next call runs only if the log of overrides ends with this record. */
+    public ?string $overridesSeen = null;
     private bool $mustClaimShards;
     /** @var \WeakMap<Item, bool> The items that Redis has charged or refunded, or may have. */
     private \WeakMap $applied;
@@ -65,7 +67,7 @@ final class Script
     {
         $receipt = $this->names->head($items[0]->shard) . "receipt:$id";
         if (!\is_int($this->call('write-back', $items, [], $receipt))) {
-            throw $this->wrongReply();
+            throw $this->redis->wrongReply();
         }
     }
 
@@ -122,6 +124,7 @@ final class Script
             $head = $this->names->head($item->shard);
             $keys[] = "$head$limit->identity$item->ending";
             $argument = $limit->argument . $item->options . ($item->cost === 1 ? '' : " cost=$item->cost");
+            $argument .= $item->isShadow ? ' mode=shadow' : '';
             if ($limit->lockout !== []) {
                 $keys[] = "{$head}offences~$limit->identity$item->ending";
             }
@@ -129,7 +132,7 @@ final class Script
                 $keys[] = "{$head}paused~$limit->identity$item->ending";
             }
             if ($item->hold !== null) {
-                $argument .= " hold=$item->hold" . ($item->isShadow ? ' mode=shadow' : '');
+                $argument .= " hold=$item->hold";
                 $keys = $limit->isConcurrent ? $keys : [...$keys, "{$head}held:$item->hold"];
             }
             if ($limit->calendar !== null) {
@@ -139,8 +142,29 @@ final class Script
             $arguments[] = $argument;
         }
         $isCounted = $hasQuota && \in_array($operation, ['check', 'reserve', 'record', 'refund'], true);
-        $keys = $receipt === null ? $keys : [...$keys, $receipt];
-        return $this->evaluate($keys, $arguments, $this->names->slot($items[0]->shard), $isCounted);
+        $slot = $this->names->slot($items[0]->shard);
+        return $receipt === null && $this->overridesSeen !== null
+            ? $this->evaluateUnlessStale($keys, $arguments, $slot, $isCounted)
+            : $this->evaluate($receipt === null ? $keys : [...$keys, $receipt], $arguments, $slot, $isCounted);
+    }
+
+    /**
+     * @param list<string> $keys
+     * @param non-empty-list<string> $arguments
+     */
+    private function evaluateUnlessStale(array $keys, array $arguments, int $slot, bool $isCounted): mixed
+    {
+        try {
+            // The log is then in another slot, so the copy must be kept up to date in another way.
+            $this->redis->isSharded() && throw new StaleOverrides();
+            $arguments[0] .= " seen=$this->overridesSeen";
+            /** @var list<mixed>|string|int|null $reply */
+            $reply = $this->evaluate([...$keys, $this->names->common('overrides')], $arguments, $slot, $isCounted);
+        } catch (UnavailableException $error) {
+            throw $error->hasCode('STALE') || $error->hasCode('CROSSSLOT') ? new StaleOverrides() : $error;
+        }
+        $this->overridesSeen = null;
+        return $reply;
     }
 
     /**
@@ -157,16 +181,7 @@ final class Script
             }
             $this->mustClaimShards = false;
         }
-        try {
-            return $this->redis->evaluate('EVALSHA', self::SHA, $keys, $arguments, $slot, $isCounted);
-        } catch (UnavailableException $error) {
-            if (!$error->hasCode('NOSCRIPT')) {
-                throw $error;
-            }
-        }
-        // A checkout on Windows may have changed the ends of the lines, and so the SHA-1.
-        $source = str_replace("\r\n", "\n", (string) file_get_contents(__DIR__ . '/ratewell.lua'));
-        return $this->redis->evaluate('EVAL', $source, $keys, $arguments, $slot);
+        return $this->redis->evaluateFile('ratewell.lua', self::SHA, $keys, $arguments, $slot, $isCounted);
     }
 
     /** @return non-empty-list<Row> */
@@ -178,13 +193,7 @@ final class Script
             /** @var non-empty-list<Row> */
             return $reply;
         }
-        throw $this->wrongReply();
-    }
-
-    private function wrongReply(): UnavailableException
-    {
-        $this->redis->close();
-        return new UnavailableException('Redis sent the reply to some other command');
+        throw $this->redis->wrongReply();
     }
 
     /** The script's own errors are about what it was given. */

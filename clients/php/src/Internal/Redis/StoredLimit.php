@@ -32,7 +32,7 @@ final class StoredLimit
      * @param bool $keepsWindow Whether an open window ends where it does, whatever the calendar says.
      */
     public function __construct(
-        private readonly string $algorithm,
+        public readonly string $algorithm,
         private readonly Rate $rate,
         private readonly ?int $burst = null,
         private readonly bool $isAligned = false,
@@ -105,7 +105,9 @@ final class StoredLimit
             $this->slices,
             $this->calendar,
             name: $this->name,
+            namespace: $this->namespace,
             isPreflight: true,
+            keepsWindow: $this->keepsWindow,
         );
     }
 
@@ -131,7 +133,7 @@ final class StoredLimit
         return $this->rate->months > 0 || $this->rate->period >= $micros;
     }
 
-    private function isBucket(): bool
+    public function isBucket(): bool
     {
         return $this->algorithm === 'leaky-bucket' || $this->algorithm === 'token-bucket';
     }

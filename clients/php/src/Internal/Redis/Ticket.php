@@ -35,20 +35,17 @@ final class Ticket
     ) {
     }
 
-    /**
-     * @param non-empty-list<Item> $items
-     * @param list<string> $labels
-     */
-    public static function issue(array $items, array $labels): self
+    public static function issue(Request $request): self
     {
         [$homes, $lines] = ['', ''];
-        foreach ($items as $check => $item) {
-            $home = $item->limit->capacity === 0 && !$item->limit->isConcurrent ? 'n' : 'r';
-            $fields = [$check, $labels[$check], $home, 'e', $item->cost, $item->shard, $item->ending, ''];
+        foreach ($request->items as $place => $item) {
+            $holdsNothing = $item->origin?->isLookOnly || ($item->limit->capacity === 0 && !$item->limit->isConcurrent);
+            [$home, $mode] = [$holdsNothing ? 'n' : 'r', $item->isShadow ? 's' : 'e'];
+            $fields = [$request->numbers[$place], $request->labels[$place], $home, $mode, $item->cost, $item->shard];
             $homes .= $home;
-            $lines .= "\n" . implode("\t", [...$fields, $item->limit->spelledOut()]);
+            $lines .= "\n" . implode("\t", [...$fields, $item->ending, '', $item->limit->spelledOut()]);
         }
-        return self::read(bin2hex(random_bytes(16)) . "\t$homes$lines", array_column($items, 'limit'));
+        return self::read(bin2hex(random_bytes(16)) . "\t$homes$lines", $request->items);
     }
 
     public static function fromToken(#[\SensitiveParameter] string $token, KeyNames $names): self
@@ -96,9 +93,12 @@ final class Ticket
                 "costs must have one entry for each check, which is $wanted, not " . count($costs),
             );
         }
-        $withActual = static fn (Item $item, int $check): Item
-            => $item->with(' actual=' . RedisApi::cost($costs[$check] ?? $item->cost));
-        return array_map($withActual, $this->items, $this->checks);
+        $items = [];
+        foreach ($this->items as $place => $item) {
+            $actual = Item::cost($costs[$this->checks[$place]] ?? $item->cost);
+            $items[] = $item->with(' actual=' . ($this->areHeld[$place] ? $actual : 0));
+        }
+        return $items;
     }
 
     /** @return list<Item> */
@@ -110,14 +110,14 @@ final class Ticket
     /**
      * The holds follow from all that was asked for, so a text that was altered names holds that do not exist.
      *
-     * @param list<StoredLimit> $limits Those of the parts, if they are at hand.
+     * @param list<Item> $known Those of the parts, if they are at hand.
      */
-    private static function read(string $text, array $limits): self
+    private static function read(string $text, array $known): self
     {
         $lines = explode("\n", $text);
         // Stored format 1 has only the nonce on the first line, and leaves the homes out of the holds' names.
         [$nonce, $chargedIn] = array_pad(explode("\t", array_shift($lines), 2), 2, null);
-        $hasParts = $lines !== [] && count($lines) <= RedisApi::MAX_CHECKS;
+        $hasParts = $lines !== [] && count($lines) <= Request::MAX_ITEMS;
         if ($nonce === null || preg_match('/^[0-9a-f]{32}$/D', $nonce) !== 1 || !$hasParts) {
             throw self::unreadable();
         }
@@ -132,8 +132,14 @@ final class Ticket
         $hold = substr(hash('sha256', $asked, true), 0, 16);
         [$items, $checks, $labels, $areHeld] = [[], [], [], []];
         foreach ($parts as $place => [, $check, $label, $home, $mode, $cost, $shard, $ending, $limit]) {
-            $limit = $limits[$place] ?? StoredLimit::fromSpelledOut($limit) ?? throw self::unreadable();
-            $items[] = new Item($limit, (int) $shard, $ending, (int) $cost, '', bin2hex($hold), $mode === 's');
+            $items[] = isset($known[$place]) ? $known[$place]->heldAs(bin2hex($hold)) : new Item(
+                StoredLimit::fromSpelledOut($limit) ?? throw self::unreadable(),
+                (int) $shard,
+                $ending,
+                (int) $cost,
+                hold: bin2hex($hold),
+                isShadow: $mode === 's',
+            );
             $checks[] = (int) $check;
             $labels[] = $label;
             $areHeld[] = ($chargedIn[$place] ?? $home) !== 'n';

@@ -99,18 +99,12 @@ pub(super) async fn settle(state: &ServerState, body: &str) -> Result<Response, 
         }
         (Some(_), Some(_), _) => return Err("give cost or costs, not both".into()),
     };
-    let (started, metrics) = (Instant::now(), &state.metrics);
-    let outcome = reservation.settle_each(&costs).await;
-    metrics.latency.observe(started.elapsed().as_secs_f64());
-    let settlement = outcome?;
-    let results = settlement.decisions().results();
-    if results.iter().any(|result| result.is_degraded()) {
-        metrics.deferred_settlements.inc();
-    } else if settlement.has_changed() {
-        metrics.settlements.inc();
-    } else {
-        metrics.unchanged_settlements.inc();
-    }
+    let started = Instant::now();
+    let settlement = reservation.settle_each(&costs).await?;
+    state
+        .engine
+        .metrics
+        .observe_settlement(started, &settlement);
     let verdict = Verdict::of_settlement(&reservation, &settlement);
     Ok(json(
         StatusCode::OK,

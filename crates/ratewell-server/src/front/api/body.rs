@@ -12,6 +12,12 @@ const MAX_BODY_BYTES: usize = 64 * 1024;
 #[derive(Default)]
 pub(crate) struct Body(Bytes);
 
+impl From<String> for Body {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
 impl Body {
     pub(crate) async fn read(request: HttpRequest) -> Result<Self, Problem> {
         request

@@ -3,7 +3,6 @@
 mod access;
 mod actions;
 mod body;
-mod metrics_page;
 mod openapi;
 mod override_view;
 mod overrides;
@@ -15,7 +14,7 @@ mod usage;
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, Uri};
 use http_body_util::Full;
 use hyper_util::rt::TokioExecutor;
 use hyper_util::server::conn::auto;
@@ -31,8 +30,6 @@ use crate::denial_log::Trace;
 use crate::fleet::Fleet;
 use crate::state::ServerState;
 use ratewell::text::quoted;
-
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) struct Api {
     pub(crate) state: &'static ServerState,
@@ -112,12 +109,38 @@ impl Api {
         role: Role,
         request: HttpRequest,
     ) -> Result<Response, Problem> {
-        let (state, uri) = (self.state, request.uri().clone());
+        let uri = request.uri().clone();
         let body = if route.method() == Method::POST {
             Body::read(request).await?
         } else {
             Body::default()
         };
+        self.answer_with_body(route, role, &uri, body).await
+    }
+
+    /// Answers a command of this very process, which needs no token.
+    pub(crate) async fn answer_own_call(
+        &self,
+        method: &Method,
+        uri: &Uri,
+        body: String,
+    ) -> Response {
+        let answer = async {
+            let route = route_for(method, uri.path())?;
+            self.answer_with_body(route, Role::Admin, uri, body.into())
+                .await
+        };
+        answer.await.unwrap_or_else(Problem::into_response)
+    }
+
+    async fn answer_with_body(
+        &self,
+        route: Route,
+        role: Role,
+        uri: &Uri,
+        body: Body,
+    ) -> Result<Response, Problem> {
+        let state = self.state;
         match route {
             Route::Action(verb) => actions::act(state, verb, body.text()?, &Trace::default()).await,
             Route::Settle => actions::settle(state, body.text()?).await,
@@ -136,8 +159,8 @@ impl Api {
             )),
             Route::Metrics => Ok(respond(
                 StatusCode::OK,
-                OPEN_METRICS,
-                metrics_page::render(state),
+                ratewell_rules::metrics::CONTENT_TYPE,
+                state.metrics_page(),
             )),
             Route::OpenApi => Ok(json(StatusCode::OK, &openapi::document())),
             Route::RulesSchema => Ok(json(StatusCode::OK, &ratewell_rules::file::schema())),

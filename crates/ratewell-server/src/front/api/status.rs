@@ -15,8 +15,9 @@ use ratewell_rules::matching::Conditions;
 use ratewell_rules::rule::Rule;
 
 use super::access::Role;
-use crate::fleet::{Counts, DeniedKey, Fleet, FleetStatus, Reload, own_most_denied};
+use crate::fleet::{DeniedKey, Fleet, FleetStatus, own_most_denied};
 use crate::state::ServerState;
+use ratewell_rules::fleet::{Counts, Reload};
 
 /// Overrides are read four times a second, so a copy this old has missed many reads.
 const STALE_AFTER: Duration = Duration::from_secs(3);
@@ -190,7 +191,7 @@ impl Rules {
                 error: error.map(|error| error.to_string()),
                 keys: state.memory.key_count(),
             },
-            reload: Reload::of(state),
+            reload: state.last_reload(),
             overrides: OverridesStatus {
                 count: state.engine.overrides().count(),
                 state: overrides_state(state),

@@ -171,7 +171,12 @@ pub(super) async fn should_rate_limit(
             checks: &checks,
         };
         let verdict = state.engine.conclude(as_check, &decisions);
-        state.observe(as_check, &verdict, started, trace);
+        let is_degraded = decisions.results().iter().any(|it| it.is_degraded());
+        state
+            .engine
+            .metrics
+            .observe(Action::CHECK, started, is_degraded);
+        state.log_denial(as_check, &verdict, trace);
         set_statuses(&mut response, &charged, &checks, &decisions);
         response.overall_code = if verdict.is_allowed() { OK } else { OVER_LIMIT };
         response.response_headers_to_add = verdict

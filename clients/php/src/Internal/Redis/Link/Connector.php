@@ -55,6 +55,12 @@ final class Connector
         return $this->isSharded || $this->link()->isCluster();
     }
 
+    /** The same, as far as it is known without connecting. */
+    public function isKnownToBeSharded(): bool
+    {
+        return $this->isSharded || ($this->link ?? $this->lastLink)?->isCluster();
+    }
+
     /**
      * @param 'EVAL'|'EVALSHA' $command
      * @param list<string> $keys
@@ -79,6 +85,37 @@ final class Connector
             $this->isSent = true;
             return $link->evaluate($command, $script, $keys, $arguments);
         });
+    }
+
+    /**
+     * Calls one of the package's scripts by its SHA-1, and sends its source if Redis lacks it.
+     *
+     * @param list<string> $keys
+     * @param list<string> $arguments
+     */
+    public function evaluateFile(
+        string $file,
+        string $sha,
+        array $keys,
+        array $arguments,
+        int $slot,
+        bool $isCounted = false,
+    ): mixed {
+        try {
+            return $this->evaluate('EVALSHA', $sha, $keys, $arguments, $slot, $isCounted);
+        } catch (UnavailableException $error) {
+            $error->hasCode('NOSCRIPT') || throw $error;
+        }
+        // A checkout on Windows may have changed the ends of the lines, and so the SHA-1.
+        $source = str_replace("\r\n", "\n", (string) file_get_contents(__DIR__ . "/../$file"));
+        return $this->evaluate('EVAL', $source, $keys, $arguments, $slot);
+    }
+
+    /** For a reply that makes no sense. The connection is out of step, so it is closed. */
+    public function wrongReply(): UnavailableException
+    {
+        $this->close();
+        return new UnavailableException('Redis sent the reply to some other command');
     }
 
     public function close(): void

@@ -36,7 +36,7 @@ final class Diagnosis
 
     /** Redis, or the guard at the start of the script, gives these codes before anything is changed. */
     private const REFUSAL = '/^(ERR )?(BUSY|CLUSTERDOWN|CROSSSLOT|LOADING|MASTERDOWN|MISCONF|MOVED|NOAUTH|NOPERM'
-        . '|NOREPLICAS|NOSCRIPT|OOM|READONLY|TRYAGAIN|UNSUPPORTED|unknown command)\b(?!.*@user_script)/s';
+        . '|NOREPLICAS|NOSCRIPT|OOM|READONLY|STALE|TRYAGAIN|UNSUPPORTED|unknown command)\b(?!.*@user_script)/s';
 
     /** phpredis gives these for a refused login too, where it does not tell why. */
     private const VAGUE = "/went away|Couldn't map cluster keyspace/";

@@ -5,18 +5,24 @@ declare(strict_types=1);
 namespace Ratewell\Internal;
 
 /**
- * A rule of the server's, as it holds for one customer.
+ * A rule that a caller names, with what the caller says of one customer.
  *
  * @internal
  */
-final class Rule
+final class NamedRule
 {
     public function __construct(
-        private readonly string $name,
-        private readonly ?string $plan,
+        public readonly string $name,
+        public readonly ?string $plan,
         private readonly string|\DateTimeZone|null $timezone,
         private readonly string|\DateTimeInterface|null $anchor,
     ) {
+    }
+
+    /** @return array{timezone?: string, anchor?: string} */
+    public function calendar(): array
+    {
+        return array_filter(Fields::calendar($this->timezone, $this->anchor), is_string(...));
     }
 
     /** @return array<string, ?string> */

@@ -1,44 +1,64 @@
 //! The Prometheus page. Every label comes from the config, so no request can add a series.
 
+use std::sync::Arc;
+
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use ratewell::shared::Freshness;
-use ratewell_rules::tally::Outcome;
+use ratewell::{MemoryStore, Store};
 
-use crate::state::ServerState;
-use ratewell_rules::tally::OutcomeCounts;
+use super::measurements::Metrics;
+use crate::overrides::Overrides;
+use crate::tally::{Outcome, OutcomeCounts, Tally};
 
 type Labels = Vec<(&'static str, String)>;
 type Labelled = Family<Labels, Counter>;
 
-/// Builds the page afresh for each scrape, so that rules removed by a reload drop off it.
-pub(super) fn render(state: &ServerState) -> String {
-    let mut page = Registry::with_prefix("ratewell");
-    register_decisions(&mut page, state);
-    register_store(&mut page, state);
-    register_work(&mut page, state);
-    let reloads = by_outcome(&[
-        ("ok", &state.metrics.reloads),
-        ("failed", &state.metrics.failed_reloads),
-    ]);
-    page.register("reloads", "Reloads of a changed config", reloads);
-    let is_stuck = state
-        .files
-        .lock()
-        .iter()
-        .any(|file| matches!(file.last_reload, Some((_, Some(_)))));
-    page.register(
-        "last_reload_failed",
-        "1 while old rules stay in place of a bad file",
-        ConstGauge::new(i64::from(is_stuck)),
-    );
-    register_overrides(&mut page, state);
-    let mut text = String::new();
-    let _infallible = encode(&mut text, &page);
-    text
+/// The `Content-Type` to serve the page with.
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// What the page is made from.
+pub struct Page<'a> {
+    /// The process's measurements.
+    pub metrics: &'a Metrics,
+    /// The store that they are of.
+    pub store: &'a Store,
+    /// The memory store or, with Redis, that of the `local` failure policy, if it is at hand.
+    pub memory: Option<&'a MemoryStore>,
+    /// The counts by rule. Those of one name are added up.
+    pub tallies: Vec<Arc<Tally>>,
+    /// The process's copy of the overrides.
+    pub overrides: &'a Overrides,
+    /// Whether old rules stay in place of a bad file.
+    pub has_failed_reload: bool,
+}
+
+impl Page<'_> {
+    /// Builds the text afresh for each scrape, so that rules removed by a reload drop off it.
+    pub fn render(&self) -> String {
+        let mut page = Registry::with_prefix("ratewell");
+        register_decisions(&mut page, self);
+        register_store(&mut page, self);
+        register_work(&mut page, self);
+        let reloads = by_outcome(&[
+            ("ok", &self.metrics.reloads),
+            ("failed", &self.metrics.failed_reloads),
+        ]);
+        page.register("reloads", "Reloads of a changed config", reloads);
+        page.register(
+            "last_reload_failed",
+            "1 while old rules stay in place of a bad file",
+            ConstGauge::new(i64::from(self.has_failed_reload)),
+        );
+        register_overrides(&mut page, self);
+
+        let mut text = String::new();
+        let _infallible = encode(&mut text, &page);
+        text
+    }
 }
 
 fn by_outcome(counters: &[(&str, &Counter)]) -> Labelled {
@@ -51,8 +71,8 @@ fn by_outcome(counters: &[(&str, &Counter)]) -> Labelled {
     family
 }
 
-fn register_overrides(page: &mut Registry, state: &ServerState) {
-    let freshness = state.engine.overrides().freshness();
+fn register_overrides(page: &mut Registry, source: &Page) {
+    let freshness = source.overrides.freshness();
     let age = if let Freshness::Read(age) = freshness {
         age.as_secs_f64()
     } else {
@@ -61,12 +81,12 @@ fn register_overrides(page: &mut Registry, state: &ServerState) {
     page.register(
         "overrides",
         "Run-time overrides and blocks",
-        ConstGauge::new(state.engine.overrides().count() as i64),
+        ConstGauge::new(source.overrides.count() as i64),
     );
     let is_loaded = ConstGauge::new(i64::from(freshness != Freshness::Unread));
     page.register(
         "overrides_loaded",
-        "0 while the server decides without the run-time overrides",
+        "0 while the process decides without the run-time overrides",
         is_loaded,
     );
     page.register(
@@ -76,8 +96,8 @@ fn register_overrides(page: &mut Registry, state: &ServerState) {
     );
 }
 
-fn register_work(page: &mut Registry, state: &ServerState) {
-    let metrics = &state.metrics;
+fn register_work(page: &mut Registry, source: &Page) {
+    let metrics = source.metrics;
     let settlements = by_outcome(&[
         ("settled", &metrics.settlements),
         ("unchanged", &metrics.unchanged_settlements),
@@ -92,7 +112,7 @@ fn register_work(page: &mut Registry, state: &ServerState) {
     page.register(
         "waiters",
         "Requests that are waiting their turn",
-        ConstGauge::new(state.engine.store().stats().waiters() as i64),
+        ConstGauge::new(source.store.stats().waiters() as i64),
     );
     page.register(
         "wait_duration_seconds",
@@ -102,10 +122,10 @@ fn register_work(page: &mut Registry, state: &ServerState) {
     page.register("pauses", "Calls to pause", metrics.pauses.clone());
 }
 
-fn register_decisions(page: &mut Registry, state: &ServerState) {
+fn register_decisions(page: &mut Registry, source: &Page) {
     let [decisions, plan_decisions, denials, shadow_denials, lockouts] =
         std::array::from_fn(|_| Labelled::default());
-    for tally in state.tallies() {
+    for tally in &source.tallies {
         let rule = || ("rule", tally.name.clone());
         add_outcomes(&decisions, vec![rule()], &tally.outcomes);
         tally.for_each_plan(|plan, outcomes| {
@@ -154,11 +174,11 @@ fn add_outcomes(family: &Labelled, labels: Labels, outcomes: &OutcomeCounts) {
     }
 }
 
-fn register_store(page: &mut Registry, state: &ServerState) {
-    let ServerState {
+fn register_store(page: &mut Registry, source: &Page) {
+    let Page {
         metrics, memory, ..
-    } = state;
-    let is_up = state.engine.store().health().is_ok();
+    } = source;
+    let is_up = source.store.health().is_ok();
     page.register(
         "degraded_decisions",
         "Operations that a failure policy answered",
@@ -179,7 +199,7 @@ fn register_store(page: &mut Registry, state: &ServerState) {
         "1 unless Redis or a node of it is down",
         ConstGauge::new(i64::from(is_up)),
     );
-    let stats = state.engine.store().stats();
+    let stats = source.store.stats();
     let shed = ConstCounter::new(stats.shed_requests());
     page.register(
         "shed_requests",
@@ -225,6 +245,9 @@ fn register_store(page: &mut Registry, state: &ServerState) {
         "Keys that this process watches or holds units of, for prefetching",
         watched,
     );
+    let Some(memory) = memory else {
+        return;
+    };
     page.register(
         "keys",
         "Keys held in this process",

@@ -3,16 +3,17 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use ratewell_rules::tally::Outcome;
 
-use crate::state::ServerState;
+use super::member::Member;
+use crate::tally::Outcome;
 
-pub(super) const STEP_MS: u64 = 5_000;
+/// The length of a step of a chart.
+pub const STEP_MS: u64 = 5_000;
 const STEPS: u64 = 60;
 
 /// A step's start in Unix milliseconds, and the checks that were allowed and denied in it. A
 /// shadow's denials count as denied.
-pub(super) type Point = [u64; 3];
+pub type Point = [u64; 3];
 
 #[derive(Default)]
 pub(super) struct Histories(HashMap<String, History>);
@@ -27,10 +28,10 @@ struct History {
 
 impl Histories {
     /// Steps go by the store's time, so that those of all servers line up.
-    pub(super) fn sample(&mut self, state: &ServerState) {
-        let step = state.engine.overrides().now() / 1_000 / STEP_MS * STEP_MS;
+    pub(super) fn sample(&mut self, member: &dyn Member) {
+        let step = member.engine().overrides().now() / 1_000 / STEP_MS * STEP_MS;
         let mut before = std::mem::take(&mut self.0);
-        for tally in state.tallies() {
+        for tally in member.tallies() {
             let count = |outcome| tally.outcomes.get(outcome);
             let totals = [
                 count(Outcome::Allowed),

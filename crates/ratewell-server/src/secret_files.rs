@@ -8,14 +8,14 @@ use ratewell_rules::file::{WATCH_EVERY, Watch, read_limited};
 const MAX_BYTES: u64 = 4 << 20;
 
 /// Files that make sense together, such as a certificate and its key.
-pub(super) struct SecretFiles {
+pub(crate) struct SecretFiles {
     paths: Vec<PathBuf>,
     /// The content of each file, in the order of `paths`.
-    pub(super) contents: Vec<Vec<u8>>,
+    pub(crate) contents: Vec<Vec<u8>>,
 }
 
 impl SecretFiles {
-    pub(super) fn read<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Self> {
+    pub(crate) fn read<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Self> {
         let paths: Vec<_> = paths.into_iter().cloned().collect();
         Ok(Self {
             contents: paths
@@ -28,7 +28,7 @@ impl SecretFiles {
 
     /// Watches the files, and calls `apply` once a change has settled. A file that cannot be read
     /// keeps its last content, and does not hold up the others.
-    pub(super) fn follow(
+    pub(crate) fn follow(
         self,
         what: &'static str,
         mut apply: impl FnMut(&[Vec<u8>]) -> Result<()> + Send + 'static,
