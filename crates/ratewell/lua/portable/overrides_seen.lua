@@ -8,6 +8,6 @@ do
 		if seen ~= (number and number .. "," .. written_at or "") then
 			return redis.error_reply("STALE the overrides have changed")
 		end
-		ARGV[1] = operation
+		ARGV[1] = operation -- luacheck: ignore 122
 	end
 end

@@ -17,7 +17,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '4c006436642c687c628df8e68bcc0afe7b153f71';
+    private const SHA = '4ec50d2e80ca41bfe561cc2fe32b1d3cbd71a8ea';
 
     /** If it is set, the next call runs only if the log of overrides ends with this record. */
     public ?string $overridesSeen = null;
