@@ -89,6 +89,7 @@ final class Client
         // A connection that fails cannot say which Redis it is for, so the caller's file stands for that. Many
         // deployments make a new folder for each release, so that is left out.
         $caller = $spool === null ? (string) (debug_backtrace(DEBUG_BACKTRACE_IGNORE_ARGS, 1)[0]['file'] ?? '') : '';
+        $isLaravels = $connection instanceof LaravelConnection;
         if ($connection instanceof LaravelConnection) {
             [$caller, $connection] = [$connection->address(), $connection->open(...)];
         }
@@ -103,6 +104,10 @@ final class Client
         $inForce = $rules === null
             ? null
             : [new RulesFile($rules, $folder, $log), new Overrides($folder, $redis, $names, $log)];
+        // Laravel's client also serves routes that use no rule, and a bad file must not take those down.
+        if ($inForce !== null && !$isLaravels) {
+            $inForce[0]->load();
+        }
         $client->api = new RedisApi($redis, $names, $policy, $unsent, $inForce);
         $client->api->onDecision = $onDecision;
         $client->counters = new RedisCounters($redis, $names, $policy);

@@ -203,6 +203,14 @@ final class LaravelTest extends TestCase
         $this->assertSame([200, '4', 'login'], [$status, $headers['x-ratelimit-remaining'], $events]);
     }
 
+    public function testABadRulesFileFailsOnlyTheRoutesThatUseIt(): void
+    {
+        $rules = ['rules' => [['name' => 'login', 'limt' => '5/min']]];
+        $app = $this->start(['SETTINGS' => json_encode(['rules' => $rules])]);
+        $this->assertSame([200, 200, 500], self::statuses($app, '/plain', '/facade/hit', '/rule/login'));
+        $this->assertMatchesRegularExpression('/rule "login": .*limt/', $app->output());
+    }
+
     public function testWhatWaitsForOneRedisIsNotSentToAnother(): void
     {
         $settings = ['SETTINGS' => json_encode(['rules' => __DIR__ . '/rules.yaml'])];

@@ -58,7 +58,7 @@ final class RulesFileTest extends TestCase
         $text = self::YAML;
         $texts = [
             $text, "\u{feff}$text", str_replace("\n", "\r\n", $text), str_replace("\n", "  \n\n", $text), rtrim($text),
-            "\xff\xfe" . iconv('UTF-8', 'UTF-16LE', $text),
+            "\xff\xfe" . iconv('UTF-8', 'UTF-16LE', $text), "# Ours.\n\n$text", "# Ours.\r\n\r\n$text",
         ];
         $keys = ['007' => 7, 7 => 1000, '1e3' => 8, 1000 => 1000, '2026-01-02' => 9, 'no' => 10];
         foreach (array_map(self::saved(...), $texts) as $nth => $file) {

@@ -110,6 +110,23 @@ def test_they_obey_the_command_line_within_a_second(company):
     assert "203.0.113.0/24" in company.command("overrides")
 
 
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["block", "api", "203.0.113.0/24"], "keyed by address"),
+        (["block", "apii", "acme"], "apii"),
+        (["override", "api", "acme", "--plan", "gold"], "gold"),
+    ],
+)
+def test_a_mistaken_command_says_why_and_changes_nothing(redis, words, cause):
+    direct = ["--store", redis.url, "--rules", RULES]
+    command = [os.environ["RATEWELL_BINARY"], *words, *direct]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode != 0
+    assert cause in ended.stderr
+    assert not redis.client.keys("*overrides*")
+
+
 def test_status_shows_what_the_programs_deny(company):
     company.command("block", "address", "203.0.113.7")
     time.sleep(1)

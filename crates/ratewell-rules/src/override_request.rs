@@ -50,6 +50,7 @@ pub fn draft_override(
         rule.limits.validate(&rule.source.name, &terms)?;
     }
     refuse_lookalike(rule, key)?;
+    refuse_network_as_value(rule, key)?;
     let target = match key {
         NamedKey::Values(values) => target_of(rule, values)?,
         NamedKey::Whole(key) => target_with(key),
@@ -65,6 +66,18 @@ pub fn draft_override(
         expires_at: None,
     };
     Ok(Draft { entry, ttl })
+}
+
+/// Under a rule that is keyed by a header, a network would be that header's text, and match nobody.
+fn refuse_network_as_value(rule: &Rule, key: &NamedKey) -> Result<(), String> {
+    if let NamedKey::Values(values) = key
+        && let [KeyValue::Value(text)] = &values[..]
+        && !rule.keying.parts.contains(&KeyPart::Ip)
+        && text.trim().parse::<IpNet>().is_ok()
+    {
+        return Err("a network needs a rule that is keyed by address alone".into());
+    }
+    Ok(())
 }
 
 /// What `status` shows of a key is easily pasted in the key's place, where it would name some other

@@ -119,7 +119,7 @@ pub(crate) struct Whom {
 #[derive(clap::Args)]
 pub(crate) struct Life {
     /// How long it lasts, such as 30min or 7d; by default until it is removed
-    #[arg(long = "for", value_name = "TIME")]
+    #[arg(long = "for", alias = "ttl", value_name = "TIME")]
     ttl: Option<String>,
     /// Why, for whoever finds it later
     #[arg(long, value_name = "TEXT")]

@@ -89,7 +89,7 @@ impl Problem {
         let hint = if rules.rules.is_empty() {
             "none is loaded, see --rules"
         } else {
-            "/v1/rules lists them"
+            "ratewell status and /v1/rules list them"
         };
         Self::with_code(error.code(), format_args!("{error}; {hint}"))
     }

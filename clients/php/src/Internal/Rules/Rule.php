@@ -55,7 +55,7 @@ final class Rule
         if ($plan !== null && !$this->hasPlan($plan)) {
             $known = implode(', ', \array_slice(array_keys($this->plans), 0, 20));
             throw new MisuseException($this->plans === []
-                ? 'the rule has no plans; add them to it, or leave plan out'
+                ? "the rule $this->name has no plans; add them to it, or leave plan out"
                 : 'plan ' . Fields::quoted($plan) . " is unknown; write one of $known, or leave plan out");
         }
         return $this->allowances["$plan"] ??= new Allowance(array_map(

@@ -23,7 +23,7 @@ final class RulesFile
 
     private string $version = '';
     private Table $table;
-    private float $lookedAt;
+    private float $lookedAt = 0.0;
     /** @var array<string, Rule> */
     private array $rules = [];
 
@@ -33,10 +33,6 @@ final class RulesFile
         private readonly PrivateFolder $folder,
         private readonly Log $log,
     ) {
-        if (!$folder->isUsable()) {
-            throw new MisuseException("rules need a private folder, and $folder->path is none; give another as spool:");
-        }
-        $this->load();
     }
 
     /** @return array{} Without the source, whose overrides may name secret keys. */
@@ -47,7 +43,7 @@ final class RulesFile
 
     public function rule(string $name): Rule
     {
-        $this->reloadIfChanged();
+        $this->version === '' ? $this->load() : $this->reloadIfChanged();
         if (!isset($this->rules[$name])) {
             /** @var ?array<string, mixed> $arguments */
             $arguments = preg_match('/^[\w.-]+$/D', $name) === 1 ? $this->table->get("rule $name")[0] ?? null : null;
@@ -87,8 +83,12 @@ final class RulesFile
         }
     }
 
-    private function load(): void
+    /** Throws if the rules are bad. */
+    public function load(): void
     {
+        if (!$this->folder->isUsable()) {
+            throw new MisuseException("{$this->folder->path} is no private folder for the rules; give another spool:");
+        }
         $this->lookedAt = microtime(true);
         $start = "{$this->folder->path}/rules-" . md5(serialize($this->source)) . '-';
         $path = $start . $this->currentVersion();

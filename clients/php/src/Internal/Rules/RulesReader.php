@@ -94,6 +94,8 @@ final class RulesReader
             array_map($family, Values::texts($this->file['headers'] ?? self::HEADERS, 'headers')),
             $this->exemptLengths,
         );
+        // It is easily written for `plans`.
+        Values::text($fields['plan'] ?? '', 'plan');
         $limit = $fields['limit'] ?? throw new MisuseException('the field limit is missing');
         $rule->limits = Values::within('limit', static fn (): array => self::limits($rule, $limit, []));
         Values::within('plans', fn () => $this->readPlans($rule, $this->counted($fields['plans'] ?? [])));

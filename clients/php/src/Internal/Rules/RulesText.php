@@ -20,6 +20,9 @@ final class RulesText
     /** Symfony would take these names for numbers, dates or flags, and make the key 7 of `007`. */
     private const NAME_TO_QUOTE = '/(^\h*|[{,]\h*)([-+]?\d[\w.+-]*|true|false|null)(?=\h*:(\s|$))/mi';
 
+    /** Symfony 5 takes a `---` after a comment and an empty line for a second document. */
+    private const DOCUMENT_START = '/\A(?:\h*+(?:#.*+)?\R)*+\K---(?=\s)/';
+
     public static function read(string $path): mixed
     {
         $text = is_dir($path) ? false : @file_get_contents($path, length: self::MAX_BYTES + 1);
@@ -37,7 +40,7 @@ final class RulesText
             throw new MisuseException("it is no JSON ($fault); for YAML, run: composer require symfony/yaml");
         }
         try {
-            $quoted = (string) preg_replace(self::NAME_TO_QUOTE, '$1"$2"', $text);
+            $quoted = (string) preg_replace([self::NAME_TO_QUOTE, self::DOCUMENT_START], ['$1"$2"', ''], $text);
             return Yaml::parse($quoted, Yaml::PARSE_DATETIME | Yaml::PARSE_OBJECT_FOR_MAP);
         } catch (ParseException $error) {
             // Symfony's message quotes the line, which may have an override's secret key.
