@@ -231,6 +231,8 @@ final class LaravelTest extends TestCase
 
     private function runJobs(string $limit, int $count): array
     {
+        // Laravel's queue needs Lua's cjson, which Debian's build of Redis 6.0 lacks.
+        $this->redis = new Process(['redis-server', '--bind', '127.0.0.1', '--port', 'PORT', '--save', '']);
         $env = $this->environment([]);
         $this->assertSame('', $this->script('worker.php', $env, $limit, "$count")->finalOutput());
         $workers = array_map(fn () => $this->script('worker.php', $env), range(1, 4));
