@@ -104,14 +104,28 @@ impl Cluster {
             source.run(&format!("MIGRATE 127.0.0.1 {} {key} 0 10000", target.port));
             meanwhile();
         }
-        for node in [target, source] {
-            node.run(&format!("CLUSTER SETSLOT {slot} NODE {}", id(target)));
+        // Redis 6 does not announce a move. A master that has missed it can undo it, or take the
+        // same epoch for the next one.
+        let others = (0..MASTERS).filter(|node| ![from, to].contains(node));
+        for node in [to, from].into_iter().chain(others) {
+            self.nodes[node].run(&format!("CLUSTER SETSLOT {slot} NODE {}", id(target)));
         }
+        eventually("the masters know the new epoch", || {
+            let mut masters = self.nodes[..MASTERS].iter();
+            masters.all(|node| current_epoch(node) == current_epoch(target))
+        });
     }
 }
 
 fn id(node: &Redis) -> String {
     node.query("CLUSTER MYID")
+}
+
+fn current_epoch(node: &Redis) -> Option<String> {
+    let info: String = node.query("CLUSTER INFO");
+    info.lines()
+        .find_map(|line| line.strip_prefix("cluster_current_epoch:"))
+        .map(str::to_owned)
 }
 
 /// With TLS, it follows from the TLS port.
