@@ -203,15 +203,22 @@ impl Connection {
         all.iter().filter_map(Weak::upgrade).collect()
     }
 
-    /// Measures a check that went straight to the store. It has no decision if the store failed.
-    pub(crate) fn observe_check(&self, started: Instant, decision: Option<Decision>) {
-        let is_degraded = decision.is_none_or(|it| it.is_degraded());
-        self.engine
-            .metrics
-            .observe(Action::CHECK, started, is_degraded);
-        if let Some(decision) = decision {
-            self.engine.count_inline(&decision);
-        }
+    /// Measures a check that went straight to the store.
+    pub(crate) fn observe_check(
+        &self,
+        started: Instant,
+        outcome: Result<Decision, &ratewell::Error>,
+    ) {
+        let is_degraded = match outcome {
+            Ok(decision) => {
+                self.engine.count_inline(&decision);
+                decision.is_degraded()
+            }
+            Err(error) if error.is_unavailable() => true,
+            Err(_) => return,
+        };
+        let metrics = &self.engine.metrics;
+        metrics.observe(Action::CHECK, started, is_degraded);
     }
 
     /// The only process that may use this connection. `None` for memory, which a child may keep.

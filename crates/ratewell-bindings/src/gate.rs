@@ -179,9 +179,9 @@ impl GateHandle {
         let started = Instant::now();
         let outcome = self.gate.admit(connection.store(), visit).await;
         match &outcome {
-            Ok(Some(answer)) => connection.observe_check(started, Some(answer.verdict.summary())),
-            Err(error) if error.is_unavailable() => connection.observe_check(started, None),
-            _ => {}
+            Ok(Some(answer)) => connection.observe_check(started, Ok(answer.verdict.summary())),
+            Ok(None) => {}
+            Err(error) => connection.observe_check(started, Err(error)),
         }
         Ok(admission(connection, outcome?))
     }

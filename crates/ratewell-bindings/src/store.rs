@@ -54,9 +54,7 @@ impl StoreHandle {
         Ok(self.0.connection()?.run(move |it| async move {
             let started = Instant::now();
             let outcome = it.store().check_n(&limit, key, cost).await;
-            if !outcome.as_ref().is_err_and(|error| error.is_invalid()) {
-                it.observe_check(started, outcome.as_ref().ok().copied());
-            }
+            it.observe_check(started, outcome.as_ref().copied());
             Ok(outcome?)
         }))
     }

@@ -13,8 +13,8 @@ use ratewell_rules::tally::Tally;
 
 const MOST_DENIED_SHOWN: usize = 10;
 
-/// The servers and the programs with rules that are alive, and what they have decided since each started. It is at most five
-/// seconds old.
+/// The servers and the programs with rules that are alive, and what they have decided since each
+/// started. It is at most five seconds old.
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct FleetStatus {
     servers: Vec<Server>,

@@ -1,4 +1,5 @@
-//! Where each server, and each program with rules, leaves a short-lived report for the others to read.
+//! Where each server, and each program with rules, leaves a short-lived report for the others to
+//! read.
 
 use std::time::Duration;
 

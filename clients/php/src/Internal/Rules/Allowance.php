@@ -92,26 +92,51 @@ final class Allowance
      */
     public function amended(string $rule, array $changes, array $calendar, self $usual): self
     {
-        $limits = array_map(static fn (RuleLimit $limit): RuleLimit => clone $limit, $this->limits);
-        foreach ($limits as $limit) {
-            $lifts = array_intersect($changes['lift'], [self::EVERY_PERIOD, Spec::period($limit->spec)]) !== [];
-            $limit->isLifted = $limit->isLifted || $lifts;
-        }
+        $limits = $this->withLifts($changes['lift']);
         $isList = $this->counted() !== [] || \count($changes['set']) > 1;
+        $newLimits = self::build($rule, $changes['set'], $isList, [...$this->limits, ...$usual->limits]);
         $replaceable = $limits;
-        foreach (self::build($rule, $changes['set'], $isList, [...$this->limits, ...$usual->limits]) as $nth => $new) {
+        foreach ($newLimits as $nth => $new) {
             $written = $changes['set'][$nth];
-            $new = isset($written['timezone']) || isset($written['anchor']) ? $new : $new->onCalendar($this->calendar);
+            if (!isset($written['timezone']) && !isset($written['anchor'])) {
+                $new = $new->onCalendar($this->calendar);
+            }
+            // It replaces the limit that has its usage, or else one with its period that is not replaced yet.
             $old = self::firstAlike($limits, Spec::usage(...), $new->spec)
                 ?? self::firstAlike($replaceable, Spec::period(...), $new->spec);
-            $place = $old === null ? \count($limits) : (int) array_search($old, $limits, true);
-            $new->label = isset($written['name']) ? $new->label : $old->label ?? $new->label;
+            if ($old === null) {
+                $limits[] = $new;
+                continue;
+            }
+            if (!isset($written['name'])) {
+                $new->label = $old->label;
+            }
+            $place = (int) array_search($old, $limits, true);
             $limits[$place] = $new;
             unset($replaceable[$place]);
         }
         $onCalendar = static fn (RuleLimit $limit): RuleLimit => $limit->onCalendar($calendar);
         $limits = array_map($onCalendar, self::withLabelsApart(array_values($limits)));
         return new self($limits, Spec::withZone($calendar) + $this->calendar);
+    }
+
+    /**
+     * Copies of its limits, with those of these periods lifted.
+     *
+     * @param list<string> $periods
+     * @return list<RuleLimit>
+     */
+    private function withLifts(array $periods): array
+    {
+        $copies = [];
+        foreach ($this->limits as $limit) {
+            $copy = clone $limit;
+            if (array_intersect($periods, [self::EVERY_PERIOD, Spec::period($limit->spec)]) !== []) {
+                $copy->isLifted = true;
+            }
+            $copies[] = $copy;
+        }
+        return $copies;
     }
 
     /**

@@ -98,12 +98,8 @@ final class Overrides
         if ($this->state['records'] === 0) {
             return [];
         }
-        $targets = array_unique(array_map(static fn (RuleKey $key): string => $key->handle(), $spellings));
-        $client = $spellings[0]->client();
-        $longest = $client?->bits() === 128 ? $rule->ipv6Prefix : 32;
-        foreach ($client === null ? [] : $this->state['lengths'] as $length) {
-            $targets = $length <= $longest ? [...$targets, (string) $client?->network($length)] : $targets;
-        }
+        $handles = array_unique(array_map(static fn (RuleKey $key): string => $key->handle(), $spellings));
+        $targets = [...$handles, ...$this->networksOf($rule, $spellings[0])];
         [$table, $found] = [$this->table($this->state), []];
         foreach ($targets as $target) {
             /** @var list<Entry> $records */
@@ -115,6 +111,18 @@ final class Overrides
             $found = [...$found, ...$live];
         }
         return $found;
+    }
+
+    /** @return list<string> The networks round the key's address that may have an override, from the narrowest. */
+    private function networksOf(Rule $rule, RuleKey $key): array
+    {
+        $client = $key->client();
+        if ($client === null) {
+            return [];
+        }
+        $longest = $client->bits() === 128 ? $rule->ipv6Prefix : 32;
+        $lengths = array_filter($this->state['lengths'], static fn (int $length): bool => $length <= $longest);
+        return array_values(array_map($client->network(...), $lengths));
     }
 
     private function readState(): void

@@ -111,13 +111,21 @@ final class Resolver
      */
     private function allowance(?string $asked, array $inFile, array $found): Allowance
     {
-        [$rule, $allowance] = [$this->rule, $this->rule->allowance($asked)];
-        $plans = array_values(array_filter(array_column(array_column($found, 'terms'), 'plan'), $rule->hasPlan(...)));
-        $plan = $plans[0] ?? $inFile['plan'] ?? null;
-        $allowance = $plan === null ? $allowance : $rule->allowance($plan);
-        $inFile = isset($inFile['changes']) ? [$inFile] : [];
+        // This comes first, so that an unknown plan throws even if an override names another.
+        $allowance = $this->rule->allowance($asked);
+        $atRunTime = array_column($found, 'terms');
+        $plans = array_values(array_filter(array_column($atRunTime, 'plan'), $this->rule->hasPlan(...)));
+        $movedTo = $plans[0] ?? $inFile['plan'] ?? null;
+        if ($movedTo !== null) {
+            $allowance = $this->rule->allowance($movedTo);
+        }
+
+        $layers = array_reverse($atRunTime);
+        if (isset($inFile['changes'])) {
+            array_unshift($layers, $inFile);
+        }
         /** @var array{changes?: Changes, limit?: mixed, plan?: string, timezone?: string, anchor?: string} $terms */
-        foreach ([...$inFile, ...array_column(array_reverse($found), 'terms')] as $terms) {
+        foreach ($layers as $terms) {
             try {
                 $allowance = $this->amended($allowance, $terms);
             } catch (MisuseException) {
