@@ -7,17 +7,18 @@ use std::time::Instant;
 
 use http::header::HOST;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use ratewell::http::{Answer, ClientAddresses, IpSet, LimitGate, Visit};
+use ratewell::http::{Answer, ClientAddresses, IpSet, LimitGate, Peer, SharedUsage, Visit};
 use ratewell::spec::{AnchorText, Parsed, Units, ZoneText};
 use ratewell::text::quoted;
 use ratewell_rules::request::{Client, RequestView};
-use ratewell_rules::wire::inline_limit;
 use ratewell_rules::{OwnCalendar, Rules, json};
 use serde::Deserialize;
 
 use crate::connection::{Connection, Connector};
 use crate::error::Error;
 use crate::handle::{Handle, Pending, Returned};
+use crate::key::ChosenKey;
+use crate::limits::limits_in;
 use crate::run::returned;
 
 /// An HTTP request. Its text has one character for each byte, as WSGI and Node give it.
@@ -27,8 +28,13 @@ pub(crate) struct Head {
     target: String,
     headers: Vec<(String, String)>,
     peer: Option<String>,
+    /// What the framework made of `X-Forwarded-For`, if it has a setting for proxies.
+    followed: Option<Followed>,
+    /// Whether the server has put an entry of `X-Forwarded-For` in the place of the peer.
+    #[serde(default)]
+    is_peer_replaced: bool,
     /// These three are for rules, and the fields after them are for limits in code.
-    plan: Option<String>,
+    pub(crate) plan: Option<String>,
     timezone: Option<Parsed<ZoneText>>,
     anchor: Option<Parsed<AnchorText>>,
     key: Option<ChosenKey>,
@@ -37,15 +43,19 @@ pub(crate) struct Head {
     limits: Vec<String>,
 }
 
-/// What the application's `key` function gave: text, or bytes.
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "a key must be bytes, or valid Unicode")]
-enum ChosenKey {
-    Text(String),
-    Bytes {
-        #[serde(with = "hex")]
-        hex: Vec<u8>,
-    },
+struct Followed {
+    client: String,
+    hops: usize,
+}
+
+/// A Unix socket has no address, and counts as loopback. An unreadable address must not get the
+/// trust of loopback.
+fn address_in(text: &str) -> IpAddr {
+    if text.is_empty() {
+        return Ipv4Addr::LOCALHOST.into();
+    }
+    ClientAddresses::parse(text).unwrap_or(Ipv4Addr::UNSPECIFIED.into())
 }
 
 fn bytes_of(text: &str) -> Vec<u8> {
@@ -55,12 +65,16 @@ fn bytes_of(text: &str) -> Vec<u8> {
 }
 
 impl Head {
-    /// A Unix socket has no address, and counts as loopback. An unreadable address must not get the
-    /// trust of loopback.
-    fn peer(&self) -> IpAddr {
-        match self.peer.as_deref() {
-            None | Some("") => Ipv4Addr::LOCALHOST.into(),
-            Some(text) => ClientAddresses::parse(text).unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+    fn peer(&self) -> Peer {
+        let socket = address_in(self.peer.as_deref().unwrap_or_default());
+        match &self.followed {
+            Some(Followed { client, hops }) => Peer::Followed {
+                socket,
+                hops: *hops,
+                client: address_in(client),
+            },
+            None if self.is_peer_replaced => Peer::Replaced(socket),
+            None => Peer::Socket(socket),
         }
     }
 
@@ -111,7 +125,7 @@ pub(crate) async fn admit_by_rules(
         anchor: head.anchor.clone(),
     };
     let answer = rules.admit(|set| RequestView {
-        client: Client::Address(set.addresses.client(head.peer(), &headers)),
+        client: Client::Address(set.addresses.client_of(head.peer(), &headers)),
         method: head.method.as_bytes(),
         host: headers.get(HOST).map_or(&[], HeaderValue::as_bytes),
         target: &target,
@@ -127,6 +141,9 @@ pub(crate) struct Options {
     key_header: Option<String>,
     trusted_proxies: Vec<String>,
     client_ip_header: Option<String>,
+    /// Whether the framework makes this same middleware several times in one process.
+    #[serde(default)]
+    is_remade: bool,
 }
 
 /// The gate of a middleware whose limits are in code. A rules file is its own gate.
@@ -152,21 +169,19 @@ impl GateHandle {
             gate: LimitGate {
                 key_header,
                 addresses,
+                shared_usage: if options.is_remade {
+                    SharedUsage::unwatched()
+                } else {
+                    SharedUsage::default()
+                },
                 ..LimitGate::default()
             },
         })
     }
 
     async fn admit(&self, connection: &Arc<Connection>, head: Head) -> Result<Returned, Error> {
-        let limits = head
-            .limits
-            .iter()
-            .map(|text| inline_limit(text))
-            .collect::<Result<Vec<_>, _>>()?;
-        let key = head.key.as_ref().map(|key| match key {
-            ChosenKey::Text(text) => text.as_bytes(),
-            ChosenKey::Bytes { hex } => hex,
-        });
+        let limits = limits_in(&head.limits)?;
+        let key = head.key.as_ref().map(ChosenKey::as_bytes);
         let (method, headers, peer) = (&*head.method, &head.headers()?, Some(head.peer()));
         let visit = Visit {
             method,

@@ -1,6 +1,6 @@
 //! What the Python and Node packages share.
 //!
-//! A package holds [`Handle`]s: a store, a rules file, a middleware's gate or a reservation. It
+//! A package holds [`Handle`]s: a store, a rules file, a middleware's gate, a pacer or a reservation. It
 //! names an action and gives its arguments as JSON, in the form of the HTTP API, and gets a
 //! [`Pending`] call, which it polls on its own thread. So a call on memory ends at once, to cancel
 //! a call is to drop it, and no thread of ours ever enters the interpreter.
@@ -12,8 +12,10 @@ mod figures;
 mod gate;
 mod handle;
 mod headers;
+mod key;
 mod limits;
 mod log;
+mod pacer;
 mod pending;
 mod process;
 mod reservation;
@@ -21,6 +23,7 @@ mod rules;
 mod run;
 mod runtime;
 mod store;
+mod vendor_headers;
 mod wakeups;
 
 pub use ratewell::http::Verdict;
@@ -36,5 +39,5 @@ pub use crate::log::{LogLine, has_log, take_log};
 pub use crate::pending::Call;
 pub use crate::process::never_forks;
 pub use crate::runtime::{after_fork_in_child, after_fork_in_parent, before_fork};
-pub use crate::store::StoreHandle;
+pub use crate::store::{StoreHandle, default_store};
 pub use crate::wakeups::Wakeups;

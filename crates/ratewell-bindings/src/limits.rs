@@ -3,7 +3,7 @@
 
 use ratewell::http::{HeaderStyle, Verdict};
 use ratewell::spec::{FromText, LimitSpec};
-use ratewell::{Decision, Decisions};
+use ratewell::{Decision, Decisions, Limit};
 use ratewell_rules::json;
 use ratewell_rules::wire::inline_limit;
 use serde_json::{Map, Value};
@@ -35,6 +35,10 @@ fn with_concurrent_field(text: &str) -> Result<String, Error> {
         fields.insert("concurrent".into(), count.0.into());
     }
     Ok(Value::from(fields).to_string())
+}
+
+pub(crate) fn limits_in(texts: &[String]) -> Result<Vec<Limit>, Error> {
+    texts.iter().map(|text| Ok(inline_limit(text)?)).collect()
 }
 
 /// Builds the verdict of a plain check on demand, since such a check returns only its decision.

@@ -6,16 +6,19 @@ use std::time::Instant;
 
 use ratewell::Store;
 use ratewell::spec::FromText;
+use ratewell::text::quoted;
 use ratewell_rules::file::{WATCH_EVERY, Watch};
 use ratewell_rules::wire::Verb;
 use ratewell_rules::{Rules, json};
 
 use crate::connection::Connector;
 use crate::error::Error;
-use crate::gate::admit_by_rules;
+use crate::gate::{Head, admit_by_rules};
 use crate::handle::{Handle, Pending, Returned};
 use crate::process::PerProcess;
 use crate::run::run;
+
+const MAX_LOGGED_PLANS: usize = 16;
 
 pub(crate) struct RulesFile {
     connector: Arc<Connector>,
@@ -25,6 +28,8 @@ pub(crate) struct RulesFile {
     on_store: PerProcess<Arc<Rules>>,
     /// The watch on the file, and when it was last polled.
     watch: Mutex<(Watch, Instant)>,
+    /// The plans that middleware has named and no rule has, as they were logged.
+    unknown_plans: Mutex<Vec<String>>,
 }
 
 impl RulesFile {
@@ -39,7 +44,24 @@ impl RulesFile {
             loaded,
             on_store: PerProcess::new(),
             watch,
+            unknown_plans: Mutex::default(),
         })
+    }
+
+    fn warn_of_unknown_plan(&self, plan: &str) {
+        let plan = quoted(plan).to_string();
+        let mut logged = self
+            .unknown_plans
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if logged.len() < MAX_LOGGED_PLANS && !logged.contains(&plan) {
+            tracing::warn!(
+                "No rule in {} has the plan {plan}, so its requests get the rules' own limits. If \
+                 you mean that, have the plan function give no plan.",
+                self.path.display()
+            );
+            logged.push(plan);
+        }
     }
 
     /// Calls poll the file, with no thread of their own, so that reloading goes on after a fork.
@@ -69,8 +91,13 @@ impl Handle for RulesFile {
             "warnings" => Pending::ready(Returned::of_value(rules.warnings())),
             "reload" => Pending::ready(rules.reload().map(|()| Returned::default())?),
             "admit_request" => {
-                let request = json::object(json)?;
+                let request: Head = json::object(json)?;
                 connection.run(|connection| async move {
+                    if let Some(plan) = &request.plan
+                        && !rules.engine().await.rules().has_plan(plan)
+                    {
+                        self.warn_of_unknown_plan(plan);
+                    }
                     admit_by_rules(&connection, &rules, request).await
                 })
             }

@@ -1,6 +1,6 @@
 //! The actions on a store.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Instant;
 
 use ratewell::fork::set_timer;
@@ -15,11 +15,29 @@ use crate::figures::{metrics, stats};
 use crate::gate::GateHandle;
 use crate::handle::{Handle, Pending, Returned};
 use crate::log::collect_log;
+use crate::pacer::Pacer;
 use crate::pending::Call;
 use crate::reservation::ReservationHandle;
 use crate::rules::RulesFile;
 use crate::run::run;
 use crate::runtime::sleep;
+
+/// The URL of the store for middleware that is given none.
+pub fn default_store() -> String {
+    static WARNED: Once = Once::new();
+    let url = std::env::var("RATEWELL_STORE").unwrap_or_default();
+    if !url.trim().is_empty() {
+        return url;
+    }
+    collect_log();
+    WARNED.call_once(|| {
+        tracing::warn!(
+            "The rate limiter has no store, so each worker process counts alone. Give it a Redis URL \
+             as `store`, or in RATEWELL_STORE. For a single process, give \"memory\"."
+        );
+    });
+    "memory".into()
+}
 
 pub struct StoreHandle(Arc<Connector>);
 
@@ -94,6 +112,7 @@ impl Handle for StoreHandle {
                 json::read::<String>(json)?.into(),
             )?),
             "gate" => Returned::of_handle(GateHandle::new(self.0.clone(), json::read(json)?)?),
+            "pacer" => Returned::of_handle(Pacer::new(self.0.clone(), json::read(json)?)?),
             _ => {
                 let (verb, body) = (
                     Verb::from_text(action).map_err(Error::Invalid)?,

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use http::Response;
 use http::request::Parts;
 use ratewell::Decision;
-use ratewell::http::{Admission, Gate, LayerHooks, NO_PEER_ADDRESS, RateLimit};
+use ratewell::http::{Admission, Gate, LayerHooks, NO_PEER_ADDRESS, Peer, RateLimit};
 
 use crate::request::RequestView;
 use crate::rules::Rules;
@@ -82,7 +82,10 @@ impl Gate for Rules {
         Box::pin(async move {
             let peer = peer.ok_or(NO_PEER_ADDRESS)?;
             let answer = self.admit(|set| {
-                RequestView::of(request, set.addresses.client(peer, &request.headers))
+                let client = set
+                    .addresses
+                    .client_of(Peer::Socket(peer), &request.headers);
+                RequestView::of(request, client)
             });
             answer.await.map_err(|error| error.to_string())
         })

@@ -57,6 +57,12 @@ pub struct RuleSet {
 }
 
 impl RuleSet {
+    /// Whether any of the rules has a plan of this name.
+    pub fn has_plan(&self, name: &str) -> bool {
+        let mut rules = self.rules.iter();
+        rules.any(|rule| rule.limits.plans.contains_key(name))
+    }
+
     /// One rule that puts a limit on each client.
     pub fn of_limit(spec: &LimitSpec) -> Result<Self, ratewell::Error> {
         let name = spec.name.as_deref().unwrap_or("limit");

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http::request::Parts;
 use parking_lot::Mutex;
-use ratewell::http::{Answer, REQUEST_TTL, Verdict};
+use ratewell::http::{Answer, Peer, REQUEST_TTL, Verdict};
 use ratewell::shared::Poster;
 use ratewell::{Action, Operation, Reservation, Store};
 
@@ -303,7 +303,10 @@ impl Rules {
     ) -> Result<Option<Verdict>, Error> {
         let engine = self.engine().await;
         let set = engine.rules();
-        let request = RequestView::of(request, set.addresses.client(peer, &request.headers));
+        let client = set
+            .addresses
+            .client_of(Peer::Socket(peer), &request.headers);
+        let request = RequestView::of(request, client);
         let checks = set.rate_checks(&request, engine.overrides());
         Ok(self
             .admit_checks(&checks)

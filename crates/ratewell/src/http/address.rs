@@ -2,13 +2,43 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use http::header::FORWARDED;
 use http::{HeaderMap, HeaderName};
 
 use super::ip_set::{IpSet, unmapped};
 use crate::error::Error;
 
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+/// The headers that show that a request has come through a proxy.
+static PROXY_HEADERS: [HeaderName; 3] = [
+    FORWARDED_FOR,
+    HeaderName::from_static("x-real-ip"),
+    FORWARDED,
+];
+
+static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+
+/// What a server or a framework says about the sender of a request.
+#[derive(Debug, Clone, Copy)]
+pub enum Peer {
+    /// The other end of the connection.
+    Socket(IpAddr),
+    /// The framework has a setting for proxies, and has followed `X-Forwarded-For` by it.
+    Followed {
+        /// The other end of the connection.
+        socket: IpAddr,
+        /// How many entries the framework followed, from the right.
+        hops: usize,
+        /// The client that the framework found.
+        client: IpAddr,
+    },
+    /// The server trusts the other end of the connection, and gives this entry of `X-Forwarded-For`
+    /// in its place.
+    Replaced(IpAddr),
+}
 
 /// Finds the client's address behind your proxies, in a way that the client cannot forge.
 ///
@@ -82,10 +112,60 @@ impl ClientAddresses {
     /// The client of a request that came from `peer`. The header counts only if the peer is a
     /// trusted proxy.
     pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        self.client_within(usize::MAX, peer, headers)
+    }
+
+    /// The client, for middleware. Where the framework has a setting for proxies too, an entry is
+    /// believed only if both settings allow it. If the client looks like a proxy that no setting
+    /// names, that is logged once in a process.
+    pub fn client_of(&self, peer: Peer, headers: &HeaderMap) -> IpAddr {
+        match peer {
+            Peer::Followed { client, .. } if self.trusted.is_empty() => unmapped(client),
+            Peer::Followed { socket, hops, .. } => {
+                let client = self.client_within(hops, socket, headers);
+                if client != self.client(socket, headers) {
+                    warn_of_proxy(client);
+                }
+                self.watch_for_proxy(client, socket, headers);
+                client
+            }
+            Peer::Replaced(client) if hops_in(headers).any(|hop| hop == unmapped(client)) => {
+                let ours = self.forwarded(headers).filter(|_| !self.trusted.is_empty());
+                ours.unwrap_or(unmapped(client))
+            }
+            Peer::Socket(socket) | Peer::Replaced(socket) => {
+                let client = self.client(socket, headers);
+                self.watch_for_proxy(client, socket, headers);
+                client
+            }
+        }
+    }
+
+    /// Warns if a request is counted by its socket's address, though its headers name somebody else.
+    fn watch_for_proxy(&self, client: IpAddr, socket: IpAddr, headers: &HeaderMap) {
+        if client != unmapped(socket) || HAS_WARNED.load(Relaxed) {
+            return;
+        }
+        // Once the proxies are listed, a public address with such a header is a client that forges it.
+        if !self.trusted.is_empty() && (self.trusted.contains(client) || !is_private(client)) {
+            return;
+        }
+        let mut values = PROXY_HEADERS
+            .iter()
+            .flat_map(|name| headers.get_all(name))
+            .map(|value| String::from_utf8_lossy(value.as_bytes()))
+            .peekable();
+        // An earlier layer may have taken the address from one of these headers.
+        if values.peek().is_some() && !values.any(|value| value.contains(&client.to_string())) {
+            warn_of_proxy(client);
+        }
+    }
+
+    fn client_within(&self, hops: usize, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let forwarded = if !self.trusted.contains(peer) {
             None
         } else if headers.contains_key(FORWARDED_FOR) {
-            self.forwarded(headers)
+            self.forwarded_within(hops, headers)
         } else {
             self.in_client_ip_header(headers)
         };
@@ -95,13 +175,12 @@ impl ClientAddresses {
     /// The client that `X-Forwarded-For` names, for a peer that you trust whatever its address. The
     /// search stops at an entry that is no address, and then gives the proxy that wrote it.
     pub fn forwarded(&self, headers: &HeaderMap) -> Option<IpAddr> {
-        let lines = headers.get_all(FORWARDED_FOR).into_iter().rev();
-        let entries = lines.flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','));
+        self.forwarded_within(usize::MAX, headers)
+    }
+
+    fn forwarded_within(&self, hops: usize, headers: &HeaderMap) -> Option<IpAddr> {
         let mut nearest = None;
-        for hop in entries
-            .filter(|entry| !entry.trim_ascii().is_empty())
-            .map_while(Self::parse)
-        {
+        for hop in hops_in(headers).take(hops) {
             if !self.trusted.contains(hop) {
                 return Some(hop);
             }
@@ -157,6 +236,33 @@ impl ClientAddresses {
                 )
             }
         })
+    }
+}
+
+/// The addresses in `X-Forwarded-For`, from the right, up to the first entry that is no address.
+fn hops_in(headers: &HeaderMap) -> impl Iterator<Item = IpAddr> {
+    let lines = headers.get_all(FORWARDED_FOR).into_iter().rev();
+    lines
+        .flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','))
+        .filter(|entry| !entry.trim_ascii().is_empty())
+        .map_while(ClientAddresses::parse)
+}
+
+fn warn_of_proxy(proxy: IpAddr) {
+    if !HAS_WARNED.swap(true, Relaxed) {
+        tracing::warn!(
+            "Requests from {proxy} say that they were forwarded, and all count as one client. If \
+             that is your proxy, list it in trusted_proxies (trustedProxies in Node). If you use \
+             the framework's own setting, such as \"trust proxy\" or NUM_PROXIES, that must allow \
+             for it too."
+        );
+    }
+}
+
+fn is_private(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => address.is_private() || address.is_loopback(),
+        IpAddr::V6(address) => address.is_unique_local() || address.is_loopback(),
     }
 }
 

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
-use crate::store::reservation::Reservation;
+use super::slots::Slots;
 
 pin_project_lite::pin_project! {
     /// The inner service's body, or that of the layer's own answer.
@@ -18,16 +18,16 @@ pin_project_lite::pin_project! {
         own: Bytes,
         // The server drops the body once it is sent, or the client has gone. That frees the
         // request's slots.
-        reservation: AssertUnwindSafe<Option<Box<Reservation>>>,
+        slots: AssertUnwindSafe<Option<Slots>>,
     }
 }
 
 impl<B> ResponseBody<B> {
-    pub(super) fn inner(body: B, reservation: Option<Box<Reservation>>) -> Self {
+    pub(super) fn inner(body: B, slots: Option<Slots>) -> Self {
         Self {
             inner: Some(body),
             own: Bytes::new(),
-            reservation: AssertUnwindSafe(reservation),
+            slots: AssertUnwindSafe(slots),
         }
     }
 
@@ -35,7 +35,7 @@ impl<B> ResponseBody<B> {
         Self {
             inner: None,
             own: body.into(),
-            reservation: AssertUnwindSafe(None),
+            slots: AssertUnwindSafe(None),
         }
     }
 }

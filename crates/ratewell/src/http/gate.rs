@@ -2,12 +2,11 @@
 //! middleware of the Python and Node packages all come through here.
 
 use std::borrow::Cow;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName};
 
-use super::address::ClientAddresses;
+use super::address::{ClientAddresses, Peer};
 use super::answer::{Answer, Verdict};
 use super::credential::usual_spelling;
 use super::header_name::header_values;
@@ -15,6 +14,7 @@ use super::headers::{HeaderStyle, quota_name};
 use super::key::Key;
 use super::offered::Offered;
 use super::preflight::{is_preflight, preflight_limit};
+use super::shared_usage::SharedUsage;
 use crate::action::Action;
 use crate::decision::{Decision, Decisions};
 use crate::error::Error;
@@ -42,6 +42,8 @@ pub struct LimitGate {
     pub addresses: ClientAddresses,
     /// Which headers the verdict has.
     pub headers: HeaderStyle,
+    /// Warns if another gate counts the same usage.
+    pub shared_usage: SharedUsage,
 }
 
 /// One request, with what the application chose for it.
@@ -50,8 +52,8 @@ pub struct Visit<'a> {
     pub method: &'a str,
     /// The request's headers.
     pub headers: &'a HeaderMap,
-    /// The other end of the connection.
-    pub peer: Option<IpAddr>,
+    /// Who sent it.
+    pub peer: Option<Peer>,
     /// The request's limits, up to 16. With none, the request passes uncounted.
     pub limits: &'a [Limit],
     /// The key to count by, if the gate has no key header. With `None`, the client's address is
@@ -79,6 +81,12 @@ impl LimitGate {
             );
             return Err(Error::invalid(message));
         }
+        let counted_by = match (&self.key_header, visit.key) {
+            (Some(header), _) => header.as_str(),
+            (None, Some(_)) => "a function",
+            (None, None) => "an address",
+        };
+        self.shared_usage.look(store, visit.limits, counted_by);
         let (limits, cost) = if is_preflight(visit.method, visit.headers) {
             (visit.limits.iter().map(preflight_limit).collect(), 1)
         } else {
@@ -138,7 +146,10 @@ impl LimitGate {
         if offered.may_be_missing {
             let peer = visit.peer.ok_or_else(|| Error::invalid(NO_PEER_ADDRESS))?;
             let mut key = Key::default();
-            key.push_address(&self.addresses, self.addresses.client(peer, visit.headers));
+            key.push_address(
+                &self.addresses,
+                self.addresses.client_of(peer, visit.headers),
+            );
             keys.push(key);
         }
         Ok(keys)

@@ -43,6 +43,10 @@ pub struct IpSet {
 }
 
 impl IpSet {
+    pub(super) fn is_empty(&self) -> bool {
+        self.ranges.is_empty()
+    }
+
     /// Each entry is an address, or a network such as `10.0.0.0/8`.
     pub fn parse(entries: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
         let mut ranges = entries

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use http::request::Parts;
 use http::{HeaderName, Response};
 
-use super::address::ClientAddresses;
+use super::address::{ClientAddresses, Peer};
 use super::gate::{LimitGate, Visit};
 use super::headers::HeaderStyle;
 use super::preflight::is_preflight;
@@ -244,7 +244,7 @@ impl Gate for RateLimitLayer {
             let visit = Visit {
                 method,
                 headers,
-                peer,
+                peer: peer.map(Peer::Socket),
                 limits: &limits,
                 key: key.as_deref(),
                 cost,

@@ -17,8 +17,10 @@ mod layer;
 mod offered;
 mod preflight;
 mod service;
+mod shared_usage;
+mod slots;
 
-pub use address::ClientAddresses;
+pub use address::{ClientAddresses, Peer};
 pub use answer::{Answer, LimitResult, Verdict};
 pub use body::ResponseBody;
 pub use credential::usual_spelling;
@@ -31,3 +33,5 @@ pub use layer::RateLimitLayer;
 pub use offered::Offered;
 pub use preflight::{is_preflight, preflight_limit};
 pub use service::{Admission, Gate, LayerHooks, RateLimit};
+pub use shared_usage::SharedUsage;
+pub use slots::Slots;

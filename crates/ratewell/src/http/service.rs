@@ -15,6 +15,7 @@ use tower_service::Service;
 
 use super::answer::{Answer, Verdict};
 use super::body::ResponseBody;
+use super::slots::Slots;
 use crate::decision::Decision;
 
 /// The answer to a request, or `None` if no limit applies. An error is the programmer's mistake,
@@ -144,28 +145,27 @@ where
         let guard = self.guard.clone();
         Box::pin(async move {
             let (mut head, body) = request.into_parts();
-            let (verdict, reservation) =
-                match guard.gate.admit(&head, guard.hooks.peer(&head)).await {
-                    Ok(Some(Answer {
-                        verdict,
-                        reservation,
-                    })) => (Some(verdict), reservation.map(Box::new)),
-                    Ok(None) => (None, None),
-                    Err(mistake) => {
-                        return Ok(misconfigured(&head, &mistake).map(ResponseBody::own));
-                    }
-                };
+            let (verdict, slots) = match guard.gate.admit(&head, guard.hooks.peer(&head)).await {
+                Ok(Some(Answer {
+                    verdict,
+                    reservation,
+                })) => (Some(verdict), reservation.map(Slots::new)),
+                Ok(None) => (None, None),
+                Err(mistake) => {
+                    return Ok(misconfigured(&head, &mistake).map(ResponseBody::own));
+                }
+            };
+            if let Some(slots) = &slots {
+                head.extensions.insert(slots.clone());
+            }
             let Some(verdict) = verdict.filter(Verdict::is_enforced) else {
                 let response = inner.call(Request::from_parts(head, body)).await?;
-                return Ok(response.map(|body| ResponseBody::inner(body, reservation)));
+                return Ok(holding(response, slots));
             };
             let summary = verdict.summary();
             let mut response = if summary.allowed {
                 head.extensions.insert(summary);
-                inner
-                    .call(Request::from_parts(head, body))
-                    .await?
-                    .map(|body| ResponseBody::inner(body, reservation))
+                holding(inner.call(Request::from_parts(head, body)).await?, slots)
             } else {
                 guard.hooks.denial(&head, &verdict).map(ResponseBody::own)
             };
@@ -178,6 +178,13 @@ where
             Ok(response)
         })
     }
+}
+
+fn holding<B>(response: Response<B>, slots: Option<Slots>) -> Response<ResponseBody<B>> {
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        slots.iter().for_each(Slots::warn_unless_taken);
+    }
+    response.map(|body| ResponseBody::inner(body, slots))
 }
 
 fn misconfigured(request: &Parts, mistake: &str) -> Response<Vec<u8>> {

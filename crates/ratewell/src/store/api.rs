@@ -201,6 +201,16 @@ impl Store {
         true
     }
 
+    /// Text that is equal for the stores of this process that share their usage.
+    #[cfg(feature = "tower")]
+    pub(crate) fn identity(&self) -> String {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = &self.redis {
+            return redis.connections.identity();
+        }
+        format!("{:p}", Arc::as_ptr(&self.lines))
+    }
+
     async fn apply_one(&self, operation: Operation, item: Item<'_>) -> Result<Decision, Error> {
         item.validate()?;
         item.validate_for(operation)?;

@@ -6,7 +6,7 @@ use axum::routing::any;
 use axum::{Extension, Router};
 use http::{HeaderName, Request, Response};
 use http_body_util::{BodyExt, Full};
-use ratewell::http::{ClientAddresses, HeaderStyle, IpSet, RateLimitLayer};
+use ratewell::http::{ClientAddresses, HeaderStyle, IpSet, RateLimitLayer, Slots};
 use ratewell::{Decision, Limit, Store};
 use tokio::net::TcpListener;
 use tower::{Layer, ServiceExt};
@@ -314,4 +314,20 @@ async fn under_tonic_a_denial_is_resource_exhausted() {
         denial.code() == tonic::Code::ResourceExhausted
             && denial.metadata().contains_key("retry-after")
     );
+}
+
+#[tokio::test]
+async fn work_that_takes_the_slots_holds_them_past_the_response() {
+    let (sender, taken) = std::sync::mpsc::channel();
+    let upgrade = move |Extension(slots): Extension<Slots>| async move {
+        sender.send(slots).unwrap();
+        http::StatusCode::SWITCHING_PROTOCOLS
+    };
+    let app = Router::new()
+        .fallback(any(upgrade))
+        .layer(layer("1 concurrent"));
+    assert_eq!(status(&app, "GET / 192.0.2.1", &[]).await, 101);
+    assert_eq!(status(&app, "GET / 192.0.2.1", &[]).await, 429);
+    drop(taken.recv());
+    assert_eq!(status(&app, "GET / 192.0.2.1", &[]).await, 101);
 }

@@ -29,6 +29,12 @@ impl Connections {
         SideChannel::new(self.0.clone())
     }
 
+    /// The URL and the key prefix.
+    #[cfg(feature = "tower")]
+    pub(crate) fn identity(&self) -> String {
+        format!("{self} {}", self.0.settings.names.other_key(None, ""))
+    }
+
     /// Whether a key could be at this place, which came from outside.
     pub(crate) fn has_place(&self, place: &KeyPlace) -> bool {
         self.0.settings.names.has(place)

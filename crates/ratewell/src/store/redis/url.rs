@@ -10,6 +10,10 @@ const REDIS_PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
 const MAX_HOSTS: usize = 64;
 
+const TLS_IN_QUERY: &str = "take ssl_cert_reqs and other TLS options out of its query, since rediss:// \
+     always verifies the server's certificate. If your host signs its own, give its authority's \
+     certificate as tls_ca (tlsCa in Node, --store-ca for the server)";
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Address {
     Tcp { host: String, port: u16 },
@@ -158,6 +162,11 @@ impl StoreUrl {
                     sentinel_login.password = decoded(value)
                 }
                 (("sharded", value), "" | "unix") => is_sharded = flag(value)?,
+                // Celery needs this in a URL that it shares with us, and it asks for what we do.
+                (("ssl_cert_reqs", "required" | "CERT_REQUIRED"), _) if tls => {}
+                ((name, _), _) if name.starts_with("ssl") || name.starts_with("tls") => {
+                    return Err(TLS_IN_QUERY);
+                }
                 _ => {
                     return Err(
                         "its query takes db, username and password; sharded for one address; and \
@@ -270,6 +279,12 @@ mod tests {
                 "ann",
                 "p@ss",
             ),
+            (
+                "rediss://h?ssl_cert_reqs=required",
+                "rediss://h:6379",
+                "",
+                "",
+            ),
             ("redis://:a/b?c@d#@h", "redis://h:6379", "", "a/b?c@d#"),
             (
                 "redis+unix:///run/r@1.sock?db=2&password=pw",
@@ -316,6 +331,7 @@ mod tests {
             ("redis://:hunter2@h:99999", "port"),
             ("redis://h/hunter2", "database"),
             ("redis://h?hunter2=1", "query"),
+            ("rediss://:hunter2@h?ssl_cert_reqs=none", "tls_ca"),
             ("redis://h?sharded=hunter2", "true or false"),
             ("redis://h?password=x@hunter2", "%40"),
             ("redis://:hunter2@a,b", "redis+cluster://"),
