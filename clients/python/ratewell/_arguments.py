@@ -121,6 +121,15 @@ class Limit:
         return hash(self._text)
 
 
+Limits = str | Limit | Sequence[str | Limit] | None
+
+
+def as_list(limits: Limits) -> Sequence[str | Limit]:
+    if limits is None:
+        return []
+    return limits if isinstance(limits, list | tuple) else [limits]  # type: ignore[list-item]
+
+
 def limit_text(limit: str | Limit) -> str:
     if isinstance(limit, Limit):
         return limit._text

@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Generic, NoReturn, TypedDict, TypeVar
-from urllib.parse import quote
 
 from ._arguments import (
     Anchor,
     Key,
     Limit,
+    Limits,
     Zone,
+    as_list,
     calendar,
     is_concurrent,
     key_field,
     limit_text,
 )
 from ._calls import Returned, call, call_async
+from ._head import Head
 from ._rules import RulesBase
 from ._store import Path, StoreBase, store_of
 
 Request = TypeVar("Request")
 App = TypeVar("App")
-Limits = str | Limit | Sequence[str | Limit] | None
-Scope = MutableMapping[str, Any]
+T = TypeVar("T")
+# Where the framework is async, a function of the request may be async too.
+Chooser = Callable[[Any], T | Awaitable[T]]
 
 PROBLEM_JSON = "application/problem+json"
 
@@ -33,11 +36,11 @@ PROBLEM_JSON = "application/problem+json"
 class Options(TypedDict, total=False):
     rules: Path | RulesBase | None
     store: StoreBase | str | None
-    key: str | Callable[[Any], Key | None] | None
-    cost: int | Callable[[Any], int] | None
-    plan: Callable[[Any], str | None] | None
-    timezone: Callable[[Any], Zone | None] | None
-    anchor: Callable[[Any], Anchor | None] | None
+    key: str | Chooser[Key | None] | None
+    cost: int | Chooser[int] | None
+    plan: Chooser[str | None] | None
+    timezone: Chooser[Zone | None] | None
+    anchor: Chooser[Anchor | None] | None
     trusted_proxies: Sequence[str]
     client_ip_header: str | None
 
@@ -83,19 +86,21 @@ class Admission:
 
 
 class Gate(Generic[Request]):
+    is_remade = False
+
     def __init__(
         self,
-        limit: Limits | Callable[[Request], Limits] = None,
+        limit: Limits | Chooser[Limits] = None,
         *,
         rules: Path | RulesBase | None = None,
         store: StoreBase | str | None = None,
-        key: str | Callable[[Request], Key | None] | None = None,
-        cost: int | Callable[[Request], int] | None = None,
+        key: str | Chooser[Key | None] | None = None,
+        cost: int | Chooser[int] | None = None,
         trusted_proxies: Sequence[str] = (),
         client_ip_header: str | None = None,
-        plan: Callable[[Request], str | None] | None = None,
-        timezone: Callable[[Request], Zone | None] | None = None,
-        anchor: Callable[[Request], Anchor | None] | None = None,
+        plan: Chooser[str | None] | None = None,
+        timezone: Chooser[Zone | None] | None = None,
+        anchor: Chooser[Anchor | None] | None = None,
         **unknown: NoReturn,
     ) -> None:
         for name in unknown:
@@ -111,13 +116,12 @@ class Gate(Generic[Request]):
                 raise TypeError(
                     f"{name} goes with rules, and is a function of the request"
                 )
-        if any(
-            inspect.iscoroutinefunction(option)
-            for option in (limit, key, cost, *for_rules.values())
-        ):
-            raise TypeError("a function among the options must not be async")
-        self._limit, self._key, self._cost = limit, key, cost
-        self._plan, self._timezone, self._anchor = plan, timezone, anchor
+        self._limit = limit
+        self._choosers: dict[str, Any] = (
+            for_rules
+            if rules is not None
+            else {"key": key if callable(key) else None, "cost": cost}
+        )
         if rules is not None:
             if key or cost or trusted_proxies or client_ip_header:
                 raise TypeError(
@@ -142,34 +146,60 @@ class Gate(Generic[Request]):
             if isinstance(trusted_proxies, str)
             else list(trusted_proxies),
             "client_ip_header": client_ip_header,
+            "is_remade": self.is_remade,
         }
         self._handle = call(store_of(store)._handle, "gate", options).made()
 
-    def admit(self, request: Request, head: dict[str, object]) -> Admission:
+    def admit(self, request: Request, head: Head) -> Admission:
+        limits = as_list(_choose(self._limit, request))
+        chosen = {
+            name: _choose(option, request) for name, option in self._to_ask(limits)
+        }
         return Admission(
-            call(self._handle, "admit_request", head | self._choices(request))
+            call(self._handle, "admit_request", head | _fields(limits, **chosen))
         )
 
-    async def admit_async(self, request: Request, head: dict[str, object]) -> Admission:
+    async def admit_async(self, request: Request, head: Head) -> Admission:
+        limits = as_list(await awaited(_choose(self._limit, request)))
+        chosen = {
+            name: await awaited(_choose(option, request))
+            for name, option in self._to_ask(limits)
+        }
         return Admission(
             await call_async(
-                self._handle, "admit_request", head | self._choices(request)
+                self._handle, "admit_request", head | _fields(limits, **chosen)
             )
         )
 
-    def _choices(self, request: Request) -> dict[str, object]:
-        limits = as_list(self._limit(request) if callable(self._limit) else self._limit)
-        if not limits:
-            timezone = self._timezone(request) if self._timezone else None
-            anchor = self._anchor(request) if self._anchor else None
-            plan = self._plan(request) if self._plan else None
-            return {"plan": plan} | calendar(timezone, anchor)
-        key = self._key(request) if callable(self._key) else None
-        return {
-            "limits": [limit_text(limit) for limit in limits],
-            "key": None if key is None else key_field(key),
-            "cost": self._cost(request) if callable(self._cost) else self._cost,
-        }
+    def _to_ask(self, limits: Sequence[str | Limit]) -> Iterable[tuple[str, Any]]:
+        """A request that the `limit` function leaves alone may have no key to find."""
+        is_left_alone = callable(self._limit) and not limits
+        return () if is_left_alone else self._choosers.items()
+
+
+def _choose(option: Any, request: object) -> Any:
+    return option(request) if callable(option) else option
+
+
+async def awaited(result: Any) -> Any:
+    """The result of a function that is plain or async."""
+    return await result if inspect.isawaitable(result) else result
+
+
+def _fields(
+    limits: Sequence[str | Limit],
+    key: Key | None = None,
+    cost: int | None = None,
+    plan: str | None = None,
+    timezone: Zone | None = None,
+    anchor: Anchor | None = None,
+) -> dict[str, object]:
+    return {
+        "limits": [limit_text(limit) for limit in limits],
+        "key": None if key is None else key_field(key),
+        "cost": cost,
+        "plan": plan,
+    } | calendar(timezone, anchor)
 
 
 def denial_app(response: App) -> App:
@@ -180,12 +210,6 @@ def denial_app(response: App) -> App:
     return response
 
 
-def as_list(limits: Limits) -> Sequence[str | Limit]:
-    if limits is None:
-        return []
-    return limits if isinstance(limits, list | tuple) else [limits]  # type: ignore[list-item]
-
-
 def _header_in(key: object) -> str | None:
     if key is None or key == "ip" or callable(key):
         return None
@@ -193,49 +217,4 @@ def _header_in(key: object) -> str | None:
         return key.removeprefix("header:")
     raise ValueError(
         f'key must be "ip", "header:NAME" or a function of the request, not {key!r}'
-    )
-
-
-def _head(
-    method: str,
-    path: bytes,
-    query: str,
-    headers: Iterable[tuple[str, str]],
-    peer: object,
-) -> dict[str, object]:
-    """The path is the decoded one, which the application routes by."""
-    target = quote(path, safe="/:@!$&'()*+,;=") + ("?" + query if query else "")
-    return {"method": method, "target": target, "headers": list(headers), "peer": peer}
-
-
-def asgi_head(scope: Scope) -> dict[str, object]:
-    return _head(
-        scope.get("method", "GET"),
-        scope["path"].encode(errors="replace"),
-        scope.get("query_string", b"").decode("latin-1"),
-        (
-            (name.decode("latin-1"), value.decode("latin-1"))
-            for name, value in scope["headers"]
-        ),
-        (scope.get("client") or [None])[0],
-    )
-
-
-def wsgi_head(environ: Mapping[str, Any]) -> dict[str, object]:
-    names = (
-        name
-        for name in environ
-        if name.startswith("HTTP_") or name in ("CONTENT_TYPE", "CONTENT_LENGTH")
-    )
-    return _head(
-        environ["REQUEST_METHOD"],
-        (environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")).encode(
-            "latin-1", errors="replace"
-        ),
-        environ.get("QUERY_STRING", ""),
-        (
-            (name.removeprefix("HTTP_").replace("_", "-"), str(environ[name]))
-            for name in names
-        ),
-        environ.get("REMOTE_ADDR"),
     )

@@ -87,6 +87,9 @@ def read_limit(text: str) -> tuple[str, str, bool]:
     concurrent.
     """
 
+def default_store() -> str:
+    """The URL in RATEWELL_STORE, or else "memory" with a warning."""
+
 class LastClose: ...
 
 def close_stores() -> None: ...

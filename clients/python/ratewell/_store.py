@@ -197,5 +197,7 @@ class AsyncStore(StoreBase, Async[str | Limit, Key]):
 
 
 def store_of(store: StoreBase | str | None) -> Store:
-    """What middleware takes for a store: either kind, a URL, or None for memory."""
-    return _view(Store, store) if isinstance(store, StoreBase) else Store(store)
+    """A middleware's store: one of either kind, a URL, or None for the default."""
+    if isinstance(store, StoreBase):
+        return _view(Store, store)
+    return Store(store or _native.default_store())

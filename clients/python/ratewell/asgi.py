@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
-from ._calls import close_at_shutdown
-from ._gate import (
-    PROBLEM_JSON,
-    Admission,
-    Gate,
-    Limits,
-    Options,
-    Scope,
-    asgi_head,
-    denial_app,
-)
+from ._arguments import Limits
+from ._asgi import App, Receive, Send, closing_at_shutdown, sending_for
+from ._gate import PROBLEM_JSON, Admission, Chooser, Gate, Options, awaited, denial_app
+from ._head import Scope, asgi_head
 from ._native import Decision
 
 if TYPE_CHECKING:
@@ -24,85 +16,67 @@ if TYPE_CHECKING:
 
 __all__ = ["RateLimitMiddleware"]
 
-_Receive = Callable[[], Awaitable[Scope]]
-_Send = Callable[[Scope], Awaitable[None]]
-_App = Callable[[Scope, _Receive, _Send], Awaitable[None]]
+_TRY_AGAIN_LATER = 1013
 
 
 class RateLimitMiddleware:
-    """Functions among the options get the ASGI scope. `on_denial` gives a response, or
-    any other ASGI application.
+    """Functions among the options get the ASGI scope, and may be async. `on_denial`
+    gives a response, or any other ASGI application.
     """
 
     def __init__(
         self,
-        app: _App,
-        limit: Limits | Callable[[Scope], Limits] = None,
+        app: App,
+        limit: Limits | Chooser[Limits] = None,
         *,
-        on_denial: Callable[[Scope, Decision], _App] | None = None,
+        on_denial: Callable[[Scope, Decision], App | Awaitable[App]] | None = None,
         **options: Unpack[Options],
     ) -> None:
         self.app = app
         self._gate = Gate[Scope](limit, **options)
         self._on_denial = on_denial
 
-    async def __call__(self, scope: Scope, receive: _Receive, send: _Send) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            return await self.app(scope, receive, partial(_close_and_send, send))
+            return await self.app(scope, receive, closing_at_shutdown(send))
         if scope["type"] not in ("http", "websocket"):
             return await self.app(scope, receive, send)
         admission = await self._gate.admit_async(scope, asgi_head(scope))
         scope.setdefault("state", {})["ratewell"] = admission.decision
-
-        async def send_with_headers(message: Scope) -> None:
-            if message["type"] == "http.response.start":
-                message = {
-                    **message,
-                    "headers": _with_ours(list(message.get("headers", [])), admission),
-                }
-            elif message["type"] == "http.response.body" and not message.get(
-                "more_body"
-            ):
-                # Before the client has its answer, and can ask again.
-                admission.release()
-            await send(message)
-
+        send = sending_for([admission], send)
         try:
-            if admission.decision is None or admission.allowed:
-                await self.app(scope, receive, send_with_headers)
-            elif scope["type"] == "websocket":
-                await send({"type": "websocket.close", "code": 1013})
-            elif self._on_denial is not None:
-                await denial_app(self._on_denial(scope, admission.decision))(
-                    scope, receive, send_with_headers
-                )
+            if admission.allowed:
+                await self.app(scope, receive, send)
+            elif scope["type"] == "http":
+                await self._deny(admission, scope, receive, send)
+            elif "websocket.http.response" in (scope.get("extensions") or {}):
+                await self._deny(admission, scope, receive, _for_handshake(send))
             else:
-                body = admission.denial_body()
-                headers = [
-                    (b"content-type", PROBLEM_JSON.encode()),
-                    (b"content-length", b"%d" % len(body)),
-                ]
-                await send_with_headers(
-                    {"type": "http.response.start", "status": 429, "headers": headers}
-                )
-                await send({"type": "http.response.body", "body": body})
+                await send({"type": "websocket.close", "code": _TRY_AGAIN_LATER})
         finally:
             admission.release()
 
+    async def _deny(
+        self, admission: Admission, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        if self._on_denial is not None and admission.decision is not None:
+            response = await awaited(self._on_denial(scope, admission.decision))
+            await denial_app(response)(scope, receive, send)
+            return
+        body = admission.denial_body()
+        headers = [
+            (b"content-type", PROBLEM_JSON.encode()),
+            (b"content-length", b"%d" % len(body)),
+        ]
+        await send({"type": "http.response.start", "status": 429, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
 
-async def _close_and_send(send: _Send, message: Scope) -> None:
-    if message["type"].startswith("lifespan.shutdown."):
-        await close_at_shutdown()
-    await send(message)
 
+def _for_handshake(send: Send) -> Send:
+    """Sends an HTTP response as the refusal of a WebSocket's handshake."""
 
-def _with_ours(
-    headers: list[tuple[bytes, bytes]], admission: Admission
-) -> list[tuple[bytes, bytes]]:
-    all_headers = admission.with_headers(
-        [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers]
-    )
-    return [
-        (name.lower().encode("latin-1"), value.encode("latin-1"))
-        for name, value in all_headers
-    ]
+    async def send_refusal(message: Scope) -> None:
+        kind = "websocket." + message["type"].removeprefix("websocket.")
+        await send({**message, "type": kind})
+
+    return send_refusal

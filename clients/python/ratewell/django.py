@@ -1,105 +1,120 @@
 """Middleware for Django. The setting RATEWELL is a dict of its options."""
 
+import asyncio
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from asgiref.sync import iscoroutinefunction, markcoroutinefunction, sync_to_async
+from asgiref.sync import (
+    async_to_sync,
+    iscoroutinefunction,
+    markcoroutinefunction,
+    sync_to_async,
+)
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest, HttpResponse
 
-from ._gate import PROBLEM_JSON, Admission, Gate, asgi_head, wsgi_head
-from ._store import Store, store_of
+from ._gate import PROBLEM_JSON, Admission, Gate
+from ._head import django_head
+from ._native import default_store
+from ._store import Store, StoreBase, store_of
 
 __all__ = ["RateLimitMiddleware"]
 
-# Middleware and throttles that name one URL share its connection, and those that name
-# none share one memory.
+# Middleware and throttles that name one URL share its connection, or its memory.
 _store_at = functools.cache(Store)
 
 
-def _store() -> Store:
-    store = getattr(settings, "RATEWELL", {}).get("store")
-    return (
-        _store_at(store) if store is None or isinstance(store, str) else store_of(store)
-    )
+def _store(store: StoreBase | str | None) -> Store:
+    if store is None or isinstance(store, str):
+        return _store_at(store or default_store())
+    return store_of(store)
 
 
-def _head(request: HttpRequest) -> dict[str, object]:
-    scope = getattr(request, "scope", None)
-    return (
-        asgi_head(scope)
-        if scope
-        else wsgi_head(getattr(request, "environ", request.META))
-    )
+def _adapted(option: Any, is_async: bool) -> Any:
+    """A plain function may use the database, which Django forbids in an event loop."""
+    if not callable(option) or iscoroutinefunction(option) == is_async:
+        return option
+    return sync_to_async(option) if is_async else async_to_sync(option)
+
+
+class _DjangoGate(Gate[HttpRequest]):
+    # Each handler and test client has its own copy of the one middleware, and they are
+    # meant to share their usage.
+    is_remade = True
 
 
 class RateLimitMiddleware:
-    """Functions among the options get the HttpRequest. `on_denial` gets the decision
-    too, and gives a response.
+    """Functions among the options get the HttpRequest, and may be async. `on_denial`
+    gets the decision too, and gives a response.
     """
 
     sync_capable = True
     async_capable = True
 
     def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
-        options = dict(getattr(settings, "RATEWELL", {}))
+        is_async = iscoroutinefunction(get_response)
+        options = {
+            name: _adapted(option, is_async)
+            for name, option in getattr(settings, "RATEWELL", {}).items()
+        }
         self._on_denial = options.pop("on_denial", None)
         if not hasattr(options.get("rules"), "reload"):
-            options["store"] = _store()
+            options["store"] = _store(options.get("store"))
         try:
-            self._gate = Gate[HttpRequest](**options)
+            self._gate = _DjangoGate(**options)
         except (TypeError, ValueError) as error:
             raise ImproperlyConfigured(f"the setting RATEWELL: {error}") from error
-        # Such a function may read request.user, and so the database, which Django
-        # forbids in an event loop.
-        self._has_functions = any(callable(option) for option in options.values())
         self._get_response = get_response
-        if iscoroutinefunction(get_response):
+        if is_async:
             markcoroutinefunction(self)
 
     def __call__(self, request: HttpRequest) -> Any:
         if iscoroutinefunction(self):
             return self._call_async(request)
-        admission = self._gate.admit(request, _head(request))
+        admission = self._gate.admit(request, django_head(request))
         request.ratewell = admission.decision
         try:
-            response = (
-                self._get_response(request)
-                if admission.allowed
-                else self._denial(request, admission)
-            )
+            if admission.allowed:
+                response = self._get_response(request)
+            elif self._on_denial is not None:
+                response = self._on_denial(request, admission.decision)
+            else:
+                response = _too_many_requests(admission)
         except BaseException:
             admission.release()
             raise
         return _finished(response, admission)
 
     async def _call_async(self, request: HttpRequest) -> Any:
-        admit = (
-            sync_to_async(self._gate.admit)
-            if self._has_functions
-            else self._gate.admit_async
-        )
-        admission = await admit(request, _head(request))
+        admission = await self._gate.admit_async(request, django_head(request))
         request.ratewell = admission.decision
         try:
-            response = (
-                await self._get_response(request)
-                if admission.allowed
-                else self._denial(request, admission)
-            )
+            if admission.allowed:
+                response = await self._respond(request, admission)
+            elif self._on_denial is not None:
+                response = await self._on_denial(request, admission.decision)
+            else:
+                response = _too_many_requests(admission)
         except BaseException:
             admission.release()
             raise
         return _finished(response, admission)
 
-    def _denial(self, request: HttpRequest, admission: Admission) -> Any:
-        if self._on_denial is not None:
-            return self._on_denial(request, admission.decision)
-        return HttpResponse(
-            admission.denial_body(), status=429, content_type=PROBLEM_JSON
-        )
+    async def _respond(self, request: HttpRequest, admission: Admission) -> Any:
+        try:
+            return await self._get_response(request)
+        except asyncio.CancelledError:
+            # The client has hung up, but a plain view works on in the request's thread.
+            # This call queues behind it there.
+            if admission.holds_slots:
+                await sync_to_async(admission.release)()
+            raise
+
+
+def _too_many_requests(admission: Admission) -> Any:
+    return HttpResponse(admission.denial_body(), status=429, content_type=PROBLEM_JSON)
 
 
 def _finished(response: Any, admission: Admission) -> Any:

@@ -7,6 +7,8 @@ Put `ratewell+` before the storage URI, and choose a strategy such as `ratewell`
 
 import functools
 import hashlib
+import math
+import sys
 import time
 from typing import Any, NoReturn
 
@@ -39,6 +41,15 @@ _ALGORITHMS = [
     "sliding-slices",
 ]
 
+# A reset reaches the other processes within this time.
+_SECONDS_BETWEEN_READS = 0.5
+_UNTIL_RESET = "ratewell/until-reset"
+
+
+def _resets_limit(count: int) -> Limit:
+    """Its usage is how often the storage has been reset."""
+    return Limit(f"{count}/366d", "fixed-window", name="limits-resets")
+
 
 class RatewellStorage(Storage):
     """Holds a `Store`, whose options are the storage's."""
@@ -54,6 +65,8 @@ class RatewellStorage(Storage):
         super().__init__(uri, wrap_exceptions=wrap_exceptions)
         url = uri.removeprefix("ratewell+")
         self.store = Store(None if url.startswith("memory:") else url, **options)
+        self._resets = 0
+        self._resets_read_at = -math.inf
 
     @property
     def base_exceptions(self) -> type[Exception]:
@@ -62,8 +75,28 @@ class RatewellStorage(Storage):
     def check(self) -> bool:
         return self.store.failure() is None
 
-    def reset(self) -> NoReturn:
-        raise NotImplementedError("Ratewell resets one key at a time")
+    def reset(self) -> None:
+        """Starts every key afresh. Their names have the count of resets in them, so the
+        old usage is left to expire.
+        """
+        self._read_resets()
+        self._resets = self.store.record(_resets_limit(1), "all").used
+
+    def key_prefix(self) -> bytes:
+        if time.monotonic() - self._resets_read_at > _SECONDS_BETWEEN_READS:
+            self._read_resets()
+        return b"reset-%d/" % self._resets if self._resets else b""
+
+    def _read_resets(self) -> None:
+        stored = self.store.peek(_resets_limit(1), "all")
+        self._resets_read_at = time.monotonic()
+        if stored.degraded:
+            return
+        if stored.used == 0 and self._resets > 0:
+            # The count has expired or been lost. Only one process's check of it fits.
+            self.store.check(_resets_limit(self._resets), "all", self._resets)
+        else:
+            self._resets = stored.used
 
     def _needs_our_strategy(self, *args: object, **kwargs: object) -> NoReturn:
         raise ConfigurationError(
@@ -84,14 +117,14 @@ class RatewellStrategy(RateLimiter):
 
     def __init__(self, storage: Storage) -> None:
         super().__init__(storage)
-        if isinstance(storage, RatewellStorage):
-            self.store = storage.store
-        elif isinstance(storage, MemoryStorage):
-            self.store = Store()
-        else:
+        if not isinstance(storage, RatewellStorage | MemoryStorage):
             raise ConfigurationError(
                 "a Ratewell strategy needs ratewell+ before the storage URI"
             )
+        self._ours = (
+            storage if isinstance(storage, RatewellStorage) else RatewellStorage()
+        )
+        self.store = self._ours.store
 
     def hit(self, item: RateLimitItem, *identifiers: str, cost: int = 1) -> bool:
         return self.store.check(*self._usage(item, identifiers), cost).allowed
@@ -115,7 +148,12 @@ class RatewellStrategy(RateLimiter):
     def _usage(
         self, item: RateLimitItem, identifiers: tuple[str, ...]
     ) -> tuple[Limit, str]:
-        key = item.key_for(*identifiers).encode(errors="backslashreplace")
+        # The memory storage of `limits` counts nothing for us, but it can be reset.
+        if self.storage is not self._ours and not self.storage.get(_UNTIL_RESET):
+            self.storage.incr(_UNTIL_RESET, sys.maxsize)
+            self._ours.reset()
+        key = self._ours.key_prefix()
+        key += item.key_for(*identifiers).encode(errors="backslashreplace")
         # Identifiers often come from a request, and a key has a greatest length.
         text = key.decode() if len(key) <= 1024 else hashlib.sha256(key).hexdigest()
         return _limit(item.amount, item.get_expiry(), self.algorithm), text

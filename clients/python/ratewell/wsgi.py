@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ._gate import PROBLEM_JSON, Admission, Gate, Limits, Options, denial_app, wsgi_head
+from ._arguments import Limits
+from ._gate import PROBLEM_JSON, Admission, Gate, Options, denial_app
+from ._head import wsgi_head
 from ._native import Decision
 
 if TYPE_CHECKING:
@@ -30,6 +33,8 @@ class RateLimitMiddleware:
         on_denial: Callable[[_Environ, Decision], _App] | None = None,
         **options: Unpack[Options],
     ) -> None:
+        if any(map(inspect.iscoroutinefunction, [limit, on_denial, *options.values()])):
+            raise TypeError("under WSGI, an option's function must not be async")
         self.app = app
         self._gate = Gate[_Environ](limit, **options)
         self._on_denial = on_denial

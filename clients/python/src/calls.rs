@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 use pyo3::{IntoPyObjectExt, intern};
 use ratewell_bindings::{self as bindings, Call, StoreHandle, guarded, has_log};
@@ -149,14 +150,33 @@ impl Started {
 
     fn block<'py>(mut self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let waker = Arc::new(Unpark(thread::current())).into();
+        if let Some(result) = self.poll(py, &waker)? {
+            return Ok(result);
+        }
+        if let Some(reactor) = gevent_reactor(py)? {
+            return reactor.call_method1("finish", (Pending::from(self),));
+        }
         loop {
+            py.detach(|| thread::park_timeout(SIGNAL_CHECK));
+            py.check_signals()?;
             if let Some(result) = self.poll(py, &waker)? {
                 return Ok(result);
             }
-            py.detach(|| thread::park_timeout(SIGNAL_CHECK));
-            py.check_signals()?;
         }
     }
+}
+
+/// What a greenlet waits in, since to park its thread would stop all the others.
+fn gevent_reactor(py: Python<'_>) -> PyResult<Option<Bound<'_, PyAny>>> {
+    static MODULES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if !MODULES
+        .import(py, "sys", "modules")?
+        .contains(intern!(py, "gevent"))?
+    {
+        return Ok(None);
+    }
+    let reactor = py.import("ratewell._gevent")?.call_method0("reactor")?;
+    Ok((!reactor.is_none()).then_some(reactor))
 }
 
 struct Unpark(Thread);

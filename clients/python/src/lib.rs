@@ -16,6 +16,11 @@ fn read_limit(text: &str) -> PyResult<(String, String, bool)> {
     ratewell_bindings::read_limit(text).map_err(errors::raise)
 }
 
+#[pyfunction]
+fn default_store() -> String {
+    ratewell_bindings::default_store()
+}
+
 /// Another thread may be forking too, and need the GIL to finish.
 #[pyfunction]
 fn before_fork(py: Python) {
@@ -65,6 +70,6 @@ mod _native {
         clock::ManualClock,
         close_stores,
         decision::Decision,
-        read_limit,
+        default_store, read_limit,
     };
 }

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import redis
 
 TESTS = Path(__file__).parent
@@ -39,11 +40,12 @@ def is_listening(port):
 
 
 @contextlib.contextmanager
-def serving(port, *command, cwd=None, **environment):
+def serving(port, *command, cwd=None, log=None, **environment):
     process = subprocess.Popen(
         [str(it) for it in command],
         env=ENVIRONMENT | environment,
         cwd=cwd,
+        stderr=log,
         process_group=0,
     )
     try:
@@ -54,6 +56,32 @@ def serving(port, *command, cwd=None, **environment):
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+UVICORN = "uvicorn --port {} --log-level warning"
+GUNICORN = "gunicorn --bind 127.0.0.1:{} --log-level warning"
+
+
+@contextlib.contextmanager
+def application(command, **environment):
+    """A client of the server that the command starts. Its `log()` gives what the server
+    has logged.
+    """
+    port = free_port()
+    words = [sys.executable, "-m", *command.format(port).split()]
+    url = f"http://127.0.0.1:{port}"
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        serving(port, *words, log=log, **environment),
+        httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
+    ):
+        # So that requests are spread over the workers.
+        client.headers["connection"] = "close"
+        client.log = Path(log.name).read_text
+        try:
+            yield client
+        finally:
+            print(client.log())
 
 
 class Redis:

@@ -1,6 +1,5 @@
 """Real applications under real servers, with four workers on one Redis."""
 
-import contextlib
 import os
 import signal
 import sys
@@ -9,38 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from rig import PATIENT, eventually, free_port, serving
+from rig import GUNICORN, PATIENT, UVICORN, application, eventually, free_port, serving
 
 from ratewell import Store
 
-UVICORN = "uvicorn {} --port {} --workers 4 --log-level warning"
-GUNICORN = "gunicorn {} --bind 127.0.0.1:{} --preload --workers 4 --log-level warning"
 APPS = {
-    "fastapi": (UVICORN, "apps.on_fastapi:app"),
-    "flask": (GUNICORN, "apps.on_flask:app"),
-    "django": (GUNICORN, "apps.on_django:app"),
-    "django-asgi": (UVICORN, "apps.on_django:asgi_app"),
+    "fastapi": f"{UVICORN} apps.on_fastapi:app",
+    "flask": f"{GUNICORN} --preload apps.on_flask:app",
+    "django": f"{GUNICORN} --preload apps.on_django:app",
+    "django-asgi": f"{UVICORN} apps.on_django:asgi_app",
 }
 
 
-@contextlib.contextmanager
 def client_of(name, redis):
-    port, (server, app) = free_port(), APPS[name]
-    with (
-        serving(
-            port,
-            sys.executable,
-            "-m",
-            *server.format(app, port).split(),
-            STORE=redis.url,
-        ),
-        httpx.Client(
-            base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60
-        ) as client,
-    ):
-        # So that requests are spread over the workers.
-        client.headers["connection"] = "close"
-        yield client
+    return application(f"{APPS[name]} --workers 4", STORE=redis.url)
 
 
 def assert_admits_twenty(client, path):

@@ -1,9 +1,9 @@
 """The options of middleware, and the adapter for `limits`."""
 
+import asyncio
 import time
 
 import flask
-import flask_limiter
 import pytest
 import slowapi
 from fastapi import FastAPI, Request
@@ -80,6 +80,8 @@ def test_the_closer_of_nested_limiters_is_told(limits):
         ({"limit": []}, "either"),
         ({"limit": "1/d", "keys": "ip"}, "the options are"),
         ({"limit": "many"}, "many"),
+        ({"limit": "1/d", "key": asyncio.sleep}, "must not be async"),
+        ({"limit": "1/d", "store": "rediss://host?ssl_cert_reqs=none"}, "tls_ca"),
         ({"limit": "1/d", "key": "x-api-key"}, "header:NAME"),
         ({"limit": "1/d", "trusted_proxies": ["proxy"]}, "proxy"),
         ({"rules": TESTS / "rules.yaml", "cost": 2}, "the file has"),
@@ -105,24 +107,6 @@ def test_functions_give_the_billing_day():
     client = client_under({"rules": TESTS / "rules.yaml"} | calendar)
     renewal = int(client.get("/billed").headers["X-RateLimit-Reset"])
     assert time.gmtime(renewal + 9 * 3600)[1:5] == (3, 1, 0, 0)
-
-
-def test_flask_limiter(url):
-    app = flask_app()
-    uri = f"ratewell+{url or 'memory://'}"
-    options = {
-        "storage_uri": uri,
-        "storage_options": {"timeout": 30},
-        "strategy": "ratewell",
-        "headers_enabled": True,
-    }
-    limiter = flask_limiter.Limiter(
-        lambda: "alice", app=app, default_limits=["2/hour"], **options
-    )
-    replies = [app.test_client().get("/") for _ in range(3)]
-    assert [reply.status_code for reply in replies] == [200, 200, 429]
-    assert int(replies[-1].headers["Retry-After"]) == pytest.approx(3600, abs=60)
-    assert limiter.storage.check()
 
 
 def test_slowapi(redis):
