@@ -30,6 +30,11 @@ pub fn complete(limit: String, numbers: Vec<i64>) -> Result<String, napi::Error<
 }
 
 #[napi]
+pub fn default_store() -> String {
+    ratewell_bindings::default_store()
+}
+
+#[napi]
 pub fn close_stores() {
     ratewell_bindings::close_stores();
 }

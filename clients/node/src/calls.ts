@@ -2,7 +2,7 @@
 
 import { setInterval } from "node:timers";
 import { Decision } from "./decision";
-import { attempt, fromAddon } from "./errors";
+import { attempt, fromAddon, warn } from "./errors";
 import {
   addon,
   HAS_WARNINGS,
@@ -38,11 +38,7 @@ function nextId(): number {
 }
 
 function isPending(status: number): boolean {
-  if (status & HAS_WARNINGS) {
-    addon
-      .takeWarnings()
-      .forEach((warning) => process.emitWarning(warning, "RatewellWarning"));
-  }
+  if (status & HAS_WARNINGS) addon.takeWarnings().forEach(warn);
   return (status & ~HAS_WARNINGS) === PENDING;
 }
 

@@ -7,7 +7,7 @@ export class UnavailableError extends Error {
   override name = "UnavailableError";
 }
 
-/** A reservation was denied. */
+/** A reservation was denied, or a paced call got no turn. */
 export class DeniedError extends Error {
   override name = "DeniedError";
 
@@ -18,6 +18,11 @@ export class DeniedError extends Error {
         : `for ${decision.retryAfterMs} ms`;
     super(`denied (${decision.reason}) ${wait}`);
   }
+}
+
+/** @internal */
+export function warn(message: string): void {
+  process.emitWarning(message, "RatewellWarning");
 }
 
 const CLASSES: Record<string, new (message: string) => Error> = {

@@ -4,11 +4,12 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Decision } from "./decision";
 import { Gate, PROBLEM_JSON } from "./gate";
 import type { MiddlewareOptions } from "./gate";
-import { ensureSent, headOf, releaseAtClose } from "./http";
+import { ensureSent, headOf, releaseAfterHandler } from "./http";
 
 type ExpressRequest = IncomingMessage & {
   originalUrl?: string;
   ip?: string;
+  ips?: string[];
   ratewell?: Decision | null;
 };
 
@@ -50,9 +51,14 @@ export function rateLimit<
   ): Promise<boolean> {
     const admission = await gate.admit(
       request,
-      headOf(request, request.originalUrl ?? request.url, request.ip),
+      headOf(
+        request,
+        request.originalUrl ?? request.url,
+        request.ip,
+        request.ips?.length ?? 0,
+      ),
     );
-    releaseAtClose(admission, response);
+    releaseAfterHandler(admission, request, response);
     request.ratewell = admission.decision;
     for (const [name, value] of admission.headersOver((name) =>
       response.getHeader(name),

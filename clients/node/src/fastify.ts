@@ -8,7 +8,7 @@ import type {
 import type { Decision } from "./decision";
 import { Gate, PROBLEM_JSON } from "./gate";
 import type { MiddlewareOptions } from "./gate";
-import { ensureSent, headOf, releaseAtClose } from "./http";
+import { ensureSent, headOf, releaseAfterHandler } from "./http";
 
 declare module "fastify" {
   interface FastifyRequest {
@@ -43,11 +43,13 @@ export function rateLimit(options: Options): Hook {
     request: FastifyRequest,
     reply: FastifyReply,
   ): Promise<boolean> {
+    // The socket's address is the first of Fastify's.
+    const hops = (request.ips?.length ?? 1) - 1;
     const admission = await gate.admit(
       request,
-      headOf(request.raw, request.url, request.ip),
+      headOf(request.raw, request.url, request.ip, hops),
     );
-    releaseAtClose(admission, reply.raw);
+    releaseAfterHandler(admission, request.raw, reply.raw);
     request.ratewell = admission.decision;
     for (const [name, value] of admission.headersOver((name) =>
       reply.getHeader(name),

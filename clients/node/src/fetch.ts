@@ -5,6 +5,9 @@ import { Gate } from "./gate";
 import type { MiddlewareOptions } from "./gate";
 import { denialOf, headOf, holdingSlots, withHeaders } from "./web";
 
+export { pacedFetch } from "./paced-fetch";
+export type { PaceOptions } from "./paced-fetch";
+
 export interface Options extends MiddlewareOptions<Request> {
   /**
    * Gives the response in place of our 429. The rate-limit headers are added.

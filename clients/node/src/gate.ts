@@ -5,14 +5,13 @@ import { anchorText, count, keyField, knownOptions } from "./arguments";
 import { call, callNow } from "./calls";
 import type { Returned } from "./calls";
 import type { Decision } from "./decision";
-import { describe, limitText } from "./limit";
-import type { Limit } from "./limit";
+import { describe, limitText, listOf } from "./limit";
+import type { Limits } from "./limit";
 import type { Handle } from "./native";
 import { Rules } from "./rules";
-import { Store } from "./store";
-import type { Key } from "./store";
+import { storeOf } from "./store";
+import type { Key, Store } from "./store";
 
-type Limits = string | Limit | readonly (string | Limit)[] | null | undefined;
 type From<Request, T> = (request: Request) => T | Promise<T>;
 
 /** Give either `limit` or `rules`. */
@@ -21,7 +20,7 @@ export interface MiddlewareOptions<Request> {
   limit?: Limits | From<Request, Limits>;
   /** A rules file, which has its own keys, costs and trusted proxies. */
   rules?: string | URL | Rules;
-  /** A store or its URL; by default memory. */
+  /** A store or its URL; by default RATEWELL_STORE, or else memory. */
   store?: Store | string;
   /** A request that has no such key is counted by its address. */
   key?: "ip" | `header:${string}` | From<Request, Key | null | undefined>;
@@ -46,6 +45,14 @@ export interface Head {
   headers: [string, string][];
   /** None counts as loopback. */
   peer: string | null | undefined;
+  /** What the framework made of X-Forwarded-For, by its setting for proxies. */
+  followed?: Followed;
+}
+
+/** @internal */
+export interface Followed {
+  client: string;
+  hops: number;
 }
 
 /** @internal */
@@ -176,18 +183,6 @@ export class Gate<Request> {
       ),
     };
   }
-}
-
-/** @internal */
-export function storeOf(store: Store | string | undefined): Store {
-  if (store instanceof Store) return store;
-  if (typeof store === "object")
-    throw new TypeError("store must be a Ratewell Store or a Redis URL");
-  return new Store(store);
-}
-
-function listOf(limits: Limits): unknown[] {
-  return [limits ?? []].flat();
 }
 
 function gateOfLimits<Request>(options: MiddlewareOptions<Request>): Handle {

@@ -10,6 +10,10 @@ export type Algorithm =
   | "sliding-counter"
   | "sliding-slices";
 
+/** @internal */
+export const MAX_COUNT = 1e12;
+const LONGEST_PERIOD_MS = 366 * 86_400_000;
+
 export interface LimitOptions {
   algorithm?: Algorithm;
   burst?: number;
@@ -69,6 +73,22 @@ export class Limit {
   toString(): string {
     return describe(this);
   }
+}
+
+/**
+ * The nearest period that a limit can have, for a time that another library gave.
+ * @internal
+ */
+export function periodText(milliseconds: number): string {
+  return `${Math.min(Math.ceil(milliseconds), LONGEST_PERIOD_MS)}ms`;
+}
+
+export type Limits =
+  string | Limit | readonly (string | Limit)[] | null | undefined;
+
+/** @internal */
+export function listOf(limits: Limits): unknown[] {
+  return [limits ?? []].flat();
 }
 
 /** @internal */

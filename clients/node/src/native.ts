@@ -22,7 +22,7 @@ export interface Verdict {
   headers: [string, string][];
 }
 
-/** A store, rules, a gate or a reservation. */
+/** A store, rules, a gate, a pacer or a reservation. */
 export type Handle = { readonly kind: "handle" };
 export type NativeStore = { readonly kind: "store" };
 
@@ -62,6 +62,8 @@ interface Addon {
   readLimit(text: string): [text: string, shown: string];
   complete(limit: string, numbers: number[]): string;
   takeWarnings(): string[];
+  /** The URL in RATEWELL_STORE, or else "memory" with a warning. */
+  defaultStore(): string;
   closeStores(): void;
 }
 

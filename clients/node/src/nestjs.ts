@@ -1,8 +1,11 @@
 // A storage for `@nestjs/throttler`.
 
-import { storeOf } from "./gate";
-import { Limit } from "./limit";
+import { Limit, MAX_COUNT, periodText } from "./limit";
+import { storeOf } from "./store";
 import type { Store } from "./store";
+
+/** A greater limit is counted in slices of time, and not hit by hit. */
+const LONGEST_LOG = 1_000_000;
 
 /** Times are seconds. */
 export interface ThrottlerRecord {
@@ -19,7 +22,7 @@ export interface ThrottlerRecord {
 export class RatewellStorage {
   readonly #store: Store;
 
-  /** A store or its URL; by default memory. */
+  /** A store or its URL; by default RATEWELL_STORE, or else memory. */
   constructor(store?: Store | string) {
     this.#store = storeOf(store);
   }
@@ -34,18 +37,44 @@ export class RatewellStorage {
     key: string,
     ttl: number,
     limit: number,
-    blockDuration?: number,
+    blockDuration: number = 0,
   ): Promise<ThrottlerRecord> {
-    const lockout = blockDuration ? `${blockDuration}ms` : undefined;
-    const decision = await this.#store.check(
-      new Limit(`${limit}/${ttl}ms`, { algorithm: "sliding-log", lockout }),
-      key,
-    );
+    const blocks = blockDuration > 0;
+    // Nest rounds a fraction one way if it blocks, and the other way if not.
+    const count = Math.max(0, blocks ? Math.floor(limit) : Math.ceil(limit));
+    if (count === 0 || count > MAX_COUNT || ttl <= 0) {
+      return {
+        totalHits: 1,
+        timeToExpire: seconds(ttl),
+        isBlocked: count === 0,
+        timeToBlockExpire: seconds(blocks ? blockDuration : ttl),
+      };
+    }
+
+    const hits = new Limit(`${count}/${periodText(ttl)}`, {
+      algorithm: count > LONGEST_LOG ? "sliding-slices" : "sliding-log",
+      lockout: blocks ? periodText(blockDuration) : undefined,
+    });
+    const decision = await this.#store.check(hits, key);
+    let waitMs = decision.retryAfterMs ?? ttl;
+    // Nest forgets a blocked key's hits, so its wait is the block's alone.
+    if (
+      decision.reason === "lockout" &&
+      decision.used > 0 &&
+      blockDuration < ttl
+    ) {
+      await this.#store.refund(hits, key, { cost: decision.used });
+      waitMs = Math.min(waitMs, blockDuration);
+    }
     return {
-      totalHits: decision.allowed ? limit - decision.remaining : limit + 1,
-      timeToExpire: Math.ceil(decision.resetAfterMs / 1000),
+      totalHits: decision.allowed ? count - decision.remaining : count + 1,
+      timeToExpire: seconds(decision.resetAfterMs),
       isBlocked: !decision.allowed,
-      timeToBlockExpire: Math.ceil((decision.retryAfterMs ?? ttl) / 1000),
+      timeToBlockExpire: seconds(waitMs),
     };
   }
+}
+
+function seconds(milliseconds: number): number {
+  return Math.ceil(milliseconds / 1000);
 }

@@ -4,6 +4,7 @@ import { call, callNow, check, open } from "./calls";
 import { ManualClock } from "./clock";
 import type { Decision } from "./decision";
 import { Limit, limitField } from "./limit";
+import { addon } from "./native";
 import type { Handle, NativeStore } from "./native";
 import { Operations } from "./operations";
 import { Reservation } from "./reservation";
@@ -177,6 +178,14 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
   protected identify(limit: string | Limit, key: Key): object {
     return { limit: limitField(limit), key: keyField(key) };
   }
+}
+
+/** @internal */
+export function storeOf(store: Store | string | undefined): Store {
+  if (store instanceof Store) return store;
+  if (typeof store === "object")
+    throw new TypeError("store must be a Ratewell Store or a Redis URL");
+  return new Store(store || addon.defaultStore());
 }
 
 /** Null for options that need the general path, which also words the errors. */

@@ -1,6 +1,5 @@
 // Real applications, two of each on one Redis.
 
-import "reflect-metadata";
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -8,9 +7,6 @@ import { Readable } from "node:stream";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { serve } from "@hono/node-server";
-import { Controller, Get, Module } from "@nestjs/common";
-import { APP_GUARD, NestFactory } from "@nestjs/core";
-import { ThrottlerGuard, ThrottlerModule } from "@nestjs/throttler";
 import express from "express";
 import Fastify from "fastify";
 import { Hono } from "hono";
@@ -20,7 +16,8 @@ import { rateLimit as forFastify } from "ratewell/fastify";
 import { rateLimit as forFetch } from "ratewell/fetch";
 import { rateLimit as forHono } from "ratewell/hono";
 import { RatewellStorage } from "ratewell/nestjs";
-import { eventually, PATIENT, RULES, startRedis } from "./rig.mjs";
+import { startNest } from "./nest.mjs";
+import { clientOf, eventually, PATIENT, RULES, startRedis } from "./rig.mjs";
 
 const HERE = { port: 0, host: "127.0.0.1", hostname: "127.0.0.1" };
 
@@ -71,14 +68,6 @@ const FRAMEWORKS = {
     return serve({ ...HERE, fetch });
   },
 };
-
-async function clientOf(t, starting) {
-  const server = await starting;
-  if (!server.listening) await once(server, "listening");
-  t.after(() => server.close().closeAllConnections());
-  return (path, headers) =>
-    fetch(`http://127.0.0.1:${server.address().port}${path}`, { headers });
-}
 
 async function assertAdmitsTwenty(clients, retryAfter) {
   const ask = (_, nth) =>
@@ -233,39 +222,14 @@ test("a mistake in the options shows at the start", () => {
   assert.throws(() => forExpress({ rules: RULES, cost: 2 }), /the file has/);
 });
 
-async function startNest(store) {
-  class Items {
-    list() {
-      return "ok";
-    }
-  }
-  Get("api/items")(
-    Items.prototype,
-    "list",
-    Object.getOwnPropertyDescriptor(Items.prototype, "list"),
-  );
-  Controller()(Items);
-  class App {}
-  const throttlers = [{ ttl: 3_600_000, limit: 20, blockDuration: 7_200_000 }];
-  Module({
-    imports: [
-      ThrottlerModule.forRoot({
-        throttlers,
-        storage: new RatewellStorage(store),
-      }),
-    ],
-    controllers: [Items],
-    providers: [{ provide: APP_GUARD, useClass: ThrottlerGuard }],
-  })(App);
-  return (await NestFactory.create(App, { logger: false })).listen(
-    0,
-    "127.0.0.1",
-  );
-}
-
 test("NestJS admits exactly the limit, and then blocks", async (t) => {
   const { url } = await startRedis(t);
-  const one = () => clientOf(t, startNest(new Store(url, PATIENT)));
+  const throttler = { ttl: 3_600_000, limit: 20, blockDuration: 7_200_000 };
+  const one = () =>
+    clientOf(
+      t,
+      startNest(throttler, new RatewellStorage(new Store(url, PATIENT))),
+    );
   await assertAdmitsTwenty([await one(), await one()], 7200);
 });
 

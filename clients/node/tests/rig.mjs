@@ -21,8 +21,8 @@ export async function freePort() {
   return port;
 }
 
-export async function eventually(holds) {
-  const deadline = Date.now() + 20_000;
+export async function eventually(holds, milliseconds = 20_000) {
+  const deadline = Date.now() + milliseconds;
   while (!(await holds())) {
     assert.ok(Date.now() < deadline, `it never came true: ${holds}`);
     await sleep(20);
@@ -67,4 +67,27 @@ export async function runProgram(name, ...args) {
   );
   assert.equal(stderr, "");
   return stdout.trim();
+}
+
+export async function clientOf(t, starting) {
+  const server = await starting;
+  if (!server.listening) await once(server, "listening");
+  t.after(() => server.close().closeAllConnections());
+  return (path, headers) =>
+    fetch(`http://127.0.0.1:${server.address().port}${path}`, { headers });
+}
+
+/**
+ * The list fills with Ratewell's warnings until the test ends. It leaves out the
+ * outages of earlier tests' stores.
+ */
+export function warningsDuring(t) {
+  const messages = [];
+  const note = ({ name, message }) =>
+    name === "RatewellWarning" &&
+    !message.includes("Redis at") &&
+    messages.push(message);
+  process.on("warning", note);
+  t.after(() => process.off("warning", note));
+  return messages;
 }

@@ -2,11 +2,14 @@
 
 import type { ThrottlerStorage } from "@nestjs/throttler";
 import express from "express";
+import { rateLimit } from "express-rate-limit";
 import Fastify from "fastify";
 import { Hono } from "hono";
 import { Limit, Store } from "ratewell";
 import { rateLimit as forExpress } from "ratewell/express";
+import { RatewellStore } from "ratewell/express-rate-limit";
 import { rateLimit as forFastify } from "ratewell/fastify";
+import { pacedFetch } from "ratewell/fetch";
 import { rateLimit as forHono } from "ratewell/hono";
 import { RatewellStorage } from "ratewell/nestjs";
 
@@ -56,3 +59,6 @@ new Hono()
   )
   .get("/", (c) => c.text(""));
 export const storage: ThrottlerStorage = new RatewellStorage(store);
+
+rateLimit({ store: new RatewellStore(store, { prefix: "login" }) });
+export const paced: typeof fetch = pacedFetch({ store, limit: "5/s" });
