@@ -74,6 +74,27 @@ final class Limiter
         return $this->api->call('pause', $this->on($key), ['for' => $seconds]);
     }
 
+    /** @internal Warns if another middleware counts the same usage, under a limiter of its own. */
+    public function noteMiddleware(): void
+    {
+        $fields = $this->under instanceof Limit ? $this->under->jsonSerialize() : null;
+        if ($fields === null || $fields['name'] !== null) {
+            return;
+        }
+        $limit = serialize($fields);
+        $first = ($this->api->inMiddleware[$limit] ?? null)?->get();
+        if ($first === null) {
+            /** @var \WeakReference<Limiter> $reference */
+            $reference = \WeakReference::create($this);
+            $this->api->inMiddleware[$limit] = $reference;
+        } elseif ($first !== $this) {
+            $this->api->warn(
+                "two middlewares both have the limit {$this->on('')->name()}, so a client's requests to one count "
+                . 'against the other too. Give each Limit a `name`: different names count apart, and equal ones share.',
+            );
+        }
+    }
+
     /**
      * @internal For middleware: allow(), or reserve() if there is a concurrent limit.
      * @param string|int|list<string|int> $key
@@ -81,6 +102,13 @@ final class Limiter
     public function admit(string|int|array $key, ?int $cost, float $ttl, Visitor $visitor): Decision
     {
         $check = new Check($this->under, $key, $cost, visitor: $visitor, isAsMiddleware: true);
+        if ($visitor->isProxyCountedAs($key)) {
+            $this->api->warn(
+                'requests that say they were forwarded are counted by REMOTE_ADDR, so all visitors behind a proxy '
+                . "count as one client. Have the middleware's `key` give the visitor's address, as your framework "
+                . 'finds it by its trusted proxies.',
+            );
+        }
         $decision = $this->api->call('admit', $check, ['ttl' => $ttl]);
         return PlainKeyMigration::afterCharge($this->api, $check, $key, $decision);
     }

@@ -38,6 +38,9 @@ final class RateLimitMiddleware implements MiddlewareInterface
         private readonly ?\Closure $cost = null,
         private readonly float $ttl = 60.0,
     ) {
+        if ($limiter instanceof Limiter) {
+            $limiter->noteMiddleware();
+        }
     }
 
     public function process(ServerRequestInterface $request, RequestHandlerInterface $handler): ResponseInterface
@@ -73,7 +76,8 @@ final class RateLimitMiddleware implements MiddlewareInterface
         $isPreflight = $request->getMethod() === 'OPTIONS'
             && $request->hasHeader('Origin')
             && $request->hasHeader('Access-Control-Request-Method');
-        return new Visitor((string) ($request->getServerParams()['REMOTE_ADDR'] ?? ''), $isPreflight);
+        $address = (string) ($request->getServerParams()['REMOTE_ADDR'] ?? '');
+        return new Visitor($address, $isPreflight, $request->getHeaderLine('X-Forwarded-For'));
     }
 
     private function tooManyRequests(Decision $decision): ResponseInterface

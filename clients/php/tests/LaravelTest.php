@@ -255,7 +255,11 @@ final class LaravelTest extends TestCase
 
     public function testQueueWorkersKeepACapInFlight(): void
     {
-        $this->assertSame(2, max(array_column($this->runJobs('2 concurrent', 10), 'inFlight')));
+        $runs = $this->runJobs('2 concurrent', 10);
+        $this->assertSame(2, max(array_column($runs, 'inFlight')));
+        // A slot lasts for the workers' own time-out, which still holds.
+        $this->assertGreaterThan(890, min(array_column($runs, 'slotEndsIn')));
+        $this->assertGreaterThan(890, min(array_column($runs, 'alarm')));
     }
 
     /** @dataProvider \Ratewell\Tests\Backend::oneNode */

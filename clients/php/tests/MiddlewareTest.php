@@ -173,4 +173,23 @@ final class MiddlewareTest extends TestCase implements RequestHandlerInterface
         $this->limiter = (new Client('http://127.0.0.1:' . Process::freePort()))->limiter('2/h');
         $this->assertSame(200, $this->send(['Key' => 'a'])->getStatusCode());
     }
+
+    public function testAProxyAndALimitThatIsSharedByAccidentAreLogged(): void
+    {
+        $redis = Process::redis();
+        $logger = new Logger();
+        $client = Client::redis(Backend::plain('phpredis', $redis->port), spool: Process::folder(), logger: $logger);
+        $first = $this->limiter = $client->limiter('4/min');
+        $this->send(['X-Forwarded-For' => '192.0.2.1'], peer: '8.8.8.8');
+        $this->send(['X-Forwarded-For' => '192.0.2.1', 'Key' => 'a'], peer: '10.0.0.1');
+        $this->assertSame([], $logger->lines);
+
+        $this->send(['X-Forwarded-For' => '192.0.2.1'], peer: '10.0.0.1');
+        $this->limiter = $client->limiter('4/min');
+        $this->send(['X-Forwarded-For' => '192.0.2.2'], peer: '10.0.0.1');
+        $this->assertNotSame($first, $this->limiter);
+        $this->assertCount(2, $logger->lines);
+        $this->assertStringContainsString('trusted proxies', $logger->lines[0]);
+        $this->assertStringContainsString('`name`', $logger->lines[1]);
+    }
 }

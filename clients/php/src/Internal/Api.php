@@ -6,6 +6,7 @@ namespace Ratewell\Internal;
 
 use Ratewell\Check;
 use Ratewell\Decision;
+use Ratewell\Limiter;
 use Ratewell\MisuseException;
 use Ratewell\OnFailure;
 use Ratewell\Reservation;
@@ -22,9 +23,16 @@ abstract class Api
 
     /** @var ?\Closure(Decision, string): mixed */
     public ?\Closure $onDecision = null;
+    /** @var array<string, \WeakReference<Limiter>> The first limiter that middleware was given for each limit. */
+    public array $inMiddleware = [];
 
     public function __construct(protected readonly FailurePolicy $policy)
     {
+    }
+
+    final public function warn(string $message): void
+    {
+        $this->policy->log->finding($message);
     }
 
     /**

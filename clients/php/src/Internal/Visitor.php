@@ -13,8 +13,26 @@ use Ratewell\MisuseException;
  */
 final class Visitor
 {
-    public function __construct(private readonly string $address, public readonly bool $isPreflight)
+    /** @param string $forwardedFor The request's X-Forwarded-For. */
+    public function __construct(
+        private readonly string $address,
+        public readonly bool $isPreflight,
+        private readonly string $forwardedFor = '',
+    ) {
+    }
+
+    /**
+     * Whether the key is the address of what looks like a proxy. A public address may be a client that forges the
+     * header, and must not be able to fill the log.
+     *
+     * @param string|int|list<string|int> $key
+     */
+    public function isProxyCountedAs(string|int|array $key): bool
     {
+        return $this->forwardedFor !== ''
+            && ($key === '' || $key === $this->address)
+            && !str_contains($this->forwardedFor, $this->address)
+            && !filter_var($this->address, FILTER_VALIDATE_IP, FILTER_FLAG_NO_PRIV_RANGE | FILTER_FLAG_NO_RES_RANGE);
     }
 
     public function address(): string

@@ -18,7 +18,7 @@ final class RateLimited
 {
     /** For a key that is blocked with no end, or a limit of 0. An operator may change either. */
     private const DELAY_FOR_NEVER = 60;
-    /** Laravel's workers end a job after this many seconds, unless it has a time-out of its own. */
+    /** Laravel's workers end a job after this many seconds, unless they or the job have another time-out. */
     private const USUAL_TIMEOUT = 60;
     /** The slot must outlast the job's time-out a little. */
     private const SPARE_SECONDS = 5;
@@ -39,7 +39,7 @@ final class RateLimited
     /** @param Job&object{timeout?: ?int} $job One that uses InteractsWithQueue. */
     public function handle(object $job, \Closure $next): mixed
     {
-        $ttl = $this->ttl ?? min(86_400, (($job->timeout ?? 0) ?: self::USUAL_TIMEOUT) + self::SPARE_SECONDS);
+        $ttl = $this->ttl ?? min(86_400, self::timeoutOf($job) + self::SPARE_SECONDS);
         $decision = $this->limiter()->admitJob($this->key ?? $job::class, $this->cost, $ttl);
         if (!$decision->allowed) {
             $job->release(max(1, (int) ceil($decision->retryAfter ?? self::DELAY_FOR_NEVER)));
@@ -50,6 +50,17 @@ final class RateLimited
         } finally {
             $decision->reservation?->finish();
         }
+    }
+
+    /** @param object{timeout?: ?int} $job */
+    private static function timeoutOf(object $job): int
+    {
+        // A worker sets an alarm for each job, by its own --timeout. PHP tells the time that is left only by ending it.
+        $alarm = \function_exists('pcntl_alarm') ? pcntl_alarm(0) : 0;
+        if ($alarm > 0) {
+            pcntl_alarm($alarm);
+        }
+        return ($job->timeout ?? 0) ?: $alarm ?: self::USUAL_TIMEOUT;
     }
 
     private function limiter(): Limiter

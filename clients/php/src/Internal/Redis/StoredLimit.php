@@ -33,13 +33,13 @@ final class StoredLimit
      */
     public function __construct(
         public readonly string $algorithm,
-        private readonly Rate $rate,
+        public readonly Rate $rate,
         private readonly ?int $burst = null,
         private readonly bool $isAligned = false,
         private readonly ?int $slices = null,
         public readonly ?Calendar $calendar = null,
         public readonly array $lockout = [],
-        private readonly ?string $name = null,
+        public readonly ?string $name = null,
         private readonly ?string $namespace = null,
         private readonly bool $isPreflight = false,
         private readonly bool $keepsWindow = false,

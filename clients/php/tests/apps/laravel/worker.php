@@ -15,5 +15,5 @@ if (isset($argv[1])) {
     array_map(fn () => $app['queue']->push(new Job($argv[1])), range(1, (int) $argv[2]));
     exit;
 }
-$options = new WorkerOptions(sleep: 0.02, maxTime: 120, force: true);
+$options = new WorkerOptions(sleep: 0.02, maxTime: 120, timeout: 900, force: true);
 $app['queue.worker']->setCache($app['cache']->driver())->daemon('redis', 'default', $options);
