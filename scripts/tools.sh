@@ -151,7 +151,8 @@ need_current_php() {
   (
     cd "$folder" || exit
     apt_for sid install --download-only --no-install-recommends -y php-laravel-framework php-predis \
-      php-symfony-{framework-bundle,security-bundle,rate-limiter,yaml} php-nyholm-psr7 composer >/dev/null
+      php-symfony-{framework-bundle,security-bundle,rate-limiter,yaml} php-nyholm-psr7 \
+      php-guzzlehttp-guzzle composer >/dev/null
     for package in archives/{php-,composer}*_all.deb; do dpkg -x "$package" "$TOOLS/php-current"; done
     # Some of Debian's loaders name the system's folder.
     find "$TOOLS/php-current" -name '*utoload.php' -exec sed -i "s#/usr/share/php/##g" {} +

@@ -25,18 +25,20 @@ export async function folder(t) {
   return path;
 }
 
-// A folder in which the Node and PHP packages are installed, and no other PHP
-// package is.
+// A folder in which the Node and PHP packages are installed. Guzzle is the only
+// other PHP package.
 export async function project(t) {
   const path = await folder(t);
   await mkdir(`${path}/node_modules`);
   await symlink(resolve("clients/node"), `${path}/node_modules/ratewell`);
-  await symlink(
-    resolve("clients/node/node_modules/express"),
-    `${path}/node_modules/express`,
-  );
+  for (const name of ["express", "bullmq"]) {
+    await symlink(
+      resolve(`clients/node/node_modules/${name}`),
+      `${path}/node_modules/${name}`,
+    );
+  }
   await mkdir(`${path}/vendor`);
-  const autoload = `<?php require '${resolve("clients/php/autoload.php")}';`;
+  const autoload = `<?php require '${resolve("clients/php/autoload.php")}'; require 'GuzzleHttp/autoload.php';`;
   await writeFile(`${path}/vendor/autoload.php`, autoload);
   return path;
 }

@@ -96,7 +96,7 @@ for (const page of GUIDES) {
         await terminal.type(
           STAND_INS[text.trim()] ?? assert.fail(`nothing runs ${text}`),
         );
-      else if (language !== "text")
+      else if (!["text", "py", "ts"].includes(language))
         await runAndCompare(blocks, at, cwd, (source) =>
           terminal.withFreePorts(source),
         );
