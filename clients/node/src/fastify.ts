@@ -1,5 +1,6 @@
 // A hook for Fastify.
 
+import { subscribe } from "node:diagnostics_channel";
 import type {
   FastifyReply,
   FastifyRequest,
@@ -7,8 +8,13 @@ import type {
 } from "fastify";
 import type { Decision } from "./decision";
 import { Gate, PROBLEM_JSON } from "./gate";
-import type { MiddlewareOptions } from "./gate";
-import { ensureSent, headOf, releaseAfterHandler } from "./http";
+import type { Admission, MiddlewareOptions } from "./gate";
+import {
+  ensureSent,
+  headOf,
+  releaseAfterHandler,
+  releaseAtClose,
+} from "./http";
 
 declare module "fastify" {
   interface FastifyRequest {
@@ -32,6 +38,24 @@ type Hook = (
   done: HookHandlerDoneFunction,
 ) => void;
 
+const holding = new WeakMap<FastifyReply, Admission[]>();
+let isSubscribed = false;
+
+/**
+ * An async handler that returns nothing to a client that has gone never ends its
+ * response. Fastify 5 tells of its return on a diagnostics channel.
+ */
+function releaseAtReturn(admission: Admission, reply: FastifyReply): void {
+  holding.set(reply, [...(holding.get(reply) ?? []), admission]);
+  if (isSubscribed) return;
+  isSubscribed = true;
+  subscribe("tracing:fastify.request.handler:asyncEnd", (message) => {
+    const { reply } = message as { reply: FastifyReply };
+    for (const admission of holding.get(reply) ?? [])
+      releaseAtClose(admission, reply.request.raw, reply.raw);
+  });
+}
+
 /**
  * For `onRequest` or `preHandler`, of an application or a route. The decision
  * is in `request.ratewell`.
@@ -50,6 +74,7 @@ export function rateLimit(options: Options): Hook {
       headOf(request.raw, request.url, request.ip, hops),
     );
     releaseAfterHandler(admission, request.raw, reply.raw);
+    if (admission.holdsSlots) releaseAtReturn(admission, reply);
     request.ratewell = admission.decision;
     for (const [name, value] of admission.headersOver((name) =>
       reply.getHeader(name),

@@ -8,9 +8,9 @@ import type { Admission, Head } from "./gate";
 import { closeStores } from "./native";
 
 /**
- * Express and Fastify never say that a handler has returned. So one whose client
- * has gone counts as working until it ends its response, or has written nothing
- * for this long.
+ * Express never says that a handler has returned, and Fastify says so only of an
+ * async one. So a handler whose client has gone counts as working until it ends
+ * its response, or has written nothing for this long.
  */
 const SILENCE_MS = { beforeAnswering: 60_000, whileStreaming: 1_000 };
 

@@ -1,6 +1,9 @@
 // A `fetch` that keeps all of your workers under a vendor's limit.
 
+import { finished } from "node:stream";
+import type { Readable } from "node:stream";
 import { clearTimeout, setTimeout } from "node:timers";
+import { setImmediate } from "node:timers/promises";
 import { count, keyField, knownOptions, micros } from "./arguments";
 import { call, callNow } from "./calls";
 import type { Returned } from "./calls";
@@ -11,7 +14,9 @@ import { storeOf } from "./store";
 import type { Key, Store } from "./store";
 
 /** Many callers look at a status and never read the body. */
-const UNREAD_BODY_MS = 10_000;
+const UNREAD_MS = { small: 1_000, other: 10_000 };
+/** A body of this size has arrived with its headers, or soon after. */
+const SMALL_BODY_BYTES = 65_536;
 
 export interface PaceOptions {
   /** A store or its URL; by default RATEWELL_STORE, or else memory. */
@@ -55,6 +60,8 @@ export function pacedFetch(options: PaceOptions): typeof fetch {
     max_pause: micros("maxPauseMs", maxPauseMs),
   }).handle!;
 
+  let hasSlots = false;
+
   return async (input, init) => {
     const { request, signal, canResendBody } = describeCall(input, init);
     const chosen = typeof key === "function" ? await key(request) : key;
@@ -64,7 +71,10 @@ export function pacedFetch(options: PaceOptions): typeof fetch {
       has_idempotency_key: request.headers.has("idempotency-key"),
       can_resend_body: canResendBody,
     };
+    // A body that has just been read frees its slot a moment later.
+    if (hasSlots) await setImmediate();
     let turn = await call(pacer, "turn", attempt.key, signal);
+    hasSlots ||= turn.handle !== null;
     if (!turn.decision!.allowed) throw new DeniedError(turn.decision!);
     try {
       for (let retriesSoFar = 0; ; retriesSoFar++) {
@@ -75,7 +85,7 @@ export function pacedFetch(options: PaceOptions): typeof fetch {
           status: response.status,
           headers: [...response.headers],
         });
-        if (!triesAgain) return holding(response, turn, signal);
+        if (!triesAgain) return holding(response, turn);
         release(turn);
         turn = await call(pacer, "turn", attempt.key, signal);
         if (!turn.decision!.allowed) return response;
@@ -114,45 +124,22 @@ function release(turn: Returned): void {
 }
 
 /** Frees the slots when the body has been read, is cancelled or fails. */
-function holding(
-  response: Response,
-  turn: Returned,
-  signal: AbortSignal | undefined,
-): Response {
-  if (turn.handle === null || response.body === null || signal?.aborted) {
+function holding(response: Response, turn: Returned): Response {
+  const { body, headers } = response;
+  if (turn.handle === null || body === null) {
     release(turn);
     return response;
   }
-  const unread = setTimeout(finish, UNREAD_BODY_MS).unref();
-  function finish(): void {
+  const isSmall =
+    Number(headers.get("content-length") ?? NaN) <= SMALL_BODY_BYTES;
+  const unread = setTimeout(
+    () => body.locked || release(turn),
+    isSmall ? UNREAD_MS.small : UNREAD_MS.other,
+  ).unref();
+  // Node's types do not know that this takes a web stream.
+  finished(body as unknown as Readable, () => {
     clearTimeout(unread);
-    signal?.removeEventListener("abort", finish);
     release(turn);
-  }
-  signal?.addEventListener("abort", finish);
-
-  const reader = response.body.getReader();
-  reader.closed.catch(finish);
-  const body = new ReadableStream(
-    {
-      async pull(controller) {
-        clearTimeout(unread);
-        const { done, value } = await reader.read();
-        if (!done) return controller.enqueue(value);
-        finish();
-        controller.close();
-      },
-      cancel(reason) {
-        finish();
-        return reader.cancel(reason);
-      },
-    },
-    { highWaterMark: 0 },
-  );
-  // A new Response has no way to be given these.
-  return Object.defineProperties(new Response(body, response), {
-    url: { value: response.url },
-    redirected: { value: response.redirected },
-    type: { value: response.type },
   });
+  return response;
 }

@@ -71,7 +71,9 @@ for (const [name, start] of Object.entries(FRAMEWORKS)) {
       await hangUpWhen(place, () => working.length > before);
     }
     assert.deepEqual([working.length, await held()], [2, 2]);
-    for (const finish of working) finish("done");
+    // In Fastify, a handler that returns nothing then sends nothing.
+    working[0]("done");
+    working[1]();
     await eventually(async () => (await held()) === 0);
   });
 

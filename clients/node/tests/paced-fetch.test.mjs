@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { DeniedError, ManualClock, Store } from "ratewell";
 import { pacedFetch } from "ratewell/fetch";
 import { eventually } from "./rig.mjs";
@@ -38,7 +39,8 @@ async function setUp(t, options = {}) {
     paced,
     url: `http://${host}/`,
     call: (query, init) => paced(`http://${host}/?${query}`, init),
-    held: async () => (await store.peek("1 concurrent", host)).used,
+    held: () =>
+      sleep(0).then(async () => (await store.peek("1 concurrent", host)).used),
   };
 }
 
@@ -94,7 +96,8 @@ test("a slot is held until the body ends, however it ends", async (t) => {
   const { call, paced, url, held } = await setUp(t);
   const whole = await paced(new Request(url));
   assert.deepEqual([whole.url, await held()], [url, 1]);
-  assert.deepEqual([await whole.text(), await held()], ["whole", 0]);
+  assert.equal(await whole.text(), "whole");
+  assert.equal(await held(), 0);
   await (await call("stream")).body.cancel();
   assert.equal(await held(), 0);
 
@@ -104,6 +107,8 @@ test("a slot is held until the body ends, however it ends", async (t) => {
   assert.equal(await held(), 0);
   await assert.rejects(call("hang", { signal: AbortSignal.timeout(50) }));
   assert.equal(await held(), 0);
+  const copy = (await call("")).clone();
+  assert.deepEqual([copy.url, await copy.text()], [`${url}?`, "whole"]);
   await call("");
   await eventually(async () => (await held()) === 0);
 });

@@ -43,6 +43,7 @@ _ALGORITHMS = [
 
 # A reset reaches the other processes within this time.
 _SECONDS_BETWEEN_READS = 0.5
+_LONGEST_PERIOD = 366 * 86400
 _UNTIL_RESET = "ratewell/until-reset"
 
 
@@ -105,11 +106,13 @@ class RatewellStorage(Storage):
         )
 
     incr = get = get_expiry = clear = _needs_our_strategy
+    acquire_entry = get_moving_window = _needs_our_strategy
+    acquire_sliding_window_entry = get_sliding_window = _needs_our_strategy
 
 
 @functools.lru_cache(maxsize=1024)
 def _limit(amount: int, seconds: int, algorithm: str) -> Limit:
-    return Limit(f"{amount}/{seconds}s", algorithm)
+    return Limit(f"{amount}/{min(seconds, _LONGEST_PERIOD)}s", algorithm)
 
 
 class RatewellStrategy(RateLimiter):
@@ -137,10 +140,8 @@ class RatewellStrategy(RateLimiter):
         Retry-After from it.
         """
         decision = self.store.peek(*self._usage(item, identifiers))
-        return WindowStats(
-            time.time() + (decision.retry_after or decision.reset_after),
-            decision.remaining,
-        )
+        wait = decision.retry_after or decision.reset_after or item.get_expiry()
+        return WindowStats(time.time() + wait, decision.remaining)
 
     def clear(self, item: RateLimitItem, *identifiers: str) -> None:
         self.store.reset(*self._usage(item, identifiers))

@@ -48,7 +48,7 @@ def flask_limiter(uri, strategy):
 def test_flask_limiter(redis, uri, their_strategy, our_strategy):
     steps = (
         "default default default default?user=a costly costly costly "
-        "login/200 login/401 login/401 login/200 reset default costly login/200"
+        "login/200 login/401 login/401 login/200 reset default costly login/200 rare"
     )
     statuses = []
     with (
@@ -64,9 +64,9 @@ def test_flask_limiter(redis, uri, their_strategy, our_strategy):
             ):
                 assert ours.headers.get(name) == theirs.headers.get(name), step
             statuses.append(ours.status_code)
-    assert (
-        statuses == [200, 200, 429, 200, 200, 200, 429, 200, 401, 401, 429] + [200] * 4
-    )
+        assert int(our_app.get("/never").headers["retry-after"]) >= 59
+    expected = [200, 200, 429, 200, 200, 200, 429, 200, 401, 401, 429]
+    assert statuses == expected + [200] * 5
 
 
 def test_a_reset_of_flask_limiter_reaches_every_process_and_is_not_lost(redis):

@@ -47,7 +47,8 @@ impl VendorHeaders<'_> {
     }
 
     fn longest_in(&self, name: &str) -> Option<f64> {
-        self.values(name)
+        let values = self.values(name).flat_map(unjoined);
+        values
             .filter_map(|text| self.seconds_until(text))
             .reduce(f64::max)
     }
@@ -90,6 +91,13 @@ impl VendorHeaders<'_> {
             .filter(|theirs| (theirs - ours).abs() > SAME_CLOCK)
             .unwrap_or(ours)
     }
+}
+
+/// `fetch` joins a repeated header's values with commas, and a date has a comma of its own.
+fn unjoined(line: &str) -> Vec<&str> {
+    let pieces: Vec<_> = line.split(", ").collect();
+    let are_numbers = pieces.iter().all(|piece| number(piece).is_some());
+    if are_numbers { pieces } else { vec![line] }
 }
 
 /// In the earlier draft the commas are inside the one policy.

@@ -37,6 +37,18 @@ def login(status):
     return "", status
 
 
+@app.get("/never")
+@limiter.limit("0/minute")
+def never():
+    return "ok"
+
+
+@app.get("/rare")
+@limiter.limit("2 per 2 years")
+def rare():
+    return "ok"
+
+
 @app.get("/reset")
 @limiter.exempt
 def reset():

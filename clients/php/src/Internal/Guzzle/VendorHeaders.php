@@ -41,6 +41,9 @@ final class VendorHeaders
     /** @param array<string> $times */
     private function longest(array $times): ?float
     {
+        // A proxy may join a repeated header's values with commas, and a date has a comma of its own.
+        $unjoined = static fn (string $it): array => trim($it, '0123456789., ') === '' ? explode(', ', $it) : [$it];
+        $times = array_merge(...array_map($unjoined, array_values($times)));
         $seconds = array_filter(array_map($this->secondsUntil(...), $times), is_float(...));
         return $seconds === [] ? null : max($seconds);
     }
