@@ -3,6 +3,7 @@
 
 mod backlog;
 mod baseline;
+mod billing;
 mod chart;
 mod clients;
 mod fleet;
@@ -41,6 +42,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("prefetch", prefetch::run),
     ("redis-growth", redis_growth::run),
     ("quotas", quotas::run),
+    ("billing", billing::run),
     ("work", work::run),
     ("backlog", backlog::run),
     ("php", php::run),

@@ -130,6 +130,25 @@ test("a lifted quota shows its usage, and no made-up limit", async (t) => {
   assert.deepEqual(errors, []);
 });
 
+test("a quota shows its overage and past windows, and takes credits", async (t) => {
+  const anchor = new Date(Date.now() + 3000).toISOString();
+  const limit = `{rate: 2/d, anchor: "${anchor}", overage: 1}`;
+  const rules = `rules: [{name: api, match: none, limit: ${limit}}]`;
+  const url = await serve(t, "--rules", await rulesFile(t, rules));
+  await post(url, "check", { rule: "api", key: "acme" }, 4);
+  const { page, errors } = await open(t, `${url}/#watch`, SCREENS.desktop);
+  await page.click("article td code");
+  await shows(page, "#found", /Past windows of api.* to .*3\s*1\s*0/s);
+  await page.fill("#grant [name=amount]", "1500");
+  await page.fill("#grant [name=order]", "order-1");
+  for (const outcome of [/^Granted/, /granted before/]) {
+    await page.click("#grant button");
+    await shows(page, "#outcome", outcome);
+    await shows(page, "#found", /credits left 1,500/);
+  }
+  assert.deepEqual(errors, []);
+});
+
 test("by keyboard alone, and with only what the token may do", async (t) => {
   const tokens = [
     "--token",

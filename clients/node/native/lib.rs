@@ -24,7 +24,7 @@ pub fn complete(limit: String, numbers: Vec<i64>) -> Result<String, napi::Error<
     attempt(|| {
         let numbers = numbers
             .try_into()
-            .map_err(|_| Error::Invalid("a decision has eight numbers".into()))?;
+            .map_err(|_| Error::Invalid("a decision has ten numbers".into()))?;
         Ok(verdict_json(&verdict_of_one(&limit, Decision::from_numbers(numbers))?).to_string())
     })
 }

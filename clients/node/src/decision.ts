@@ -1,6 +1,18 @@
 import { addon, answerOf } from "./native";
 import type { Reason, Verdict } from "./native";
 
+/** What a key used in one window of a calendar quota. */
+export interface QuotaWindow {
+  /** When it starts, in Unix milliseconds. */
+  from: number;
+  /** When it ends and the next one starts, in Unix milliseconds. */
+  to: number;
+  /** Every unit, with those of overage and those that credits paid for. */
+  used: number;
+  overage: number;
+  creditsUsed: number;
+}
+
 /** Whether a request may go ahead, and what is left. */
 export class Decision {
   readonly allowed: boolean;
@@ -24,6 +36,10 @@ export class Decision {
   readonly at: number;
   /** Redis gave no answer, and the failure policy did. */
   readonly degraded: boolean;
+  /** For a calendar quota: this window's units beyond the quota and credits. */
+  readonly overage: number | null;
+  /** For a calendar quota: the balance, which `remaining` includes. */
+  readonly credits: number | null;
   /**
    * A plain check has the text of its limit here, and works out the verdict
    * only if that is asked for.
@@ -44,6 +60,8 @@ export class Decision {
     this.resetAfterMs = answer.reset_after_ms;
     this.at = answer.at / 1000;
     this.degraded = answer.degraded;
+    this.overage = answer.overage ?? null;
+    this.credits = answer.credits ?? null;
     this.#verdict = verdict;
     this.#numbers = numbers;
   }
@@ -53,6 +71,18 @@ export class Decision {
     return (this.#whole().answer.results ?? []).map(
       (answer) => new Decision({ answer, headers: [] }),
     );
+  }
+
+  /** From `usage`, for a calendar quota: its closed windows, newest first. */
+  get history(): QuotaWindow[] | null {
+    const windows = this.#whole().answer.history?.map((window) => ({
+      from: window.from / 1000,
+      to: window.to / 1000,
+      used: window.used,
+      overage: window.overage,
+      creditsUsed: window.credits_used,
+    }));
+    return windows ?? null;
   }
 
   /** The limit's name, inside `results`. */

@@ -1,11 +1,13 @@
 export { ManualClock } from "./clock";
 export { Decision } from "./decision";
+export type { QuotaWindow } from "./decision";
 export { DeniedError, UnavailableError } from "./errors";
 export type { MiddlewareOptions } from "./gate";
 export { Limit } from "./limit";
 export type { Algorithm, LimitOptions } from "./limit";
 export type {
   Check,
+  GrantOptions,
   Operation,
   ReserveOptions,
   WaitOptions,

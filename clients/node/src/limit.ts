@@ -23,6 +23,10 @@ export interface LimitOptions {
   slices?: number;
   timezone?: string;
   anchor?: string | Date;
+  /** For a calendar quota: how many more units each window allows. */
+  overage?: number | "unlimited";
+  /** For a calendar quota: how many closed windows it keeps; by default 1. */
+  keep?: number;
   /** Such as "15min", or a list for the first offence, the second and so on. */
   lockout?: string | readonly string[];
   /**
@@ -54,12 +58,19 @@ export class Limit {
       "slices",
       "timezone",
       "anchor",
+      "overage",
+      "keep",
       "lockout",
       "prefetch",
     );
     const numbers = {
       burst: count("burst", options.burst),
       slices: count("slices", options.slices),
+      keep: count("keep", options.keep),
+      overage:
+        typeof options.overage === "string"
+          ? options.overage
+          : count("overage", options.overage),
     };
     const text = JSON.stringify({
       rate,

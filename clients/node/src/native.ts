@@ -14,6 +14,12 @@ export interface Answer {
   reset_after_ms: number;
   at: number;
   degraded: boolean;
+  overage?: number;
+  credits?: number;
+  history?: Record<
+    "from" | "to" | "used" | "overage" | "credits_used",
+    number
+  >[];
   results?: Answer[];
 }
 
@@ -86,7 +92,7 @@ export function closeStores(): void {
 process.once("exit", closeStores);
 
 const REASONS = ["limit", "concurrent", "lockout", "store", "blocked"] as const;
-const numbers = new Float64Array(8);
+const numbers = new Float64Array(10);
 
 export function startCalls(onWake: () => void): Calls {
   return new addon.Calls(numbers, onWake);
@@ -103,6 +109,8 @@ export function readNumbers(): number[] {
     numbers[5],
     numbers[6],
     numbers[7],
+    numbers[8],
+    numbers[9],
   ];
 }
 
@@ -118,5 +126,7 @@ export function answerOf(numbers: number[]): Answer {
     retry_after_ms: numbers[5] < 0 ? null : Math.ceil(numbers[5] / 1000),
     reset_after_ms: Math.ceil(numbers[6] / 1000),
     at: numbers[7],
+    overage: numbers[9] < 0 ? undefined : numbers[8],
+    credits: numbers[9] < 0 ? undefined : numbers[9],
   };
 }

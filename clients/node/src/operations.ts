@@ -32,6 +32,15 @@ export interface ReserveOptions {
   signal?: AbortSignal;
 }
 
+export interface GrantOptions {
+  /** A negative amount takes credits back, down to zero. */
+  amount: number | bigint;
+  /** Such as an order number. */
+  id: string | number | bigint;
+  /** The quota's name, if the rule has several. */
+  name?: string;
+}
+
 /** One among several: what to check, its key, and its cost or its options. */
 export type Check<Subject, Key, Options> = readonly [
   Subject,
@@ -85,6 +94,43 @@ export abstract class Operations<
   /** Forgets the key. */
   async reset(limit: Subject, key: Key, options?: Options): Promise<Decision> {
     return this.apply("reset", this.#one(limit, key, options));
+  }
+
+  /**
+   * A peek, in which a calendar quota's result has its `history`. If Redis
+   * gives no answer, it throws an UnavailableError.
+   */
+  async usage(limit: Subject, key: Key, options?: Options): Promise<Decision> {
+    const request = bodyOf(this.#read(this.#one(limit, key, options)));
+    return (await call(this.handle, "usage", request)).decision!;
+  }
+
+  /**
+   * Adds credits under a named calendar quota, or takes them back. An id has
+   * one effect, so after an UnavailableError it is safe to send it again.
+   */
+  async grant(
+    limit: Subject,
+    key: Key,
+    options: Options & GrantOptions,
+  ): Promise<Decision> {
+    const { amount, id, name, ...own } = this.#known<GrantOptions>(
+      options,
+      "amount",
+      "id",
+      "name",
+    );
+    // Two orders must not be rounded to one id.
+    if (typeof id === "number" && !Number.isSafeInteger(id))
+      throw new RangeError("id must be a string or a safe integer");
+    const check = bodyOf(this.#read([[limit, key, own as Options]]));
+    const request = {
+      ...check,
+      amount: typeof amount === "bigint" ? Number(amount) : amount,
+      id: typeof id === "bigint" ? String(id) : id,
+      name,
+    };
+    return (await call(this.handle, "grant", request)).decision!;
   }
 
   /**

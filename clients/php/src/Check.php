@@ -47,7 +47,7 @@ final class Check implements \JsonSerializable
     public function isTooCostly(): bool
     {
         $limit = $this->under instanceof Limit && !$this->visitor?->isPreflight ? $this->under->stored() : null;
-        return $limit !== null && ($limit->isConcurrent ? 1 : $this->cost ?? 1) > $limit->capacity;
+        return $limit?->isTooSmallFor($this->cost ?? 1) ?? false;
     }
 
     /** @internal */

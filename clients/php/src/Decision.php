@@ -24,6 +24,10 @@ final class Decision
      * @param ?string $reason Only on a denial: "limit", "concurrent", "lockout", "blocked", or "store".
      * @param ?Reservation $reservation From a reserve() that is allowed.
      * @param bool $settled From a settle(): whether that call settled anything.
+     * @param ?int $overage For a calendar quota: this window's units beyond the quota and the credits.
+     * @param ?int $credits For a calendar quota: the balance, which $remaining includes.
+     * @param ?list<Window> $history From usage(), for a calendar quota: its closed windows, newest first.
+     * @param bool $granted From a grant(): whether this was the call that had the effect.
      */
     public function __construct(
         public readonly bool $allowed,
@@ -41,6 +45,10 @@ final class Decision
         public readonly ?string $reason = null,
         public readonly ?Reservation $reservation = null,
         public readonly bool $settled = false,
+        public readonly ?int $overage = null,
+        public readonly ?int $credits = null,
+        public readonly ?array $history = null,
+        public readonly bool $granted = false,
     ) {
     }
 

@@ -21,6 +21,8 @@ final class Limit implements \JsonSerializable
      * @param string|\DateTimeZone|null $timezone For a calendar quota, such as "10000/month"; by default UTC.
      * @param string|\DateTimeInterface|null $anchor For a calendar quota: when one of its windows starts.
      * @param string|list<string>|null $lockout How long a denied key is locked out; with a list, longer each time.
+     * @param int|string|null $overage For a calendar quota: how many more units each window allows, or "unlimited".
+     * @param ?int $keep For a calendar quota: how many closed windows it keeps; by default 1.
      */
     public function __construct(
         private readonly string $rate,
@@ -32,6 +34,8 @@ final class Limit implements \JsonSerializable
         private readonly string|\DateTimeZone|null $timezone = null,
         private readonly string|\DateTimeInterface|null $anchor = null,
         private readonly string|array|null $lockout = null,
+        private readonly int|string|null $overage = null,
+        private readonly ?int $keep = null,
     ) {
     }
 
@@ -88,6 +92,8 @@ final class Limit implements \JsonSerializable
             'align' => $this->alignToClock ? 'clock' : null,
             'slices' => $this->slices,
             'lockout' => $this->lockout,
+            'overage' => $this->overage,
+            'keep' => $this->keep,
         ] + Fields::calendar($this->timezone, $this->anchor);
     }
 }

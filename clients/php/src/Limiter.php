@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Ratewell;
 
 use Ratewell\Internal\Api;
+use Ratewell\Internal\Grant;
 use Ratewell\Internal\NamedRule;
 use Ratewell\Internal\PlainKeyMigration;
 use Ratewell\Internal\Visitor;
@@ -162,6 +163,31 @@ final class Limiter
         $check = $this->on($key);
         PlainKeyMigration::beforeReset($this->api, $check, $key);
         return $this->api->call('reset', $check);
+    }
+
+    /**
+     * A peek(), in which a calendar quota's result has its history.
+     *
+     * @param string|int|list<string|int> $key
+     * @throws UnavailableException No failure policy stands in for a bill.
+     */
+    public function usage(string|int|array $key): Decision
+    {
+        return $this->api->usage($this->on($key));
+    }
+
+    /**
+     * Adds credits under a named calendar quota. A negative amount takes them back, down to zero.
+     *
+     * @param string|int|list<string|int> $key
+     * @param int|float $amount A float must be whole. As an int it would lose its fraction unseen.
+     * @param string|int $id Such as an order number. It has one effect, however often it is sent.
+     * @param ?string $name The quota's name, if the rule has several.
+     * @throws UnavailableException It is then safe to send the same grant again.
+     */
+    public function grant(string|int|array $key, int|float $amount, string|int $id, ?string $name = null): Decision
+    {
+        return $this->api->grant($this->on($key), new Grant($amount, (string) $id, $name));
     }
 
     /**

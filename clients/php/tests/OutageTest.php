@@ -89,7 +89,7 @@ final class OutageTest extends TestCase
     /** @dataProvider \Ratewell\Tests\Backend::oneNode */
     public function testARedisThatIsOutOfMemoryIsStillSwept(string $kind): void
     {
-        $this->request($kind)->limiter(new Limit('5/d', anchor: gmdate('c', time() + 2)))->allow('ends soon');
+        $this->request($kind)->limiter(new Limit('5/d', anchor: gmdate('c', time() + 2), keep: 0))->allow('ends soon');
         $this->redis->command('CONFIG', 'SET', 'maxmemory', 1);
         $this->assertNotSame([], array_filter(self::counts($this->redis)));
         Process::until('it is gone', function () use ($kind): bool {
@@ -186,7 +186,7 @@ final class OutageTest extends TestCase
     public function testOrdinaryTrafficRemovesTheQuotasThatHaveEnded(string $kind): void
     {
         $client = Backend::fresh($kind, spool: $this->spool);
-        $quota = $client->limiter(new Limit('5/d', anchor: gmdate('c', time() + 2)));
+        $quota = $client->limiter(new Limit('5/d', anchor: gmdate('c', time() + 2), keep: 0));
         array_map($quota->allow(...), range(1, 600));
         $lasting = fn (Process $node) => array_filter(self::counts($node));
         $this->assertNotSame([], array_merge(...array_map($lasting, Backend::nodes($kind))));

@@ -11,6 +11,7 @@ from ._native import Decision, ManualClock
 from ._reservation import AsyncReservation, Reservation
 from ._rules import AsyncRules, Rules
 from ._store import AsyncStore, Store
+from ._window import Window
 
 __all__ = [
     "AsyncReservation",
@@ -25,6 +26,7 @@ __all__ = [
     "Rules",
     "Store",
     "Unavailable",
+    "Window",
 ]
 
 atexit.register(_native.close_stores)

@@ -88,6 +88,8 @@ class Limit:
         slices: int | None = None,
         timezone: Zone | None = None,
         anchor: Anchor | None = None,
+        overage: int | Literal["unlimited"] | None = None,
+        keep: int | None = None,
         lockout: str | Seconds | Sequence[str | Seconds] | None = None,
         prefetch: str | Seconds | None = None,
     ) -> None:
@@ -98,6 +100,8 @@ class Limit:
             name=name,
             align=align,
             slices=slices,
+            overage=overage,
+            keep=keep,
         )
         if lockout is not None:
             steps = (

@@ -1,6 +1,8 @@
 from datetime import datetime, timedelta
 from typing import Generic, Literal, TypeVar, final
 
+from ._window import Window
+
 _Result = TypeVar("_Result")
 
 @final
@@ -35,6 +37,15 @@ class Decision:
     @property
     def degraded(self) -> bool:
         """Redis gave no answer, and the failure policy did."""
+    @property
+    def overage(self) -> int | None:
+        """For a calendar quota: this window's units beyond the quota and credits."""
+    @property
+    def credits(self) -> int | None:
+        """For a calendar quota: the balance, which `remaining` includes."""
+    @property
+    def history(self) -> list[Window] | None:
+        """From `usage`, for a calendar quota: its closed windows, newest first."""
     @property
     def results(self) -> list[Decision]:
         """Each limit's own decision."""

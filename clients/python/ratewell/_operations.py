@@ -83,6 +83,31 @@ class Operations(ABC, Generic[Subject, K, Decided, Reserved]):
         """Forgets the key."""
         return self.apply("reset", [Check(limit, key, **options)])
 
+    def usage(self, limit: Subject, key: K, **options: Unpack[Options]) -> Decided:
+        """A peek, in which a calendar quota's result has its `history`. If Redis gives
+        no answer, it raises `Unavailable`.
+        """
+        return self._decide("usage", self._request([Check(limit, key, **options)]))
+
+    def grant(
+        self,
+        limit: Subject,
+        key: K,
+        amount: int,
+        id: str | int,
+        *,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> Decided:
+        """Adds credits under a named calendar quota, or takes them back. An `id` has
+        one effect, so after `Unavailable` it is safe to send it again. `name` chooses
+        among a rule's quotas.
+        """
+        request = self._request([Check(limit, key, **options)])
+        return self._decide(
+            "grant", request | {"amount": amount, "id": id, "name": name}
+        )
+
     def wait(
         self,
         limit: Subject,

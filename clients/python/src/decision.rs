@@ -1,11 +1,13 @@
 //! A decision. It is native because making a Python object would take longer than deciding.
 
 use std::borrow::Cow;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyString};
-use ratewell_bindings::{self as bindings, Headers, Verdict, headers_of, verdict_of_one};
+use ratewell_bindings::{
+    self as bindings, Headers, LimitResult, QuotaWindow, Verdict, headers_of, verdict_of_one,
+};
 
 use crate::errors::raise;
 
@@ -24,24 +26,33 @@ enum Rest {
     Known(Box<Details>),
 }
 
-type Numbers = [i64; 8];
+type Numbers = [i64; 10];
+
+/// A window's start and end in Unix seconds, and its units used, of overage and of credits.
+type WindowFields = (f64, f64, u64, u64, u64);
+
+/// A limit's name, its decision and its closed windows.
+type NamedResult = (String, Numbers, Option<Vec<WindowFields>>);
 
 #[derive(Clone, Default)]
 struct Details {
     name: Option<String>,
-    results: Vec<(String, Numbers)>,
+    results: Vec<NamedResult>,
+    history: Option<Vec<WindowFields>>,
     headers: Headers,
 }
 
 impl From<&Verdict> for Details {
     fn from(verdict: &Verdict) -> Self {
-        let results = verdict
-            .results()
-            .map(|(name, result)| (name.into(), result.to_numbers()))
-            .collect();
+        let windows = |history: &[QuotaWindow]| history.iter().map(fields_of).collect();
+        let named = |it: &LimitResult| {
+            let history = it.history.as_deref().map(windows);
+            (it.name.clone(), it.decision.to_numbers(), history)
+        };
         Self {
             name: None,
-            results,
+            results: verdict.limits().iter().map(named).collect(),
+            history: verdict.history().map(windows),
             headers: headers_of(verdict),
         }
     }
@@ -79,20 +90,42 @@ fn seconds(length: Duration) -> f64 {
     length.as_micros() as f64 / 1e6
 }
 
+fn unix_seconds(time: SystemTime) -> f64 {
+    seconds(time.duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+fn fields_of(window: &QuotaWindow) -> WindowFields {
+    let (from, to) = (unix_seconds(window.from()), unix_seconds(window.to()));
+    (
+        from,
+        to,
+        window.used(),
+        window.overage(),
+        window.credits_used(),
+    )
+}
+
 /// What pickle keeps of a decision.
-type Pickled = (Numbers, Option<String>, Vec<(String, Numbers)>, Headers);
+type Pickled = (
+    Numbers,
+    Option<String>,
+    Vec<NamedResult>,
+    Option<Vec<WindowFields>>,
+    Headers,
+);
 
 #[pymethods]
 impl Decision {
     #[new]
     fn new(pickled: Pickled) -> Self {
-        let (numbers, name, results, headers) = pickled;
+        let (numbers, name, results, history, headers) = pickled;
         Self {
             summary: bindings::Decision::from_numbers(numbers),
             rest: Rest::Known(
                 Details {
                     name,
                     results,
+                    history,
                     headers,
                 }
                 .into(),
@@ -104,9 +137,10 @@ impl Decision {
         let Details {
             name,
             results,
+            history,
             headers,
         } = self.details(py)?.into_owned();
-        Ok(((self.summary.to_numbers(), name, results, headers),))
+        Ok(((self.summary.to_numbers(), name, results, history, headers),))
     }
 
     #[getter]
@@ -151,12 +185,26 @@ impl Decision {
 
     #[getter]
     fn at(&self) -> f64 {
-        seconds(
-            self.summary
-                .at()
-                .duration_since(UNIX_EPOCH)
-                .unwrap_or_default(),
-        )
+        unix_seconds(self.summary.at())
+    }
+
+    #[getter]
+    fn overage(&self) -> Option<u64> {
+        self.summary.overage()
+    }
+
+    #[getter]
+    fn credits(&self) -> Option<u64> {
+        self.summary.credits()
+    }
+
+    #[getter]
+    fn history<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
+        let window = py.import("ratewell._window")?.getattr("Window")?;
+        let history = self.details(py)?.history.clone();
+        history
+            .map(|all| all.into_iter().map(|fields| window.call1(fields)).collect())
+            .transpose()
     }
 
     #[getter]
@@ -166,8 +214,14 @@ impl Decision {
 
     #[getter]
     fn results(&self, py: Python) -> PyResult<Vec<Self>> {
-        let named = |(name, numbers): &(String, Numbers)| {
-            Self::new((*numbers, Some(name.clone()), Vec::new(), Vec::new()))
+        let named = |(name, numbers, history): &NamedResult| {
+            Self::new((
+                *numbers,
+                Some(name.clone()),
+                Vec::new(),
+                history.clone(),
+                Vec::new(),
+            ))
         };
         Ok(self.details(py)?.results.iter().map(named).collect())
     }

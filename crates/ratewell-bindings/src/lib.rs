@@ -26,8 +26,8 @@ mod store;
 mod vendor_headers;
 mod wakeups;
 
-pub use ratewell::http::Verdict;
-pub use ratewell::{Decision, ManualClock};
+pub use ratewell::http::{LimitResult, Verdict};
+pub use ratewell::{Decision, ManualClock, QuotaWindow};
 pub use ratewell_rules::wire::DecisionBody;
 
 pub use crate::error::{Error, guarded};

@@ -22,15 +22,25 @@ pub(crate) async fn run(
     let body: RequestBody = json::object(body)?;
     let (action, rules) = (body.action(verb)?, engine.rules());
     let checks = body.checks(action, engine, &rules, &|_| None)?;
-    Ok(returned(
-        connection,
-        engine
-            .run(Request {
-                action,
-                checks: &checks,
-            })
-            .await?,
-    ))
+    let checks = &checks[..];
+    // The rarer calls are boxed, so that the future of a check stays small.
+    let verdict = match verb {
+        Verb::Usage => Box::pin(engine.usage(checks)).await?,
+        Verb::Grant => {
+            let granting = engine.grant(checks, body.name.as_deref(), body.grant()?);
+            Box::pin(granting).await?.1
+        }
+        _ => {
+            return Ok(returned(
+                connection,
+                engine.run(Request { action, checks }).await?,
+            ));
+        }
+    };
+    Ok(Returned {
+        verdict: Some(verdict),
+        ..Returned::default()
+    })
 }
 
 pub(crate) fn returned(connection: &Arc<Connection>, answer: Answer) -> Returned {

@@ -247,7 +247,7 @@ impl Engine {
             decisions = corrected.unwrap_or(decisions);
         }
         if !is_answered_by_policy(action) && !is_blocked && self.for_rules.is_some() {
-            self.ensure_applied(&decisions)?;
+            self.ensure_applied(decisions.results())?;
             if matches!(action, Action::Reset | Action::Pause(_)) {
                 Box::pin(self.repeat_under_other_limits(request)).await?;
             }
@@ -391,7 +391,7 @@ impl Engine {
                         Action::Pause(_) => &stores.counting_locally,
                         _ => &stores.allowing,
                     });
-            self.ensure_applied(&store.run(request.action, items).await?.0)?;
+            self.ensure_applied(store.run(request.action, items).await?.0.results())?;
         }
         Ok(())
     }
@@ -425,12 +425,8 @@ impl Engine {
     }
 
     /// An action that no failure policy answers is an error, if Redis did not carry it out.
-    fn ensure_applied(&self, decisions: &Decisions) -> Result<(), Error> {
-        if !decisions
-            .results()
-            .iter()
-            .any(|result| result.is_degraded())
-        {
+    pub(crate) fn ensure_applied(&self, results: &[Decision]) -> Result<(), Error> {
+        if !results.iter().any(|result| result.is_degraded()) {
             return Ok(());
         }
         let cause = self.store.health().map_or_else(

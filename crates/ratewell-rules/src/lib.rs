@@ -21,6 +21,7 @@
 //! | A rule's name and a key | [`Rules::check`] |
 //! | A plan, a cost of your own, several rules at once, or a refund | [`Rules::apply`] |
 //! | Work whose cost or length is known only at its end | [`Rules::reserve`] |
+//! | A customer to bill, or credits to sell | [`Rules::usage`], [`Rules::grant`] |
 //!
 //! The modules are for those who build a front of their own, as Ratewell's server does. Start at
 //! [`engine`], which runs every request, and at [`wire`], which has the JSON form of requests and
@@ -29,6 +30,7 @@
 #![warn(missing_docs)]
 
 pub mod allowance;
+mod billing;
 mod blocked;
 mod calendar;
 pub mod check;

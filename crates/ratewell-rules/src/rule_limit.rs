@@ -262,6 +262,8 @@ fn build_like(rule: &str, spec: &LimitSpec, model: &LimitSpec) -> Result<RuleLim
         slices: own.slices.or(model.slices),
         timezone: own.timezone.or(zone_of_anchor).or(model.timezone),
         anchor: own.anchor.or(model.anchor),
+        overage: own.overage.or(model.overage),
+        keep: own.keep.or(model.keep),
         prefetch: own
             .prefetch
             .or(model.prefetch.filter(|_| own.lockout.is_none())),
@@ -269,7 +271,13 @@ fn build_like(rule: &str, spec: &LimitSpec, model: &LimitSpec) -> Result<RuleLim
         ..own
     };
     // It may not suit the model's algorithm, as a burst or a fraction does not suit a window.
-    RuleLimit::new(rule, spec.clone())?;
+    // Overage and keep need a calendar, which may be the model's.
+    let without_billing = LimitSpec {
+        overage: None,
+        keep: None,
+        ..spec.clone()
+    };
+    RuleLimit::new(rule, without_billing)?;
     let with_lockout_alone = LimitSpec {
         lockout: inherited.lockout.clone(),
         ..spec.clone()

@@ -10,7 +10,7 @@ use http::request::Parts;
 use parking_lot::Mutex;
 use ratewell::http::{Answer, Peer, REQUEST_TTL, Verdict};
 use ratewell::shared::Poster;
-use ratewell::{Action, Operation, Reservation, Store};
+use ratewell::{Action, Grant, Operation, Reservation, Store};
 
 use crate::check::{Check, Checks};
 use crate::engine::{Engine, Request};
@@ -350,34 +350,52 @@ impl Rules {
     /// here.
     pub async fn run(&self, action: Action, items: &[RuleItem<'_>]) -> Result<Answer, Error> {
         let engine = self.engine().await;
-        let (set, mut checks) = (engine.rules(), Checks::new());
-        for (number, item) in items.iter().enumerate() {
-            let key = NamedKey::Values(
-                item.key
-                    .iter()
-                    .map(|&value| KeyValue::Value(value.into()))
-                    .collect(),
-            );
-            let call = item.call()?;
-            let own = set.checks_for_key(
-                action,
-                set.require(item.rule)?,
-                &key,
-                &call,
-                engine.overrides(),
-            )?;
-            checks.extend(own.into_iter().map(|check| Check {
-                number: number.try_into().ok(),
-                ..check
-            }));
-        }
+        let set = engine.rules();
+        let checks = &checks_of(action, items, &set, engine)?;
+        engine.run(Request { action, checks }).await
+    }
+
+    /// A peek, in which each calendar quota's [result](Verdict::limits) has its closed windows.
+    pub async fn usage(&self, item: RuleItem<'_>) -> Result<Verdict, Error> {
+        let engine = self.engine().await;
+        let set = engine.rules();
         engine
-            .run(Request {
-                action,
-                checks: &checks,
-            })
+            .usage(&checks_of(Action::Peek, &[item], &set, engine)?)
             .await
     }
+
+    /// [`Store::grant`], on a rule. `name` is that of its calendar quota, if it has several.
+    pub async fn grant(
+        &self,
+        item: RuleItem<'_>,
+        name: Option<&str>,
+        grant: Grant,
+    ) -> Result<(bool, Verdict), Error> {
+        let engine = self.engine().await;
+        let set = engine.rules();
+        let checks = checks_of(Action::Peek, &[item], &set, engine)?;
+        engine.grant(&checks, name, grant).await
+    }
+}
+
+fn checks_of<'a>(
+    action: Action,
+    items: &[RuleItem],
+    set: &'a RuleSet,
+    engine: &Engine,
+) -> Result<Checks<'a>, Error> {
+    let mut checks = Checks::new();
+    for (number, item) in items.iter().enumerate() {
+        let values = item.key.iter().map(|&value| KeyValue::Value(value.into()));
+        let (key, call) = (NamedKey::Values(values.collect()), item.call()?);
+        let rule = set.require(item.rule)?;
+        let own = set.checks_for_key(action, rule, &key, &call, engine.overrides())?;
+        checks.extend(own.into_iter().map(|check| Check {
+            number: number.try_into().ok(),
+            ..check
+        }));
+    }
+    Ok(checks)
 }
 
 impl fmt::Debug for Rules {

@@ -69,7 +69,7 @@ local function correct(step, change, charged_at, alone_at, alone_rest)
 		return
 	elseif kind == BUCKET then
 		correct_bucket(step, change, charged_at, alone_at, alone_rest)
-	elseif op == RECORD then
+	elseif op == RECORD and kind ~= CALENDAR then
 		step(ALGORITHMS[kind](op, unpack(arguments)), key, 1)
 	else
 		-- A window gets the charge's time plus 1, since 0 means no time.

@@ -6,7 +6,7 @@
 local INDEX, NEVER_WRITTEN = "kept", "never-written"
 
 -- The key shards share this number equally. Past its share, a tag's new keys get an expiry.
-local MAX_KEPT_KEYS = 2 ^ 20
+local most_kept_keys = 2 ^ 20
 
 -- Splits a name after its hash tag. The index lists only the second part.
 local function split_name(name)
@@ -44,7 +44,7 @@ local last_kept_head
 local sizes = {}
 
 -- Writes a key with no expiry, if its index can list it. Only a key that is not new may have one.
-local function keep(name, state, expires, is_new)
+local function write_kept(name, state, expires, is_new)
 	local head, member = split_name(name)
 	local index = head and head .. INDEX
 	local size = sizes[index] or index and redis.pcall("ZCARD", index)
@@ -52,7 +52,7 @@ local function keep(name, state, expires, is_new)
 		return false
 	end
 	last_kept_head = head
-	if size >= MAX_KEPT_KEYS / key_shards and type(redis.pcall("ZSCORE", index, member)) ~= "string" then
+	if size >= most_kept_keys / key_shards and type(redis.pcall("ZSCORE", index, member)) ~= "string" then
 		return false
 	end
 	if (size == 0 or not is_new) and not run_unless_moving("DEL", head, name) then
@@ -79,9 +79,9 @@ write = function(name, state, expires, is_new)
 		end
 	elseif state == WRITTEN or not is_kept(state) then
 		write_with_expiry(name, state, expires)
-	elseif not keep(name, state, expires, is_new) then
+	elseif not write_kept(name, state, expires, is_new) then
 		-- Without its flag, the state is tried again at its next change.
 		local first, second, third, fourth = unpack_struct(STATE, state)
-		write_with_expiry(name, pack(STATE, first, second, third, fourth - KEPT_FLAG), expires)
+		write_with_expiry(name, with_tail(pack(STATE, first, second, third, fourth - KEPT_FLAG), state), expires)
 	end
 end

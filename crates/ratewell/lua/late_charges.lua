@@ -37,32 +37,34 @@ local function change_early_refunds(name, window_end, units)
 	return held - left
 end
 
+-- A quota keeps closed windows, so it gives nothing only if the window is no longer kept.
 LATE[CALENDAR] = function(step, change, units, first_at, last_at)
-	local first_edge, middle_edge, last_edge = unpack(change.arguments, 5, 7)
-	local at = units > 0 and first_at or last_at
-	local own_end = at < first_edge and 0 or at < middle_edge and middle_edge or last_edge
-	local first_charge, used, length, flags = unpack_struct(STATE, states[change.key])
-	local ends = first_charge + length
-	local is_open = used > 0 and used <= MAX_USED and length <= MAX_LENGTH and ends > now and first_charge <= MAX_TIME
-	local is_inside = is_open and at >= first_charge
-	if not is_inside and own_end <= now then
-		return
-	elseif units > 0 then
-		units = units - change_early_refunds(KEYS[change.key], own_end, -units)
-	elseif not is_inside or used + units < 0 then
-		change_early_refunds(KEYS[change.key], own_end, -units - (is_inside and used or 0))
-	end
-	if not is_inside then
-		if units <= 0 then
-			return
-		elseif not is_open then
-			used, ends, flags = 0, own_end, FORMAT_2_FLAG
+	local key, quota = change.key, Account.quota_from(unpack(change.arguments))
+	local account, at = Account.read(states[key], quota), units > 0 and first_at or last_at
+	local from, to = Account.edges_at(quota, at)
+	if units < 0 then
+		local left = -units - Account.refund_at(account, math.min(at, now), -units)
+		if left > 0 and to then
+			change_early_refunds(KEYS[key], to, left)
 		end
-		-- The window starts no later than this charge, so that a refund of it is taken.
-		first_charge = math.max(math.min(at, now), ends - MAX_LENGTH)
+	else
+		units = units - (to and change_early_refunds(KEYS[key], to, -units) or 0)
+		if units > 0 and not Account.charge_closed_window(account, quota, at, units) then
+			if account.used == 0 and to and to > now then
+				Account.open_window(account, math.min(at, now), from, to)
+			elseif account.used == 0 or at < account.from and (to or 0) <= now then
+				return
+			end
+			-- The window starts no later than this charge, so that a refund of it is taken.
+			account.first_charge = math.max(math.min(account.first_charge, at), account.to - MAX_LENGTH)
+			Account.spend(account, account, quota, units)
+		end
 	end
-	used, flags = plus_units(used, units), flags - flags % FORMAT_2_FLAG + KEPT_FLAG
-	set_state(step, change.key, used > 0 and pack(STATE, first_charge, used, ends - first_charge, flags) or EMPTY, ends)
+	local state, expires, in_place = Account.write(account, quota)
+	step(function()
+		return 1, state, expires, in_place
+	end, key, 1)
+	return at
 end
 
 LATE[FIXED_WINDOW] = function(step, change, units, first_at, last_at)
@@ -164,7 +166,10 @@ local function settle_late(step, hold_key, change, at)
 	local charged_at = unpack_struct(STATE, states[hold_key])
 	local found = settle_hold(step, hold_key, { op = LOOK })
 	if found and change.op == RECORD then
-		charge_late(step, change, change.units, at, at)
+		-- A quota's excess belongs to the window of its estimate, for as long as that is kept.
+		if change.kind ~= CALENDAR or not charge_late(step, change, change.units, charged_at, charged_at) then
+			charge_late(step, change, change.units, at, at)
+		end
 	elseif found then
 		charge_late(step, change, -change.units, charged_at, charged_at)
 	end

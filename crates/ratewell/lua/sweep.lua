@@ -30,7 +30,7 @@ for _, index in ipairs(KEYS) do
 	end
 	local size = redis.pcall("ZCARD", index)
 	if type(size) == "number" and size > 0 then
-		is_index_full = is_index_full or size >= MAX_KEPT_KEYS / key_shards
+		is_index_full = is_index_full or size >= most_kept_keys / key_shards
 		lost = lost + (find_lost_key(head, size) and 1 or 0)
 	end
 end

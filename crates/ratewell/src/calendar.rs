@@ -19,7 +19,6 @@ pub(crate) struct Calendar {
 
 /// One window, in Unix microseconds. It holds its start and not its end.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(any(feature = "redis", feature = "tower")), allow(dead_code))]
 pub(crate) struct Edges {
     pub(crate) start: u64,
     pub(crate) end: u64,
@@ -28,6 +27,16 @@ pub(crate) struct Edges {
 impl Calendar {
     /// The window that a time is in.
     pub(crate) fn window_at(&self, time: u64) -> Edges {
+        self.numbered_window_at(time).1
+    }
+
+    /// The start of the window that is so many before a time's own.
+    pub(crate) fn start_before(&self, time: u64, windows: u64) -> u64 {
+        let (number, _) = self.numbered_window_at(time);
+        self.edge(number - windows as i64).max(0) as u64
+    }
+
+    fn numbered_window_at(&self, time: u64) -> (i64, Edges) {
         let mut number = self.guess_number(time);
         let mut start = self.edge(number);
         let mut end = self.edge(number + 1);
@@ -41,15 +50,17 @@ impl Calendar {
             start = end;
             end = self.edge(number + 1);
         }
-        Edges {
-            start: start.max(0) as u64,
-            end: end as u64,
-        }
+        (
+            number,
+            Edges {
+                start: start.max(0) as u64,
+                end: end as u64,
+            },
+        )
     }
 
     /// The three edges of a time's window and of its nearer neighbour. They still serve if the time
     /// is off by half a period.
-    #[cfg(feature = "redis")]
     pub(crate) fn edges_near(&self, time: u64) -> [u64; 3] {
         let Edges { start, end } = self.window_at(time);
         if start > 0 && time - start < end - time {

@@ -86,6 +86,10 @@ pub struct Decision {
     /// While `allowed` is true, this says only whether the limit is a concurrent one.
     pub(crate) reason: Reason,
     pub(crate) effect: Effect,
+    /// Only a calendar quota has overage and credits.
+    pub(crate) is_of_quota: bool,
+    pub(crate) overage: u64,
+    pub(crate) credits: u64,
     pub(crate) limit: u64,
     pub(crate) used: u64,
     pub(crate) remaining: u64,
@@ -105,6 +109,9 @@ impl Decision {
             degraded: false,
             reason: Reason::Limit,
             effect: Effect::None,
+            is_of_quota: false,
+            overage: 0,
+            credits: 0,
             limit,
             used: 0,
             remaining: limit,
@@ -151,7 +158,19 @@ impl Decision {
         self.used
     }
 
-    /// The whole units that are available after this operation. During a lock-out there are none.
+    /// For a calendar quota: the units of this window that went beyond the quota and the credits.
+    /// They are among those [used](Self::used).
+    pub fn overage(&self) -> Option<u64> {
+        self.is_of_quota.then_some(self.overage)
+    }
+
+    /// For a calendar quota: the balance of [credits](crate::Store::grant).
+    pub fn credits(&self) -> Option<u64> {
+        self.is_of_quota.then_some(self.credits)
+    }
+
+    /// The whole units that are available after this operation, with a quota's credits and without
+    /// its overage. During a lock-out there are none.
     pub fn remaining(&self) -> u64 {
         self.remaining
     }
@@ -222,10 +241,10 @@ impl Decision {
 
     /// The decision as plain numbers, to carry it into another language. In order, they are the
     /// place of its reason in [`Reason::ALL`] or -1, 1 if it is degraded, the limit, used,
-    /// remaining, the retry wait or -1 for never, the reset wait, and the Unix time. Times are
-    /// microseconds.
+    /// remaining, the retry wait or -1 for never, the reset wait, the Unix time, the overage,
+    /// and the credits or -1 if it is not of a quota. Times are microseconds.
     #[inline]
-    pub fn to_numbers(&self) -> [i64; 8] {
+    pub fn to_numbers(&self) -> [i64; 10] {
         [
             self.reason().map_or(-1, |reason| reason as i64),
             self.degraded.into(),
@@ -239,11 +258,13 @@ impl Decision {
             },
             self.reset_after as i64,
             self.at as i64,
+            self.overage as i64,
+            self.credits().map_or(-1, |credits| credits as i64),
         ]
     }
 
     /// Reads what [`to_numbers`](Self::to_numbers) gave.
-    pub fn from_numbers(numbers: [i64; 8]) -> Self {
+    pub fn from_numbers(numbers: [i64; 10]) -> Self {
         let [
             reason,
             degraded,
@@ -253,12 +274,17 @@ impl Decision {
             retry_after,
             reset_after,
             at,
+            overage,
+            credits,
         ] = numbers.map(|number| u64::try_from(number).ok());
         let reason = reason.and_then(|place| Reason::ALL.get(place as usize).copied());
         Self {
             allowed: reason.is_none(),
             reason: reason.unwrap_or(Reason::Limit),
             degraded: degraded == Some(1),
+            is_of_quota: credits.is_some(),
+            overage: overage.unwrap_or(0),
+            credits: credits.unwrap_or(0),
             used: used.unwrap_or(0),
             remaining: remaining.unwrap_or(0),
             retry_after: retry_after.unwrap_or(NEVER),

@@ -132,6 +132,11 @@ pub(crate) trait AnyItem {
     fn limit(&self) -> &Limit;
 
     fn params(&self) -> &Params;
+
+    /// The key's handle, if it has one and the limit's accounts can be listed.
+    fn handle(&self) -> Option<String> {
+        None
+    }
 }
 
 impl AnyItem for Item<'_> {
@@ -141,6 +146,11 @@ impl AnyItem for Item<'_> {
 
     fn params(&self) -> &Params {
         &self.params
+    }
+
+    fn handle(&self) -> Option<String> {
+        let make = self.make_handle.filter(|_| self.is_listed())?;
+        Some(make(self.key, self.form))
     }
 }
 
@@ -173,7 +183,11 @@ pub struct Item<'a> {
     pub(crate) cost_number: Option<u8>,
     /// Whether a reservation holds the item. Otherwise no settlement touches it.
     pub(crate) is_held: bool,
+    /// Makes the text by which a list of accounts shows a key that the store has only a hash of.
+    pub(crate) make_handle: Option<MakeHandle>,
 }
+
+pub(crate) type MakeHandle = fn(&[u8], KeyForm) -> String;
 
 /// An item with a limit and a key of its own, for a call that outlasts the request that named them.
 #[cfg(feature = "redis")]
@@ -182,6 +196,7 @@ pub(crate) struct ItemCopy {
     key: Box<[u8]>,
     form: KeyForm,
     params: Params,
+    make_handle: Option<MakeHandle>,
 }
 
 #[cfg(feature = "redis")]
@@ -192,6 +207,7 @@ impl ItemCopy {
             key: item.key.into(),
             form: item.form,
             params: item.params,
+            make_handle: item.make_handle,
         }
     }
 
@@ -199,6 +215,7 @@ impl ItemCopy {
         Item {
             form: self.form,
             params: self.params,
+            make_handle: self.make_handle,
             ..self.limit.on(&self.key)
         }
     }
@@ -215,6 +232,7 @@ impl Limit {
             label: "",
             cost_number: None,
             is_held: true,
+            make_handle: None,
         }
     }
 }
@@ -350,13 +368,18 @@ impl<'a> Item<'a> {
 
     /// A limit of 0 neither reads nor writes usage, though it can forget some.
     pub(crate) fn needs_store(&self, operation: Operation) -> bool {
-        self.limit.capacity() > 0 || self.limit.is_concurrent() || operation == Operation::Reset
+        !self.limit.is_closed() || self.limit.is_concurrent() || operation == Operation::Reset
+    }
+
+    #[inline]
+    pub(crate) fn is_listed(&self) -> bool {
+        self.limit.quota().is_some_and(|it| it.listed_as.is_some())
     }
 
     /// Whether the item is denied whatever a store holds.
     #[cfg(feature = "redis")]
     pub(crate) fn can_never_fit(&self) -> bool {
-        self.params.need > self.limit.capacity()
+        self.params.need > self.limit.most_at_once() && !self.limit.takes_credits()
     }
 
     #[inline]

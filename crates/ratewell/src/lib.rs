@@ -66,6 +66,7 @@
 
 mod action;
 mod algorithm;
+mod billing;
 mod calendar;
 mod clock;
 mod decision;
@@ -107,6 +108,10 @@ pub mod shared {
 struct Manual;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/billing.md")]
+struct ManualOnBilling;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/work.md")]
 struct ManualOnWork;
 
@@ -116,6 +121,7 @@ struct ManualOnPrefetching;
 
 pub use crate::action::Action;
 pub use crate::algorithm::Algorithm;
+pub use crate::billing::{AccountPage, Grant, ListedAccount, MAX_KEEP, QuotaWindow, StoredKey};
 pub use crate::clock::ManualClock;
 pub use crate::decision::{Decision, Decisions, Reason};
 pub use crate::error::Error;

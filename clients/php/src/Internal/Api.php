@@ -86,6 +86,12 @@ abstract class Api
         }
     }
 
+    /** No failure policy stands in for this. */
+    abstract public function usage(Check $check): Decision;
+
+    /** No failure policy stands in for this. */
+    abstract public function grant(Check $check, Grant $grant): Decision;
+
     /**
      * @param Check|list<Check> $checks
      * @param array<string, float> $times

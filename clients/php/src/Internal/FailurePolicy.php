@@ -48,7 +48,7 @@ final class FailurePolicy
     {
         $choices = [$this->choose($error, false, ofRule: OnFailure::Allow)];
         foreach (array_filter($items, static fn (Item $it) => !$it->isShadow && !$it->origin?->isLookOnly) as $item) {
-            $isHopeless = ($item->limit->isConcurrent ? 1 : $item->cost) > $item->limit->capacity;
+            $isHopeless = $item->limit->isTooSmallFor($item->cost);
             $choices[] = $this->choose($error, $item->limit->lockout !== [], $isHopeless, $item->origin?->onFailure);
         }
         return \in_array(OnFailure::Deny, $choices, true) ? OnFailure::Deny : $choices[0];

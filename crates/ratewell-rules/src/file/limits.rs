@@ -49,12 +49,12 @@ fn read_plans(rule: &str, node: &Node, limits: &mut Limits) -> Read<()> {
         let Parsed(PlanName(name)) = name.read("a plan's name")?;
         let own = match word_in(value) {
             Some(word) if Unlimited::is(word) => Vec::new(),
-            Some(_) => {
+            Some(word) if !LimitChange::is_lift(word) => {
                 return Err(
                     value.fault("a plan is a rate such as 100/min, a list of them, or unlimited")
                 );
             }
-            None => build(rule, &value.read("a plan")?, value, &limits.usual.limits)?,
+            _ => build(rule, &value.read("a plan")?, value, &limits.usual.limits)?,
         };
         limits.has_concurrent |= own.iter().any(|it| it.limit.is_concurrent());
         limits

@@ -39,7 +39,7 @@ pub(super) fn warnings(set: &RuleSet, root: &Node) -> Vec<Fault> {
                 .limits
                 .usual
                 .rates()
-                .any(|it| it.limit.capacity() < rule.cost)
+                .any(|it| it.limit.capacity() < rule.cost && !is_sold(&it.limit))
         {
             warnings.push(cost.fault(
                 "the cost is above the limit, so no request can pass; lower it, or raise the burst",
@@ -158,4 +158,9 @@ fn keys_can_be_invented(rule: &Rule) -> bool {
         KeyPart::Path | KeyPart::Param(_) => !parts.contains(&KeyPart::Ip),
         KeyPart::Header(_) | KeyPart::Query(_) | KeyPart::Cookie(_) => true,
     })
+}
+
+/// Whether a key is meant to pass by overage, or by the credits of a prepaid account.
+fn is_sold(limit: &ratewell::Limit) -> bool {
+    limit.keep().is_some() && (limit.overage() > 0 || limit.capacity() == 0)
 }

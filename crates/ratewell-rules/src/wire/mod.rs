@@ -22,7 +22,7 @@ mod key;
 mod request;
 mod resolve;
 
-pub use self::answer::DecisionBody;
+pub use self::answer::{DecisionBody, WindowBody};
 pub use self::inline::inline_limit;
 pub use self::key::KeyField;
 pub use self::request::{DEFAULT_TTL, RequestBody, Verb};

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use ratewell::spec::{AnchorText, Choice, Length, LimitValue, Parsed, Units, Whole, ZoneText};
-use ratewell::{Action, FailurePolicy, MAX_ITEMS, Mode};
+use ratewell::{Action, FailurePolicy, Grant, MAX_ITEMS, Mode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -16,7 +16,8 @@ use crate::json::Object;
 /// How long a reservation lasts if its request does not say.
 pub const DEFAULT_TTL: Duration = Duration::from_secs(60);
 
-/// The name of an [`Action`], which stands in the route. The action's times stand in the body.
+/// The name of an [`Action`], which stands in the route. The action's times stand in the body. Usage
+/// and a grant find their checks as a peek does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each is described at the action of its name")]
 pub enum Verb {
@@ -28,6 +29,8 @@ pub enum Verb {
     Reserve,
     Admit,
     Pause,
+    Usage,
+    Grant,
 }
 
 impl Verb {
@@ -48,6 +51,8 @@ impl Choice for Verb {
         ("reserve", Self::Reserve),
         ("admit", Self::Admit),
         ("pause", Self::Pause),
+        ("usage", Self::Usage),
+        ("grant", Self::Grant),
     ];
 }
 
@@ -109,15 +114,58 @@ pub struct RequestBody<'a> {
     pub(super) mode: Option<Parsed<CheckMode>>,
     /// With limit: the key is a credential, so only its hash goes to Redis.
     pub(super) secret: Option<bool>,
+    /// For a grant: the credits to add. A negative amount takes them back, down to zero.
+    #[schemars(with = "Option<i64>")]
+    amount: Option<&'a RawValue>,
+    /// For a grant: a text or a number of yours, such as an order's. It has one effect, however
+    /// often it is sent.
+    #[schemars(extend("type" = ["string", "integer", "null"]), with = "Option<String>")]
+    id: Option<&'a RawValue>,
+    /// For a grant under a rule with several calendar quotas: the name of one.
+    pub name: Option<String>,
     /// Charged all or none.
     #[schemars(length(min = 1, max = MAX_ITEMS))]
     pub(super) checks: Option<Vec<Object<RequestBody<'a>>>>,
+}
+
+pub(super) fn fields_of_grant() -> Error {
+    Error::wrong_field("amount, id and name are only for /v1/grant; a limit's name goes inside it")
+}
+
+/// A number of any length means its digits.
+fn text_or_digits(json: &str) -> Option<String> {
+    let is_number = json.bytes().all(|byte| byte.is_ascii_digit());
+    serde_json::from_str(json)
+        .ok()
+        .or(is_number.then(|| json.into()))
 }
 
 impl RequestBody<'_> {
     /// Whether the body has its checks in a list. Its answer should then list each result too.
     pub fn is_list(&self) -> bool {
         self.checks.is_some()
+    }
+
+    pub(super) fn has_fields_of_grant(&self) -> bool {
+        self.amount.is_some() || self.id.is_some() || self.name.is_some()
+    }
+
+    /// The grant that the body asks for.
+    pub fn grant(&self) -> Result<Grant, Error> {
+        if self.is_list() || self.cost.is_some() || self.preflight == Some(true) {
+            return Err(Error::wrong_field(
+                "a grant is for one key and has an amount, so it takes no checks, cost or preflight",
+            ));
+        }
+        let amount = self.amount.and_then(|it| it.get().parse::<f64>().ok());
+        let amount = amount.filter(|it| it.fract() == 0.0).ok_or_else(|| {
+            Error::invalid("amount must be a whole number of credits, such as 500")
+        })?;
+        let id = self.id.and_then(|it| text_or_digits(it.get()));
+        let id = id.ok_or_else(|| {
+            Error::invalid("id must be a string or a whole number, such as an order number")
+        })?;
+        Ok(Grant::new(amount as i64, &id)?)
     }
 
     /// The action with this body's times. A time that the action does not take is an error.
@@ -137,10 +185,13 @@ impl RequestBody<'_> {
         if length.is_some() && verb != Verb::Pause {
             return Err(Error::wrong_field("for is only for /v1/pause"));
         }
+        if self.has_fields_of_grant() && verb != Verb::Grant {
+            return Err(fields_of_grant());
+        }
         let ttl = ttl.unwrap_or(DEFAULT_TTL);
         Ok(match verb {
             Verb::Check => Action::Check { wait },
-            Verb::Peek => Action::Peek,
+            Verb::Peek | Verb::Usage | Verb::Grant => Action::Peek,
             Verb::Record => Action::Record,
             Verb::Refund => Action::Refund,
             Verb::Reset => Action::Reset,

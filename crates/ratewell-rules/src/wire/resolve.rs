@@ -9,7 +9,7 @@ use ratewell::{Action, Limit, MAX_ITEMS, Mode};
 
 use super::inline::inline_limit;
 use super::key::KeyField;
-use super::request::RequestBody;
+use super::request::{RequestBody, fields_of_grant};
 use crate::calendar::OwnCalendar;
 use crate::check::{Check, Checks};
 use crate::engine::Engine;
@@ -104,6 +104,9 @@ impl Resolver<'_, '_> {
             return Err(Error::wrong_field(
                 "put wait, ttl and for beside checks, and not inside",
             ));
+        }
+        if entry.has_fields_of_grant() {
+            return Err(fields_of_grant());
         }
         self.add(entry, number)
     }
@@ -222,7 +225,7 @@ impl Resolver<'_, '_> {
         if let NamedKey::Whole(key) = &key {
             if !matches!(self.action, Action::Peek | Action::Reset) {
                 return Err(Error::invalid(
-                    "a handle is only for usage, peek, reset and overrides; give the key itself",
+                    "a handle is only for usage, peek, reset, grant and overrides; give the key itself",
                 ));
             }
             if let Some(limit) = (self.others)(name).filter(|_| self.rules.named(name).is_none()) {

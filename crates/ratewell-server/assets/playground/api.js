@@ -3,6 +3,10 @@
 import { byId, showProblem } from "./dom.js";
 
 /**
+ * @typedef {Record<"from" | "to" | "used" | "overage" | "credits_used",
+ *   number>} PastWindow
+ */
+/**
  * @typedef {object} Decision
  * @property {boolean} allowed
  * @property {string} [reason]
@@ -12,6 +16,9 @@ import { byId, showProblem } from "./dom.js";
  * @property {number | null} retry_after_ms
  * @property {number} reset_after_ms
  * @property {boolean} degraded
+ * @property {number} [overage]
+ * @property {number} [credits]
+ * @property {PastWindow[]} [history]
  * @property {string} [name]
  * @property {Decision[]} [results]
  */

@@ -1,6 +1,7 @@
 // One key: whether it is denied, by what and until when, and what an operator
 // can do about it.
 
+import { account, isQuota } from "./account.js";
 import { call } from "./api.js";
 import {
   byId,
@@ -33,7 +34,7 @@ import { when } from "./time.js";
 /** The `limit` of a quota that an override has lifted. */
 const NO_LIMIT = 1e12;
 const OPENED = "ratewell-opened";
-const [lookup, change] = [formById("lookup"), formById("change")];
+const [lookup, change, credits] = ["lookup", "change", "grant"].map(formById);
 
 /** @type {import("./status.js").Status | undefined} */
 let status;
@@ -169,6 +170,7 @@ function describe(usage, { rule, key }) {
     isKnown && !(usage.unlimited && isUnused(usage))
       ? table(["Limit", "Used", "All free"], rows)
       : element("div"),
+    element("div", ...usage.results.filter(isQuota).map(account)),
     element(
       "ul.entries",
       ...usage.overrides.map((entry) => overrideRow(entry, offers)),
@@ -176,12 +178,21 @@ function describe(usage, { rule, key }) {
   ];
 }
 
+/** @type {(asked: Whom) => object} */
+const onItsPlan = (asked) => ({
+  ...asked,
+  plan: field(formById("seen-as"), "plan").value || undefined,
+});
+
 /** @type {(asked: Whom) => Promise<Usage>} */
-const usageOf = (asked) =>
-  call("v1/usage", {
-    ...asked,
-    plan: field(formById("seen-as"), "plan").value || undefined,
-  });
+const usageOf = (asked) => call("v1/usage", onItsPlan(asked));
+
+/** @param {Usage} usage */
+function drawGrantForm(usage) {
+  const names = usage.results.filter(isQuota).map(({ name = "" }) => name);
+  credits.hidden = names.length === 0 || ruleNamed(whom?.rule) === undefined;
+  patch(field(credits, "quota"), names.map(option));
+}
 
 /** Only the latest call's answer is drawn. */
 let latestCall = 0;
@@ -197,6 +208,7 @@ export async function refreshKey() {
           OPENED,
           JSON.stringify({ ...asked, key: { id: usage.key_id } }),
         );
+      if (asked === whom) drawGrantForm(usage);
       return describe(usage, asked);
     },
     (error) => [
@@ -247,6 +259,19 @@ async function reset(asked) {
 }
 
 /** @type {(asked: Whom) => Promise<string>} */
+async function grant(asked) {
+  const [name, amount, id] = ["quota", "amount", "order"].map(
+    (name) => field(credits, name).value,
+  );
+  const terms = { name, amount: Number(amount), id: id.trim() };
+  /** @type {{granted: boolean}} */
+  const { granted } = await call("v1/grant", { ...onItsPlan(asked), ...terms });
+  return granted
+    ? "Granted."
+    : "This id was granted before, so nothing has changed.";
+}
+
+/** @type {(asked: Whom) => Promise<string>} */
 async function override(asked) {
   const [action, limit, plan, ttl, note] = [
     "action",
@@ -289,3 +314,4 @@ lookup.addEventListener("submit", () => {
 byId("seen-as").addEventListener("change", refreshKey);
 byId("reset-key").addEventListener("click", () => act(reset));
 change.addEventListener("submit", () => act(override));
+credits.addEventListener("submit", () => act(grant));

@@ -1,5 +1,6 @@
 //! The commands that operators run beside a server.
 
+mod accounts;
 mod backup;
 mod client;
 mod direct;

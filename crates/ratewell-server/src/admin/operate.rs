@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use super::accounts::{self, Format};
 use super::client::{Client, ServerArgs};
 use super::{backup, show};
 
@@ -17,11 +18,19 @@ pub(crate) enum Operate {
         server: ServerArgs,
     },
 
-    /// Show whether a key is denied, by what, and until when
-    #[command(after_help = "Example:\n  ratewell usage api acme")]
+    /// Show whether a key is denied, by what and until when, and its quotas' past windows
+    #[command(
+        after_help = "Examples:\n  ratewell usage api acme\n  ratewell usage api --all --csv"
+    )]
     Usage {
         #[command(flatten)]
         whom: Whom,
+        /// List every key that has usage or credits under the rule's calendar quotas
+        #[arg(long, conflicts_with_all = ["key", "id", "ip", "plan", "timezone", "anchor"])]
+        all: bool,
+        /// With --all: print CSV, with a row for each key and window
+        #[arg(long, requires = "all", conflicts_with_all = ["json", "key", "id", "ip"])]
+        csv: bool,
         /// The plan that your application gives for this key
         #[arg(long)]
         plan: Option<String>,
@@ -93,6 +102,32 @@ pub(crate) enum Operate {
         server: ServerArgs,
     },
 
+    /// Add to a key's credits under a rule's calendar quota
+    #[command(after_help = "Example:\n  ratewell grant api acme --amount 5000 --id order-1042")]
+    Grant {
+        /// The rule's name
+        rule: String,
+        /// One value for each part of the rule's key; none for a global rule
+        key: Vec<String>,
+        /// In place of the key: its handle, which `usage --all` shows as key_id
+        #[arg(long, value_name = "HANDLE", conflicts_with = "key")]
+        key_id: Option<String>,
+        /// The credits to add. A negative amount takes them back, down to zero
+        #[arg(long, allow_negative_numbers = true)]
+        amount: i64,
+        /// Such as an order number. It has one effect, however often it is sent
+        #[arg(long)]
+        id: String,
+        /// The quota's name, if the rule has several
+        #[arg(long)]
+        name: Option<String>,
+        /// The plan that your application gives for this key
+        #[arg(long)]
+        plan: Option<String>,
+        #[command(flatten)]
+        server: ServerArgs,
+    },
+
     /// Forget a key's usage and lock-outs under a rule
     Reset {
         #[command(flatten)]
@@ -109,7 +144,7 @@ pub(crate) struct Whom {
     /// One value for each part of the rule's key; none for a global rule
     key: Vec<String>,
     /// In place of the key: its handle, which `status` and --log-denials show
-    #[arg(long, value_name = "HANDLE", conflicts_with_all = ["key", "ip"])]
+    #[arg(long, visible_alias = "key-id", value_name = "HANDLE", conflicts_with_all = ["key", "ip"])]
     id: Option<String>,
     /// In place of the key: the address that stood in for a missing one
     #[arg(long, value_name = "ADDRESS", conflicts_with = "key")]
@@ -198,8 +233,24 @@ impl Operate {
         | Self::Unblock { server, .. }
         | Self::Override { server, .. }
         | Self::Overrides { server, .. }
+        | Self::Grant { server, .. }
         | Self::Reset { server, .. }) = self;
-        let (answer, shown) = self.ask(&server.client(!matches!(self, Self::Status { .. }))?)?;
+        let client = server.client(!matches!(self, Self::Status { .. }))?;
+        if let Self::Usage {
+            all: true,
+            csv,
+            whom,
+            ..
+        } = self
+        {
+            let format = match (csv, server.json) {
+                (true, _) => Format::Csv,
+                (_, true) => Format::Json,
+                _ => Format::Table,
+            };
+            return accounts::print_all(&client, &whom.rule, format);
+        }
+        let (answer, shown) = self.ask(&client)?;
         let wants_json = server.json || matches!(self, Self::Overrides { export: true, .. });
         let printed = if wants_json { as_json(&answer) } else { shown };
         Ok(std::io::stdout().write_all(printed.as_bytes())?)
@@ -272,6 +323,22 @@ impl Operate {
                     _ => show::overrides(&entries),
                 };
                 Ok((json!({"overrides": entries}), table))
+            }
+            Self::Grant {
+                rule,
+                key,
+                key_id,
+                amount,
+                id,
+                name,
+                plan,
+                ..
+            } => {
+                let key = key_id.as_ref().map_or(json!(key), |it| json!({"id": it}));
+                let request = json!({
+                    "rule": rule, "key": key, "amount": amount, "id": id, "name": name, "plan": plan,
+                });
+                Ok(shown(client.post("/v1/grant", &request)?, show::grant))
             }
             Self::Reset { whom, .. } => {
                 let before = client.post("/v1/usage", &whom.with(json!({})))?;

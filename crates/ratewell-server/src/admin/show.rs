@@ -1,6 +1,6 @@
 //! Formats a server's answers for a terminal. All text from the server is made printable.
 
-use jiff::{SignedDuration, ZonedDateTime};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use ratewell::MAX_COUNT;
 use ratewell::text::{counted, grouped, printable};
 use serde_json::Value;
@@ -257,11 +257,57 @@ pub(super) fn usage(usage: &Value) -> String {
             "\n{}",
             table(["Limit", "Used", "All free"], results.iter().map(row))
         );
+        shown.extend(results.iter().map(account));
     }
     if !items(&usage["overrides"]).is_empty() {
         shown += &format!("\n{}", overrides(items(&usage["overrides"])));
     }
     shown
+}
+
+/// What a calendar quota's result says about money.
+fn account(result: &Value) -> String {
+    let (name, mut shown) = (text(&result["name"]), String::new());
+    let is_above_zero = |field: &str| result[field].as_u64() > Some(0);
+    if is_above_zero("overage") || is_above_zero("credits") {
+        let (overage, credits) = (text(&result["overage"]), text(&result["credits"]));
+        shown += &format!("\n{name}: overage {overage}, credits left {credits}\n");
+    }
+    let history = items(&result["history"]);
+    if !history.is_empty() {
+        let row = |it: &Value| {
+            let [from, to] = ["from", "to"].map(|field| utc_time(&it[field]));
+            let [used, overage, spent] =
+                ["used", "overage", "credits_used"].map(|field| text(&it[field]));
+            [from, to, used, overage, spent]
+        };
+        let heads = ["From", "To", "Used", "Overage", "Credits used"];
+        shown += &format!(
+            "\nPast windows of {name}:\n{}",
+            table(heads, history.iter().map(row))
+        );
+    }
+    shown
+}
+
+/// Formats Unix microseconds as RFC 3339.
+pub(super) fn utc_time(micros: &Value) -> String {
+    let time = micros
+        .as_i64()
+        .and_then(|it| Timestamp::from_microsecond(it).ok());
+    time.map(|it| it.to_string()).unwrap_or_default()
+}
+
+pub(super) fn grant(answer: &Value) -> String {
+    let outcome = if answer["granted"] == true {
+        "Granted."
+    } else {
+        "This id was granted before, so nothing has changed."
+    };
+    format!(
+        "{outcome} The balance of credits is {}.\n",
+        text(&answer["credits"])
+    )
 }
 
 fn terms(entry: &Value) -> String {

@@ -387,7 +387,7 @@ fn a_message_names_the_place_of_a_fault_at_any_depth() {
         ),
         (
             r#"{"a`, expected `\u001b": 1}"#,
-            r#"unknown field "a`, expected `\u{1b}"; write one of: key, limit, rule, plan, timezone, anchor, on_store_failure, cost, preflight, at, wait, ttl, for, mode, secret, checks"#,
+            r#"unknown field "a`, expected `\u{1b}"; write one of: key, limit, rule, plan, timezone, anchor, on_store_failure, cost, preflight, at, wait, ttl, for, mode, secret, amount, id, name, checks"#,
         ),
     ] {
         let reply = server.client().send("POST", "/v1/check", &[], body);

@@ -1,6 +1,7 @@
 //! The `ratewell` binary, run as its users run it.
 
 mod api;
+mod billing;
 mod clock;
 mod connections;
 mod deploy;

@@ -48,6 +48,8 @@ fn every_route_with_every_role() {
         ("POST /v1/renew", "app"),
         ("POST /v1/pause", "app"),
         ("POST /v1/usage", "app read"),
+        ("POST /v1/usage/all", "read"),
+        ("POST /v1/grant", ""),
         ("GET /v1/overrides", "read"),
         ("POST /v1/overrides", ""),
         ("DELETE /v1/overrides/{id}", ""),

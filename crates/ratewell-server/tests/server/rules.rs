@@ -596,6 +596,11 @@ fn the_openapi_document_describes_what_the_server_answers() {
                 body = json!({"reservation": server.client().post("/v1/reserve", body).json()["reservation"]});
             }
             "/v1/usage" => body = json!({"rule": "api", "key": "a"}),
+            "/v1/usage/all" => body = json!({"rule": "api"}),
+            "/v1/grant" => {
+                let limit = json!({"rate": "9/month", "name": "api"});
+                body = json!({"key": "a", "limit": limit, "amount": 5, "id": 1});
+            }
             "/v1/overrides" => body = block,
             "/v1/overrides/{id}" => {
                 path = path.replace(

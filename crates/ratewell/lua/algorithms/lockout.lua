@@ -28,8 +28,8 @@ ALGORITHMS[LOCKOUT] = function(op, usage, usage_when_locked_out, offends, steps)
 			local _, new_state, expires, in_place = usage_when_locked_out(state, 1, key)
 			return 0, new_state, expires, in_place
 		end
-		local admitted, new_state, expires, in_place = usage(state, times, key)
-		if admitted < times and offends == 1 and not is_spared then
+		local admitted, new_state, expires, in_place, _, can_never_fit = usage(state, times, key)
+		if admitted < times and offends == 1 and not is_spared and not can_never_fit then
 			on_offences(offend, offences_key, offences_state(offences_key) or EMPTY)
 		end
 		return admitted, new_state, expires, in_place

@@ -1,7 +1,8 @@
 -- Runs the program. It only admits and writes, because Rust works out each answer from the old
--- states. The reply is the time, the four numbers of each old state side by side, and the readings
--- of the states that are too large to send: those of the quick path, and then the others. If a
--- calendar's edges do not span the time, nothing is written and the reply is the time alone.
+-- states. The reply is the time, the four numbers of each old state side by side, the readings of
+-- the states that are too large to send (those of the quick path, and then the others), and quotas'
+-- accounts. If a calendar's edges do not span the time, nothing is written and the reply is the time
+-- alone.
 local byte, keys = string.byte, KEYS
 
 local call_number = ARGV[4] and tonumber(ARGV[4])
@@ -23,11 +24,11 @@ local function read_lockout_lengths(count)
 	return lengths
 end
 
--- Slices are answered from their readings. So the commonest call, which has nothing else, sends no
--- old states.
+-- Slices are answered from their readings, and quotas from their accounts. So the commonest calls,
+-- which have nothing else, send no old states.
 local sends_states = next(INSTRUCTIONS) ~= nil
 
--- Each prepared step has its kind, its operation and eight numbers, which are the arguments of its
+-- Each prepared step has its kind, its operation and ten numbers, which are the arguments of its
 -- algorithm. Lock-out lengths or a hold may follow.
 for number = 0, prepared_count - 1 do
 	local kind, op = byte(program, position, position + 1)
@@ -50,7 +51,7 @@ for number = 0, prepared_count - 1 do
 		return { now }
 	end
 	prepared_steps[number] = prepared
-	sends_states = sends_states or kind ~= SLIDING_SLICES
+	sends_states = sends_states or kind ~= SLIDING_SLICES and kind ~= CALENDAR
 end
 
 if ARGV[3] and ARGV[3] ~= "" then
@@ -204,15 +205,19 @@ if late_writes then
 	end
 end
 
+if accounts[1] then
+	reply[4], reply[5] = reply[4] or "", table.concat(accounts)
+end
+
 -- A call that changed nothing is as good as one that never ran, so it needs no receipt.
 if is_write_back then
 	write_receipt(receipt, call_number, "")
 	return "written"
 elseif receipt and has_changed then
-	write_receipt(
-		receipt,
-		call_number,
-		pack(">I7I4c0I4c0", now, #reply[2], reply[2], #reply[3], reply[3]) .. (reply[4] or "")
-	)
+	local parts = { pack(">I7", now) }
+	for at = 2, #reply do
+		parts[at] = pack(">I4", #reply[at]) .. reply[at]
+	end
+	write_receipt(receipt, call_number, table.concat(parts))
 end
 return reply

@@ -69,6 +69,10 @@ local function refuse_unused(options)
 		edges = "fixed-window",
 		move = "a calendar quota",
 		was = "a calendar quota",
+		overage = "a calendar quota",
+		keep = "a calendar quota",
+		handle = "a calendar quota",
+		amount = "the operation grant",
 		slices = "sliding-slices",
 		lockout = "rates and quotas",
 		at = "refund and write-back",
@@ -106,7 +110,12 @@ local function read_window(item, options, algorithm, rate)
 			refuse("move must be end, not %s", options.move:sub(2))
 		end
 		item.moves_end, item.former_identity = options.move ~= nil, options.was and options.was:sub(2)
-		options.move, options.was = nil, nil
+		item.handle, item.has_long_row = options.handle and options.handle:sub(2), options.keep or options.overage
+		local is_unlimited = options.overage == "=unlimited" or item.capacity == MAX_COUNT
+		options.overage = options.overage ~= "=unlimited" and options.overage or nil
+		local overage = take_number(options, "overage", 0, MAX_COUNT) or 0
+		item.overage, item.keep = is_unlimited and MAX_USED or overage, take_number(options, "keep", 0, MAX_KEEP) or 1
+		options.move, options.was, options.handle = nil, nil, nil
 	elseif algorithm == "fixed-window" then
 		if options.align and options.align ~= "=clock" then
 			refuse("align must be clock, not %s", options.align:sub(2))
@@ -190,6 +199,8 @@ local function read_item_options(item, options, request)
 		if not item.actual and item.kind ~= CALENDAR then
 			refuse("write-back is for calendar quotas and for holds")
 		end
+	elseif name == "grant" and item.kind ~= CALENDAR then
+		refuse("grant is for a calendar quota")
 	elseif name == "unbook" then
 		item.booked = take_numbers(options, "booked", 0, 2 * MAX_TIME, 2, 2) or refuse("unbook needs booked")
 		if item.tick ~= 1 and item.kind ~= SLIDING_SLICES then
@@ -209,7 +220,7 @@ local function read_item_options(item, options, request)
 		end), nil
 	end
 	if item.kind == SLOTS then
-		if not item.hold and name ~= "peek" and name ~= "reset" and name ~= "pause" then
+		if not item.hold and request.op ~= PEEK and name ~= "reset" and name ~= "pause" then
 			refuse("a concurrent limit counts work in flight; use reserve, and then settle")
 		end
 		item.cost = 1
@@ -234,14 +245,14 @@ local function read_operation(text)
 	local name, rest = match(text, "^ *(%S*) *(.*)")
 	local options = read_options(rest)
 	local op = (name == "check" or name == "reserve") and CHECK
-		or name == "peek" and PEEK
+		or (name == "peek" or name == "usage") and PEEK
 		or name == "reset" and RESET
 		or (name == "record" or name == "pause") and RECORD
 		or (name == "refund" or name == "settle" or name == "renew" or name == "unbook") and REFUND
-		or name == "write-back" and REFUND
+		or (name == "write-back" or name == "grant") and REFUND
 		or refuse(
 			"operation %s is unknown; write check, peek, record, refund, reset, reserve, settle, renew, pause, "
-				.. "unbook or write-back",
+				.. "unbook, usage, grant or write-back",
 			name
 		)
 	local request = { nil, name = name, op = op, has_holds = name == "reserve" or name == "settle" or name == "renew" }
@@ -250,6 +261,11 @@ local function read_operation(text)
 			or refuse(format('%s needs ttl in its own argument, as in "%s ttl=60000000"', name, name))
 	elseif name == "pause" then
 		request.length = take_number(options, "for", 0, DAY) or refuse("pause needs for")
+	elseif name == "grant" then
+		request.amount, options.amount = tonumber(match(options.amount or "", "^=(%-?%d+)$")), nil
+		if not request.amount or request.amount == 0 or math.abs(request.amount) > MAX_COUNT or #ARGV ~= 2 then
+			refuse("grant needs one item, and an amount from -1000000000000 to 1000000000000 other than 0")
+		end
 	end
 	if options.wait and (op == CHECK or op == PEEK) then
 		request.wait = take_number(options, "wait", 0, MAX_TIME)
@@ -282,6 +298,10 @@ local function number_keys(request)
 		if item.hold and item.kind ~= SLOTS then
 			item.hold_key = next_key()
 		end
+		if request.amount then
+			item.grant_key = next_key()
+		end
+		handles[item.key] = item.handle or handles[item.key]
 	end
 	if request.name == "write-back" then
 		request.receipt_key = next_key()

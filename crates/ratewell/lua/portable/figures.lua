@@ -33,6 +33,6 @@ local function figures(limit, t, expires, units, stamp, second, third, fourth)
 	if kind == SLIDING_COUNTER then
 		return counter_figures(limit, t, expires, units, stamp, second, third)
 	end
-	-- A window's second number is its count.
+	-- A fixed window's second number is its count.
 	return second, expires, expires
 end

@@ -103,9 +103,6 @@ local function verdict(detail)
 		return as_list(item, item.result, detail)
 	end
 	-- The request is allowed, even if this shadow or any-of item had no room for it.
-	local result = item.result
-	local figures_alone =
-		{ used = result.used, remaining = result.remaining, reset_after = result.reset_after, at = result.at }
-	figures_alone.allowed, figures_alone.retry_after = true, 0
+	local figures_alone = setmetatable({ allowed = true, retry_after = 0 }, { __index = item.result })
 	return as_list(item, figures_alone, detail)
 end

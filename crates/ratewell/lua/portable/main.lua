@@ -1,5 +1,5 @@
 -- Ratewell's portable script, which any language can call. spec/README.md describes its calls.
---   KEYS      For each item in turn: its usage, then its offences, pause and hold as needed.
+--   KEYS      For each item in turn: its usage, then its offences, pause, hold and grant as needed.
 --   ARGV[1]   The operation, with its options.
 --   ARGV[2..] One item each: an algorithm, a rate, and options.
 -- scripts/assemble-script puts it together from crates/ratewell/lua, so make changes there.
@@ -20,6 +20,8 @@ local runs_when_full = false
 --#include algorithms/fixed_window.lua
 --#include algorithms/sliding_counter.lua
 --#include algorithms/charge_log.lua
+--#include account.lua
+--#include portable/accounts.lua
 --#include algorithms/calendar_window.lua
 --#include algorithms/offences.lua
 --#include algorithms/pause.lua
@@ -38,6 +40,7 @@ end
 
 local function answer_any(request)
 	local bucket_from, place_hold, settle_hold, _, renew_hold, book_turn, correct = define_holds()
+	--#include credits.lua
 	--#include portable/groups.lua
 	--#include portable/operations.lua
 end
@@ -57,7 +60,12 @@ end
 carry_over(request)
 read_states()
 local item = request[1]
-local is_simple = #request == 1 and #KEYS == 1 and item.mode == ENFORCED and item.kind ~= SLOTS and not item.booked
+local is_simple = #request == 1
+	and request.name ~= "usage"
+	and #KEYS == 1
+	and item.mode == ENFORCED
+	and item.kind ~= SLOTS
+	and not item.booked
 local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) }
 	or (request.receipt_key and write_back or answer_any)(request)
 write_states()

@@ -73,7 +73,7 @@ end
 
 local function place_holds(delay)
 	for _, item in ipairs(request) do
-		if item.hold_key and is_charged(item) and item.capacity > 0 then
+		if item.hold_key and is_charged(item) and not is_closed(item) then
 			place_hold(apply_step, item.hold_key, request.ttl, delay, change_of(item, RECORD, item.cost))
 		end
 	end
@@ -131,6 +131,34 @@ function ON_EACH.peek(item)
 	return item.result
 end
 
+function ON_EACH.usage(item)
+	try(item, false)
+	if item.kind == CALENDAR then
+		local past, history = Account.past_of(latest_account), {}
+		for at = 1, #past, PAST_BYTES do
+			local from, to, used, overage, credits_used = unpack_struct(PAST, past, at)
+			history[#history + 1] = { from, to, used, overage, credits_used }
+		end
+		item.result.history = history
+	end
+	return item.result
+end
+
+function ON_EACH.grant(item)
+	local quota = Account.quota_from(arguments_of(item, 0))
+	local account = Account.read(states[item.key], quota)
+	local outcome, memo, memo_expires = grant(account, states[item.grant_key], request.amount)
+	if outcome == GRANTED then
+		apply_step(function()
+			return 1, Account.write(account, quota, account.handle_bytes == 0 and item.handle or nil)
+		end, item.key)
+		apply_step(function()
+			return 1, memo, memo_expires
+		end, item.grant_key)
+	end
+	return look(item), outcome
+end
+
 function ON_EACH.refund(item)
 	return decide(item, REFUND, item.cost)
 end
@@ -164,7 +192,7 @@ function ON_EACH.renew(item)
 		return change_slot(item, RENEW)
 	end
 	-- A limit of 0 holds nothing that could run out.
-	local found = item.capacity == 0 or renew_hold(apply_step, item.hold_key, request.ttl)
+	local found = is_closed(item) or renew_hold(apply_step, item.hold_key, request.ttl)
 	return look(item), found and 1 or 0
 end
 

@@ -68,14 +68,19 @@ local function arguments_of(item, cost, is_read_only)
 	elseif kind == CALENDAR then
 		local first, middle, last = unpack(item.edges)
 		local move = not item.moves_end and KEEP_END or is_read_only and SHOW_END or MOVE_END
-		return cost, charged_at, item.capacity, item.period, first, middle, last, move
+		return cost, charged_at, item.capacity, item.period, first, middle, last, move, item.overage, item.keep
 	end
 	return cost, charged_at, item.capacity, item.period, item.grain, 0
 end
 
+-- A limit of 0 has no state. A quota of 0 has, since it may have credits.
+local function is_closed(item)
+	return item.capacity == 0 and item.kind ~= CALENDAR
+end
+
 -- A change of so many units to the item's key, as holds.lua takes it.
 local function change_of(item, op, units)
-	local kind = item.capacity > 0 and item.kind or CLOSED
+	local kind = is_closed(item) and CLOSED or item.kind
 	local arguments = { arguments_of(item, units) }
 	return { key = item.key, units = units, kind = kind, op = units > 0 and op or LOOK, arguments = arguments }
 end
@@ -105,9 +110,20 @@ local function decide_on_slots(item, op, cost, change, ttl)
 	return decision
 end
 
+-- Twin of CalendarWindow::decision.
+local function decision_of_account(item, allowed, cost, t, account)
+	local decision = decision_of(item, allowed, 0, account.used, t, account.to, account.to)
+	decision.remaining = Account.room_in(account, { count = item.capacity }) + account.credits
+	decision.overage, decision.credits = account.overage, account.credits
+	if not allowed and cost > item.capacity + account.credits + item.overage then
+		decision.retry_after = NEVER
+	end
+	return decision
+end
+
 local function decide_on_usage(item, op, cost)
 	local cannot_deny = op ~= CHECK and op ~= PEEK
-	if item.capacity == 0 and op ~= RESET then
+	if is_closed(item) and op ~= RESET then
 		return decision_of(item, cannot_deny or cost == 0, cost, 0, now)
 	end
 	local is_read_only = op == PEEK and not item.is_trial
@@ -115,7 +131,9 @@ local function decide_on_usage(item, op, cost)
 	local prepared = ALGORITHMS[item.kind](op, arguments_of(item, cost, is_read_only))
 	local admits, expires, t = apply_step(prepared, item.key)
 	local allowed = admits or cannot_deny
-	if item.kind == CHARGE_LOG or item.kind == SLIDING_SLICES then
+	if item.kind == CALENDAR then
+		return decision_of_account(item, allowed, cost, t, latest_account)
+	elseif item.kind == CHARGE_LOG or item.kind == SLIDING_SLICES then
 		local _, used, retry_after, reset_after, at = unpack_struct(READING, readings[#readings])
 		return decision_of(item, allowed, cost, used, at, now + reset_after, now + retry_after)
 	end
@@ -138,7 +156,7 @@ end
 -- Decides on a rate or a quota. With `offends`, a denial starts a lock-out, if the limit has any.
 local function decide(item, op, cost, offends)
 	-- A limit of 0 denies for good, so a lock-out adds nothing.
-	if not item.lockout or (item.capacity == 0 and op ~= RESET) then
+	if not item.lockout or (is_closed(item) and op ~= RESET) then
 		return decide_on_usage(item, op, cost)
 	end
 	local locked_for = locked_for_after(item, op == RESET and RESET or PEEK)
@@ -158,7 +176,7 @@ end
 -- A decision as the caller gets it.
 local function as_list(item, decision, detail)
 	local allowed, retry_after = decision.allowed, decision.retry_after
-	return {
+	local row = {
 		allowed and 1 or 0,
 		item.capacity,
 		decision.used,
@@ -170,4 +188,8 @@ local function as_list(item, decision, detail)
 		allowed and "" or decision.reason,
 		detail,
 	}
+	if item.has_long_row or decision.history then
+		row[10], row[11], row[12], row[13] = detail or 0, decision.overage, decision.credits, decision.history
+	end
+	return row
 end

@@ -93,13 +93,18 @@ impl Report {
             reset_after,
             locked_for,
             at,
+            credits,
             ..
         } = self.decision;
         let decision = match part {
             Part::Usage if locked_for == 0 => self.decision,
-            Part::Usage if reset_after == locked_for => Decision::unused(limit, at),
+            Part::Usage if reset_after == locked_for => Decision {
+                credits,
+                remaining: limit + credits,
+                ..Decision::unused(limit, at)
+            },
             Part::Usage => Decision {
-                remaining: limit.saturating_sub(used),
+                remaining: limit.saturating_sub(used) + credits,
                 ..self.decision
             },
             Part::Offences => Decision {

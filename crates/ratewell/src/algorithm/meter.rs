@@ -9,7 +9,7 @@ use crate::operation::Operation;
 pub(crate) const MAX_USED: u64 = 1_000_000_000_000_000;
 
 /// Longer than any window or lock-out. A stored length above it is unreadable.
-pub(super) const MAX_LENGTH: u64 = 40_000_000 * SECOND;
+pub(crate) const MAX_LENGTH: u64 = 40_000_000 * SECOND;
 
 /// One operation on one key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -281,7 +281,7 @@ pub(crate) trait Scripted: Meter {
 }
 
 #[cfg(feature = "redis")]
-pub(crate) type Arguments = [u64; 8];
+pub(crate) type Arguments = [u64; 10];
 
 /// The arguments of an algorithm that takes fewer than there is room for.
 #[cfg(feature = "redis")]

@@ -1,6 +1,7 @@
 //! The algorithms, as pure functions of state and time. Each has a Lua twin in `lua/algorithms/`,
 //! which must admit and write exactly the same. Times are Unix microseconds.
 
+mod account;
 mod bucket;
 mod calendar_window;
 mod charge_log;
@@ -17,13 +18,14 @@ pub(crate) mod slots;
 use std::fmt;
 use std::str::FromStr;
 
+pub(crate) use self::account::{Account, Quota};
 pub(crate) use self::bucket::{Bucket, Level, Mark};
 pub(crate) use self::calendar_window::CalendarWindow;
 pub(crate) use self::charge_log::ChargeLog;
 pub(crate) use self::fixed_window::FixedWindow;
 #[cfg(feature = "redis")]
-pub(crate) use self::meter::{Arguments, MAX_USED, Packed, Report, Scripted, closed, padded};
-pub(crate) use self::meter::{MAX_REWRITES, Meter, Step};
+pub(crate) use self::meter::{Arguments, MAX_LENGTH, Packed, Report, Scripted, closed, padded};
+pub(crate) use self::meter::{MAX_REWRITES, MAX_USED, Meter, Step};
 pub(crate) use self::offences::Offences;
 pub(crate) use self::pause::Pause;
 pub(crate) use self::sliding_counter::SlidingCounter;

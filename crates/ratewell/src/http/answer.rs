@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::headers::{
     HeaderStyle, Quota, header_lines, quota_exceeded_body, quota_name, tightest_quotas,
 };
+use crate::billing::QuotaWindow;
 use crate::decision::{Decision, Decisions};
 use crate::item::{Item, Mode};
 use crate::limit::Limit;
@@ -38,6 +39,8 @@ pub struct LimitResult {
     pub decision: Decision,
     /// A shadow denies nothing, and stays out of the headers.
     pub is_shadow: bool,
+    /// A calendar quota's closed windows, newest first. Only a call for usage has them.
+    pub history: Option<Vec<QuotaWindow>>,
     is_any_of: bool,
 }
 
@@ -73,6 +76,11 @@ pub struct Verdict {
     headers: OnceLock<Box<HeaderMap>>,
 }
 
+fn only_quota(results: &[LimitResult]) -> Option<&LimitResult> {
+    let mut quotas = results.iter().filter(|it| it.decision.is_of_quota);
+    quotas.next().filter(|_| quotas.next().is_none())
+}
+
 impl Verdict {
     /// Names the results that a store gave for these items.
     pub fn new<'a>(
@@ -93,11 +101,18 @@ impl Verdict {
                 limit: item.limit.clone(),
                 decision,
                 is_shadow: item.params.mode == Mode::Shadow,
+                history: None,
                 is_any_of: item.params.mode == Mode::AnyOf,
             });
         }
+        let quota = only_quota(&results).map(|it| it.decision);
         Self {
-            summary: decisions.summary,
+            summary: Decision {
+                is_of_quota: quota.is_some(),
+                overage: quota.map_or(0, |it| it.overage),
+                credits: quota.map_or(0, |it| it.credits),
+                ..decisions.summary
+            },
             results,
             style,
             headers: OnceLock::new(),
@@ -113,6 +128,16 @@ impl Verdict {
         )
     }
 
+    /// The [history](LimitResult::history) of the calendar quota, if there is exactly one.
+    pub fn history(&self) -> Option<&[QuotaWindow]> {
+        only_quota(&self.results)?.history.as_deref()
+    }
+
+    /// Each limit's result, for a caller that adds the [history](LimitResult::history).
+    pub fn limits_mut(&mut self) -> &mut [LimitResult] {
+        &mut self.results
+    }
+
     /// Whether the request may go ahead.
     #[must_use]
     pub fn is_allowed(&self) -> bool {
@@ -126,7 +151,8 @@ impl Verdict {
     }
 
     /// The denying limit with the longest wait or, if the request is allowed, the limit with the
-    /// least remaining.
+    /// least remaining. Its overage and credits are those of the calendar quota, if there is exactly
+    /// one.
     pub fn summary(&self) -> Decision {
         self.summary
     }

@@ -27,6 +27,9 @@ const MIN_BYTES_TO_HINT: usize = 16;
 /// A hashed key starts with a CRC and a hash. Its masked text comes after these bytes.
 pub(super) const HASHED_BYTES: usize = 2 + 16;
 
+/// The spelling of the key with no parts.
+const GLOBAL: &[u8] = b"global";
+
 /// Whose usage a request counts as, put together part by part. The default has no parts, and is
 /// shared by everyone.
 #[derive(Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -79,7 +82,7 @@ impl Key {
     /// The key as a store takes it. A key with no parts is `global`, which everyone shares.
     pub fn as_bytes(&self) -> &[u8] {
         if self.bytes.is_empty() {
-            b"global"
+            GLOBAL
         } else {
             &self.bytes
         }
@@ -89,6 +92,14 @@ impl Key {
     pub fn under<'a>(&'a self, limit: &'a Limit) -> Item<'a> {
         Item {
             form: self.form,
+            make_handle: Some(|bytes, form| {
+                let bytes = if bytes == GLOBAL { &[] } else { bytes };
+                Self {
+                    bytes: bytes.into(),
+                    form,
+                }
+                .handle()
+            }),
             ..limit.on(self.as_bytes())
         }
     }
@@ -182,6 +193,15 @@ impl Key {
 
     /// The key for people to read, with its secrets masked.
     pub fn shown(&self) -> String {
+        self.shown_up_to(80)
+    }
+
+    /// Like [`shown`](Self::shown), with no value cut short, as a bill needs it.
+    pub fn shown_whole(&self) -> String {
+        self.shown_up_to(MAX_JOINED_BYTES)
+    }
+
+    fn shown_up_to(&self, longest_value: usize) -> String {
         if self.form == KeyForm::Hashed {
             return printable(&self.bytes[HASHED_BYTES..], MAX_JOINED_BYTES);
         }
@@ -198,7 +218,7 @@ impl Key {
                 format!("(long)#{}", printable(&hash[..hash.len().min(6)], 6))
             }
             [b'v' | b'n', b':', value @ ..] | [b'i', b'p', b':', value @ ..] | value => {
-                printable(value, 80)
+                printable(value, longest_value)
             }
         };
         self.parts()

@@ -5,6 +5,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::key::{HASHED_BYTES, Key};
+use crate::billing::StoredKey;
 use crate::digest::{crc, digest};
 use crate::item::{KeyForm, MAX_KEY_BYTES};
 
@@ -44,6 +45,23 @@ impl Key {
             bytes: bytes.into(),
             form,
         })
+    }
+
+    /// The key of a listed account. One that the store cannot name is shown as hidden.
+    pub fn of_stored(key: &StoredKey) -> Self {
+        let hidden = |shard: u16, hash: u128| Self {
+            bytes: [&shard.to_be_bytes()[..], &hash.to_be_bytes(), b"(hidden)"]
+                .concat()
+                .into(),
+            form: KeyForm::Hashed,
+        };
+        match key {
+            StoredKey::Plain(bytes) if bytes == Self::default().as_bytes() => Self::default(),
+            StoredKey::Plain(bytes) => Self::verbatim(bytes),
+            StoredKey::Hashed { shard, hash } => hidden(*shard, *hash),
+            StoredKey::Handle(handle) => Self::from_handle(handle).unwrap_or_else(|| hidden(0, 0)),
+            StoredKey::Unknown => hidden(0, 0),
+        }
     }
 
     /// Whether the key has a secret part, which its handle lacks.

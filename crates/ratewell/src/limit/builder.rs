@@ -14,6 +14,8 @@ use crate::algorithm::{
     Algorithm, AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow, Offences, SlidingCounter,
     SlidingSlices, Slots,
 };
+use crate::algorithm::{MAX_USED, Quota};
+use crate::billing::{DEFAULT_KEEP, MAX_KEEP};
 use crate::calendar::Calendar;
 use crate::digest::digest;
 use crate::error::Error;
@@ -155,6 +157,8 @@ pub struct LimitBuilder {
     slices: Option<u32>,
     timezone: Option<String>,
     anchor: Option<String>,
+    overage: Option<u64>,
+    keep: Option<u64>,
     lockout: Option<Vec<Duration>>,
     prefetch: Option<Duration>,
     name: Option<String>,
@@ -174,6 +178,8 @@ impl LimitBuilder {
             slices: None,
             timezone: None,
             anchor: None,
+            overage: None,
+            keep: None,
             lockout: None,
             prefetch: None,
             name: None,
@@ -257,6 +263,25 @@ impl LimitBuilder {
     pub fn keep_open_window(self) -> Self {
         Self {
             keeps_window: true,
+            ..self
+        }
+    }
+
+    /// For a calendar quota: allows so many more units in each window, once the quota and the key's
+    /// credits are spent. [`Decision::overage`](crate::Decision::overage) counts them. 0 to 10^12,
+    /// where 10^12 is unlimited.
+    pub fn overage(self, units: u64) -> Self {
+        Self {
+            overage: Some(units),
+            ..self
+        }
+    }
+
+    /// For a calendar quota: how many closed windows [`Store::usage`](crate::Store::usage) gives. 0 to
+    /// 400, and by default 1.
+    pub fn keep(self, windows: u64) -> Self {
+        Self {
+            keep: Some(windows),
             ..self
         }
     }
@@ -374,10 +399,10 @@ impl LimitBuilder {
         let mut validated = Validated {
             id,
             table: TablePlace::of(identity, id),
+            meter: self.meter(rate, capacity, calendar, &text)?,
             identity: text,
             former,
             former_identity,
-            meter: self.meter(rate, capacity, calendar)?,
             offences: None,
             pauses: OnceLock::new(),
             spelled_out: OnceLock::new(),
@@ -402,7 +427,20 @@ impl LimitBuilder {
 
     fn calendar(&self, rate: Rate) -> Result<Option<Calendar>, String> {
         if rate.months == 0 && self.timezone.is_none() && self.anchor.is_none() {
+            if self.overage.or(self.keep).is_some() {
+                return Err(
+                    "overage and keep are for a calendar quota; write a rate in months, or \
+                            add a timezone such as UTC"
+                        .into(),
+                );
+            }
             return Ok(None);
+        }
+        if self.overage > Some(MAX_COUNT) {
+            return Err(format!("overage must be 0 to {MAX_COUNT}, or unlimited"));
+        }
+        if self.keep > Some(MAX_KEEP) {
+            return Err(format!("keep must be 0 to {MAX_KEEP}"));
         }
         let algorithm = self.algorithm;
         if algorithm != Algorithm::FixedWindow && rate.months > 0 {
@@ -486,14 +524,24 @@ impl LimitBuilder {
         rate: Rate,
         capacity: u64,
         calendar: Option<Calendar>,
+        identity: &str,
     ) -> Result<AnyMeter, Error> {
         if let Some(calendar) = calendar {
-            return Ok(AnyMeter::CalendarWindow(CalendarWindow::new(
-                capacity,
-                rate.period,
-                calendar,
-                self.moves_window(),
-            )));
+            let overage = self.overage.unwrap_or(0);
+            let quota = Quota {
+                count: capacity,
+                overage: if overage.max(capacity) == MAX_COUNT {
+                    MAX_USED
+                } else {
+                    overage
+                },
+                keep: self.keep.unwrap_or(DEFAULT_KEEP),
+                grain: rate.period,
+            };
+            let is_listed = self.namespace.is_some() && self.name.is_some() && !self.preflight;
+            let listed_as = is_listed.then(|| identity.into());
+            let meter = CalendarWindow::new(quota, calendar, self.moves_window(), listed_as);
+            return Ok(AnyMeter::CalendarWindow(meter));
         }
         let bucket = |tick| {
             Bucket::new(rate.thousandths, rate.period, capacity, tick).ok_or_else(|| {

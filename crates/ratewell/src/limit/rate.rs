@@ -106,7 +106,13 @@ impl Rate {
                 "a comma is ambiguous; write 1.5/s for a fraction, or 1000/s for a thousand".into(),
             );
         }
-        let (count, rest) = split_number(text.trim());
+        let most = MAX_COUNT.to_string();
+        let (count, rest) = match text.trim().split_at_checked(UNLIMITED.len()) {
+            Some((word, rest)) if word.eq_ignore_ascii_case(UNLIMITED) => {
+                (&*most, rest.trim_start())
+            }
+            _ => split_number(text.trim()),
+        };
         if count.is_empty() {
             return Err(
                 "it must start with a count of 0 or more; write COUNT/PERIOD, such as 100/min"
@@ -132,6 +138,9 @@ impl Rate {
         })
     }
 }
+
+/// In the place of a count, this word stands for the greatest.
+pub(crate) const UNLIMITED: &str = "unlimited";
 
 fn split_number(text: &str) -> (&str, &str) {
     let end = text

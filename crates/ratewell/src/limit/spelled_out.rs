@@ -4,8 +4,10 @@
 
 use std::time::Duration;
 
+use super::rate::MAX_COUNT;
 use super::validated::Limit;
 use crate::algorithm::Algorithm;
+use crate::billing::DEFAULT_KEEP;
 
 /// No field can contain a tab, since names are printable.
 const SEPARATOR: &str = "\t";
@@ -16,7 +18,7 @@ impl Limit {
             let flag = |is_set: bool| if is_set { "1".into() } else { String::new() };
             let (timezone, anchor) = self.timezone_and_anchor().unwrap_or_default();
             let lockout: Vec<_> = self.lockout_steps().iter().map(u64::to_string).collect();
-            let fields = [
+            let mut fields = vec![
                 self.algorithm().name().into(),
                 self.0.rate.to_string(),
                 if self.algorithm().is_bucket() {
@@ -35,6 +37,18 @@ impl Limit {
                 self.0.namespace.clone().unwrap_or_default(),
                 flag(self.0.preflight),
             ];
+            // Format 1 had neither, and a reservation's holds are named by a digest of this text.
+            let overage = if self.capacity() == MAX_COUNT {
+                0
+            } else {
+                self.overage()
+            };
+            if let Some(keep) = self
+                .keep()
+                .filter(|keep| *keep != DEFAULT_KEEP || overage > 0)
+            {
+                fields.extend([overage.to_string(), keep.to_string()]);
+            }
             fields.join(SEPARATOR)
         })
     }
@@ -60,6 +74,8 @@ impl Limit {
             name,
             namespace,
             preflight,
+            overage,
+            keep,
         ] = std::array::from_fn(|_| fields.next().flatten());
         let mut algorithms = Algorithm::ALL.iter().chain([&Algorithm::Concurrent]);
         let mut builder = Self::builder(
@@ -78,6 +94,11 @@ impl Limit {
         }
         if let Some((timezone, anchor)) = timezone.zip(anchor) {
             builder = builder.timezone(timezone).anchor(anchor).keep_open_window();
+        }
+        if let Some((overage, keep)) = overage.zip(keep) {
+            builder = builder
+                .overage(overage.parse().ok()?)
+                .keep(keep.parse().ok()?);
         }
         if let Some(steps) = lockout {
             let steps = steps

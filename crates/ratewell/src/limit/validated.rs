@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use super::former::Former;
 use super::identity::DEFAULT_SLICES;
-use super::rate::{Period, Rate};
+use super::rate::{MAX_COUNT, Period, Rate};
 use super::table_place::TablePlace;
 use super::{civil, identity};
-use crate::algorithm::{Algorithm, AnyMeter, Meter, Pause};
+use crate::algorithm::{Algorithm, AnyMeter, CalendarWindow, Meter, Pause};
+use crate::billing::DEFAULT_KEEP;
 use crate::calendar::Calendar;
 use crate::clock::SECOND;
 use crate::digest::digest;
@@ -123,6 +124,16 @@ impl Limit {
         })
     }
 
+    /// The units that a calendar quota allows beyond its count in each window. 10^12 is unlimited.
+    pub fn overage(&self) -> u64 {
+        self.quota().map_or(0, |it| it.quota.overage.min(MAX_COUNT))
+    }
+
+    /// How many closed windows it keeps, if it is a calendar quota.
+    pub fn keep(&self) -> Option<u64> {
+        self.quota().map(|it| it.quota.keep)
+    }
+
     /// Whether its denials start lock-outs.
     pub fn has_lockout(&self) -> bool {
         self.0.offences.is_some()
@@ -156,11 +167,33 @@ impl Limit {
         })
     }
 
-    pub(crate) fn calendar(&self) -> Option<&Calendar> {
+    #[inline(always)]
+    pub(crate) fn quota(&self) -> Option<&CalendarWindow> {
         match &self.0.meter {
-            AnyMeter::CalendarWindow(window) => Some(&window.calendar),
+            AnyMeter::CalendarWindow(window) => Some(window),
             _ => None,
         }
+    }
+
+    pub(crate) fn calendar(&self) -> Option<&Calendar> {
+        self.quota().map(|window| &window.calendar)
+    }
+
+    /// Credits need a name, by which they outlive a change of count or calendar.
+    pub(crate) fn takes_credits(&self) -> bool {
+        self.quota().is_some() && self.0.name.is_some()
+    }
+
+    /// A limit of 0 has no state. A quota of 0 has, since it may have credits or overage.
+    #[inline(always)]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.capacity() == 0 && self.quota().is_none()
+    }
+
+    /// The greatest cost that fits a key with no usage and no credits.
+    #[cfg(feature = "redis")]
+    pub(crate) fn most_at_once(&self) -> u64 {
+        self.capacity() + self.overage()
     }
 
     #[cfg(feature = "redis")]
@@ -226,7 +259,7 @@ impl Limit {
         self.0
             .offences
             .as_ref()
-            .filter(|_| self.capacity() > 0 || operation == Operation::Reset)
+            .filter(|_| !self.is_closed() || operation == Operation::Reset)
     }
 }
 
@@ -255,6 +288,7 @@ impl PartialEq for Limit {
                 && self.0.rate == other.0.rate
                 && self.capacity() == other.capacity()
                 && self.calendar() == other.calendar()
+                && (self.overage(), self.keep()) == (other.overage(), other.keep())
                 && self.moves_window() == other.moves_window()
                 && self.lockout_steps() == other.lockout_steps()
                 && self.0.prefetch == other.0.prefetch
@@ -280,6 +314,15 @@ impl fmt::Display for Limit {
         }
         if let Some((timezone, anchor)) = self.timezone_and_anchor() {
             write!(f, ", from {anchor} in {timezone}")?;
+        }
+        match self.overage() {
+            0 => {}
+            MAX_COUNT if self.capacity() == MAX_COUNT => {}
+            MAX_COUNT => write!(f, ", unlimited overage")?,
+            units => write!(f, ", overage {units}")?,
+        }
+        if let Some(keep) = self.keep().filter(|keep| *keep != DEFAULT_KEEP) {
+            write!(f, ", keep {keep}")?;
         }
         if self.has_lockout() {
             let lengths: Vec<_> = self

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
-use serde::de::{Deserializer, Error, SeqAccess, Visitor};
+use serde::de::{Deserializer, Error, IntoDeserializer, SeqAccess, Unexpected, Visitor};
 
-use super::scalars::{Choice, FromText, Parsed, any_case};
+use super::scalars::{Choice, FromText, Parsed, Units, any_case};
 use crate::algorithm::Algorithm;
 use crate::limit::builder::MAX_LOCKOUT_STEPS;
 use crate::limit::civil::{offset_of, parse_anchor, parse_zone, zone_name};
-use crate::limit::rate::{Rate, parse_time};
+use crate::limit::rate::{MAX_COUNT, Rate, UNLIMITED, parse_time};
 use crate::text::quoted;
 
 /// What a fixed window can be aligned to.
@@ -34,7 +34,11 @@ impl FromText for Rate {
     }
 
     fn schema() -> Schema {
-        let shape = format!(r"^\s*[0-9._]+[^,]*(/|{})", any_case("per"));
+        let shape = format!(
+            r"^\s*([0-9._]+|{})[^,]*(/|{})",
+            any_case(UNLIMITED),
+            any_case("per")
+        );
         json_schema!({"type": "string", "pattern": shape, "examples": ["100/min", "5/15min", "1.5/2s", "10000/month"]})
     }
 }
@@ -97,6 +101,65 @@ impl FromText for AnchorText {
 
     fn schema() -> Schema {
         json_schema!({"type": "string", "pattern": "[0-9]{4}", "examples": ["2026-01-31", "2026-01-31T09:00"]})
+    }
+}
+
+/// A count, or `unlimited`, which stands for the greatest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Overage(pub u64);
+
+impl<'de> Deserialize<'de> for Overage {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct CountOrWord;
+
+        impl Visitor<'_> for CountOrWord {
+            type Value = u64;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                write!(f, "a whole number from 0 to {MAX_COUNT}, or unlimited")
+            }
+
+            /// A rules file has every value as text.
+            fn visit_str<E: Error>(self, text: &str) -> Result<u64, E> {
+                if text.trim().eq_ignore_ascii_case(UNLIMITED) {
+                    return Ok(MAX_COUNT);
+                }
+                match text
+                    .strip_suffix(".0")
+                    .unwrap_or(text)
+                    .replace('_', "")
+                    .parse()
+                {
+                    Ok(number) => self.visit_u64(number),
+                    Err(_) => Err(E::invalid_value(Unexpected::Str(text), &self)),
+                }
+            }
+
+            fn visit_u64<E: Error>(self, number: u64) -> Result<u64, E> {
+                Units::deserialize(number.into_deserializer()).map(|units| units.0)
+            }
+
+            fn visit_f64<E: Error>(self, number: f64) -> Result<u64, E> {
+                Units::deserialize(number.into_deserializer()).map(|units| units.0)
+            }
+        }
+
+        deserializer.deserialize_any(CountOrWord).map(Self)
+    }
+}
+
+impl JsonSchema for Overage {
+    fn schema_name() -> Cow<'static, str> {
+        "Overage".into()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let word = json_schema!({"type": "string", "pattern": format!(r"^\s*{}\s*$", any_case(UNLIMITED))});
+        json_schema!({"anyOf": [Units::json_schema(generator), word]})
     }
 }
 

@@ -9,9 +9,12 @@ use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
-use super::fields::{Align, AnchorText, Length, LockoutSteps, ZoneText, algorithm_pattern};
+use super::fields::{
+    Align, AnchorText, Length, LockoutSteps, Overage, ZoneText, algorithm_pattern,
+};
 use super::scalars::{FromText, Parsed, Units, Whole, any_case};
 use crate::algorithm::Algorithm;
+use crate::billing::MAX_KEEP;
 use crate::limit::builder::{
     LimitBuilder, MAX_NAME_BYTES, MAX_SLICES, MAX_SLOTS, parse_concurrent,
 };
@@ -43,6 +46,11 @@ pub struct LimitSpec {
     pub timezone: Option<Parsed<ZoneText>>,
     /// For a calendar quota: a date, or a date and time, at which one of its windows starts.
     pub anchor: Option<Parsed<AnchorText>>,
+    /// For a calendar quota: how many more units each window allows, once the quota and the key's
+    /// credits are spent.
+    pub overage: Option<Overage>,
+    /// For a calendar quota: how many closed windows it keeps; by default 1.
+    pub keep: Option<Whole<MAX_KEEP>>,
     /// How long a key is locked out when this limit denies it. With a list, each offence takes the
     /// next time.
     pub lockout: Option<LockoutSteps>,
@@ -67,6 +75,8 @@ fn algorithms_by_field() -> Schema {
         "concurrent": {"propertyNames": {"enum": ["concurrent", "name"]}},
         "timezone": calendar_quota(),
         "anchor": calendar_quota(),
+        "overage": calendar_quota(),
+        "keep": calendar_quota(),
     })
 }
 
@@ -160,6 +170,12 @@ impl LimitSpec {
         }
         if let Some(Parsed(AnchorText(anchor))) = &self.anchor {
             builder = builder.anchor(anchor);
+        }
+        if let Some(Overage(units)) = self.overage {
+            builder = builder.overage(units);
+        }
+        if let Some(keep) = self.keep {
+            builder = builder.keep(keep.0);
         }
         if let Some(LockoutSteps(steps)) = &self.lockout {
             builder = builder.lockout(steps.iter().copied());

@@ -13,6 +13,6 @@ mod fields;
 mod limit;
 mod scalars;
 
-pub use self::fields::{Align, AnchorText, Length, LockoutSteps, ZoneText};
+pub use self::fields::{Align, AnchorText, Length, LockoutSteps, Overage, ZoneText};
 pub use self::limit::{LimitSpec, LimitValue};
 pub use self::scalars::{Choice, FromText, Parsed, Units, Whole, any_case};

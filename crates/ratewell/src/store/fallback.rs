@@ -2,7 +2,7 @@
 
 use super::memory::MemoryStore;
 use crate::clock::{Clock, SECOND};
-use crate::decision::{Decision, Reason, Results};
+use crate::decision::{Decision, NEVER, Reason, Results};
 use crate::error::Fate;
 use crate::item::Item;
 use crate::operation::Operation;
@@ -35,6 +35,11 @@ impl Fallback for ByPolicy<'_> {
         };
         for (result, item) in results.iter_mut().zip(items) {
             result.degraded = item.needs_store(operation);
+            // The key may have credits that only Redis knows of.
+            if result.retry_after == NEVER && item.limit.takes_credits() {
+                (result.reason, result.retry_after) = (Reason::Store, SECOND);
+                result.reset_after = result.reset_after.max(SECOND);
+            }
         }
         results
     }
@@ -77,7 +82,7 @@ fn without_counting(
     if !operation.can_be_denied() || item.params.cost == 0 {
         return unused;
     }
-    if item.can_never_fit() {
+    if item.params.need > item.limit.most_at_once() {
         return Decision {
             reason,
             remaining: 0,

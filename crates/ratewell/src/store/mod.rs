@@ -4,6 +4,7 @@
 //! Under it is memory, or a stack of layers that `redis_builder.rs` puts together: prefetching,
 //! then remembered keys, then catching up, then Redis. Each layer knows only the `Backend` below it.
 
+mod accounts;
 mod actions;
 pub(crate) mod api;
 #[cfg(feature = "redis")]

@@ -63,7 +63,7 @@ fn rates() -> impl Strategy<Value = Vec<LimitBuilder>> {
     )
 }
 
-/// They differ in count, zone and anchor.
+/// They differ in count, zone, anchor, overage and the windows that they keep.
 fn quotas() -> impl Strategy<Value = Vec<LimitBuilder>> {
     let period = select(&["d", "3d", "week", "month", "3months", "year"][..]);
     let zone = select(&["UTC", "America/New_York", "Australia/Lord_Howe", "-03:30"][..]);
@@ -75,11 +75,20 @@ fn quotas() -> impl Strategy<Value = Vec<LimitBuilder>> {
             "2031-11-02T01:30:00.000001",
         ][..],
     );
-    (period, vec((count(), zone, anchor), 1..3)).prop_map(|(period, members)| {
-        let builder = |(count, zone, anchor)| {
+    let member = (
+        count(),
+        zone,
+        anchor,
+        prop_oneof![Just(0), count()],
+        0..4u64,
+    );
+    (period, vec(member, 1..3)).prop_map(|(period, members)| {
+        let builder = |(count, zone, anchor, overage, keep)| {
             super::builder(Algorithm::FixedWindow, &format!("{count}/{period}"))
                 .timezone(zone)
                 .anchor(anchor)
+                .overage(overage)
+                .keep(keep)
         };
         members.into_iter().map(builder).collect()
     })

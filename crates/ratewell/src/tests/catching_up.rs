@@ -172,6 +172,30 @@ async fn a_month_that_ends_in_an_outage_leaves_only_the_new_one_charged() {
 }
 
 #[tokio::test]
+async fn what_is_written_back_after_an_edge_is_billed_to_its_own_window() {
+    let quota = builder(Algorithm::FixedWindow, "600/month").overage(900);
+    let quota = quota.named("api").build().unwrap();
+    let february = 31 * 24 * 60 * MINUTE;
+    // Redis may have heard of the month before the outage, or not.
+    for before in [0, 100] {
+        let outage = Outage::new(FailurePolicy::Allow).await;
+        outage.go_to(february - MINUTE);
+        let (store, grant) = (&outage.rig.store, crate::Grant::new(50, "a").unwrap());
+        store.grant(quota.on("k"), grant).await.unwrap();
+        outage.charge(&quota, before).await;
+        outage.begin().await;
+        outage.charge(&quota, 700).await;
+        assert!(store.usage(quota.on("k")).await.is_err());
+        outage.go_to(february);
+        outage.charge(&quota, 7).await;
+        outage.end().await;
+        let (usage, history) = store.usage(quota.on("k")).await.unwrap();
+        let january = (history[0].used, history[0].overage, history[0].credits_used);
+        assert_eq!((usage.used, january), (7, (700 + before, 50 + before, 50)));
+    }
+}
+
+#[tokio::test]
 async fn reservations_end_at_their_actual_costs_whenever_they_began() {
     for policy in [FailurePolicy::Local, FailurePolicy::Allow] {
         let (outage, slots) = (

@@ -2,6 +2,7 @@
 //! the crate because it sets Redis's time, which the public API cannot do.
 
 mod any_limit;
+mod billing;
 mod bookings;
 mod bounds;
 mod calendars;

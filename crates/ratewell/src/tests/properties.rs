@@ -266,7 +266,9 @@ fn waits_are_exact_to_the_microsecond() {
                         assert!(ask(Operation::Check, now).await.is_allowed());
                     } else if !grouped && decision.reset_after > 0 && index == 3 {
                         now += decision.reset_after;
-                        assert!(ask(Operation::Peek, now - 1).await.remaining() < limit.capacity());
+                        // A quota of 0 can have usage, though nothing ever remains of it.
+                        let before = ask(Operation::Peek, now - 1).await;
+                        assert!(before.remaining() < limit.capacity().max(before.used().min(1)));
                         assert_eq!(
                             ask(Operation::Peek, now).await.remaining(),
                             limit.capacity()

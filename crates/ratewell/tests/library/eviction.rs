@@ -14,6 +14,7 @@ fn quota_that_ends_soon() -> Limit {
     let builder = Limit::builder(Algorithm::FixedWindow, "5/d".parse().unwrap());
     builder
         .anchor(end.strftime("%FT%TZ").to_string())
+        .keep(0)
         .build()
         .unwrap()
 }

@@ -9,10 +9,12 @@ use Ratewell\Decision;
 use Ratewell\Internal\Api;
 use Ratewell\Internal\FailurePolicy;
 use Ratewell\Internal\Fields;
+use Ratewell\Internal\Grant;
 use Ratewell\Internal\Spool;
 use Ratewell\MisuseException;
 use Ratewell\Reservation;
 use Ratewell\UnavailableException;
+use Ratewell\Window;
 
 /**
  * Asks a Ratewell server, and turns its responses into decisions.
@@ -32,6 +34,18 @@ final class HttpApi extends Api
         private readonly Spool $spool,
     ) {
         parent::__construct($policy);
+    }
+
+    public function usage(Check $check): Decision
+    {
+        $fields = array_diff_key($check->jsonSerialize(), ['cost' => true, 'at' => true]);
+        return $this->decision(self::read($this->post('usage', $fields, 0.0), 'allowed'));
+    }
+
+    public function grant(Check $check, Grant $grant): Decision
+    {
+        $fields = $check->jsonSerialize() + ['amount' => $grant->amount, 'id' => $grant->id, 'name' => $grant->name];
+        return $this->decision(self::read($this->post('grant', $fields, 0.0), 'granted'));
     }
 
     protected function tryCall(string $operation, Check|array $checks, array $times): Decision
@@ -154,7 +168,19 @@ final class HttpApi extends Api
             reason: self::text($fields['reason'] ?? null),
             reservation: $token === null ? null : new Reservation($this, $token),
             settled: ($fields['settled'] ?? null) === true,
+            overage: $number($fields['overage'] ?? null),
+            credits: $number($fields['credits'] ?? null),
+            history: isset($fields['history'])
+                ? array_map(self::window(...), array_values(self::entries($fields['history'])))
+                : null,
+            granted: ($fields['granted'] ?? null) === true,
         );
+    }
+
+    private static function window(mixed $fields): Window
+    {
+        $number = static fn (string $name): int => (int) (self::entries($fields)[$name] ?? 0);
+        return new Window($number('from'), $number('to'), $number('used'), $number('overage'), $number('credits_used'));
     }
 
     /** @return array<array-key, mixed> */

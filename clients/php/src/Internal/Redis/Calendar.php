@@ -53,18 +53,32 @@ final class Calendar
      * The three edges of a time's window and of its nearer neighbour. They still serve if the time is off by half a
      * period.
      *
+     * @param bool $looksBack Takes the window before as the neighbour, even if the next is nearer.
      * @return list<int>
      */
-    public function edgesNear(int $time): array
+    public function edgesNear(int $time, bool $looksBack = false): array
     {
         [$start, $end] = $this->windowAt($time);
-        return $time - $start < $end - $time
+        return $looksBack || $time - $start < $end - $time
             ? [$this->windowAt($start - 1)[0], $start, $end]
             : [$start, $end, $this->windowAt($end)[1]];
     }
 
     /** @return array{int, int} The start and the end of the window that a time is in. */
     public function windowAt(int $time): array
+    {
+        [, $start, $end] = $this->numberedWindowAt($time);
+        return [$start, $end];
+    }
+
+    /** The start of the window that is so many before a time's own. */
+    public function startBefore(int $time, int $windows): int
+    {
+        return $this->edge($this->numberedWindowAt($time)[0] - $windows);
+    }
+
+    /** @return array{int, int, int} The window's number from the anchor, its start and its end. */
+    private function numberedWindowAt(int $time): array
     {
         $usualLength = $this->rate->period + $this->rate->months * self::MEAN_MONTH;
         $number = intdiv($time - $this->anchor->getTimestamp() * 1_000_000, $usualLength);
@@ -75,7 +89,7 @@ final class Calendar
         while ($end <= $time) {
             [$start, $end] = [$end, $this->edge(++$number + 1)];
         }
-        return [$start, $end];
+        return [$number, $start, $end];
     }
 
     /** Each edge is worked out from the anchor, so that a short month does not move the later ones. */

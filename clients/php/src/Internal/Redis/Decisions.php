@@ -6,6 +6,7 @@ namespace Ratewell\Internal\Redis;
 
 use Ratewell\Decision;
 use Ratewell\Reservation;
+use Ratewell\Window;
 
 /**
  * Makes the caller's decisions from the script's results.
@@ -14,7 +15,10 @@ use Ratewell\Reservation;
  */
 final class Decisions
 {
-    /** @param list<Decision> $results */
+    /**
+     * @param list<Decision> $results
+     * @param ?list<Window> $history
+     */
     public static function of(
         Result $result,
         ?string $failure = null,
@@ -23,8 +27,13 @@ final class Decisions
         ?Reservation $reservation = null,
         ?string $name = null,
         bool $settled = false,
+        ?array $history = null,
+        bool $granted = false,
     ): Decision {
         $isAllowed = $result->allowed === 1;
+        // Among several limits, what is said about money is that of the only calendar quota.
+        $quotas = array_values(array_filter($results, static fn (Decision $it): bool => $it->credits !== null));
+        $quota = \count($quotas) === 1 ? $quotas[0] : null;
         return new Decision(
             allowed: $isAllowed,
             limit: $result->limit,
@@ -41,6 +50,10 @@ final class Decisions
             reason: $isAllowed ? null : $result->reason,
             reservation: $reservation,
             settled: $settled,
+            overage: $results === [] ? $result->overage : $quota?->overage,
+            credits: $results === [] ? $result->credits : $quota?->credits,
+            history: $history ?? $quota?->history,
+            granted: $granted,
         );
     }
 

@@ -18,6 +18,7 @@ final class Item
      * @param string $options Others for the script, each with a space before it.
      * @param ?string $hold In a reservation, 32 hex digits.
      * @param ?Origin $origin If it is a rule's.
+     * @param ?string $handle By which a list of accounts shows a key that Redis has only a hash of.
      */
     public function __construct(
         public readonly StoredLimit $limit,
@@ -28,6 +29,7 @@ final class Item
         public readonly ?string $hold = null,
         public readonly bool $isShadow = false,
         public readonly ?Origin $origin = null,
+        public readonly ?string $handle = null,
     ) {
     }
 
@@ -56,7 +58,7 @@ final class Item
 
     private function copy(int $cost, string $options, ?string $hold): self
     {
-        [$isShadow, $origin] = [$this->isShadow, $this->origin];
-        return new self($this->limit, $this->shard, $this->ending, $cost, $options, $hold, $isShadow, $origin);
+        [$shard, $isShadow, $origin, $handle] = [$this->shard, $this->isShadow, $this->origin, $this->handle];
+        return new self($this->limit, $shard, $this->ending, $cost, $options, $hold, $isShadow, $origin, $handle);
     }
 }

@@ -14,6 +14,7 @@ use Ratewell\MisuseException;
  */
 final class LimitReader
 {
+    public const MAX_KEEP = 400;
     private const MAX_LOCKOUT_STEPS = 16;
 
     /**
@@ -26,6 +27,7 @@ final class LimitReader
          * @var array{
          *     rate?: string, concurrent?: int, algorithm?: string, burst?: int, align?: string, slices?: int,
          *     timezone?: string, anchor?: string, lockout?: string|array<string>, name?: string,
+         *     overage?: int|string, keep?: int,
          * } $given
          */
         $given = array_filter($fields, static fn (mixed $value): bool => $value !== null);
@@ -49,6 +51,15 @@ final class LimitReader
         if ($isQuota && $algorithm !== 'fixed-window') {
             throw new MisuseException("rate $rate: a calendar quota is a fixed-window; leave algorithm out");
         }
+        if (!$isQuota && (isset($given['overage']) || isset($given['keep']))) {
+            throw new MisuseException(
+                'overage and keep are for a calendar quota; write a rate in months, or add a timezone such as UTC',
+            );
+        }
+        $keep = $given['keep'] ?? StoredLimit::DEFAULT_KEEP;
+        if ($keep < 0 || $keep > self::MAX_KEEP) {
+            throw new MisuseException('keep must be a whole number from 0 to ' . self::MAX_KEEP);
+        }
         return new StoredLimit(
             $algorithm,
             $rate,
@@ -60,7 +71,18 @@ final class LimitReader
             name: $name,
             namespace: $namespace,
             keepsWindow: $keepsWindow,
+            overage: self::overage($given['overage'] ?? 0),
+            keep: $keep,
         );
+    }
+
+    /** "unlimited" stands for the greatest count. */
+    public static function overage(int|string $given): int
+    {
+        $units = \is_string($given) && strtolower(trim($given)) === 'unlimited' ? Rate::MAX_COUNT : $given;
+        return \is_int($units) && $units >= 0 && $units <= Rate::MAX_COUNT
+            ? $units
+            : throw new MisuseException('overage must be unlimited, or a whole number from 0 to ' . Rate::MAX_COUNT);
     }
 
     private static function algorithm(string $text): string

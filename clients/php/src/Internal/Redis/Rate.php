@@ -94,6 +94,7 @@ final class Rate
         }
         $parts = [];
         $form = '~^\s*([0-9._]+)\s*(?:requests?|reqs?|r)?\s*(?:/|per)\s*([0-9._]*)\s*(\S*)\s*$~iuD';
+        $text = (string) preg_replace('/^\s*unlimited(?=\s*(\/|per|r))/i', (string) self::MAX_COUNT, $text);
         if (preg_match($form, $text, $parts) !== 1) {
             throw new MisuseException(match (1) {
                 preg_match('/^\s*[0-9._]+\s*$/D', $text) => 'it has no period; write COUNT/PERIOD, such as 100/min',

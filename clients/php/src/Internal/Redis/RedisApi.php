@@ -8,6 +8,7 @@ use Ratewell\Check;
 use Ratewell\Decision;
 use Ratewell\Internal\Api;
 use Ratewell\Internal\FailurePolicy;
+use Ratewell\Internal\Grant;
 use Ratewell\Internal\Redis\Link\Connector;
 use Ratewell\Internal\Rules\Overrides;
 use Ratewell\Internal\Rules\Resolver;
@@ -50,6 +51,18 @@ final class RedisApi extends Api
         $this->router = new Router($redis, $this->script, $policy);
     }
 
+    public function usage(Check $check): Decision
+    {
+        return $this->withRequest([$check], 'peek', false, fn (Request $request): Decision
+            => $this->withHousekeeping(fn (): Decision => Billing::usage($this->script, $request)));
+    }
+
+    public function grant(Check $check, Grant $grant): Decision
+    {
+        return $this->withRequest([$check], 'peek', false, fn (Request $request): Decision
+            => $this->withHousekeeping(fn (): Decision => Billing::grant($this->script, $request, $grant)));
+    }
+
     protected function tryCall(string $operation, Check|array $checks, array $times): Decision
     {
         if ($checks instanceof Check && $checks->under instanceof Limit) {
@@ -64,15 +77,27 @@ final class RedisApi extends Api
             }
         }
         [$all, $times] = [\is_array($checks) ? array_values($checks) : [$checks], self::inMicroseconds($times)];
+        return $this->withRequest($all, $operation, isset($times['wait']), fn (Request $request): Decision
+            => $this->answer($operation, $request, $times, isList: \is_array($checks)));
+    }
+
+    /**
+     * Resolves the checks for $answer, and does so again if Redis then says that the overrides have changed.
+     *
+     * @param list<Check> $all
+     * @param \Closure(Request): Decision $answer
+     */
+    private function withRequest(array $all, string $operation, bool $waits, \Closure $answer): Decision
+    {
         $hasRule = array_filter($all, static fn (Check $check): bool => !$check->under instanceof Limit) !== [];
         $overrides = $hasRule ? $this->rules[1] ?? null : null;
         $tries = 1;
         while (true) {
             $seen = $overrides?->prepare();
-            $request = new Request(array_map($this->resolve(...), $all), $operation, isset($times['wait']));
+            $request = new Request(array_map($this->resolve(...), $all), $operation, $waits);
             try {
                 $this->script->overridesSeen = $tries++ < self::MOST_TRIES ? $seen : null;
-                return $this->answer($operation, $request, $times, isList: \is_array($checks));
+                return $answer($request);
             } catch (StaleOverrides) {
                 $overrides?->catchUp(hasChanged: true);
             } finally {

@@ -20,7 +20,7 @@ use Ratewell\UnavailableException;
 final class RedisCounters implements Counters
 {
     /** Of counters.lua. scripts/assemble-script writes it. */
-    private const SHA = '8069f6b816f54fd76a037788e99c011ee27185f0';
+    private const SHA = '2011881e8a8e26c5d7860dcd2c75b057ee98796f';
     /** A longer window would be more microseconds than Lua can count. */
     private const LONGEST_SECONDS = 100 * 366 * 86_400;
 

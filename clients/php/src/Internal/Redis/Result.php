@@ -8,13 +8,20 @@ namespace Ratewell\Internal\Redis;
  * One row of the script's reply, as spec/README.md describes it. Times are microseconds.
  *
  * @internal
- * @psalm-type Row = array{0: int, 1: int, 2: int, 3: int, 4: int, 5: int, 6: int, 7: int, 8: string, 9?: int}
+ * @psalm-type History = list<array{int, int, int, int, int}>
+ * @psalm-type Row = array{
+ *     0: int, 1: int, 2: int, 3: int, 4: int, 5: int, 6: int, 7: int, 8: string, 9?: int, 10?: int, 11?: int,
+ *     12?: History,
+ * }
  */
 final class Result
 {
     public const NEVER = -1;
 
-    /** @param ?string $failure If its node gave no answer, why. */
+    /**
+     * @param ?string $failure If its node gave no answer, why.
+     * @param History $history
+     */
     public function __construct(
         public readonly int $allowed,
         public readonly int $limit,
@@ -27,13 +34,30 @@ final class Result
         public readonly string $reason,
         public readonly int $detail = 0,
         public readonly ?string $failure = null,
+        public readonly ?int $overage = null,
+        public readonly ?int $credits = null,
+        public readonly array $history = [],
     ) {
     }
 
     /** @param Row $row */
     public static function fromRow(array $row): self
     {
-        return new self($row[0], $row[1], $row[2], $row[3], $row[4], $row[5], $row[6], $row[7], $row[8], $row[9] ?? 0);
+        return new self(
+            $row[0],
+            $row[1],
+            $row[2],
+            $row[3],
+            $row[4],
+            $row[5],
+            $row[6],
+            $row[7],
+            $row[8],
+            $row[9] ?? 0,
+            overage: $row[10] ?? null,
+            credits: $row[11] ?? null,
+            history: $row[12] ?? [],
+        );
     }
 
     /** What stands in for a node of a Cluster when failing open. */
@@ -67,6 +91,9 @@ final class Result
             $reason,
             $this->detail,
             $this->failure,
+            $this->overage,
+            $this->credits,
+            $this->history,
         );
     }
 

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Ratewell\Internal\Redis;
 
+use Ratewell\Internal\Grant;
 use Ratewell\Internal\Redis\Link\Connector;
 use Ratewell\MisuseException;
 use Ratewell\UnavailableException;
@@ -17,7 +18,7 @@ use Ratewell\UnavailableException;
 final class Script
 {
     /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '4ec50d2e80ca41bfe561cc2fe32b1d3cbd71a8ea';
+    private const SHA = '36b82abb4db9feb3eb863677c7d0ff04057ab7b7';
 
     /** If it is set, the next call runs only if the log of overrides ends with this record. */
     public ?string $overridesSeen = null;
@@ -69,6 +70,16 @@ final class Script
         if (!\is_int($this->call('write-back', $items, [], $receipt))) {
             throw $this->redis->wrongReply();
         }
+    }
+
+    /** The result's detail says what came of it. */
+    public function grant(Item $item, Grant $grant): Result
+    {
+        $id = substr(hash('sha256', $grant->id, true), 0, 16);
+        $hash = substr(hash('sha256', $item->limit->identity . $item->ending . $id), 0, 32);
+        $receipt = $this->names->head($item->shard) . "grant:$hash";
+        $rows = $this->rows($this->call('grant', [$item], ['amount' => $grant->amount], $receipt), 1);
+        return Result::fromRow(end($rows));
     }
 
     /**
@@ -136,7 +147,9 @@ final class Script
                 $keys = $limit->isConcurrent ? $keys : [...$keys, "{$head}held:$item->hold"];
             }
             if ($limit->calendar !== null) {
-                $argument .= ' edges=' . implode(',', $limit->calendar->edgesNear($now ?? time() * 1_000_000));
+                // What is written back may belong to the window before, however long ago that ended.
+                $edges = $limit->calendar->edgesNear($now ?? time() * 1_000_000, $operation === 'write-back');
+                $argument .= ' edges=' . implode(',', $edges) . ($item->handle === null ? '' : " handle=$item->handle");
                 $hasQuota = true;
             }
             $arguments[] = $argument;

@@ -17,6 +17,7 @@ final class StoredLimit
     ];
 
     public const DEFAULT_SLICES = 60;
+    public const DEFAULT_KEEP = 1;
 
     /** A bucket's burst, or else the count. */
     public readonly int $capacity;
@@ -30,6 +31,7 @@ final class StoredLimit
      * @param Rate $rate For a concurrent limit, its count per second.
      * @param list<int> $lockout In microseconds.
      * @param bool $keepsWindow Whether an open window ends where it does, whatever the calendar says.
+     * @param int $overage The greatest count means unlimited.
      */
     public function __construct(
         public readonly string $algorithm,
@@ -43,6 +45,8 @@ final class StoredLimit
         private readonly ?string $namespace = null,
         private readonly bool $isPreflight = false,
         private readonly bool $keepsWindow = false,
+        private readonly int $overage = 0,
+        public readonly int $keep = self::DEFAULT_KEEP,
     ) {
         $this->capacity = $burst ?? intdiv($rate->thousandths + 999, 1_000);
         $this->isConcurrent = $algorithm === 'concurrent';
@@ -56,6 +60,7 @@ final class StoredLimit
         $fields = array_map(static fn (string $it): ?string => $it === '' ? null : $it, explode("\t", $text));
         [$algorithm, $rate, $burst, $aligned, $slices, $timezone, $anchor, $lockout, $name, $namespace, $preflight]
             = array_pad($fields, 11, null);
+        [$overage, $keep] = [(int) ($fields[11] ?? 0), (int) ($fields[12] ?? self::DEFAULT_KEEP)];
         if ($algorithm === null || $rate === null || !isset(self::SHORT_NAMES[$algorithm])) {
             return null;
         }
@@ -72,12 +77,15 @@ final class StoredLimit
             $namespace,
             $preflight !== null,
             keepsWindow: true,
+            overage: $overage,
+            keep: $keep,
         );
     }
 
-    /** The eleven fields of docs/stored-format.md. */
+    /** The fields of docs/stored-format.md. */
     public function spelledOut(): string
     {
+        $overage = $this->capacity === Rate::MAX_COUNT ? 0 : $this->overage;
         return implode("\t", [
             $this->algorithm,
             (string) $this->rate,
@@ -90,6 +98,7 @@ final class StoredLimit
             $this->name ?? '',
             $this->namespace ?? '',
             $this->isPreflight ? '1' : '',
+            ...$overage > 0 || $this->keep !== self::DEFAULT_KEEP ? [$overage, $this->keep] : [],
         ]);
     }
 
@@ -133,6 +142,18 @@ final class StoredLimit
         return $this->rate->months > 0 || $this->rate->period >= $micros;
     }
 
+    /** A rate of 0 has no state. A quota of 0 has, since it may have credits or overage. */
+    public function isClosed(): bool
+    {
+        return $this->capacity === 0 && !$this->isConcurrent && $this->calendar === null;
+    }
+
+    /** Whether the cost does not fit a key with no usage and no credits. */
+    public function isTooSmallFor(int $cost): bool
+    {
+        return ($this->isConcurrent ? 1 : $cost) > $this->capacity + $this->overage;
+    }
+
     public function isBucket(): bool
     {
         return $this->algorithm === 'leaky-bucket' || $this->algorithm === 'token-bucket';
@@ -144,6 +165,8 @@ final class StoredLimit
             . ($this->burst === null ? '' : " burst=$this->burst")
             . ($this->isAligned ? ' align=clock' : '')
             . (($this->slices ?? self::DEFAULT_SLICES) === self::DEFAULT_SLICES ? '' : " slices=$this->slices")
+            . ($this->calendar === null ? '' : " keep=$this->keep")
+            . ([0 => '', Rate::MAX_COUNT => ' overage=unlimited'][$this->overage] ?? " overage=$this->overage")
             . $this->calendarOptions()
             . ($this->lockout === [] ? '' : ' lockout=' . implode(',', $this->lockout));
     }

@@ -39,7 +39,7 @@ final class Ticket
     {
         [$homes, $lines] = ['', ''];
         foreach ($request->items as $place => $item) {
-            $holdsNothing = $item->origin?->isLookOnly || ($item->limit->capacity === 0 && !$item->limit->isConcurrent);
+            $holdsNothing = $item->origin?->isLookOnly || $item->limit->isClosed();
             [$home, $mode] = [$holdsNothing ? 'n' : 'r', $item->isShadow ? 's' : 'e'];
             $fields = [$request->numbers[$place], $request->labels[$place], $home, $mode, $item->cost, $item->shard];
             $homes .= $home;

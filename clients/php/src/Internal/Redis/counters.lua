@@ -115,7 +115,7 @@ end
 
 -- Puts new numbers in front of a state's tail.
 local function with_tail(numbers, state)
-	return #state > STATE_BYTES and numbers .. sub(state, STATE_BYTES + 1) or numbers
+	return #state > #numbers and numbers .. sub(state, #numbers + 1) or numbers
 end
 
 -- After the clock was set back, a state can be stamped later than now. This gives how far to move

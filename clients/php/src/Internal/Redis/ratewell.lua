@@ -1,5 +1,5 @@
 -- Ratewell's portable script, which any language can call. spec/README.md describes its calls.
---   KEYS      For each item in turn: its usage, then its offences, pause and hold as needed.
+--   KEYS      For each item in turn: its usage, then its offences, pause, hold and grant as needed.
 --   ARGV[1]   The operation, with its options.
 --   ARGV[2..] One item each: an algorithm, a rate, and options.
 -- scripts/assemble-script puts it together from crates/ratewell/lua, so make changes there.
@@ -114,7 +114,7 @@ end
 
 -- Puts new numbers in front of a state's tail.
 local function with_tail(numbers, state)
-	return #state > STATE_BYTES and numbers .. sub(state, STATE_BYTES + 1) or numbers
+	return #state > #numbers and numbers .. sub(state, #numbers + 1) or numbers
 end
 
 -- After the clock was set back, a state can be stamped later than now. This gives how far to move
@@ -843,7 +843,7 @@ end
 local INDEX, NEVER_WRITTEN = "kept", "never-written"
 
 -- The key shards share this number equally. Past its share, a tag's new keys get an expiry.
-local MAX_KEPT_KEYS = 2 ^ 20
+local most_kept_keys = 2 ^ 20
 
 -- Splits a name after its hash tag. The index lists only the second part.
 local function split_name(name)
@@ -881,7 +881,7 @@ local last_kept_head
 local sizes = {}
 
 -- Writes a key with no expiry, if its index can list it. Only a key that is not new may have one.
-local function keep(name, state, expires, is_new)
+local function write_kept(name, state, expires, is_new)
 	local head, member = split_name(name)
 	local index = head and head .. INDEX
 	local size = sizes[index] or index and redis.pcall("ZCARD", index)
@@ -889,7 +889,7 @@ local function keep(name, state, expires, is_new)
 		return false
 	end
 	last_kept_head = head
-	if size >= MAX_KEPT_KEYS / key_shards and type(redis.pcall("ZSCORE", index, member)) ~= "string" then
+	if size >= most_kept_keys / key_shards and type(redis.pcall("ZSCORE", index, member)) ~= "string" then
 		return false
 	end
 	if (size == 0 or not is_new) and not run_unless_moving("DEL", head, name) then
@@ -916,10 +916,10 @@ write = function(name, state, expires, is_new)
 		end
 	elseif state == WRITTEN or not is_kept(state) then
 		write_with_expiry(name, state, expires)
-	elseif not keep(name, state, expires, is_new) then
+	elseif not write_kept(name, state, expires, is_new) then
 		-- Without its flag, the state is tried again at its next change.
 		local first, second, third, fourth = unpack_struct(STATE, state)
-		write_with_expiry(name, pack(STATE, first, second, third, fourth - KEPT_FLAG), expires)
+		write_with_expiry(name, with_tail(pack(STATE, first, second, third, fourth - KEPT_FLAG), state), expires)
 	end
 end
 
@@ -1213,69 +1213,338 @@ ALGORITHMS[CHARGE_LOG] = function(op, cost, charged_at, count, period, max_entri
 	end
 end
 
----- algorithms/calendar_window.lua
--- Twin of calendar_window.rs. State: the time of the window's first charge, the units used, and the
--- time from that charge to the window's end. Lua has no time zones, so the caller gives the edges
--- of two windows. If now is in neither, no step can be prepared. `move` says what becomes of an open
--- window that ends elsewhere than at the next edge.
-local KEEP_END, MOVE_END, SHOW_END = 0, 1, 2 -- luacheck: ignore MOVE_END
+---- account.lua
+-- Twin of account.rs: what a key has under a calendar quota. The state starts with nine numbers:
+--   the time of the open window's first charge, its units used, and the time from that charge to its
+--   end; the flags plus how many closed windows to keep; the window's start, its overage and its
+--   credits used; the balance of credits; and the length of the key's handle.
+-- The handle follows, and then five numbers for each closed window, newest first.
+--
+-- An account is a table that is also its own open window, with `from`, `to`, `used`, `overage` and
+-- `credits_used`. No window is open while `used` is 0. A `quota` has a limit's `count`, `overage`,
+-- `keep` and `grain`, and the edges `first`, `middle` and `last` of two windows.
+local ACCOUNT, ACCOUNT_BYTES = ">I7I7I7I7I7I7I7I7I7", 63
+local PAST, PAST_BYTES = ">I7I7I7I7I7", 35
+local MAX_KEEP, LONGEST_RETENTION, FOREVER = 400, 36500 * DAY, 9e15
 
-ALGORITHMS[CALENDAR] = function(op, cost, charged_at, count, grain, first_edge, middle_edge, last_edge, move)
-	if now < first_edge or now >= last_edge then
+-- The functions are in a table, since a script can have only 200 locals.
+local Account = {}
+
+-- Takes the arguments of a calendar quota's step.
+function Account.quota_from(_, _, count, grain, first, middle, last, _, overage, keep)
+	return { count = count, grain = grain, first = first, middle = middle, last = last, overage = overage, keep = keep }
+end
+
+-- A little longer than any `keep` windows in a row.
+function Account.retention(keep, grain)
+	return keep > 0 and math.min(keep * (grain + grain / 30) + DAY / 12, LONGEST_RETENTION) or 0
+end
+
+-- The edges of the window that a time is in, if the quota has them.
+function Account.edges_at(quota, time)
+	if time >= quota.first and time < quota.middle then
+		return quota.first, quota.middle
+	elseif time >= quota.middle and time < quota.last then
+		return quota.middle, quota.last
+	end
+end
+
+-- Most steps change only the nine numbers, so the rest is cut out of the state on demand.
+function Account.past_of(account)
+	return account.past or sub(account.state, ACCOUNT_BYTES + account.handle_bytes + 1)
+end
+
+function Account.set_past(account, past)
+	account.past = sub(past, 1, account.keep * PAST_BYTES)
+end
+
+function Account.packed_window(window)
+	return window.used > 0 and pack(PAST, window.from, window.to, window.used, window.overage, window.credits_used)
+		or ""
+end
+
+-- When the newest closed window ended, or 0.
+function Account.last_closed(account)
+	local past, at = account.past, 1
+	if not past then
+		past, at = account.state, ACCOUNT_BYTES + account.handle_bytes + 1
+	end
+	return #past > at and unpack_struct(">I7", past, at + 7) or 0
+end
+
+-- When the account equals a fresh one.
+function Account.end_of(account, quota)
+	if account.credits > 0 then
+		return FOREVER
+	end
+	local last = account.used > 0 and account.to or Account.last_closed(account)
+	return last > 0 and last + Account.retention(account.keep, quota.grain) or 0
+end
+
+function Account.forget_open_window(account)
+	account.used, account.overage, account.credits_used, account.is_changed = 0, 0, 0, true
+end
+
+function Account.head_of(account)
+	return pack(
+		ACCOUNT,
+		account.first_charge,
+		account.used,
+		account.to - account.first_charge,
+		FORMAT_2_FLAG + KEPT_FLAG + account.keep,
+		account.from,
+		account.overage,
+		account.credits_used,
+		account.credits,
+		account.handle_bytes
+	)
+end
+
+-- Gives the account as of now. A state that cannot be read is a fresh account.
+function Account.read(state, quota)
+	local first_charge, used, length, flags, from, overage, credits_used, credits, handle_bytes
+	if #state >= ACCOUNT_BYTES then
+		first_charge, used, length, flags, from, overage, credits_used, credits, handle_bytes =
+			unpack_struct(ACCOUNT, state)
+	else
+		-- Format 1 has only the open window, and not its start.
+		first_charge, used, length = unpack_struct(STATE, state)
+		flags, from, overage, credits_used, credits, handle_bytes = used > 0 and 1 or 0, first_charge, 0, 0, 0, 0
+		local start, ends = Account.edges_at(quota, first_charge)
+		from = ends == first_charge + length and start or from
+	end
+	local account = {
+		state = state,
+		first_charge = first_charge,
+		from = from,
+		to = first_charge + length,
+		used = used,
+		overage = overage,
+		credits_used = credits_used,
+		credits = credits,
+		keep = flags % KEPT_FLAG,
+		handle_bytes = handle_bytes,
+		is_kept = flags % FORMAT_2_FLAG >= KEPT_FLAG,
+		is_changed = false,
+		ends = 0,
+	}
+	local past_bytes = math.max(#state - ACCOUNT_BYTES, 0) - handle_bytes
+	local is_readable = first_charge <= MAX_TIME
+		and length <= MAX_LENGTH
+		and overage + credits_used <= used
+		and math.max(used, credits) <= MAX_USED
+		and account.keep <= MAX_KEEP
+		and past_bytes >= 0
+		and past_bytes % PAST_BYTES == 0
+	account.ends = is_readable and Account.end_of(account, quota) or 0
+	if account.ends <= now and state ~= EMPTY then
+		account = Account.read(EMPTY, quota)
+		account.is_changed = true
+	elseif used > 0 and account.to <= now then
+		Account.set_past(account, Account.packed_window(account) .. Account.past_of(account))
+		Account.forget_open_window(account)
+	end
+	return account
+end
+
+-- Gives what a step does: the new state if there is one, its expiry, and whether it is in place.
+-- `handle` is the key as people know it, for an account whose name has only its hash.
+function Account.write(account, quota, handle)
+	if not account.is_changed then
+		return
+	end
+	local ends = Account.end_of(account, quota)
+	if ends <= now then
+		return EMPTY
+	elseif account.is_kept and ends == account.ends and not account.past and not handle then
+		return Account.head_of(account), ends, true
+	end
+	local past = Account.past_of(account)
+	handle = handle or sub(account.state, ACCOUNT_BYTES + 1, ACCOUNT_BYTES + account.handle_bytes)
+	account.handle_bytes = #handle
+	return Account.head_of(account) .. handle .. past, ends, false
+end
+
+function Account.open_window(account, time, from, to)
+	account.first_charge, account.from, account.to =
+		time, math.min(math.max(from, Account.last_closed(account)), time), to
+end
+
+function Account.room_in(window, quota)
+	return math.max(quota.count - (window.used - window.overage - window.credits_used), 0)
+end
+
+-- Takes from the window, then from credits, and then from overage. A quota with no overage has the
+-- rest as a debt in its window.
+function Account.spend(account, window, quota, units)
+	units = math.min(units, MAX_USED - window.used)
+	local beyond = units - Account.room_in(window, quota)
+	if beyond > 0 then
+		local credits = math.min(beyond, account.credits)
+		account.credits, window.credits_used = account.credits - credits, window.credits_used + credits
+		window.overage = window.overage + (quota.overage > 0 and beyond - credits or 0)
+	end
+	window.used, account.keep, account.is_changed = window.used + units, math.max(account.keep, quota.keep), true
+end
+
+-- Gives back in the reverse order, and says how many units that was.
+function Account.give_back(account, window, units)
+	units = math.min(units, window.used)
+	local overage = math.min(units, window.overage)
+	local credits = math.min(units - overage, window.credits_used)
+	window.used, window.overage = window.used - units, window.overage - overage
+	window.credits_used, account.credits = window.credits_used - credits, math.min(account.credits + credits, MAX_USED)
+	account.is_changed = account.is_changed or units > 0
+	return units
+end
+
+-- The closed window that a time is in, and its place in `past`. If there is none, it is an unused
+-- one that fills the gap between its neighbours.
+function Account.closed_window_at(account, past, time)
+	local gap_ends = account.used > 0 and account.from or FOREVER
+	for at = 1, #past, PAST_BYTES do
+		local from, to, used, overage, credits_used = unpack_struct(PAST, past, at)
+		if time >= to then
+			return { from = to, to = gap_ends, used = 0, overage = 0, credits_used = 0 }, at
+		elseif time >= from then
+			return { from = from, to = to, used = used, overage = overage, credits_used = credits_used }, at
+		end
+		gap_ends = from
+	end
+	return { from = 0, to = gap_ends, used = 0, overage = 0, credits_used = 0 }, #past + 1
+end
+
+-- Refunds a charge that was made at this time, and says how many units that gave back.
+function Account.refund_at(account, time, units)
+	if account.used > 0 and time >= account.first_charge then
+		return time < account.to and Account.give_back(account, account, units) or 0
+	end
+	local past = Account.past_of(account)
+	local window, at = Account.closed_window_at(account, past, time)
+	units = Account.give_back(account, window, units)
+	if units > 0 then
+		Account.set_past(account, sub(past, 1, at - 1) .. Account.packed_window(window) .. sub(past, at + PAST_BYTES))
+	end
+	return units
+end
+
+-- Charges the closed window that a time is in. Returns false if there is none, or it is not kept.
+function Account.charge_closed_window(account, quota, time, units)
+	if account.used > 0 and time >= account.from then
+		return false
+	end
+	local past = Account.past_of(account)
+	local window, at = Account.closed_window_at(account, past, time)
+	local replaced = window.used > 0 and PAST_BYTES or 0
+	if window.used == 0 then
+		local from, to = Account.edges_at(quota, time)
+		local keep = math.max(account.keep, quota.keep)
+		if not to or to > now or to + Account.retention(keep, quota.grain) <= now or at > keep * PAST_BYTES then
+			return false
+		end
+		window.from, window.to = math.max(window.from, from), math.min(window.to, to)
+	end
+	Account.spend(account, window, quota, units)
+	Account.set_past(account, sub(past, 1, at - 1) .. Account.packed_window(window) .. sub(past, at + replaced))
+	return true
+end
+
+---- portable/accounts.lua
+-- How the portable script learns of accounts. A step changes the one that it reports, so the latest
+-- has the figures after that step.
+local latest_account
+local handles = {}
+
+local function report_account(_, account)
+	latest_account = account
+end
+
+local function handle_of(key)
+	return handles[key]
+end
+
+---- algorithms/calendar_window.lua
+-- Twin of calendar_window.rs. Lua has no time zones, so the caller gives the edges of two windows. If
+-- now is in neither, no step can be prepared. `move` says what becomes of an open window that ends
+-- elsewhere than at the next edge.
+--
+-- Each driver defines `handle_of(key)`, and `report_account(key, account, with_past)`, by which it
+-- learns of an account before a step changes it. It may define `Account.quick_check` too.
+local KEEP_END, MOVE_END, SHOW_END = 0, 1, 2
+
+ALGORITHMS[CALENDAR] = function(op, cost, charged_at, ...)
+	local quota, move = Account.quota_from(cost, charged_at, ...), select(6, ...)
+	local start, edge = Account.edges_at(quota, now)
+	if not edge then
 		return nil
 	end
 
-	local function expiry(first_charge, used, length)
-		if used == 0 or used > MAX_USED or length > MAX_LENGTH then
-			return 0
+	local function charge_now(account, t, units)
+		if account.used == 0 then
+			Account.open_window(account, t, start, edge)
 		end
-		return first_charge + length
+		Account.spend(account, account, quota, units)
 	end
 
-	local function apply(t, times, first_charge, used, length, flag)
-		if not first_charge then
-			first_charge, used, length = t, 0, (t < middle_edge and middle_edge or last_edge) - t
-		end
-		if op == REFUND then
-			if charged_at > 0 and (charged_at <= first_charge or charged_at > first_charge + length) then
-				return 1
+	-- Gives how many of `times` equal requests it admitted.
+	local function apply(account, t, times)
+		if op == REFUND and charged_at > 0 then
+			Account.refund_at(account, charged_at - 1, cost)
+		elseif op == REFUND then
+			Account.give_back(account, account, cost)
+		elseif op == RECORD then
+			if charged_at == 0 or not Account.charge_closed_window(account, quota, charged_at - 1, cost) then
+				charge_now(account, t, cost * times)
 			end
-			if used <= cost then
-				return 1, 0
+		elseif op == CHECK or op == PEEK then
+			local room = Account.room_in(account, quota)
+				+ account.credits
+				+ math.max(quota.overage - account.overage, 0)
+			if cost * times > room then
+				times = how_many_fit(room, cost)
 			end
-			used = used - cost
-		else
-			if op ~= RECORD and used + cost * times > count then
-				times = how_many_fit(count - used, cost)
-			end
-			-- A spent quota is never charged again, so a denial must take its key's expiry away.
-			local must_keep = times == 0 and flag == 0
-			if (times == 0 or op == PEEK) and not must_keep then
-				return times
-			end
-			used = used + cost * times
-			if used > MAX_USED then
-				used = MAX_USED
+			if times > 0 and op == CHECK then
+				charge_now(account, t, cost * times)
+			elseif times == 0 and account.ends > 0 and not account.is_kept then
+				-- A spent quota is never charged again, so a denial must take its key's expiry away.
+				account.is_changed = true
 			end
 		end
-		return times, first_charge + length, first_charge, used, length, KEPT_FLAG
+		return times
 	end
 
-	local step = packed(op, grain, expiry, apply)
-	if move == KEEP_END or count == 0 then
-		return step
-	end
-	local edge = now < middle_edge and middle_edge or last_edge
-	return function(state, times)
-		local first_charge, used, length, flag = unpack_struct(STATE, state)
-		local ends = expiry(first_charge, used, length)
-		if ends <= now or ends == edge or first_charge > now then
-			return step(state, times)
+	local quick_check = op == CHECK and cost > 0 and Account.quick_check
+	quick_check = quick_check and quick_check(quota, cost, move ~= KEEP_END and edge)
+
+	-- Beside what every step gives, it says whether the cost could never fit.
+	return function(state, times, key)
+		if quick_check then
+			local head, expires = quick_check(state, times, key)
+			if head then
+				return times, head, expires, true, now, false
+			end
 		end
-		first_charge = math.max(first_charge, edge - MAX_LENGTH)
-		local moved = pack(STATE, first_charge, used, edge - first_charge, flag)
-		local admitted, changed, expires = step(moved, times)
-		return admitted, move ~= SHOW_END and (changed or moved) or nil, expires, false, now
+		local account, t, is_moved = Account.read(state, quota), now, false
+		report_account(key, account, charged_at > 0 and (account.used == 0 or charged_at <= account.first_charge))
+		if op == RESET and account.used > 0 then
+			Account.forget_open_window(account)
+		elseif account.used > 0 and account.first_charge > now then
+			local back = clock_step(account.first_charge, quota.grain)
+			t, account.from, account.to =
+				account.first_charge - back, math.max(account.from - back, 0), account.to - back
+			account.first_charge, account.is_changed = t, account.is_changed or back > 0
+		elseif account.used > 0 and move ~= KEEP_END and account.to ~= edge then
+			account.first_charge, account.to, is_moved = math.max(account.first_charge, edge - MAX_LENGTH), edge, true
+			account.is_changed = account.is_changed or move == MOVE_END
+		end
+		local admitted = apply(account, t, times)
+		local can_never_fit = cost > quota.count + account.credits + quota.overage
+		if move == SHOW_END and is_moved then
+			return admitted, nil, nil, false, t, can_never_fit
+		end
+		local handle = account.is_changed and account.handle_bytes == 0 and handle_of(key) or nil
+		local new_state, expires, in_place = Account.write(account, quota, handle)
+		return admitted, new_state, expires, in_place, t, can_never_fit
 	end
 end
 
@@ -1439,7 +1708,7 @@ local function figures(limit, t, expires, units, stamp, second, third, fourth)
 	if kind == SLIDING_COUNTER then
 		return counter_figures(limit, t, expires, units, stamp, second, third)
 	end
-	-- A window's second number is its count.
+	-- A fixed window's second number is its count.
 	return second, expires, expires
 end
 
@@ -1515,6 +1784,10 @@ local function refuse_unused(options)
 		edges = "fixed-window",
 		move = "a calendar quota",
 		was = "a calendar quota",
+		overage = "a calendar quota",
+		keep = "a calendar quota",
+		handle = "a calendar quota",
+		amount = "the operation grant",
 		slices = "sliding-slices",
 		lockout = "rates and quotas",
 		at = "refund and write-back",
@@ -1552,7 +1825,12 @@ local function read_window(item, options, algorithm, rate)
 			refuse("move must be end, not %s", options.move:sub(2))
 		end
 		item.moves_end, item.former_identity = options.move ~= nil, options.was and options.was:sub(2)
-		options.move, options.was = nil, nil
+		item.handle, item.has_long_row = options.handle and options.handle:sub(2), options.keep or options.overage
+		local is_unlimited = options.overage == "=unlimited" or item.capacity == MAX_COUNT
+		options.overage = options.overage ~= "=unlimited" and options.overage or nil
+		local overage = take_number(options, "overage", 0, MAX_COUNT) or 0
+		item.overage, item.keep = is_unlimited and MAX_USED or overage, take_number(options, "keep", 0, MAX_KEEP) or 1
+		options.move, options.was, options.handle = nil, nil, nil
 	elseif algorithm == "fixed-window" then
 		if options.align and options.align ~= "=clock" then
 			refuse("align must be clock, not %s", options.align:sub(2))
@@ -1636,6 +1914,8 @@ local function read_item_options(item, options, request)
 		if not item.actual and item.kind ~= CALENDAR then
 			refuse("write-back is for calendar quotas and for holds")
 		end
+	elseif name == "grant" and item.kind ~= CALENDAR then
+		refuse("grant is for a calendar quota")
 	elseif name == "unbook" then
 		item.booked = take_numbers(options, "booked", 0, 2 * MAX_TIME, 2, 2) or refuse("unbook needs booked")
 		if item.tick ~= 1 and item.kind ~= SLIDING_SLICES then
@@ -1655,7 +1935,7 @@ local function read_item_options(item, options, request)
 		end), nil
 	end
 	if item.kind == SLOTS then
-		if not item.hold and name ~= "peek" and name ~= "reset" and name ~= "pause" then
+		if not item.hold and request.op ~= PEEK and name ~= "reset" and name ~= "pause" then
 			refuse("a concurrent limit counts work in flight; use reserve, and then settle")
 		end
 		item.cost = 1
@@ -1680,14 +1960,14 @@ local function read_operation(text)
 	local name, rest = match(text, "^ *(%S*) *(.*)")
 	local options = read_options(rest)
 	local op = (name == "check" or name == "reserve") and CHECK
-		or name == "peek" and PEEK
+		or (name == "peek" or name == "usage") and PEEK
 		or name == "reset" and RESET
 		or (name == "record" or name == "pause") and RECORD
 		or (name == "refund" or name == "settle" or name == "renew" or name == "unbook") and REFUND
-		or name == "write-back" and REFUND
+		or (name == "write-back" or name == "grant") and REFUND
 		or refuse(
 			"operation %s is unknown; write check, peek, record, refund, reset, reserve, settle, renew, pause, "
-				.. "unbook or write-back",
+				.. "unbook, usage, grant or write-back",
 			name
 		)
 	local request = { nil, name = name, op = op, has_holds = name == "reserve" or name == "settle" or name == "renew" }
@@ -1696,6 +1976,11 @@ local function read_operation(text)
 			or refuse(format('%s needs ttl in its own argument, as in "%s ttl=60000000"', name, name))
 	elseif name == "pause" then
 		request.length = take_number(options, "for", 0, DAY) or refuse("pause needs for")
+	elseif name == "grant" then
+		request.amount, options.amount = tonumber(match(options.amount or "", "^=(%-?%d+)$")), nil
+		if not request.amount or request.amount == 0 or math.abs(request.amount) > MAX_COUNT or #ARGV ~= 2 then
+			refuse("grant needs one item, and an amount from -1000000000000 to 1000000000000 other than 0")
+		end
 	end
 	if options.wait and (op == CHECK or op == PEEK) then
 		request.wait = take_number(options, "wait", 0, MAX_TIME)
@@ -1728,6 +2013,10 @@ local function number_keys(request)
 		if item.hold and item.kind ~= SLOTS then
 			item.hold_key = next_key()
 		end
+		if request.amount then
+			item.grant_key = next_key()
+		end
+		handles[item.key] = item.handle or handles[item.key]
 	end
 	if request.name == "write-back" then
 		request.receipt_key = next_key()
@@ -1825,14 +2114,19 @@ local function arguments_of(item, cost, is_read_only)
 	elseif kind == CALENDAR then
 		local first, middle, last = unpack(item.edges)
 		local move = not item.moves_end and KEEP_END or is_read_only and SHOW_END or MOVE_END
-		return cost, charged_at, item.capacity, item.period, first, middle, last, move
+		return cost, charged_at, item.capacity, item.period, first, middle, last, move, item.overage, item.keep
 	end
 	return cost, charged_at, item.capacity, item.period, item.grain, 0
 end
 
+-- A limit of 0 has no state. A quota of 0 has, since it may have credits.
+local function is_closed(item)
+	return item.capacity == 0 and item.kind ~= CALENDAR
+end
+
 -- A change of so many units to the item's key, as holds.lua takes it.
 local function change_of(item, op, units)
-	local kind = item.capacity > 0 and item.kind or CLOSED
+	local kind = is_closed(item) and CLOSED or item.kind
 	local arguments = { arguments_of(item, units) }
 	return { key = item.key, units = units, kind = kind, op = units > 0 and op or LOOK, arguments = arguments }
 end
@@ -1862,9 +2156,20 @@ local function decide_on_slots(item, op, cost, change, ttl)
 	return decision
 end
 
+-- Twin of CalendarWindow::decision.
+local function decision_of_account(item, allowed, cost, t, account)
+	local decision = decision_of(item, allowed, 0, account.used, t, account.to, account.to)
+	decision.remaining = Account.room_in(account, { count = item.capacity }) + account.credits
+	decision.overage, decision.credits = account.overage, account.credits
+	if not allowed and cost > item.capacity + account.credits + item.overage then
+		decision.retry_after = NEVER
+	end
+	return decision
+end
+
 local function decide_on_usage(item, op, cost)
 	local cannot_deny = op ~= CHECK and op ~= PEEK
-	if item.capacity == 0 and op ~= RESET then
+	if is_closed(item) and op ~= RESET then
 		return decision_of(item, cannot_deny or cost == 0, cost, 0, now)
 	end
 	local is_read_only = op == PEEK and not item.is_trial
@@ -1872,7 +2177,9 @@ local function decide_on_usage(item, op, cost)
 	local prepared = ALGORITHMS[item.kind](op, arguments_of(item, cost, is_read_only))
 	local admits, expires, t = apply_step(prepared, item.key)
 	local allowed = admits or cannot_deny
-	if item.kind == CHARGE_LOG or item.kind == SLIDING_SLICES then
+	if item.kind == CALENDAR then
+		return decision_of_account(item, allowed, cost, t, latest_account)
+	elseif item.kind == CHARGE_LOG or item.kind == SLIDING_SLICES then
 		local _, used, retry_after, reset_after, at = unpack_struct(READING, readings[#readings])
 		return decision_of(item, allowed, cost, used, at, now + reset_after, now + retry_after)
 	end
@@ -1895,7 +2202,7 @@ end
 -- Decides on a rate or a quota. With `offends`, a denial starts a lock-out, if the limit has any.
 local function decide(item, op, cost, offends)
 	-- A limit of 0 denies for good, so a lock-out adds nothing.
-	if not item.lockout or (item.capacity == 0 and op ~= RESET) then
+	if not item.lockout or (is_closed(item) and op ~= RESET) then
 		return decide_on_usage(item, op, cost)
 	end
 	local locked_for = locked_for_after(item, op == RESET and RESET or PEEK)
@@ -1915,7 +2222,7 @@ end
 -- A decision as the caller gets it.
 local function as_list(item, decision, detail)
 	local allowed, retry_after = decision.allowed, decision.retry_after
-	return {
+	local row = {
 		allowed and 1 or 0,
 		item.capacity,
 		decision.used,
@@ -1927,6 +2234,10 @@ local function as_list(item, decision, detail)
 		allowed and "" or decision.reason,
 		detail,
 	}
+	if item.has_long_row or decision.history then
+		row[10], row[11], row[12], row[13] = detail or 0, decision.overage, decision.credits, decision.history
+	end
+	return row
 end
 
 -- Most calls are about one rate or quota, so the definitions that only other calls need are inside
@@ -2184,7 +2495,7 @@ local function correct(step, change, charged_at, alone_at, alone_rest)
 		return
 	elseif kind == BUCKET then
 		correct_bucket(step, change, charged_at, alone_at, alone_rest)
-	elseif op == RECORD then
+	elseif op == RECORD and kind ~= CALENDAR then
 		step(ALGORITHMS[kind](op, unpack(arguments)), key, 1)
 	else
 		-- A window gets the charge's time plus 1, since 0 means no time.
@@ -2237,6 +2548,30 @@ end
 
 local function answer_any(request)
 	local bucket_from, place_hold, settle_hold, _, renew_hold, book_turn, correct = define_holds()
+
+---- credits.lua
+-- Twin of Account::grant. A grant leaves a record of its amount under a name that is made of its id,
+-- so that it has one effect. The record has its expiry, the amount's size, and 1 if it is negative.
+local GRANT_MEMORY = 100 * DAY
+local GRANTED, REPEATED, OTHER_AMOUNT, TOO_MANY = 1, 0, -1, -2
+
+-- Gives the outcome. If it is GRANTED, the account has changed, and the new record and its expiry
+-- follow.
+local function grant(account, record, amount)
+	local expires, size, is_negative = unpack_struct(STATE, record)
+	if expires > now then
+		return amount == (is_negative == 1 and -size or size) and REPEATED or OTHER_AMOUNT
+	elseif account.credits + amount > MAX_USED then
+		return TOO_MANY
+	end
+	-- A late refund must find the window that spent these credits.
+	account.credits, account.keep = math.max(account.credits + amount, 0), math.max(account.keep, 1)
+	account.is_changed = true
+	-- Only an operator can make these keys, and they are money.
+	most_kept_keys = math.huge
+	expires = now + GRANT_MEMORY
+	return GRANTED, pack(STATE, expires, math.abs(amount), amount < 0 and 1 or 0, FORMAT_2_FLAG + KEPT_FLAG), expires
+end
 
 ---- portable/groups.lua
 -- Twin of store/group.rs: what several items need of one key, and how their results become one
@@ -2344,10 +2679,7 @@ local function verdict(detail)
 		return as_list(item, item.result, detail)
 	end
 	-- The request is allowed, even if this shadow or any-of item had no room for it.
-	local result = item.result
-	local figures_alone =
-		{ used = result.used, remaining = result.remaining, reset_after = result.reset_after, at = result.at }
-	figures_alone.allowed, figures_alone.retry_after = true, 0
+	local figures_alone = setmetatable({ allowed = true, retry_after = 0 }, { __index = item.result })
 	return as_list(item, figures_alone, detail)
 end
 
@@ -2427,7 +2759,7 @@ end
 
 local function place_holds(delay)
 	for _, item in ipairs(request) do
-		if item.hold_key and is_charged(item) and item.capacity > 0 then
+		if item.hold_key and is_charged(item) and not is_closed(item) then
 			place_hold(apply_step, item.hold_key, request.ttl, delay, change_of(item, RECORD, item.cost))
 		end
 	end
@@ -2485,6 +2817,34 @@ function ON_EACH.peek(item)
 	return item.result
 end
 
+function ON_EACH.usage(item)
+	try(item, false)
+	if item.kind == CALENDAR then
+		local past, history = Account.past_of(latest_account), {}
+		for at = 1, #past, PAST_BYTES do
+			local from, to, used, overage, credits_used = unpack_struct(PAST, past, at)
+			history[#history + 1] = { from, to, used, overage, credits_used }
+		end
+		item.result.history = history
+	end
+	return item.result
+end
+
+function ON_EACH.grant(item)
+	local quota = Account.quota_from(arguments_of(item, 0))
+	local account = Account.read(states[item.key], quota)
+	local outcome, memo, memo_expires = grant(account, states[item.grant_key], request.amount)
+	if outcome == GRANTED then
+		apply_step(function()
+			return 1, Account.write(account, quota, account.handle_bytes == 0 and item.handle or nil)
+		end, item.key)
+		apply_step(function()
+			return 1, memo, memo_expires
+		end, item.grant_key)
+	end
+	return look(item), outcome
+end
+
 function ON_EACH.refund(item)
 	return decide(item, REFUND, item.cost)
 end
@@ -2518,7 +2878,7 @@ function ON_EACH.renew(item)
 		return change_slot(item, RENEW)
 	end
 	-- A limit of 0 holds nothing that could run out.
-	local found = item.capacity == 0 or renew_hold(apply_step, item.hold_key, request.ttl)
+	local found = is_closed(item) or renew_hold(apply_step, item.hold_key, request.ttl)
 	return look(item), found and 1 or 0
 end
 
@@ -2613,32 +2973,34 @@ local function change_early_refunds(name, window_end, units)
 	return held - left
 end
 
+-- A quota keeps closed windows, so it gives nothing only if the window is no longer kept.
 LATE[CALENDAR] = function(step, change, units, first_at, last_at)
-	local first_edge, middle_edge, last_edge = unpack(change.arguments, 5, 7)
-	local at = units > 0 and first_at or last_at
-	local own_end = at < first_edge and 0 or at < middle_edge and middle_edge or last_edge
-	local first_charge, used, length, flags = unpack_struct(STATE, states[change.key])
-	local ends = first_charge + length
-	local is_open = used > 0 and used <= MAX_USED and length <= MAX_LENGTH and ends > now and first_charge <= MAX_TIME
-	local is_inside = is_open and at >= first_charge
-	if not is_inside and own_end <= now then
-		return
-	elseif units > 0 then
-		units = units - change_early_refunds(KEYS[change.key], own_end, -units)
-	elseif not is_inside or used + units < 0 then
-		change_early_refunds(KEYS[change.key], own_end, -units - (is_inside and used or 0))
-	end
-	if not is_inside then
-		if units <= 0 then
-			return
-		elseif not is_open then
-			used, ends, flags = 0, own_end, FORMAT_2_FLAG
+	local key, quota = change.key, Account.quota_from(unpack(change.arguments))
+	local account, at = Account.read(states[key], quota), units > 0 and first_at or last_at
+	local from, to = Account.edges_at(quota, at)
+	if units < 0 then
+		local left = -units - Account.refund_at(account, math.min(at, now), -units)
+		if left > 0 and to then
+			change_early_refunds(KEYS[key], to, left)
 		end
-		-- The window starts no later than this charge, so that a refund of it is taken.
-		first_charge = math.max(math.min(at, now), ends - MAX_LENGTH)
+	else
+		units = units - (to and change_early_refunds(KEYS[key], to, -units) or 0)
+		if units > 0 and not Account.charge_closed_window(account, quota, at, units) then
+			if account.used == 0 and to and to > now then
+				Account.open_window(account, math.min(at, now), from, to)
+			elseif account.used == 0 or at < account.from and (to or 0) <= now then
+				return
+			end
+			-- The window starts no later than this charge, so that a refund of it is taken.
+			account.first_charge = math.max(math.min(account.first_charge, at), account.to - MAX_LENGTH)
+			Account.spend(account, account, quota, units)
+		end
 	end
-	used, flags = plus_units(used, units), flags - flags % FORMAT_2_FLAG + KEPT_FLAG
-	set_state(step, change.key, used > 0 and pack(STATE, first_charge, used, ends - first_charge, flags) or EMPTY, ends)
+	local state, expires, in_place = Account.write(account, quota)
+	step(function()
+		return 1, state, expires, in_place
+	end, key, 1)
+	return at
 end
 
 LATE[FIXED_WINDOW] = function(step, change, units, first_at, last_at)
@@ -2740,7 +3102,10 @@ local function settle_late(step, hold_key, change, at)
 	local charged_at = unpack_struct(STATE, states[hold_key])
 	local found = settle_hold(step, hold_key, { op = LOOK })
 	if found and change.op == RECORD then
-		charge_late(step, change, change.units, at, at)
+		-- A quota's excess belongs to the window of its estimate, for as long as that is kept.
+		if change.kind ~= CALENDAR or not charge_late(step, change, change.units, charged_at, charged_at) then
+			charge_late(step, change, change.units, at, at)
+		end
 	elseif found then
 		charge_late(step, change, -change.units, charged_at, charged_at)
 	end
@@ -2811,7 +3176,12 @@ end
 carry_over(request)
 read_states()
 local item = request[1]
-local is_simple = #request == 1 and #KEYS == 1 and item.mode == ENFORCED and item.kind ~= SLOTS and not item.booked
+local is_simple = #request == 1
+	and request.name ~= "usage"
+	and #KEYS == 1
+	and item.mode == ENFORCED
+	and item.kind ~= SLOTS
+	and not item.booked
 local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) }
 	or (request.receipt_key and write_back or answer_any)(request)
 write_states()

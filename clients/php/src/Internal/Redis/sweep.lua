@@ -114,7 +114,7 @@ end
 
 -- Puts new numbers in front of a state's tail.
 local function with_tail(numbers, state)
-	return #state > STATE_BYTES and numbers .. sub(state, STATE_BYTES + 1) or numbers
+	return #state > #numbers and numbers .. sub(state, #numbers + 1) or numbers
 end
 
 -- After the clock was set back, a state can be stamped later than now. This gives how far to move
@@ -214,7 +214,7 @@ end
 local INDEX, NEVER_WRITTEN = "kept", "never-written"
 
 -- The key shards share this number equally. Past its share, a tag's new keys get an expiry.
-local MAX_KEPT_KEYS = 2 ^ 20
+local most_kept_keys = 2 ^ 20
 
 -- Splits a name after its hash tag. The index lists only the second part.
 local function split_name(name)
@@ -252,7 +252,7 @@ local last_kept_head
 local sizes = {}
 
 -- Writes a key with no expiry, if its index can list it. Only a key that is not new may have one.
-local function keep(name, state, expires, is_new)
+local function write_kept(name, state, expires, is_new)
 	local head, member = split_name(name)
 	local index = head and head .. INDEX
 	local size = sizes[index] or index and redis.pcall("ZCARD", index)
@@ -260,7 +260,7 @@ local function keep(name, state, expires, is_new)
 		return false
 	end
 	last_kept_head = head
-	if size >= MAX_KEPT_KEYS / key_shards and type(redis.pcall("ZSCORE", index, member)) ~= "string" then
+	if size >= most_kept_keys / key_shards and type(redis.pcall("ZSCORE", index, member)) ~= "string" then
 		return false
 	end
 	if (size == 0 or not is_new) and not run_unless_moving("DEL", head, name) then
@@ -287,10 +287,10 @@ write = function(name, state, expires, is_new)
 		end
 	elseif state == WRITTEN or not is_kept(state) then
 		write_with_expiry(name, state, expires)
-	elseif not keep(name, state, expires, is_new) then
+	elseif not write_kept(name, state, expires, is_new) then
 		-- Without its flag, the state is tried again at its next change.
 		local first, second, third, fourth = unpack_struct(STATE, state)
-		write_with_expiry(name, pack(STATE, first, second, third, fourth - KEPT_FLAG), expires)
+		write_with_expiry(name, with_tail(pack(STATE, first, second, third, fourth - KEPT_FLAG), state), expires)
 	end
 end
 local MOST_REMOVED = 256
@@ -316,7 +316,7 @@ for _, index in ipairs(KEYS) do
 	end
 	local size = redis.pcall("ZCARD", index)
 	if type(size) == "number" and size > 0 then
-		is_index_full = is_index_full or size >= MAX_KEPT_KEYS / key_shards
+		is_index_full = is_index_full or size >= most_kept_keys / key_shards
 		lost = lost + (find_lost_key(head, size) and 1 or 0)
 	end
 end

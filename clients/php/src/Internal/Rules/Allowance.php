@@ -42,6 +42,7 @@ final class Allowance
         foreach ($specs as $spec) {
             $model = isset($spec['algorithm']) ? null : self::firstAlike($models, Spec::period(...), $spec);
             $inherited = $model === null ? $spec : Spec::like($spec, $model->spec);
+            Spec::check($inherited);
             if (self::firstAlike($limits, Spec::usage(...), $inherited) !== null) {
                 throw new MisuseException('two limits have one algorithm and period; keep one, or write two rules');
             }

@@ -206,7 +206,8 @@ final class Resolver
         $key = $this->key->text();
         [$shard, $ending] = [$this->names->shard($key), KeyNames::ending($key, $this->key->isSecret)];
         $options = $this->check->at === null ? '' : " at={$this->check->at}";
-        return new Item($limit, $shard, $ending, Item::cost($cost), $options, null, $isShadow, $origin);
+        $handle = $limit->calendar !== null && $ending[0] === '#' ? $this->key->wholeHandle() : null;
+        return new Item($limit, $shard, $ending, Item::cost($cost), $options, null, $isShadow, $origin, $handle);
     }
 
     /** @param Entry $entry */

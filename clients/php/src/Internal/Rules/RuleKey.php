@@ -18,6 +18,7 @@ final class RuleKey
 {
     private const MAX_PLAIN_BYTES = 200;
     private const MAX_JOINED_BYTES = 1_024;
+    private const MIN_BYTES_TO_HINT = 16;
 
     public bool $isSecret = false;
     /** @var list<Address> The addresses among its values. */
@@ -25,6 +26,8 @@ final class RuleKey
     /** Whether an address stands in for a value that the client should have sent. */
     public bool $lacksValue = false;
     private string $bytes = '';
+    /** @var list<array{string, string}> Each part's tag and value. */
+    private array $parts = [];
 
     /**
      * @param string|array<array-key, mixed> $given As Check::key() gives it.
@@ -58,8 +61,27 @@ final class RuleKey
     /** The start of its handle. A secret's has its CRC and its hash there, and its masked text after them. */
     public function handle(): string
     {
+        return $this->handleWith('');
+    }
+
+    public function wholeHandle(): string
+    {
+        $masked = [];
+        foreach ($this->parts as [$tag, $value]) {
+            $hint = \strlen($value) >= self::MIN_BYTES_TO_HINT ? substr($value, 0, 4) : '';
+            $masked[] = match (true) {
+                \strlen($value) > self::MAX_PLAIN_BYTES => '(long)#' . substr(hash('sha256', "$tag$value"), 0, 6),
+                $tag === 's:' => "$hint***#" . substr(hash('sha256', $value), 0, 6),
+                default => $value,
+            };
+        }
+        return $this->handleWith(implode(' | ', $masked));
+    }
+
+    private function handleWith(string $masked): string
+    {
         $hashed = pack('n', KeyNames::crc16($this->bytes)) . substr(hash('sha256', $this->bytes, true), 0, 16);
-        $base64 = rtrim(strtr(base64_encode($this->isSecret ? $hashed : $this->bytes), '+/', '-_'), '=');
+        $base64 = rtrim(strtr(base64_encode($this->isSecret ? $hashed . $masked : $this->bytes), '+/', '-_'), '=');
         return ($this->isSecret ? 'h' : 'p') . $base64;
     }
 
@@ -104,6 +126,7 @@ final class RuleKey
         $before = \strlen($this->bytes) > self::MAX_JOINED_BYTES ? $hashed($this->bytes) : $this->bytes;
         $part = \strlen($value) > self::MAX_PLAIN_BYTES ? $hashed("$tag$value") : $tag . addcslashes($value, '|\\');
         $this->bytes = $before === '' ? $part : "$before|$part";
+        $this->parts[] = [$tag, $value];
     }
 
     private static function normalPath(string $target): string

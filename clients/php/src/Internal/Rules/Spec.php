@@ -16,13 +16,17 @@ use Ratewell\MisuseException;
  * @internal
  * @psalm-type LimitFields = array{
  *     rate?: string, concurrent?: int, algorithm?: string, burst?: int, align?: string, slices?: int,
- *     timezone?: string, anchor?: string, lockout?: list<string>, name?: string,
+ *     timezone?: string, anchor?: string, lockout?: list<string>, name?: string, overage?: int, keep?: int,
  * }
  * @psalm-type Calendar = array{timezone?: string, anchor?: string}
  */
 final class Spec
 {
-    private const NUMBERS = ['concurrent' => 100_000, 'burst' => Rate::MAX_COUNT, 'slices' => 1_000];
+    private const NUMBERS = [
+        'concurrent' => 100_000, 'burst' => Rate::MAX_COUNT, 'slices' => 1_000, 'overage' => Rate::MAX_COUNT,
+        'keep' => LimitReader::MAX_KEEP,
+    ];
+    private const INHERITED = ['align', 'slices', 'timezone', 'anchor', 'lockout', 'overage', 'keep'];
     private const TEXTS = ['rate', 'algorithm', 'align', 'timezone', 'anchor', 'name', 'prefetch'];
 
     /**
@@ -43,6 +47,8 @@ final class Spec
         $spec = [];
         foreach (Values::map($written, [...self::TEXTS, ...array_keys(self::NUMBERS), 'lockout']) as $field => $value) {
             $spec[$field] = match (true) {
+                $field === 'overage' && \is_string($value) && !ctype_digit(strtr($value, ['_' => '']))
+                    => LimitReader::overage($value),
                 isset(self::NUMBERS[$field]) => Values::whole($value, $field, (int) self::NUMBERS[$field]),
                 $field === 'lockout' => Values::texts($value, $field),
                 default => Values::text($value, $field),
@@ -51,7 +57,10 @@ final class Spec
         // PHP has no process in which to hold prefetched units.
         unset($spec['prefetch']);
         /** @var LimitFields $spec */
-        self::check($spec);
+        $own = $spec;
+        // These need a calendar, which may be inherited.
+        unset($own['overage'], $own['keep']);
+        self::check($own);
         return $spec;
     }
 
@@ -94,7 +103,7 @@ final class Spec
     {
         $algorithm = LimitReader::read($model)->algorithm;
         $isChosen = isset($model['algorithm']) || ($algorithm !== 'sliding-slices' && $algorithm !== 'concurrent');
-        $options = array_intersect_key($model, array_flip(['align', 'slices', 'timezone', 'anchor', 'lockout']));
+        $options = array_intersect_key($model, array_flip(self::INHERITED));
         /** @var LimitFields $inherited */
         $inherited = self::withZone($spec) + $options + ($isChosen ? ['algorithm' => $algorithm] : []);
         try {
@@ -138,7 +147,7 @@ final class Spec
      *
      * @param LimitFields $spec
      */
-    private static function check(array $spec): void
+    public static function check(array $spec): void
     {
         if (isset($spec['rate']) === isset($spec['concurrent'])) {
             throw new MisuseException('give either rate or concurrent');

@@ -80,6 +80,18 @@ pub(super) async fn act(
     Ok(response)
 }
 
+pub(super) async fn grant(state: &ServerState, body: &str) -> Result<Response, Problem> {
+    let body: RequestBody = ratewell_rules::json::object(body)?;
+    let (engine, grant) = (&state.engine, body.grant()?);
+    let (action, rules) = (body.action(Verb::Grant)?, engine.rules());
+    let checks = body.checks(action, engine, &rules, &|_| None);
+    let checks = checks.map_err(|error| Problem::under_rules(error, &rules))?;
+    let (is_first, verdict) = engine.grant(&checks, body.name.as_deref(), grant).await?;
+    let mut answer = DecisionBody::new(&verdict, false);
+    answer.granted = Some(is_first);
+    Ok(json(StatusCode::OK, &answer))
+}
+
 pub(super) async fn settle(state: &ServerState, body: &str) -> Result<Response, Problem> {
     let SettleBody {
         reservation,

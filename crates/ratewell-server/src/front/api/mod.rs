@@ -1,6 +1,7 @@
 //! The HTTP API on `--listen`.
 
 mod access;
+mod accounts;
 mod actions;
 mod body;
 mod openapi;
@@ -146,6 +147,8 @@ impl Api {
             Route::Settle => actions::settle(state, body.text()?).await,
             Route::Renew => actions::renew(state, body.text()?).await,
             Route::Usage => usage::answer(state, body.text()?).await,
+            Route::Accounts => accounts::list(state, body.text()?).await,
+            Route::Grant => actions::grant(state, body.text()?).await,
             Route::ListOverrides => overrides::list(state, uri.query().unwrap_or_default()),
             Route::SetOverride => overrides::set(state, role, body.text()?).await,
             Route::RemoveOverride => {

@@ -5,6 +5,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
+use super::accounts::{Accounts, AccountsBody};
 use super::actions::{Renewed, Settled};
 use super::override_view::OverrideView;
 use super::overrides::{Page, Set};
@@ -41,12 +42,14 @@ fn request_schemas(mut types: SchemaGenerator) -> Map<String, Value> {
     types.subschema_for::<SettleBody>();
     types.subschema_for::<RenewBody>();
     types.subschema_for::<UsageBody>();
+    types.subschema_for::<AccountsBody>();
     types.subschema_for::<OverrideBody>();
     let mut schemas = types.take_definitions(true);
     let mut check = schemas["Request"].clone();
     check["description"] = "One entry of checks.".into();
     if let Some(fields) = check["properties"].as_object_mut() {
-        fields.retain(|name, _| !["checks", "wait", "ttl", "for"].contains(&name.as_str()));
+        let of_whole_request = ["checks", "wait", "ttl", "for", "amount", "id", "name"];
+        fields.retain(|name, _| !of_whole_request.contains(&name.as_str()));
     }
     schemas.insert("Check".into(), check);
     schemas["Request"]["properties"]["checks"]["items"] =
@@ -61,7 +64,8 @@ fn response(description: &str, content_type: &str, schema: Schema) -> Value {
 fn describe(path: &str, route: Route, summary: &str, types: &mut SchemaGenerator) -> Value {
     let problem = types.subschema_for::<Problem>();
     let (content_type, answer) = match route {
-        Route::Action(_) => (JSON, types.subschema_for::<DecisionBody>()),
+        Route::Accounts => (JSON, types.subschema_for::<Accounts>()),
+        Route::Action(_) | Route::Grant => (JSON, types.subschema_for::<DecisionBody>()),
         Route::Settle => (JSON, types.subschema_for::<Settled>()),
         Route::Renew => (JSON, types.subschema_for::<Renewed>()),
         Route::Usage => (JSON, types.subschema_for::<Usage>()),
@@ -118,7 +122,8 @@ fn describe(path: &str, route: Route, summary: &str, types: &mut SchemaGenerator
         ]);
     }
     let request = match route {
-        Route::Action(_) => Some("Request"),
+        Route::Action(_) | Route::Grant => Some("Request"),
+        Route::Accounts => Some("AccountsRequest"),
         Route::Settle => Some("SettleRequest"),
         Route::Renew => Some("RenewRequest"),
         Route::Usage => Some("UsageRequest"),

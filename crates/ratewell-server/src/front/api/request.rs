@@ -2,24 +2,35 @@
 //! document.
 
 use ratewell::MAX_ITEMS;
-use ratewell::spec::{AnchorText, Length, Parsed, Units, ZoneText};
+use ratewell::spec::{AnchorText, Length, LimitValue, Parsed, Units, ZoneText};
 use ratewell_rules::json::Object;
 use ratewell_rules::wire::KeyField;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-/// A key of a rule, with what a check would add.
+/// A key of a rule or of a limit, with what a check would add.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "UsageRequest")]
 pub(super) struct UsageBody<'a> {
-    pub(super) rule: String,
+    pub(super) rule: Option<String>,
+    /// As in a check, in place of rule.
+    #[serde(rename = "limit")]
+    #[schemars(with = "Option<LimitValue>")]
+    _limit: Option<IgnoredAny>,
+    /// As in a check, with limit.
+    #[serde(rename = "secret")]
+    _secret: Option<bool>,
     /// As in a check, or {"id": HANDLE}.
     #[serde(borrow)]
     pub(super) key: Option<KeyField<'a>>,
-    pub(super) plan: Option<String>,
-    pub(super) timezone: Option<Parsed<ZoneText>>,
-    pub(super) anchor: Option<Parsed<AnchorText>>,
+    #[serde(rename = "plan")]
+    _plan: Option<String>,
+    #[serde(rename = "timezone")]
+    _timezone: Option<Parsed<ZoneText>>,
+    #[serde(rename = "anchor")]
+    _anchor: Option<Parsed<AnchorText>>,
 }
 
 /// One override, with one of limit, plan and blocked; or a list of them in `overrides`.

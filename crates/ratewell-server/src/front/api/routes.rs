@@ -12,6 +12,8 @@ pub(super) enum Route {
     Settle,
     Renew,
     Usage,
+    Accounts,
+    Grant,
     ListOverrides,
     SetOverride,
     RemoveOverride,
@@ -78,6 +80,16 @@ pub(super) const ROUTES: &[(&str, Route, &str)] = &[
         "Say how a key stands under a rule, and where its limits come from",
     ),
     (
+        "/v1/usage/all",
+        Route::Accounts,
+        "A page of the keys that have usage or credits under a rule's calendar quotas",
+    ),
+    (
+        "/v1/grant",
+        Route::Grant,
+        "Add to a key's credits under a calendar quota. It is safe to repeat",
+    ),
+    (
         "/v1/overrides",
         Route::ListOverrides,
         "The run-time overrides and blocks, newest first",
@@ -133,6 +145,7 @@ impl Route {
             Self::Action(_) | Self::Settle | Self::Renew | Self::Usage | Self::SetOverride => {
                 Method::POST
             }
+            Self::Accounts | Self::Grant => Method::POST,
             Self::Playground(Playground::Try | Playground::Compare) => Method::POST,
             Self::RemoveOverride => Method::DELETE,
             _ => Method::GET,
@@ -149,6 +162,7 @@ impl Route {
                 Verb::Check | Verb::Record | Verb::Admit | Verb::Reserve | Verb::Pause,
             ) => &[Role::App],
             Self::Settle | Self::Renew => &[Role::App],
+            Self::Accounts => &[Role::Read],
             _ if self.method() == Method::GET => &[Role::Read],
             _ => &[],
         }

@@ -2,20 +2,14 @@
 
 use http::StatusCode;
 use ratewell::Action;
-use ratewell_rules::OwnCalendar;
 use ratewell_rules::check::{Check, Role};
-use ratewell_rules::engine::Request;
 use ratewell_rules::override_request::require_one_key;
-use ratewell_rules::rule::Call;
-use ratewell_rules::rule_set::NamedKey;
-use ratewell_rules::wire::{DecisionBody, KeyField};
+use ratewell_rules::wire::{DecisionBody, KeyField, RequestBody};
 use schemars::JsonSchema;
 use serde::Serialize;
-use smallvec::smallvec;
 
 use super::override_view::OverrideView;
 use super::request::UsageBody;
-use crate::denial_log::Trace;
 use crate::front::response::{Problem, Response, json};
 use crate::state::ServerState;
 
@@ -24,7 +18,7 @@ use crate::state::ServerState;
 pub(super) struct Usage<'a> {
     #[serde(flatten)]
     decision: DecisionBody<'a>,
-    /// `rule`, `plan`, `override` or `block`.
+    /// `rule`, `plan`, `override` or `block`; or `limit`, if the request gave one.
     source: &'static str,
     /// The plan whose limits these are.
     plan: Option<&'a str>,
@@ -40,47 +34,18 @@ pub(super) struct Usage<'a> {
 
 pub(super) async fn answer(state: &ServerState, body: &str) -> Result<Response, Problem> {
     let UsageBody {
-        rule: name,
-        key,
-        plan,
-        timezone,
-        anchor,
+        rule: name, key, ..
     } = ratewell_rules::json::object(body)?;
-    let (rules, overrides) = (&state.engine.rules(), state.engine.overrides());
-    let (rule, key) = (
-        rules.named(&name),
-        KeyField::with_usage(key.as_ref(), &state.engine)?,
-    );
-    let checks = match (rule, &key, state.envoy_limit(&name)) {
-        (None, NamedKey::Whole(key), Some(limit)) => {
-            smallvec![Check {
-                label: name.as_str().into(),
-                ..state.engine.inline_check(limit, key.clone(), 1)
-            }]
-        }
-        _ => {
-            let rule = rules
-                .require(&name)
-                .map_err(|error| Problem::under_rules(error, rules))?;
-            require_one_key(rule, &key)?;
-            let call = Call {
-                plan: plan.as_deref(),
-                calendar: OwnCalendar { timezone, anchor },
-                ..Call::default()
-            };
-            rules.checks_for_key(Action::Peek, rule, &key, &call, overrides)?
-        }
-    };
-    let verdict = state
-        .run(
-            Request {
-                action: Action::Peek,
-                checks: &checks,
-            },
-            &Trace::default(),
-        )
-        .await?
-        .verdict;
+    let (engine, name) = (&state.engine, name.unwrap_or_default());
+    let (rules, overrides) = (&engine.rules(), engine.overrides());
+    let rule = rules.named(&name);
+    if let Some(rule) = rule {
+        require_one_key(rule, &KeyField::with_usage(key.as_ref(), engine)?)?;
+    }
+    let peek: RequestBody = ratewell_rules::json::object(body)?;
+    let checks = peek.checks(Action::Peek, engine, rules, &|name| state.envoy_limit(name));
+    let checks = checks.map_err(|error| Problem::under_rules(error, rules))?;
+    let verdict = engine.usage(&checks).await?;
     let Check {
         key,
         plan,
@@ -97,6 +62,7 @@ pub(super) async fn answer(state: &ServerState, body: &str) -> Result<Response, 
             "override"
         }
         Some(_) => "plan",
+        None if name.is_empty() => "limit",
         None => "rule",
     };
     let usage = Usage {

@@ -50,6 +50,7 @@ const FILES: &[File] = &[
     script!("address.js"),
     script!("status.js"),
     script!("rule-cards.js"),
+    script!("account.js"),
     script!("key-panel.js"),
     script!("override-list.js"),
 ];

@@ -278,7 +278,7 @@ impl crate::algorithm::meter::Scripted for Bucket {
     /// Levels pass 2^53, so Lua gets each as whole ticks of draining and the drops left over.
     fn arguments(&self, step: Step, _about: u64) -> crate::algorithm::meter::Arguments {
         let (cost, full) = (self.time_of(step.cost), self.time_of(self.burst));
-        [
+        crate::algorithm::meter::padded([
             cost.0,
             cost.1,
             full.0,
@@ -287,7 +287,7 @@ impl crate::algorithm::meter::Scripted for Bucket {
             self.tick,
             MAX_DEBT / self.tick,
             self.drops_per_unit / 1_000 * self.tick,
-        ]
+        ])
     }
 }
 

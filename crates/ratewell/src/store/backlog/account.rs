@@ -125,7 +125,13 @@ impl Account {
                 },
             ) => {
                 self.charge(at, estimate.min(*actual), now);
-                self.charge(now, actual.saturating_sub(estimate), now);
+                // A quota's excess belongs to the window of its estimate.
+                let excess_at = if self.limit.quota().is_some() {
+                    at
+                } else {
+                    now
+                };
+                self.charge(excess_at, actual.saturating_sub(estimate), now);
                 (*actual, *is_by_policy) = (0, false);
                 return may_be_in_redis.then_some(new);
             }

@@ -31,6 +31,20 @@ impl<'a, I: AnyItem> Locked<'a, I> {
         }
     }
 
+    /// Gives each account that has none its key's handle, by which it can be listed.
+    pub(super) fn name_accounts(&mut self) {
+        let items = self.items;
+        for (index, item) in items.iter().enumerate() {
+            if item.limit().quota().is_none() {
+                continue;
+            }
+            let (shard, target) = self.find(index);
+            if let Some(account) = shard.accounts.get(target).filter(|it| it.handle.is_none()) {
+                account.handle = item.handle().map(Into::into);
+            }
+        }
+    }
+
     fn find(&mut self, index: usize) -> (&mut Shard, Target<'a>) {
         let (shard, key) = self.places[index];
         (

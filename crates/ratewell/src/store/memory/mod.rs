@@ -3,6 +3,7 @@
 //! The path of one check, here and in the algorithms, is `inline(always)`. With plain `inline` a
 //! check took 12% longer on 10,000 keys, and 13% longer on one.
 
+mod accounts;
 pub(super) mod eviction;
 pub(super) mod indexed_table;
 pub(crate) mod janitor;

@@ -1,5 +1,6 @@
 //! What one lock guards: a table for each limit, grouped by the type of their state.
 
+use super::accounts::Accounts;
 use super::key::Hashing;
 use super::ledger::Ledger;
 use super::table::{Hashed, Now, Size};
@@ -8,9 +9,7 @@ use super::tables::{Cursor, Family, Tables, Target};
 use crate::algorithm::Report;
 use crate::algorithm::lockout::{self, Part};
 use crate::algorithm::slots::{Change, Holders};
-use crate::algorithm::{
-    AnyMeter, Bucket, CalendarWindow, ChargeLog, FixedWindow, Offences, SlidingCounter, Step,
-};
+use crate::algorithm::{AnyMeter, Bucket, ChargeLog, FixedWindow, Offences, SlidingCounter, Step};
 use crate::algorithm::{Level, Pause, SlidingSlices, Slots};
 use crate::clock::Time;
 use crate::decision::Decision;
@@ -25,7 +24,7 @@ pub(super) struct Shard {
     counters: Tables<SlidingCounter>,
     logs: Tables<ChargeLog>,
     slices: Tables<SlidingSlices>,
-    calendars: Tables<CalendarWindow>,
+    pub(super) accounts: Accounts,
     offences: Tables<Offences>,
     pauses: Tables<Pause>,
     slots: Ledger<Holders>,
@@ -42,7 +41,7 @@ impl Shard {
             counters: Tables::new(0),
             logs: Tables::new(most_extra_keys),
             slices: Tables::new(most_extra_keys),
-            calendars: Tables::new(0),
+            accounts: Accounts::new(most_extra_keys),
             offences: Tables::new(0),
             pauses: Tables::new(0),
             slots: Ledger::new(),
@@ -128,7 +127,7 @@ impl Shard {
             AnyMeter::FixedWindow(meter) => self.windows.apply(meter, target, now, step, size),
             AnyMeter::SlidingCounter(meter) => self.counters.apply(meter, target, now, step, size),
             AnyMeter::ChargeLog(meter) => self.logs.apply(meter, target, now, step, size),
-            AnyMeter::CalendarWindow(meter) => self.calendars.apply(meter, target, now, step, size),
+            AnyMeter::CalendarWindow(meter) => self.accounts.apply(meter, target, now, step, size),
             AnyMeter::Offences(meter) => self.offences.apply(meter, target, now, step, size),
             AnyMeter::Pause(meter) => self.pauses.apply(meter, target, now, step, size),
             AnyMeter::Slots(slots) => self.apply_to_slots(slots, target, now(), step, HoldOp::None),
@@ -208,9 +207,10 @@ impl Shard {
                 self.counters.adopt(meter, target, now, report, age, size)
             }
             AnyMeter::ChargeLog(meter) => self.logs.adopt(meter, target, now, report, age, size),
-            AnyMeter::CalendarWindow(meter) => {
-                self.calendars.adopt(meter, target, now, report, age, size)
-            }
+            AnyMeter::CalendarWindow(meter) => self
+                .accounts
+                .evictable
+                .adopt(meter, target, now, report, age, size),
             AnyMeter::Offences(meter) => self.offences.adopt(meter, target, now, report, age, size),
             AnyMeter::Pause(meter) => self.pauses.adopt(meter, target, now, report, age, size),
             AnyMeter::Slots(_) => {}
@@ -224,7 +224,7 @@ impl Shard {
             counters,
             logs,
             slices,
-            calendars,
+            accounts,
             offences,
             pauses,
             slots,
@@ -233,7 +233,16 @@ impl Shard {
         } = self;
         (
             [
-                buckets, windows, counters, logs, slices, calendars, offences, pauses, slots, holds,
+                buckets,
+                windows,
+                counters,
+                logs,
+                slices,
+                &mut accounts.evictable,
+                offences,
+                pauses,
+                slots,
+                holds,
             ],
             size,
         )

@@ -11,12 +11,14 @@ use super::key::{Hashing, PackedKey};
 use super::locked::Locked;
 use super::shard::Shard;
 use super::table::{Hashed, Size};
-use super::tables::Cursor;
-use crate::algorithm::Step;
+use super::tables::{Cursor, Target};
+use crate::algorithm::{Account, CalendarWindow, Step};
 #[cfg(feature = "redis")]
 use crate::algorithm::{Report, lockout::Part};
+use crate::billing::{AccountPage, Grant};
 use crate::clock::Clock;
 use crate::decision::{Decision, Results};
+use crate::error::Error;
 use crate::hold_op::{HoldId, HoldOp};
 use crate::item::{AnyItem, Item};
 use crate::limit::Limit;
@@ -26,6 +28,9 @@ use crate::store::lines::Lines;
 
 /// How many keys a sweep looks at while it holds a lock.
 const SWEEP_BUDGET: usize = 256;
+
+/// Accounts with credits and the ids of grants have a cap of their own: this, or the cap on keys.
+const LEAST_ROOM_FOR_GRANTS: usize = 1_000_000;
 
 /// Keeps a value that threads write off the cache lines of its neighbours.
 #[derive(Default)]
@@ -118,6 +123,7 @@ impl Shards {
     pub(crate) fn apply(&self, operation: Operation, items: &[Item]) -> Results {
         if let [item] = items
             && item.params.hold_op == HoldOp::None
+            && !item.is_listed()
         {
             return Results::from_buf([self.apply_one(
                 item.limit,
@@ -154,10 +160,67 @@ impl Shards {
         };
         let before = locked.size();
         let results = holds::run(operation, items, &mut locked);
+        locked.name_accounts();
         self.count(before, locked.size());
         drop(locked);
         self.enforce_cap();
         results
+    }
+
+    /// Runs `act` on the item's shard, under its lock.
+    fn on_shard<T>(&self, item: &Item, act: impl FnOnce(&mut Shard, Target) -> T) -> T {
+        let (shard, key) = self.locate(item.limit, self.pack(item.key));
+        let mut shard = self.shards[shard].0.lock();
+        let before = shard.size;
+        let target = Target {
+            hashing: &self.hashing,
+            id: item.limit.0.table.id,
+            key,
+        };
+        let outcome = act(&mut shard, target);
+        self.count(before, shard.size);
+        outcome
+    }
+
+    pub(crate) fn grant(
+        &self,
+        meter: &CalendarWindow,
+        item: &Item,
+        grant: Grant,
+    ) -> Result<bool, Error> {
+        let most = self.max_keys.max(LEAST_ROOM_FOR_GRANTS) / self.shards.len();
+        self.on_shard(item, |Shard { accounts, size, .. }, target| {
+            let is_first = accounts.grant(meter, target, self.clock.now(), grant, (size, most))?;
+            if let Some(account) = accounts.get(target).filter(|it| it.handle.is_none()) {
+                account.handle = item.handle().map(Into::into);
+            }
+            Ok(is_first)
+        })
+    }
+
+    pub(crate) fn account(&self, item: &Item) -> Account {
+        self.on_shard(item, |shard, target| shard.accounts.get(target).cloned())
+            .unwrap_or_default()
+    }
+
+    /// Resets a key, and forgets the credits and closed windows that a reset keeps.
+    #[cfg(feature = "redis")]
+    pub(crate) fn forget(&self, item: &Item) {
+        self.apply_one(item.limit, item.key, Step::new(Operation::Reset, 0));
+        if item.limit.quota().is_some() {
+            self.on_shard(item, |shard, target| {
+                shard.accounts.evictable.take(target, &mut shard.size)
+            });
+        }
+    }
+
+    /// Each page is one shard, and the cursor is its number.
+    pub(crate) fn list_accounts(&self, before_period: &str, page: usize) -> Option<AccountPage> {
+        let shard = self.shards.get(page)?.0.lock();
+        Some(AccountPage {
+            accounts: shard.accounts.list(before_period, self.clock.now().unix),
+            cursor: (page + 1 < self.shards.len()).then(|| (page + 1).to_string()),
+        })
     }
 
     #[inline(always)]

@@ -95,6 +95,23 @@ impl<M: Meter> Table<M> {
             .find(key.hash, |entry| entry.key().is(&key.key))
     }
 
+    pub(super) fn meter(&self) -> &M {
+        &self.meter
+    }
+
+    pub(super) fn states(&self) -> impl Iterator<Item = &M::State> {
+        (0..self.entries.len()).map(|at| &self.entries[at].state)
+    }
+
+    /// For a change that leaves the state's size as it is.
+    pub(super) fn state_mut(&mut self, key: Hashed) -> Option<&mut M::State> {
+        self.find(key).map(|at| &mut self.entries[at].state)
+    }
+
+    pub(super) fn take(&mut self, hashing: &Hashing, key: Hashed) -> Option<M::State> {
+        self.find(key).map(|at| self.remove(hashing, at))
+    }
+
     /// Changes a key's state, if it has one that is not clear.
     pub(super) fn amend(&mut self, key: Hashed, now: Time, change: impl FnOnce(&mut M::State)) {
         let Some(at) = self.find(key).filter(|at| !self.is_clear(*at, now)) else {
@@ -193,9 +210,10 @@ impl<M: Meter> Table<M> {
             .is_clear(&self.entries[at].state, self.meter.time(now))
     }
 
-    fn remove(&mut self, hashing: &Hashing, at: usize) {
+    fn remove(&mut self, hashing: &Hashing, at: usize) -> M::State {
         self.extra_keys -= M::extra_keys(&self.entries[at].state).min(self.most_extra_keys);
         self.entries
-            .remove(at, |entry| hashing.of_key(&entry.key()));
+            .remove(at, |entry| hashing.of_key(&entry.key()))
+            .state
     }
 }

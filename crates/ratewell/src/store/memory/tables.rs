@@ -75,6 +75,24 @@ impl<M: Meter> Tables<M> {
             .is_some_and(|at| self.tables[at].find(target.key).is_some())
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Table<M>> {
+        (0..self.tables.len()).map(|at| &self.tables[at])
+    }
+
+    /// For a change that leaves the state's size as it is.
+    pub(super) fn state_mut(&mut self, target: Target) -> Option<&mut M::State> {
+        let at = self.find(target)?;
+        self.tables[at].state_mut(target.key)
+    }
+
+    /// Removes a key, and gives its state.
+    pub(super) fn take(&mut self, target: Target, size: &mut Size) -> Option<M::State> {
+        let at = self.find(target)?;
+        self.shrink(target.hashing, at, size, |table| {
+            table.take(target.hashing, target.key)
+        })
+    }
+
     /// Changes a key's state, if it has one that is not clear.
     pub(super) fn amend(
         &mut self,
@@ -144,13 +162,15 @@ impl<M: Meter> Tables<M> {
         let look = Step::new(Operation::Peek, 0);
         let mut state = meter.restore(report, meter.time(now).saturating_sub(age));
         let reported = meter.apply_here(&mut state, now, look);
-        if reported.remaining < self.apply(meter, target, || now, look, size).remaining {
-            self.apply(meter, target, || now, Step::new(Operation::Reset, 0), size);
+        let own = self.apply(meter, target, || now, look, size);
+        // Only the report can tell of credits, so for a quota it wins unless more was used here.
+        if reported.remaining < own.remaining || reported.is_of_quota && reported.used >= own.used {
+            self.take(target, size);
             self.insert(meter, target, state, &report.decision, size);
         }
     }
 
-    fn insert(
+    pub(super) fn insert(
         &mut self,
         meter: &M,
         target: Target,

@@ -84,7 +84,12 @@ impl Usage {
 /// Redis's latest word on the key.
 #[derive(Default)]
 struct Heard {
+    /// What is left without credits. A crash would lose a lease, so none is paid for with them.
     remaining: u64,
+    credits: u64,
+    overage: u64,
+    /// The units that credits and overage have paid for.
+    used_beyond: u64,
     reset_after: u64,
     /// When Redis decided, on its clock.
     at: u64,
@@ -149,8 +154,11 @@ impl Holding {
         let reset_after = self.heard.reset_after.saturating_sub(age).max(1);
         Some((
             Decision {
-                used: limit - remaining,
-                remaining,
+                used: limit - remaining + self.heard.used_beyond,
+                remaining: remaining + self.heard.credits,
+                is_of_quota: item.limit.quota().is_some(),
+                credits: self.heard.credits,
+                overage: self.heard.overage,
                 reset_after,
                 ..Decision::unused(limit, self.heard.at + age)
             },
@@ -183,16 +191,17 @@ impl Holding {
         self.is_cut_off = false;
         // Answers can overtake each other. A much older one means that Redis's clock was set back.
         if !(1..limit.lease_time()).contains(&self.heard.at.saturating_sub(decision.at)) {
-            let Decision {
-                remaining,
-                reset_after,
-                at,
-                ..
-            } = *decision;
+            let remaining = decision.remaining.saturating_sub(decision.credits);
             self.heard = Heard {
                 remaining,
-                reset_after,
-                at,
+                credits: decision.credits,
+                overage: decision.overage,
+                used_beyond: match decision.is_of_quota {
+                    true => (decision.used + remaining).saturating_sub(decision.limit),
+                    false => 0,
+                },
+                reset_after: decision.reset_after,
+                at: decision.at,
                 received_at: now,
             };
         }

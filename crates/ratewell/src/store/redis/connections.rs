@@ -4,6 +4,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::accounts::RedisAccounts;
 use super::node::connection::within;
 use super::side_channel::SideChannel;
 use super::tls::TlsOptions;
@@ -23,6 +24,10 @@ impl Connections {
 
     pub(crate) fn health(&self) -> Result<(), Error> {
         self.0.health()
+    }
+
+    pub(crate) fn accounts(&self) -> RedisAccounts {
+        RedisAccounts(self.0.clone())
     }
 
     pub(crate) fn side_channel(&self) -> SideChannel {

@@ -142,6 +142,43 @@ impl KeyNames {
         is_an_ending && usize::from(*shard) < self.shards()
     }
 
+    /// The record of a grant, which is beside its account.
+    pub(crate) fn grant_name(&self, shard: KeyShard, account: &[u8], id: u128) -> String {
+        let member = &account[self.heads[usize::from(shard)].len()..];
+        let hash = hex_digest(&[member, &id.to_be_bytes()].concat(), 16);
+        self.other_key(Some(shard), &format!("grant:{hash}"))
+    }
+
+    /// A pattern for `SCAN`, of the names that go on with this text after the tag of one shard, or any.
+    pub(crate) fn pattern(&self, shard: Option<KeyShard>, start: &str) -> String {
+        let literal = |text: &str| {
+            let escape = |it: char| {
+                if "*?[]\\".contains(it) {
+                    format!("\\{it}")
+                } else {
+                    it.into()
+                }
+            };
+            text.chars().map(escape).collect::<String>()
+        };
+        let head = literal(&self.other_key(shard, start));
+        match shard {
+            Some(_) => format!("{head}*"),
+            None => format!("{}*", head.replacen("{0}", "{*}", 1)),
+        }
+    }
+
+    /// Splits a name into its shard, and what follows its tag.
+    pub(crate) fn split<'n>(&self, name: &'n [u8]) -> Option<(KeyShard, &'n [u8])> {
+        let open = name.iter().position(|byte| *byte == b'{')?;
+        let close = open + name[open..].iter().position(|byte| *byte == b'}')?;
+        let shard = crc(&name[open + 1..close]) % SLOTS * self.shards() / SLOTS;
+        Some((
+            shard as KeyShard,
+            name.strip_prefix(self.heads[shard].as_bytes())?,
+        ))
+    }
+
     pub(crate) fn hold_name(&self, shard: KeyShard, hold: &HoldId) -> KeyName {
         self.other_key(Some(shard), &format!("held:{}", hex::encode(hold)))
             .into_bytes()

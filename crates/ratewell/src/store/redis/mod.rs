@@ -3,6 +3,7 @@
 //! `topology` takes a request to the `node` that has its keys. There it waits in a queue, until a
 //! batcher sends it with the others as one call of the `script`.
 
+mod accounts;
 mod connections;
 mod key_shards;
 pub(crate) mod keys;
@@ -130,13 +131,12 @@ impl Backend for RedisStore {
     ) -> Result<Results, Error> {
         let names = &self.topology.settings.names;
         let name = |item: &Item| {
-            RedisItem::new(
-                operation,
-                item.limit,
-                item.params,
-                &names.place(item),
-                names,
-            )
+            let place = names.place(item);
+            let mut named = RedisItem::new(operation, item.limit, item.params, &place, names);
+            if item.is_listed() {
+                named.handle = accounts::handle_to_store(item, &place);
+            }
+            named
         };
         let named = || match items {
             _ if operation == Operation::Reset => items

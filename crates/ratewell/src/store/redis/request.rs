@@ -41,6 +41,8 @@ pub(crate) struct RedisItem {
     pub(crate) offences: Option<Box<RedisItem>>,
     /// The key of its hold, for a rate that is reserved. That too is in the same shard.
     pub(crate) hold: Option<Box<KeyName>>,
+    /// What its account is listed by, if its name has only a hash of the key.
+    pub(crate) handle: Option<Box<str>>,
 }
 
 impl RedisItem {
@@ -77,6 +79,7 @@ impl RedisItem {
             params,
             offences: None,
             hold: None,
+            handle: None,
         }
     }
 

@@ -163,9 +163,7 @@ impl<B: Remote> Remembering<B> {
             let was_adopted =
                 self.reports.len() > 0 && self.reports.remove(self.id(item), operation, &decision);
             if was_adopted || operation == Operation::Reset {
-                self.local
-                    .0
-                    .apply_one(item.limit, item.key, Step::new(Operation::Reset, 0));
+                self.local.0.forget(item);
             }
         }
     }
@@ -215,8 +213,9 @@ impl<B: Remote> Remembering<B> {
     }
 }
 
+/// A key with credits is remembered too, or it could not spend them during an outage.
 fn is_well_used(decision: &Decision) -> bool {
-    2 * decision.remaining < decision.limit
+    2 * decision.remaining < decision.limit || decision.credits > 0 || decision.overage > 0
 }
 
 /// A failure policy that starts from what Redis last said.

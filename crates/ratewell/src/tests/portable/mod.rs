@@ -21,8 +21,8 @@ const SOURCE: &str = include_str!("../../../../../spec/ratewell.lua");
 
 /// One decision of a reply.
 #[derive(Debug, Clone, Copy)]
-struct Row {
-    decision: Decision,
+pub(super) struct Row {
+    pub(super) decision: Decision,
     detail: Option<u64>,
 }
 
@@ -45,6 +45,9 @@ impl Row {
             },
             reset_after: number(5) as u64,
             reason: reason.unwrap_or(Reason::Limit),
+            is_of_quota: fields.len() > 10,
+            overage: fields.get(10).map_or(0, |_| number(10) as u64),
+            credits: fields.get(11).map_or(0, |_| number(11) as u64),
             ..Decision::unused(number(1) as u64, number(6) as u64)
         };
         Self {
@@ -54,8 +57,8 @@ impl Row {
     }
 }
 
-struct Reply {
-    verdict: Row,
+pub(super) struct Reply {
+    pub(super) verdict: Row,
     results: Vec<Row>,
 }
 
@@ -82,6 +85,10 @@ fn item_text(item: &Item, now: u64) -> String {
             .slices()
             .filter(|_| !limit.has_default_slices())
             .map(|slices| format!("slices={slices}")),
+        limit.keep().map(|keep| {
+            format!("keep={keep} overage={}", limit.overage())
+                .replace("=1000000000000", "=unlimited")
+        }),
         limit.moves_window().then(|| "move=end".into()),
         limit
             .calendar()
@@ -103,7 +110,7 @@ fn item_text(item: &Item, now: u64) -> String {
 
 /// An item with its hold and its other options, if the operation has any.
 #[derive(Clone)]
-struct Entry<'a> {
+pub(super) struct Entry<'a> {
     item: Item<'a>,
     hold: Option<u128>,
     more: String,
@@ -119,14 +126,14 @@ impl<'a> From<Item<'a>> for Entry<'a> {
     }
 }
 
-struct Caller<'a> {
+pub(super) struct Caller<'a> {
     rig: &'a Rig,
     connection: RefCell<redis::Connection>,
     sha: String,
 }
 
 impl<'a> Caller<'a> {
-    fn new(rig: &'a Rig) -> Self {
+    pub(super) fn new(rig: &'a Rig) -> Self {
         let mut connection = rig.redis.as_ref().unwrap().connection().unwrap();
         let sha = redis::cmd("SCRIPT")
             .arg("LOAD")
@@ -197,7 +204,7 @@ impl<'a> Caller<'a> {
     }
 
     #[track_caller]
-    fn call<'b>(
+    pub(super) fn call<'b>(
         &self,
         operation: &str,
         entries: impl IntoIterator<Item: Into<Entry<'b>>>,

@@ -237,7 +237,9 @@ impl<'a> Pair<'a> {
         if pauses.iter().all(|pause| pause.allowed) {
             assert_same_results(&reply, own);
             assert!(reply.results.iter().zip(own).all(|(row, own)| {
+                // A quota's row has a detail of 0 where other rows have none.
                 row.detail
+                    .filter(|detail| *detail > 0 || !own.is_of_quota)
                     .is_none_or(|detail| detail == own.reset_after.saturating_sub(own.retry_after))
             }));
         }
@@ -297,6 +299,11 @@ fn it_agrees_with_rust() {
                     now + padding.of(period) / 2
                 };
                 [memory, redis].iter().for_each(|rig| rig.go_to(now));
+                // What the script has swept away would show when the clock steps back.
+                let server = redis.redis.as_ref().unwrap();
+                for index in server.query::<Vec<String>>("KEYS *:kept") {
+                    server.run(&format!("DEL {index}"));
+                }
                 for request in &requests {
                     pair.make(request).await;
                 }

@@ -6,10 +6,11 @@ use std::slice::ChunksExact;
 use redis::Value;
 
 use super::encode::{Call, Placement};
+use super::stored::{NUMBER_BYTES, STATE_BYTES, account_head, numbers, past_windows};
 use crate::algorithm::lockout::{self, Part};
 use crate::algorithm::slots::Occupancy;
+use crate::algorithm::{Account, Bucket, FixedWindow, Offences, SlidingCounter};
 use crate::algorithm::{AnyMeter, Meter, Packed, Step, closed};
-use crate::algorithm::{Bucket, CalendarWindow, FixedWindow, Offences, SlidingCounter};
 use crate::algorithm::{Level, Mark, Pause};
 use crate::clock::{MAX_TIME, Time};
 use crate::decision::{Decision, NEVER};
@@ -18,8 +19,6 @@ use crate::operation::Operation;
 use crate::store::holds::{self, Hold, Keys};
 use crate::store::redis::request::{Queued, RedisItem};
 
-const NUMBER_BYTES: usize = 7;
-const STATE_BYTES: usize = 4 * NUMBER_BYTES;
 const READING_BYTES: usize = 5 * NUMBER_BYTES;
 
 /// Format 2 adds this to the fourth number of each state that it starts.
@@ -65,21 +64,13 @@ fn time(now: i64) -> Option<u64> {
     u64::try_from(now).ok().filter(|now| *now <= MAX_TIME)
 }
 
-fn numbers<const N: usize>(bytes: &[u8]) -> [u64; N] {
-    std::array::from_fn(|index| {
-        let mut number = [0; 8];
-        number[1..].copy_from_slice(&bytes[index * NUMBER_BYTES..][..NUMBER_BYTES]);
-        u64::from_be_bytes(number)
-    })
-}
-
 /// What we know of one key. Its name fixes its algorithm, so only one field is ever used.
 #[derive(Default, Clone)]
 struct Known {
     level: Option<<Bucket as Meter>::State>,
     window: Option<<FixedWindow as Meter>::State>,
     counts: Option<<SlidingCounter as Meter>::State>,
-    term: Option<<CalendarWindow as Meter>::State>,
+    account: Option<Box<Account>>,
     lockout: Option<<Offences as Meter>::State>,
     paused: Option<<Pause as Meter>::State>,
     reading: Reading,
@@ -122,7 +113,11 @@ impl<'a> Decoder<'a> {
             _ => [].chunks_exact(READING_BYTES),
         };
         let now = time(*now)?;
-        // A call that has only slices sends no states, since its readings say everything.
+        let mut known = vec![Known::default(); call.key_count()];
+        if let [_, _, _, _, Value::BulkString(accounts)] = reply.as_sequence()? {
+            read_accounts(accounts, &mut known)?;
+        }
+        // A call that has only slices and quotas sends no states.
         let has_all_states = states.len() == call.key_count() * STATE_BYTES;
         (has_all_states || states.is_empty()).then(|| Self {
             call,
@@ -131,7 +126,7 @@ impl<'a> Decoder<'a> {
             states,
             quick_readings: readings(0),
             later_readings: readings(1),
-            known: vec![Known::default(); call.key_count()],
+            known,
             ran_short: false,
         })
     }
@@ -213,7 +208,8 @@ impl<'a> Decoder<'a> {
                 apply_packed(meter, &mut known.counts, old, self.now, step)
             }
             AnyMeter::CalendarWindow(meter) => {
-                apply_packed(meter, &mut known.term, old, self.now, step)
+                self.ran_short |= known.account.is_none();
+                meter.apply(known.account.get_or_insert_default(), self.now, step)
             }
             AnyMeter::Offences(meter) => {
                 apply_packed(meter, &mut known.lockout, old, self.now, step)
@@ -242,6 +238,18 @@ pub(super) struct RequestKeys<'a, 'reply> {
     decoder: &'a mut Decoder<'reply>,
     items: &'a [RedisItem],
     placements: &'a [Placement],
+}
+
+impl RequestKeys<'_, '_> {
+    /// The units in all of a quota's windows that the reply has.
+    pub(super) fn used_in_all_windows(&self, index: usize) -> u64 {
+        let known = &self.decoder.known[usize::from(self.placements[index].key)];
+        let windows = known
+            .account
+            .iter()
+            .flat_map(|it| it.past.iter().chain([&it.open]));
+        windows.map(|window| window.used).sum()
+    }
 }
 
 impl Keys for RequestKeys<'_, '_> {
@@ -284,6 +292,20 @@ impl Keys for RequestKeys<'_, '_> {
     fn set_hold(&mut self, index: usize, hold: Option<Hold>) {
         self.decoder.known[usize::from(self.placements[index].hold_key)].hold = Some(hold);
     }
+}
+
+/// Each part is a key's number, a length and so many bytes. A key's first part is its account's nine
+/// numbers, and a second is its closed windows.
+fn read_accounts(mut bytes: &[u8], known: &mut [Known]) -> Option<()> {
+    while let [key, high, low, rest @ ..] = bytes {
+        let part;
+        (part, bytes) = rest.split_at_checked(u16::from_be_bytes([*high, *low]).into())?;
+        match &mut known.get_mut(usize::from(*key).checked_sub(1)?)?.account {
+            Some(account) => account.past = past_windows(part),
+            unknown => *unknown = Some(account_head(part)?.0.into()),
+        }
+    }
+    Some(())
 }
 
 fn apply_packed<M: Packed>(

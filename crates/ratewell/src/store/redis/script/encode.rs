@@ -8,7 +8,7 @@
 //!
 //! A call with lock-outs has a second argument, which says which key has each key's offences. A
 //! third lists the keys whose state may still be under a name of stored format 1. A fourth is
-//! the number of the call, if it has a receipt.
+//! the number of the call, if it has a receipt. A fifth has the handles of quotas' keys.
 
 use std::hash::BuildHasher;
 
@@ -76,6 +76,7 @@ pub(crate) struct Call {
     /// For each key, the number in Lua of the key that has its offences. Empty if none has any.
     offences_keys: Vec<u8>,
     carry_overs: Vec<u8>,
+    handles: Vec<u8>,
     script: &'static Script,
     shards: usize,
     pub(crate) receipt: Option<Receipt>,
@@ -94,6 +95,7 @@ impl Call {
             instructions,
             offences_keys,
             carry_overs,
+            handles,
             ..
         } = encoder;
         let mut program = Vec::with_capacity(10 + prepared.byte_count() + 6 * instructions.len());
@@ -113,6 +115,7 @@ impl Call {
             program,
             offences_keys,
             carry_overs,
+            handles,
             script,
             shards,
             receipt: None,
@@ -169,6 +172,10 @@ impl Call {
                 .arg(self.offences_keys.as_slice())
                 .arg(self.carry_overs.as_slice())
                 .arg(receipt.map(|receipt| receipt.number));
+            // A call that charges a quota has a receipt, and no other needs the handles.
+            if receipt.is_some() && !self.handles.is_empty() {
+                command.arg(self.handles.as_slice());
+            }
         } else if !self.offences_keys.is_empty() {
             command.arg(self.offences_keys.as_slice());
         }
@@ -219,6 +226,7 @@ struct Encoder<'a> {
     prepared: PreparedSteps<'a>,
     offences_keys: Vec<u8>,
     carry_overs: Vec<u8>,
+    handles: Vec<u8>,
     instructions: Vec<Instruction>,
     /// A guess at Redis's time.
     about: u64,
@@ -235,6 +243,7 @@ impl<'a> Encoder<'a> {
             prepared: PreparedSteps::default(),
             offences_keys: Vec::new(),
             carry_overs: Vec::new(),
+            handles: Vec::new(),
             instructions: Vec::with_capacity(requests),
         }
     }
@@ -436,6 +445,11 @@ impl<'a> Encoder<'a> {
         let key = self.key_number(&item.name, place);
         if usize::from(key) == known_keys {
             instructions::carry_over(&mut self.carry_overs, &item.limit, key, self.about);
+        }
+        if let Some(handle) = &item.handle {
+            self.handles.push(key + 1);
+            self.handles.extend((handle.len() as u16).to_le_bytes());
+            self.handles.extend(handle.as_bytes());
         }
         key
     }

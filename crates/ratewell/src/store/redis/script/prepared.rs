@@ -184,7 +184,9 @@ impl PreparedStep<'_> {
             when_locked_out,
         }) = inner
         {
-            let offends = step.offends && (1..=limit.capacity()).contains(&step.cost);
+            // Only the script knows whether a quota's credits could hold the cost.
+            let most = limit.quota().map_or(limit.capacity(), |_| u64::MAX);
+            let offends = step.offends && (1..=most).contains(&step.cost);
             let step_count = limit.lockout_steps().len() as u64;
             return (
                 LOCKOUT_KIND,

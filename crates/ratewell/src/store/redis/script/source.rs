@@ -13,6 +13,8 @@ macro_rules! lua {
 
 pub(crate) static PROBE: LazyLock<Script> = LazyLock::new(|| Script::assembled(lua!("probe")));
 pub(crate) static FENCE: LazyLock<Script> = LazyLock::new(|| Script::assembled(lua!("fence")));
+pub(crate) static GRANT: LazyLock<Script> = LazyLock::new(|| Script::assembled(lua!("grant")));
+pub(crate) static SCAN: LazyLock<Script> = LazyLock::new(|| Script::assembled(lua!("scan")));
 pub(crate) static SWEEP: LazyLock<Script> = LazyLock::new(|| Script::assembled(lua!("sweep")));
 
 /// The scripts of a replicated log.
@@ -59,7 +61,11 @@ const ALGORITHMS: [&str; 11] = [
     lua!("algorithms/fixed_window"),
     lua!("algorithms/sliding_counter"),
     lua!("algorithms/charge_log"),
-    lua!("algorithms/calendar_window"),
+    concat!(
+        lua!("account"),
+        lua!("batch/accounts"),
+        lua!("algorithms/calendar_window")
+    ),
     lua!("algorithms/offences"),
     lua!("algorithms/lockout"),
     lua!("algorithms/pause"),
@@ -96,7 +102,9 @@ impl Script {
             .replace("--#include guard.lua\n", lua!("guard"))
             .replace("--#include prelude.lua\n", lua!("prelude"))
             .replace("--#include receipts.lua\n", lua!("receipts"))
-            .replace("--#include kept_keys.lua\n", KEPT_KEYS);
+            .replace("--#include kept_keys.lua\n", KEPT_KEYS)
+            .replace("--#include account.lua\n", lua!("account"))
+            .replace("--#include credits.lua\n", lua!("credits"));
         Self::new(0, text)
     }
 

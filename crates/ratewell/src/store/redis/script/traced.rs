@@ -2,8 +2,9 @@
 
 use redis::Value;
 
-use super::decode::Decoder;
+use super::decode::{Decoder, RequestKeys};
 use super::encode::Call;
+use super::stored::{NUMBER_BYTES, numbers};
 use crate::algorithm::{Level, Step};
 use crate::clock::Time;
 use crate::decision::Decision;
@@ -36,43 +37,28 @@ pub(crate) fn quota_changes<'a>(
     changes
 }
 
-/// After the call's number, `lua/batch/driver.lua` has packed the time, the states and the first
-/// readings with their lengths, and then the other readings.
+/// After the call's number, `lua/batch/driver.lua` has packed the time, and each string of the reply
+/// with its length.
 fn reply_in(receipt: &[u8]) -> Option<Value> {
-    fn split_number(bytes: &[u8], length: usize) -> Option<(u64, &[u8])> {
-        let (number, rest) = bytes.split_at_checked(length)?;
-        Some((
-            number
-                .iter()
-                .fold(0, |sum, byte| sum << 8 | u64::from(*byte)),
-            rest,
-        ))
+    let (numbered, mut rest) = receipt.split_at_checked(2 * NUMBER_BYTES)?;
+    let [_, now] = numbers(numbered);
+    let mut reply = vec![Value::Int(now as i64)];
+    while let Some((length, after)) = rest.split_first_chunk() {
+        let string;
+        (string, rest) = after.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+        reply.push(Value::BulkString(string.into()));
     }
-    fn split_string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-        let (length, rest) = split_number(bytes, 4)?;
-        rest.split_at_checked(length as usize)
-    }
-    let (now, rest) = split_number(receipt.get(7..)?, 7)?;
-    let (states, rest) = split_string(rest)?;
-    let (quick_readings, later_readings) = split_string(rest)?;
-    let strings =
-        [states, quick_readings, later_readings].map(|bytes| Value::BulkString(bytes.into()));
-    Some(Value::Array(
-        [Value::Int(now as i64)]
-            .into_iter()
-            .chain(strings)
-            .collect(),
-    ))
+    Some(Value::Array(reply))
 }
 
 /// Keys that note each change to a quota's usage.
-struct Watched<'a, 'changes, K> {
-    keys: K,
+struct Watched<'a, 'changes, 'reply> {
+    keys: RequestKeys<'changes, 'reply>,
     items: &'a [RedisItem],
     changes: &'changes mut Vec<Change<'a>>,
 }
 
-impl<K: Keys> Keys for Watched<'_, '_, K> {
+impl Keys for Watched<'_, '_, '_> {
     fn now(&self) -> Time {
         self.keys.now()
     }
@@ -85,15 +71,16 @@ impl<K: Keys> Keys for Watched<'_, '_, K> {
         if !is_watched {
             return self.keys.step(index, step);
         }
-        let before = self.keys.step(index, holds::look());
-        let after = self.keys.step(index, step);
-        if after.used != before.used {
+        let before = self.keys.used_in_all_windows(index);
+        let decision = self.keys.step(index, step);
+        let change = self.keys.used_in_all_windows(index) as i64 - before as i64;
+        if change != 0 {
             // A refund that is reversed goes back to the time of its charge.
-            let at = step.charged_at.unwrap_or(after.at);
+            let charged_at = step.charged_at.filter(|_| change < 0);
             self.changes
-                .push((item, at, after.used as i64 - before.used as i64));
+                .push((item, charged_at.unwrap_or(decision.at), change));
         }
-        after
+        decision
     }
 
     fn amend(&mut self, index: usize, change: impl FnOnce(&mut Level)) {
