@@ -67,6 +67,8 @@ test("a denial has its figures and headers", async () => {
     remaining: 0,
     at: 1000,
     degraded: false,
+    overage: null,
+    credits: null,
   };
   assert.deepEqual(
     { ...denial },

@@ -36,6 +36,15 @@ async fn failovers_are_followed_under_load() {
             && answers.iter().any(|(_, it)| it.is_degraded())
     );
 
+    // Until the failover has ended, a Sentinel may name the old master once more.
+    eventually("every Sentinel names the replica", || {
+        sentinels.nodes.iter().all(|node| {
+            let (_, port): (String, u16) = node.query("SENTINEL GET-MASTER-ADDR-BY-NAME limits");
+            port == replica.port
+        })
+    });
+    recovered(&store, &limit, "before").await;
+
     // The master is known, so it serves with no Sentinel left.
     sentinels.nodes.clear();
     assert_eq!(
