@@ -86,7 +86,9 @@ impl Accounts {
             .get(id)
             .filter(|record| now.steady < record.expires)
         {
-            Some(record) if record.amount == grant.amount => return Ok(false),
+            Some(record) if record.amount == grant.amount => {
+                return GrantOutcome::Repeated.into_result();
+            }
             Some(_) => return GrantOutcome::OtherAmount.into_result(),
             None if self.size.keys >= most => {
                 return Err(Error::invalid(
