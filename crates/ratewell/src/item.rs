@@ -149,7 +149,7 @@ impl AnyItem for Item<'_> {
     }
 
     fn handle(&self) -> Option<String> {
-        let make = self.make_handle.filter(|_| self.is_listed())?;
+        let make = self.make_handle.filter(|_| self.limit.is_listed())?;
         Some(make(self.key, self.form))
     }
 }
@@ -369,11 +369,6 @@ impl<'a> Item<'a> {
     /// A limit of 0 neither reads nor writes usage, though it can forget some.
     pub(crate) fn needs_store(&self, operation: Operation) -> bool {
         !self.limit.is_closed() || self.limit.is_concurrent() || operation == Operation::Reset
-    }
-
-    #[inline]
-    pub(crate) fn is_listed(&self) -> bool {
-        self.limit.quota().is_some_and(|it| it.listed_as.is_some())
     }
 
     /// Whether the item is denied whatever a store holds.

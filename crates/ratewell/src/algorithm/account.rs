@@ -126,11 +126,15 @@ impl Account {
 
     /// With no time, the refund is for the open window.
     pub(super) fn refund(&mut self, charged_at: Option<u64>, units: u64) {
-        let time = match charged_at {
-            Some(time) if !self.is_open() || time < self.first_charge => time,
-            Some(time) if time >= self.open.to => return,
-            _ => return self.open = self.refunded(self.open, units),
-        };
+        let earlier = charged_at.filter(|time| !self.is_open() || *time < self.first_charge);
+        if let Some(time) = earlier {
+            self.refund_closed_window(time, units);
+        } else if charged_at.is_none_or(|time| time < self.open.to) {
+            self.open = self.refunded(self.open, units);
+        }
+    }
+
+    fn refund_closed_window(&mut self, time: u64, units: u64) {
         if let Ok(place) = self.place_of(time) {
             self.past[place] = self.refunded(self.past[place], units);
             self.past.retain(|window| window.used > 0);

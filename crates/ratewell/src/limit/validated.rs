@@ -179,6 +179,12 @@ impl Limit {
         self.quota().map(|window| &window.calendar)
     }
 
+    /// Whether it is a quota whose accounts can be listed.
+    #[inline]
+    pub(crate) fn is_listed(&self) -> bool {
+        self.quota().is_some_and(|it| it.listed_as.is_some())
+    }
+
     /// Credits need a name, by which they outlive a change of count or calendar.
     pub(crate) fn takes_credits(&self) -> bool {
         self.quota().is_some() && self.0.name.is_some()

@@ -9,6 +9,7 @@ use crate::billing::{GRANT_MEMORY, Grant, GrantOutcome, ListedAccount, StoredKey
 use crate::clock::Time;
 use crate::decision::Decision;
 use crate::error::Error;
+use crate::item::AnyItem;
 
 /// Only a grant adds to what is not evicted, so each grant looks at this many for any that ended.
 const SWEEP_BUDGET: usize = 8;
@@ -68,6 +69,13 @@ impl Accounts {
         self.funded
             .state_mut(target)
             .or_else(|| self.evictable.state_mut(target))
+    }
+
+    /// Gives the account its key's handle, if it has none yet.
+    pub(super) fn name(&mut self, target: Target, item: &impl AnyItem) {
+        if let Some(account) = self.get(target).filter(|it| it.handle.is_none()) {
+            account.handle = item.handle().map(Into::into);
+        }
     }
 
     /// `most` is the shard's share of the accounts with credits and the ids that a store may hold.

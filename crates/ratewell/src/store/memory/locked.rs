@@ -31,16 +31,13 @@ impl<'a, I: AnyItem> Locked<'a, I> {
         }
     }
 
-    /// Gives each account that has none its key's handle, by which it can be listed.
+    /// Only the accounts that can be listed need their keys' handles.
     pub(super) fn name_accounts(&mut self) {
         let items = self.items;
         for (index, item) in items.iter().enumerate() {
-            if item.limit().quota().is_none() {
-                continue;
-            }
-            let (shard, target) = self.find(index);
-            if let Some(account) = shard.accounts.get(target).filter(|it| it.handle.is_none()) {
-                account.handle = item.handle().map(Into::into);
+            if item.limit().is_listed() {
+                let (shard, target) = self.find(index);
+                shard.accounts.name(target, item);
             }
         }
     }

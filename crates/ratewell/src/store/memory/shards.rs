@@ -123,7 +123,7 @@ impl Shards {
     pub(crate) fn apply(&self, operation: Operation, items: &[Item]) -> Results {
         if let [item] = items
             && item.params.hold_op == HoldOp::None
-            && !item.is_listed()
+            && !item.limit.is_listed()
         {
             return Results::from_buf([self.apply_one(
                 item.limit,
@@ -191,9 +191,7 @@ impl Shards {
         let most = self.max_keys.max(LEAST_ROOM_FOR_GRANTS) / self.shards.len();
         self.on_shard(item, |Shard { accounts, size, .. }, target| {
             let is_first = accounts.grant(meter, target, self.clock.now(), grant, (size, most))?;
-            if let Some(account) = accounts.get(target).filter(|it| it.handle.is_none()) {
-                account.handle = item.handle().map(Into::into);
-            }
+            accounts.name(target, item);
             Ok(is_first)
         })
     }

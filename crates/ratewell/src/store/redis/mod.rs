@@ -133,7 +133,7 @@ impl Backend for RedisStore {
         let name = |item: &Item| {
             let place = names.place(item);
             let mut named = RedisItem::new(operation, item.limit, item.params, &place, names);
-            if item.is_listed() {
+            if item.limit.is_listed() {
                 named.handle = accounts::handle_to_store(item, &place);
             }
             named
