@@ -1,15 +1,18 @@
 // Builds `dist`: the addon with cargo, and the JavaScript with tsc. With
-// --addon FILE, that file is the addon.
+// --addon FILE, that file is the addon, and --no-addon leaves it out.
 
-import { execFileSync } from "node:child_process";
+import { execSync, spawnSync } from "node:child_process";
 import { copyFileSync, rmSync } from "node:fs";
 import { parseArgs } from "node:util";
 
 const here = new URL(".", import.meta.url);
 
-/** @type {(program: string, ...args: string[]) => string} */
-function run(program, ...args) {
-  return execFileSync(program, args, {
+/**
+ * It goes through a shell, since on Windows npm is a batch file.
+ * @param {string} command
+ */
+function run(command) {
+  return execSync(command, {
     cwd: here,
     encoding: "utf8",
     stdio: ["ignore", "pipe", "inherit"],
@@ -18,29 +21,36 @@ function run(program, ...args) {
 
 /** @returns {string} the path of the library */
 function buildAddon() {
-  const command =
-    "build --release --locked --package ratewell-node --message-format json-render-diagnostics";
-  const lines = run("cargo", ...command.split(" ")).trim();
+  if (spawnSync("cargo", ["--version"]).error) {
+    console.error(
+      "To build Ratewell from source, install Rust (https://rustup.rs) and a C compiler.\n" +
+        "The .tgz files of a release need neither.",
+    );
+    process.exit(1);
+  }
+  const lines = run(
+    "cargo build --release --locked --package ratewell-node --message-format json-render-diagnostics",
+  ).trim();
   const messages = lines.split("\n").map((line) => JSON.parse(line));
   return messages.find((message) => message.target?.name === "ratewell_node")
     .filenames[0];
 }
 
-const addon =
-  parseArgs({ options: { addon: { type: "string" } } }).values.addon ??
-  buildAddon();
+const { values: options } = parseArgs({
+  options: { addon: { type: "string" }, "no-addon": { type: "boolean" } },
+});
+const addon = options["no-addon"] ? null : (options.addon ?? buildAddon());
+
 rmSync(new URL("dist", here), { recursive: true, force: true });
 // An install from a folder brings no devDependencies, so npm may have to fetch
 // tsc.
 run(
-  "npm",
-  "exec",
-  "--yes",
-  "--package",
-  "typescript@5.9",
-  "--",
-  "tsc",
-  "--project",
-  "tsconfig.build.json",
+  "npm exec --yes --package typescript@5.9 -- tsc --project tsconfig.build.json",
 );
-copyFileSync(addon, new URL("dist/ratewell.node", here));
+if (addon) {
+  const name = `ratewell.${process.platform}-${process.arch}.node`;
+  copyFileSync(addon, new URL(`dist/${name}`, here));
+}
+// npm does not pack a link to a file.
+for (const licence of ["LICENSE-APACHE", "LICENSE-MIT"])
+  copyFileSync(new URL(`../../${licence}`, here), new URL(licence, here));

@@ -14,7 +14,11 @@ const pagesIn = (folder) =>
     name.endsWith(".md") ? [`${folder}/${name}`] : [],
   );
 const GUIDES = ["README.md", "docs/tutorial.md", ...pagesIn("docs/recipes")];
-const REFERENCE = pagesIn("docs").filter((page) => !GUIDES.includes(page));
+const REFERENCE = [
+  ...pagesIn("docs").filter((page) => !GUIDES.includes(page)),
+  "clients/python/README.md",
+  "clients/node/README.md",
+];
 
 // What a `sh` block may hold, and what stands in for it here.
 // scripts/test-installs does the installing.

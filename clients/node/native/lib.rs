@@ -12,6 +12,9 @@ use ratewell_bindings::{Decision, Error, verdict_of_one};
 use crate::calls::verdict_json;
 use crate::errors::attempt;
 
+#[napi]
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// Gives the limit's text as requests must carry it, and how it is shown to people.
 #[napi]
 pub fn read_limit(text: String) -> Result<Vec<String>, napi::Error<&'static str>> {

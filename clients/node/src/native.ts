@@ -1,5 +1,7 @@
 // The addon, and this thread's calls. Times are microseconds.
 
+import { loadBinary } from "./binary";
+
 export type Reason = "limit" | "concurrent" | "lockout" | "store" | "blocked";
 
 /** A decision in the form of the server's HTTP API. */
@@ -63,6 +65,7 @@ interface Calls {
 }
 
 interface Addon {
+  VERSION: string;
   Clock: new () => Clock;
   Calls: new (numbers: Float64Array, onWake: () => void) => Calls;
   readLimit(text: string): [text: string, shown: string];
@@ -73,8 +76,7 @@ interface Addon {
   closeStores(): void;
 }
 
-// eslint-disable-next-line @typescript-eslint/no-require-imports -- An addon cannot be imported.
-export const addon: Addon = require("./ratewell.node");
+export const addon = loadBinary<Addon>();
 
 /**
  * Closes every store of the process, and blocks until that is done. The process

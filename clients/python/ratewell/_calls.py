@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import json
-import os
+import select
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from threading import Thread
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary, finalize
 
+from ._fork import register_at_fork
 from ._native import Decision, Handle, Pending, Wakeups, close_stores
 
 T = TypeVar("T")
+
+# In seconds.
+_CLOSED_LOOP_CHECK = 0.25
 
 
 class Returned(NamedTuple):
@@ -77,14 +84,27 @@ class _Reactor:
         # Only the loop holds this object, and it lets go of it when it is closed. The
         # calls that are left would otherwise keep their places in line.
         reader = partial(self.wake)
-        loop.add_reader(self.wakeups.fileno(), reader)
+        try:
+            loop.add_reader(self.wakeups.fileno(), reader)
+        except NotImplementedError:
+            Thread(
+                target=self._watch, args=(reader,), name="ratewell-wake", daemon=True
+            ).start()
         on_close = finalize(reader, _cancel_all, self.calls)
         # The type stubs do not know that this is a property.
         on_close.atexit = False  # type: ignore[misc]
         _reactors[id(loop)] = self
 
-    def wake(self) -> None:
-        for number in self.wakeups.take():
+    def _watch(self, reader: Callable[[list[int]], None]) -> None:
+        """Watches the socket for a loop that cannot, as the default one on Windows."""
+        while not self.loop.is_closed():
+            if select.select([self.wakeups], [], [], _CLOSED_LOOP_CHECK)[0]:
+                # The loop may have been closed just now.
+                with suppress(RuntimeError):
+                    self.loop.call_soon_threadsafe(reader, self.wakeups.take())
+
+    def wake(self, numbers: list[int] | None = None) -> None:
+        for number in self.wakeups.take() if numbers is None else numbers:
             woken = self.sleeping.pop(number, None)
             if woken is not None and not woken.done():
                 woken.set_result(None)
@@ -97,4 +117,4 @@ def _cancel_all(calls: dict[int, Pending[Any]]) -> None:
 
 _reactors: WeakValueDictionary[int, _Reactor] = WeakValueDictionary()
 # A child would share each socket with its parent.
-os.register_at_fork(after_in_child=_reactors.clear)
+register_at_fork(after_in_child=_reactors.clear)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -11,6 +10,7 @@ import gevent
 from gevent.event import Event
 from gevent.monkey import is_module_patched
 
+from ._fork import register_at_fork
 from ._native import Pending, Wakeups
 
 T = TypeVar("T")
@@ -65,4 +65,4 @@ def reactor() -> Reactor | None:
 
 _reactors: WeakKeyDictionary[Any, Reactor] = WeakKeyDictionary()
 # A child would share each socket with its parent.
-os.register_at_fork(after_in_child=_reactors.clear)
+register_at_fork(after_in_child=_reactors.clear)

@@ -1,8 +1,5 @@
 //! Starting a call, and seeing it to its end on a thread or in an event loop.
 
-use std::io::{Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
@@ -18,6 +15,7 @@ use ratewell_bindings::{self as bindings, Call, StoreHandle, guarded, has_log};
 use crate::clock::ManualClock;
 use crate::decision::Decision;
 use crate::errors::{pass_on_log, raise};
+use crate::wakeups::Wakeups;
 
 /// How soon a blocked thread notices Ctrl-C.
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
@@ -223,7 +221,7 @@ impl Pending {
         id: u32,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let mut started = self.take()?;
-        let result = started.poll(py, &wakeups.queue.waker(id))?;
+        let result = started.poll(py, &wakeups.waker(id))?;
         if result.is_none() {
             self.replace(Some(started));
         }
@@ -232,38 +230,5 @@ impl Pending {
 
     fn cancel(&self) {
         self.replace(None);
-    }
-}
-
-/// A socket that an event loop watches, and that is readable when a call should be polled again.
-#[pyclass(frozen)]
-pub(crate) struct Wakeups {
-    queue: bindings::Wakeups,
-    reader: Arc<UnixStream>,
-}
-
-#[pymethods]
-impl Wakeups {
-    #[new]
-    fn new() -> PyResult<Self> {
-        let (reader, writer) = UnixStream::pair()?;
-        reader.set_nonblocking(true)?;
-        writer.set_nonblocking(true)?;
-        let reader = Arc::new(reader);
-        // A write after the other end had closed would raise SIGPIPE.
-        let kept_open = reader.clone();
-        let queue = bindings::Wakeups::new(move || {
-            let _a_full_socket_is_readable_too = (&kept_open, (&writer).write(&[0]));
-        });
-        Ok(Self { queue, reader })
-    }
-
-    fn fileno(&self) -> i32 {
-        self.reader.as_raw_fd()
-    }
-
-    fn take(&self) -> Vec<u32> {
-        let _it_may_be_empty = (&*self.reader).read(&mut [0; 64]);
-        self.queue.take()
     }
 }

@@ -8,6 +8,7 @@ mod calls;
 mod clock;
 mod decision;
 mod errors;
+mod wakeups;
 
 use pyo3::prelude::*;
 
@@ -66,10 +67,11 @@ mod _native {
     #[pymodule_export]
     use super::{
         LastClose, after_fork_in_child, after_fork_in_parent, before_fork,
-        calls::{Handle, Pending, Store, Wakeups},
+        calls::{Handle, Pending, Store},
         clock::ManualClock,
         close_stores,
         decision::Decision,
         default_store, read_limit,
+        wakeups::Wakeups,
     };
 }
