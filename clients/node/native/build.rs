@@ -1,7 +1,4 @@
 fn main() {
-    // Windows needs no flags for the linker. With MinGW, this would ask for a `libnode.dll` that
-    // the addon does not use.
-    if std::env::var_os("CARGO_CFG_WINDOWS").is_none() {
-        napi_build::setup();
-    }
+    // Among other things, this keeps the addon loaded when a worker ends, since our threads go on.
+    napi_build::setup();
 }
