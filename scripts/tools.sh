@@ -282,7 +282,10 @@ need_source() {
 # need_bench_tools SECTION...
 need_bench_tools() {
   need_debian redis-server:redis-server taskset:util-linux nginx:nginx-light wrk:wrk /usr/bin/time:time
-  if [ $# = 0 ] || [[ " $* " = *" php "* ]]; then need_php_and_redis_clients; fi
+  if [ $# = 0 ] || [[ " $* " = *" php "* ]]; then
+    need_php_and_redis_clients
+    need_debian "php-fpm$(php_version):php-fpm"
+  fi
   if [ $# = 0 ] || [[ " $* " = *" python "* ]]; then need_python_packages; fi
   if [ $# = 0 ] || [[ " $* " = *" node "* ]]; then need_node_packages benches/node; fi
   if [ $# = 0 ] || [[ " $* " = *" newer-redis "* ]]; then

@@ -2,49 +2,58 @@
 
 declare(strict_types=1);
 
-// Prints the microseconds of a check, a check with its headers, and a pasted token bucket, all on one connection.
-// Usage: php check.php phpredis|predis PORT SECONDS
+// Prints the microseconds of a check and of a pasted token bucket: inside Redis, and then as PHP sees them.
+// Usage: php check.php CASE phpredis|predis PORT
+
+use Ratewell\{Client, Limit, OnFailure};
 
 require __DIR__ . '/../../clients/php/autoload.php';
 require 'Predis/autoload.php';
 
 const BURST = 100_000_000;
-const PER_SECOND = 1;
 const KEYS = 10_000;
+const TURNS = 50;
 const CHECKS_A_TURN = 200;
 
-[, $library, $port, $seconds] = $argv;
-$source = (string) file_get_contents(__DIR__ . '/../src/baseline.lua');
-if ($library === 'phpredis') {
-    $redis = new Redis();
-    $redis->connect('127.0.0.1', (int) $port);
-    $sha = $redis->script('load', $source);
-    $pasted = fn (string $key): bool => $redis->evalSha($sha, [$key, BURST, PER_SECOND / 1e6], 1)[0] === 1;
-} else {
-    $redis = new Predis\Client("tcp://127.0.0.1:$port");
-    $sha = $redis->script('load', $source);
-    $pasted = fn (string $key): bool => $redis->evalsha($sha, 1, $key, BURST, PER_SECOND / 1e6)[0] === 1;
-}
-$limiter = Ratewell\Client::redis($redis, Ratewell\OnFailure::Throw)->tokenBucket(BURST, PER_SECOND, 1.0);
-$contenders = [
-    fn (string $key): bool => $limiter->allow($key)->allowed,
-    fn (string $key): bool => !isset($limiter->allow($key)->headers()['Retry-After']),
-    $pasted,
-];
+[, $case, $library, $port] = $argv;
+$redis = new Redis();
+$redis->connect('127.0.0.1', (int) $port);
+$sha = $redis->script('load', (string) file_get_contents(__DIR__ . '/../src/baseline.lua'));
+$predis = new Predis\Client("tcp://127.0.0.1:$port");
+$pasted = $library === 'phpredis'
+    ? fn (string $key): bool => $redis->evalSha($sha, [$key, BURST, 1e-6], 1)[0] === 1
+    : fn (string $key): bool => $predis->evalsha($sha, 1, $key, BURST, 1e-6)[0] === 1;
+
+$client = Client::redis($library === 'phpredis' ? $redis : $predis, OnFailure::Throw);
+$bucket = $client->tokenBucket(BURST, 1, 1.0);
+$window = $client->limiter(new Limit('1000/h', 'fixed-window'));
+[$rate, $quota] = [$client->limiter('1000/h'), $client->limiter('10000/month')];
+$ours = match ($case) {
+    'token-bucket' => fn (string $key): bool => $bucket->allow($key)->allowed,
+    'fixed-window' => fn (string $key): bool => $window->allow($key)->allowed,
+    'plain-rate' => fn (string $key): bool => $rate->allow($key)->allowed,
+    'two-limits' => fn (string $key): bool => $client->allowAll($bucket->on($key), $window->on($key))->allowed,
+    'rate-and-quota' => fn (string $key): bool => $client->allowAll($rate->on($key), $quota->on($key))->allowed,
+};
+
+$microsInRedis = function () use ($redis): int {
+    preg_match('/,usec=(\d+)/', $redis->info('commandstats')['cmdstat_evalsha'] ?? ',usec=0', $found);
+    return (int) $found[1];
+};
 
 // Short turns, so that the machine's noise falls on both alike.
-[$nanos, $checks] = [[0, 0, 0], 0];
-while (array_sum($nanos) < (float) $seconds * 1e9) {
+$totals = [0, 0, 0, 0];
+for ($turn = 0; $turn < TURNS; $turn++) {
     $keys = array_map(fn (): string => 'user:' . mt_rand(1, KEYS), range(1, CHECKS_A_TURN));
-    foreach ($contenders as $place => $isAllowed) {
-        $started = hrtime(true);
+    foreach ([$ours, $pasted] as $place => $isAllowed) {
+        [$before, $started] = [$microsInRedis(), hrtime(true)];
         foreach ($keys as $key) {
             if (!$isAllowed($key)) {
                 throw new LogicException("$key was denied");
             }
         }
-        $nanos[$place] += hrtime(true) - $started;
+        $totals[2 + $place] += (hrtime(true) - $started) / 1e3;
+        $totals[$place] += $microsInRedis() - $before;
     }
-    $checks += CHECKS_A_TURN;
 }
-echo json_encode(array_map(fn (int $total): float => $total / $checks / 1e3, $nanos));
+echo json_encode(array_map(fn (float $total): float => $total / (TURNS * CHECKS_A_TURN), $totals));

@@ -69,8 +69,5 @@ local is_simple = #request == 1
 local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) }
 	or (request.receipt_key and write_back or answer_any)(request)
 write_states()
--- Each new kept key makes room for itself, so that ended ones go even if no client sweeps.
-if last_kept_head then
-	remove_ended(last_kept_head, 4)
-end
+make_room_for_kept_keys()
 return reply

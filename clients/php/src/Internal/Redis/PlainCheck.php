@@ -7,8 +7,8 @@ namespace Ratewell\Internal\Redis;
 use Ratewell\Decision;
 
 /**
- * The commonest call: a check of one limit that has one key in Redis. It gives what the general path would, but makes
- * none of its objects unless the headers are asked for, since they take PHP longer than the call itself.
+ * The commonest call: a check of one rate. It gives what the general path would, but makes few of its objects unless
+ * the headers are asked for, since they take PHP longer than the call itself.
  *
  * @internal
  * @psalm-import-type Row from Result
@@ -20,20 +20,9 @@ final class PlainCheck implements HasHeaders
     {
     }
 
-    public static function run(
-        Script $script,
-        KeyNames $names,
-        StoredLimit $limit,
-        string $key,
-        bool $isSecret,
-        int $cost,
-    ): Decision {
-        $shard = $names->shard($key);
-        $row = $script->checkOne(
-            $names->head($shard) . $limit->identity . KeyNames::ending($key, $isSecret),
-            $cost === 1 ? $limit->argument : "$limit->argument cost=$cost",
-            $names->slot($shard),
-        );
+    public static function run(Script $script, Item $item): Decision
+    {
+        $row = $script->checkOne($item);
         [$allowed, $count, $used, $remaining, $retryAfter, $resetAfter, $at, , $reason] = $row;
         return new Decision(
             $allowed === 1,
@@ -42,7 +31,7 @@ final class PlainCheck implements HasHeaders
             $allowed === 1 ? 0.0 : Result::inSeconds($retryAfter),
             (float) Result::inSeconds($resetAfter),
             $at,
-            headers: new self($limit, $row),
+            headers: new self($item->limit, $row),
             used: $used,
             reason: $allowed === 1 ? null : $reason,
         );

@@ -66,14 +66,10 @@ final class RedisApi extends Api
     protected function tryCall(string $operation, Check|array $checks, array $times): Decision
     {
         if ($checks instanceof Check && $checks->under instanceof Limit) {
-            $limit = Request::limit($checks, $checks->under);
-            $isCheck = $operation === 'admit' ? !$limit->isConcurrent : $operation === 'check' && $times === [];
-            if ($isCheck && $limit->lockout === [] && $limit->calendar === null) {
-                $cost = $checks->cost === null ? 1 : Item::cost($checks->cost);
-                [$key, $isSecret] = [Request::key($checks), $checks->isSecret()];
-                return $this->withHousekeeping(
-                    fn (): Decision => PlainCheck::run($this->script, $this->names, $limit, $key, $isSecret, $cost),
-                );
+            $item = Request::item($checks, $checks->under, $this->names);
+            $isCheck = $operation === 'admit' || ($operation === 'check' && $times === []);
+            if ($isCheck && $item->limit->calendar === null && $item->limit->checkStep($item->cost) !== null) {
+                return $this->withHousekeeping(fn (): Decision => PlainCheck::run($this->script, $item));
             }
         }
         [$all, $times] = [\is_array($checks) ? array_values($checks) : [$checks], self::inMicroseconds($times)];

@@ -20,7 +20,7 @@ use Ratewell\UnavailableException;
 final class RedisCounters implements Counters
 {
     /** Of counters.lua. scripts/assemble-script writes it. */
-    private const SHA = '2011881e8a8e26c5d7860dcd2c75b057ee98796f';
+    private const SHA = '799c8ca044db5defaa73218f92b08c3b24d87ef0';
     /** A longer window would be more microseconds than Lua can count. */
     private const LONGEST_SECONDS = 100 * 366 * 86_400;
 

@@ -55,17 +55,12 @@ final class Request
     {
         $key = self::key($check);
         return new Item(
-            self::limit($check, $limit),
+            $check->visitor?->isPreflight ? $limit->stored()->forPreflights() : $limit->stored(),
             $names->shard($key),
             KeyNames::ending($key, $check->isSecret()),
             Item::cost($check->cost ?? 1),
             $check->at === null ? '' : " at=$check->at",
         );
-    }
-
-    public static function limit(Check $check, Limit $limit): StoredLimit
-    {
-        return $check->visitor?->isPreflight ? $limit->stored()->forPreflights() : $limit->stored();
     }
 
     public static function key(Check $check): string

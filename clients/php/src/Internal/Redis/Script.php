@@ -10,15 +10,17 @@ use Ratewell\MisuseException;
 use Ratewell\UnavailableException;
 
 /**
- * One call of the portable script. It is sent again only after a refusal that says it has done nothing.
+ * One call of the portable script, or of check.lua if that will do. It is sent again only after a refusal that says it
+ * has done nothing.
  *
  * @internal
  * @psalm-import-type Row from Result
  */
 final class Script
 {
-    /** Of ratewell.lua. scripts/assemble-script writes it. */
-    private const SHA = '36b82abb4db9feb3eb863677c7d0ff04057ab7b7';
+    private const FILE = 'ratewell.lua';
+    /** scripts/assemble-script writes it. */
+    private const SHA = '2180cd95f9b8bd83f6cdcef591315dae6ba20523';
 
     /** If it is set, the next call runs only if the log of overrides ends with this record. */
     public ?string $overridesSeen = null;
@@ -46,10 +48,9 @@ final class Script
     {
         $isApplied = false;
         try {
-            $rows = $this->rows($this->call($operation, $items, $times), \count($items));
-            $results = array_map(Result::fromRow(...), $rows);
-            $isApplied = $results[0]->allowed === 1;
-            return new Reply($results[0], array_slice($results, -\count($items)));
+            $reply = $this->call(\count($items), fn (int $now): Reply => $this->ask($operation, $items, $times, $now));
+            $isApplied = $reply->isAllowed();
+            return $reply;
         } catch (UnavailableException $error) {
             $isApplied = $error->mayHaveRun;
             throw $error;
@@ -67,7 +68,8 @@ final class Script
     public function writeBack(array $items, string $id): void
     {
         $receipt = $this->names->head($items[0]->shard) . "receipt:$id";
-        if (!\is_int($this->call('write-back', $items, [], $receipt))) {
+        $send = fn (int $now): mixed => $this->send('write-back', $items, [], $receipt, $now);
+        if (!\is_int($this->call(\count($items), $send))) {
             throw $this->redis->wrongReply();
         }
     }
@@ -78,48 +80,76 @@ final class Script
         $id = substr(hash('sha256', $grant->id, true), 0, 16);
         $hash = substr(hash('sha256', $item->limit->identity . $item->ending . $id), 0, 32);
         $receipt = $this->names->head($item->shard) . "grant:$hash";
-        $rows = $this->rows($this->call('grant', [$item], ['amount' => $grant->amount], $receipt), 1);
+        $send = fn (int $now): mixed => $this->send('grant', [$item], ['amount' => $grant->amount], $receipt, $now);
+        $rows = $this->rows($this->call(1, $send), 1);
         return Result::fromRow(end($rows));
     }
 
+    /** @return Row */
+    public function checkOne(Item $item): array
+    {
+        return $this->check([$item], 0, 0)[0] ?? throw new \LogicException('the item needs more than check.lua');
+    }
+
     /**
-     * @param non-empty-list<Item> $items
-     * @param array<string, int> $times
+     * @template T
+     * @param \Closure(int): T $send Takes the time for calendar quotas' edges.
+     * @return T
      */
-    private function call(string $operation, array $items, array $times, ?string $receipt = null): mixed
+    private function call(int $itemCount, \Closure $send): mixed
     {
         try {
-            return $this->send($operation, $items, $times, $receipt, null);
+            return $send(time() * 1_000_000);
         } catch (UnavailableException $error) {
             $time = [];
             if (preg_match('/\bWRONG_TIME (\d+):/', $error->reply ?? '', $time) !== 1) {
-                throw self::explain($error, count($items));
+                throw self::explain($error, $itemCount);
             }
         }
         // This machine's clock is far from Redis's.
         try {
-            return $this->send($operation, $items, $times, $receipt, (int) $time[1]);
+            return $send((int) $time[1]);
         } catch (UnavailableException $error) {
-            throw self::explain($error, count($items));
-        }
-    }
-
-    /** @return Row */
-    public function checkOne(string $name, string $item, int $slot): array
-    {
-        try {
-            return $this->rows($this->evaluate([$name], ['check', $item], $slot), 1)[0];
-        } catch (UnavailableException $error) {
-            throw self::explain($error, 1);
+            throw self::explain($error, $itemCount);
         }
     }
 
     /**
      * @param non-empty-list<Item> $items
      * @param array<string, int> $times
-     * @param ?int $now The time for calendar quotas' edges, in place of this machine's.
      */
-    private function send(string $operation, array $items, array $times, ?string $receipt, ?int $now): mixed
+    private function ask(string $operation, array $items, array $times, int $now): Reply
+    {
+        $isCheck = $operation === 'check' && !isset($times['wait']);
+        $rows = $isCheck ? $this->check($items, $times['now'] ?? 0, $now) : null;
+        if ($rows !== null) {
+            return Reply::joining($items, array_map(Result::fromRow(...), $rows));
+        }
+        $rows = $this->rows($this->send($operation, $items, $times, null, $now), \count($items));
+        $results = array_map(Result::fromRow(...), $rows);
+        return new Reply($results[0], array_slice($results, -\count($items)));
+    }
+
+    /**
+     * @param non-empty-list<Item> $items
+     * @return ?non-empty-list<Row> Null if the items need more than check.lua, and nothing was sent.
+     */
+    private function check(array $items, int $time, int $now): ?array
+    {
+        $call = CheckCall::of($items, $this->names, $time, $now);
+        if ($call === null) {
+            return null;
+        }
+        [$script, $slot] = [[CheckCall::FILE, CheckCall::SHA], $this->names->slot($items[0]->shard)];
+        return $call->rows($this->evaluateUnlessStale($script, $call->keys, $call->arguments, $slot, $call->hasQuota))
+            ?? throw $this->redis->wrongReply();
+    }
+
+    /**
+     * @param non-empty-list<Item> $items
+     * @param array<string, int> $times
+     */
+    private function send(string $operation, array $items, array $times, ?string $receipt, int $now): mixed
     {
         $hasPauses = $operation === 'reset' || $operation === 'pause' || isset($times['wait']);
         $first = $operation;
@@ -148,7 +178,7 @@ final class Script
             }
             if ($limit->calendar !== null) {
                 // What is written back may belong to the window before, however long ago that ended.
-                $edges = $limit->calendar->edgesNear($now ?? time() * 1_000_000, $operation === 'write-back');
+                $edges = $limit->calendar->edgesNear($now, $operation === 'write-back');
                 $argument .= ' edges=' . implode(',', $edges) . ($item->handle === null ? '' : " handle=$item->handle");
                 $hasQuota = true;
             }
@@ -156,23 +186,33 @@ final class Script
         }
         $isCounted = $hasQuota && \in_array($operation, ['check', 'reserve', 'record', 'refund'], true);
         $slot = $this->names->slot($items[0]->shard);
-        return $receipt === null && $this->overridesSeen !== null
-            ? $this->evaluateUnlessStale($keys, $arguments, $slot, $isCounted)
-            : $this->evaluate($receipt === null ? $keys : [...$keys, $receipt], $arguments, $slot, $isCounted);
+        return $receipt === null
+            ? $this->evaluateUnlessStale([self::FILE, self::SHA], $keys, $arguments, $slot, $isCounted)
+            : $this->evaluate([self::FILE, self::SHA], [...$keys, $receipt], $arguments, $slot, $isCounted);
     }
 
     /**
+     * @param array{string, string} $script Its file and its SHA-1.
      * @param list<string> $keys
      * @param non-empty-list<string> $arguments
      */
-    private function evaluateUnlessStale(array $keys, array $arguments, int $slot, bool $isCounted): mixed
-    {
+    private function evaluateUnlessStale(
+        array $script,
+        array $keys,
+        array $arguments,
+        int $slot,
+        bool $isCounted,
+    ): mixed {
+        if ($this->overridesSeen === null) {
+            return $this->evaluate($script, $keys, $arguments, $slot, $isCounted);
+        }
         try {
             // The log is then in another slot, so the copy must be kept up to date in another way.
             $this->redis->isSharded() && throw new StaleOverrides();
             $arguments[0] .= " seen=$this->overridesSeen";
+            $keys[] = $this->names->common('overrides');
             /** @var list<mixed>|string|int|null $reply */
-            $reply = $this->evaluate([...$keys, $this->names->common('overrides')], $arguments, $slot, $isCounted);
+            $reply = $this->evaluate($script, $keys, $arguments, $slot, $isCounted);
         } catch (UnavailableException $error) {
             throw $error->hasCode('STALE') || $error->hasCode('CROSSSLOT') ? new StaleOverrides() : $error;
         }
@@ -181,10 +221,11 @@ final class Script
     }
 
     /**
+     * @param array{string, string} $script
      * @param list<string> $keys
      * @param list<string> $arguments
      */
-    private function evaluate(array $keys, array $arguments, int $slot, bool $isCounted = false): mixed
+    private function evaluate(array $script, array $keys, array $arguments, int $slot, bool $isCounted): mixed
     {
         if ($this->mustClaimShards) {
             try {
@@ -194,7 +235,7 @@ final class Script
             }
             $this->mustClaimShards = false;
         }
-        return $this->redis->evaluateFile('ratewell.lua', self::SHA, $keys, $arguments, $slot, $isCounted);
+        return $this->redis->evaluateFile($script[0], $script[1], $keys, $arguments, $slot, $isCounted);
     }
 
     /** @return non-empty-list<Row> */

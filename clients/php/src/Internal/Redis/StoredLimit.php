@@ -26,6 +26,7 @@ final class StoredLimit
     public readonly string $identity;
     /** The start of an item for the script. A calendar quota's edges depend on the time, and are not in it. */
     public readonly string $argument;
+    private ?CheckStep $checkStep = null;
 
     /**
      * @param Rate $rate For a concurrent limit, its count per second.
@@ -36,16 +37,16 @@ final class StoredLimit
     public function __construct(
         public readonly string $algorithm,
         public readonly Rate $rate,
-        private readonly ?int $burst = null,
-        private readonly bool $isAligned = false,
-        private readonly ?int $slices = null,
+        public readonly ?int $burst = null,
+        public readonly bool $isAligned = false,
+        public readonly ?int $slices = null,
         public readonly ?Calendar $calendar = null,
         public readonly array $lockout = [],
         public readonly ?string $name = null,
         private readonly ?string $namespace = null,
         private readonly bool $isPreflight = false,
         private readonly bool $keepsWindow = false,
-        private readonly int $overage = 0,
+        public readonly int $overage = 0,
         public readonly int $keep = self::DEFAULT_KEEP,
     ) {
         $this->capacity = $burst ?? intdiv($rate->thousandths + 999, 1_000);
@@ -159,6 +160,28 @@ final class StoredLimit
         return $this->algorithm === 'leaky-bucket' || $this->algorithm === 'token-bucket';
     }
 
+    /** Null if a check at this cost needs the portable script. */
+    public function checkStep(int $cost): ?CheckStep
+    {
+        $this->checkStep ??= CheckStep::of($this);
+        return $this->checkStep?->takes($cost) ? $this->checkStep : null;
+    }
+
+    /**
+     * Whether an open window moves to end at this calendar's next edge. An unnamed quota has a usage for each
+     * calendar, so only one that is carried over can end elsewhere.
+     */
+    public function movesEnd(): bool
+    {
+        return !$this->keepsWindow && $this->calendar?->isGiven && ($this->name ?? $this->calendar->former) !== null;
+    }
+
+    /** Whether stored format 1 kept this quota under another name. */
+    public function hasFormerIdentity(): bool
+    {
+        return $this->movesEnd() && $this->name === null;
+    }
+
     private function argument(): string
     {
         return "$this->algorithm " . ($this->isConcurrent ? $this->capacity : (string) $this->rate)
@@ -171,17 +194,10 @@ final class StoredLimit
             . ($this->lockout === [] ? '' : ' lockout=' . implode(',', $this->lockout));
     }
 
-    /** An unnamed quota has a usage for each calendar, so only one that is carried over can end elsewhere. */
     private function calendarOptions(): string
     {
-        if ($this->keepsWindow || $this->calendar?->isGiven !== true) {
-            return '';
-        }
-        if ($this->name !== null) {
-            return ' move=end';
-        }
-        $former = $this->calendar?->former;
-        return $former === null ? '' : ' move=end was=' . $this->identity($former);
+        return ($this->movesEnd() ? ' move=end' : '')
+            . ($this->hasFormerIdentity() ? ' was=' . $this->identity($this->calendar?->former) : '');
     }
 
     /** Twin of limit/identity.rs, held to it by spec/keys.json. */

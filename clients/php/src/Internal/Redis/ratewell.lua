@@ -877,6 +877,13 @@ end
 -- The hash tag under which this call last wrote a kept key.
 local last_kept_head
 
+-- Each new kept key makes room for itself, so that ended ones go even if no client sweeps.
+local function make_room_for_kept_keys()
+	if last_kept_head then
+		remove_ended(last_kept_head, 4)
+	end
+end
+
 -- The size of each index that this call has read, with what it has added since.
 local sizes = {}
 
@@ -3185,8 +3192,5 @@ local is_simple = #request == 1
 local reply = is_simple and { as_list(item, decide(item, request.op, item.cost)) }
 	or (request.receipt_key and write_back or answer_any)(request)
 write_states()
--- Each new kept key makes room for itself, so that ended ones go even if no client sweeps.
-if last_kept_head then
-	remove_ended(last_kept_head, 4)
-end
+make_room_for_kept_keys()
 return reply

@@ -248,6 +248,13 @@ end
 -- The hash tag under which this call last wrote a kept key.
 local last_kept_head
 
+-- Each new kept key makes room for itself, so that ended ones go even if no client sweeps.
+local function make_room_for_kept_keys()
+	if last_kept_head then
+		remove_ended(last_kept_head, 4)
+	end
+end
+
 -- The size of each index that this call has read, with what it has added since.
 local sizes = {}
 
