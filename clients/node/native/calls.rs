@@ -1,47 +1,27 @@
-//! The calls of one JavaScript thread.
+//! What one JavaScript thread uses to start its calls, and to see them to their ends.
+//!
+//! To find the Rust value behind an object takes Node longer than a check in memory does. So the
+//! steps of a plain check are closures, which have their values already.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Waker;
 
-use foldhash::HashMap;
+use napi::Env;
 use napi::bindgen_prelude::{External, Float64Array, Function};
 use napi::threadsafe_function::ThreadsafeFunctionCallMode;
 use napi_derive::napi;
-use ratewell_bindings::{
-    Call, Decision, DecisionBody, Error, Handle, Pending, StoreHandle, Verdict, Wakeups, has_log,
-    headers_of,
-};
+use ratewell_bindings::{Handle, StoreHandle, Wakeups, inline_limit};
 
 use crate::clock::Clock;
-use crate::errors::attempt;
-use crate::numbers;
+use crate::errors::{attempt, attempt_in_closure};
+use crate::numbers::Numbers;
+use crate::running::Running;
 
 type Result<T> = std::result::Result<T, napi::Error<&'static str>>;
 
-/// What `poll` gives. The last is added to any of the others.
-const PENDING: u32 = 0;
-const NUMBERS: u32 = 1;
-const RETURNED: u32 = 2;
-const HAS_WARNINGS: u32 = 4;
-
-/// The answer as the HTTP API gives it, with its headers.
-pub(crate) fn verdict_json(verdict: &Verdict) -> serde_json::Value {
-    serde_json::json!({"answer": DecisionBody::new(verdict, true), "headers": headers_of(verdict)})
-}
-
-enum Started {
-    Check(Call<Decision>),
-    Action(Pending),
-}
-
 #[napi]
-pub struct Calls {
-    numbers: Float64Array,
-    wakeups: Wakeups,
-    calls: HashMap<u32, (Started, Waker)>,
-    returned: String,
-    handle: Option<Arc<dyn Handle>>,
-}
+pub struct Calls(Rc<RefCell<Running>>);
 
 #[napi]
 impl Calls {
@@ -58,116 +38,83 @@ impl Calls {
             let _the_thread_may_have_ended =
                 on_wake.call((), ThreadsafeFunctionCallMode::NonBlocking);
         });
-        Ok(Self {
-            numbers,
-            wakeups,
-            calls: HashMap::default(),
-            returned: String::new(),
-            handle: None,
-        })
+        let running = Running::new(Numbers(numbers), wakeups);
+        Ok(Self(Rc::new(running.into())))
     }
 
     #[napi]
     pub fn open(
-        &mut self,
+        &self,
         options: String,
         clock: Option<&Clock>,
     ) -> Result<External<Arc<StoreHandle>>> {
         let store = Arc::new(attempt(|| {
             StoreHandle::new(&options, clock.map(|it| it.0.clone()))
         })?);
-        self.handle = Some(store.clone());
+        self.0.borrow_mut().handle = Some(store.clone());
         Ok(External::new(store))
     }
 
+    /// Gives a function of an id, a key and a cost, which starts a check of this limit.
     #[napi]
-    pub fn check(
-        &mut self,
-        id: u32,
+    pub fn checker<'env>(
+        &self,
+        env: &'env Env,
         store: &External<Arc<StoreHandle>>,
         limit: String,
-        key: String,
-        cost: f64,
-    ) -> Result<u32> {
-        if let Some(decision) = attempt(|| store.check(&limit, key.as_bytes(), cost as u64))? {
-            numbers::write(&mut self.numbers, &decision);
-            return Ok(NUMBERS);
-        }
-        let call = attempt(|| store.start_check(&limit, key.into(), cost as u64))?;
-        self.advance(id, Started::Check(call), self.wakeups.waker(id))
+    ) -> Result<Function<'env, (), u32>> {
+        let limit = attempt(|| Ok(inline_limit(&limit)?))?;
+        let (running, store) = (self.0.clone(), Arc::clone(store));
+        env.create_function_from_closure("check", move |call| {
+            let (id, key, cost) = (call.get(0)?, call.get(1)?, call.get::<f64>(2)? as u64);
+            attempt_in_closure(call.env, || {
+                running.borrow_mut().check(id, &store, &limit, key, cost)
+            })
+        })
+        .map_err(|error| napi::Error::new("RATEWELL_BUG", &error.reason))
+    }
+
+    /// Gives a function that does [`Running::finish_next`].
+    #[napi]
+    pub fn finisher<'env>(&self, env: &'env Env) -> napi::Result<Function<'env, (), u32>> {
+        let running = self.0.clone();
+        env.create_function_from_closure("finishNext", move |call| {
+            attempt_in_closure(call.env, || running.borrow_mut().finish_next())
+        })
     }
 
     #[napi]
     pub fn call(
-        &mut self,
+        &self,
         id: u32,
         handle: &External<Arc<dyn Handle>>,
         action: String,
         json: String,
     ) -> Result<u32> {
-        let call = attempt(|| Arc::clone(handle).call(&action, &json))?;
-        self.advance(id, Started::Action(call), self.wakeups.waker(id))
+        attempt(|| {
+            let call = Arc::clone(handle).call(&action, &json)?;
+            self.0.borrow_mut().start(id, call)
+        })
     }
 
     #[napi]
-    pub fn poll(&mut self, id: u32) -> Result<u32> {
-        self.calls
-            .remove(&id)
-            .map_or(Ok(PENDING), |(started, waker)| {
-                self.advance(id, started, waker)
-            })
+    pub fn cancel(&self, id: u32) {
+        self.0.borrow_mut().cancel(id);
     }
 
     #[napi]
-    pub fn cancel(&mut self, id: u32) {
-        self.calls.remove(&id);
+    pub fn take_woken(&self) {
+        self.0.borrow_mut().take_woken();
     }
 
     #[napi]
-    pub fn take_woken(&self) -> Vec<u32> {
-        self.wakeups.take()
-    }
-
-    #[napi]
-    pub fn take_returned(&mut self) -> String {
-        std::mem::take(&mut self.returned)
+    pub fn take_returned(&self) -> String {
+        std::mem::take(&mut self.0.borrow_mut().returned)
     }
 
     /// What the last action, or `open`, made.
     #[napi]
-    pub fn take_handle(&mut self) -> Option<External<Arc<dyn Handle>>> {
-        self.handle.take().map(External::new)
-    }
-
-    fn advance(&mut self, id: u32, mut started: Started, waker: Waker) -> Result<u32> {
-        let status = attempt(|| self.poll_once(&mut started, &waker))?;
-        if status == PENDING {
-            self.calls.insert(id, (started, waker));
-        }
-        Ok(if has_log() {
-            status + HAS_WARNINGS
-        } else {
-            status
-        })
-    }
-
-    fn poll_once(
-        &mut self,
-        started: &mut Started,
-        waker: &Waker,
-    ) -> std::result::Result<u32, Error> {
-        Ok(match started {
-            Started::Check(call) => call.poll(waker)?.map_or(PENDING, |it| {
-                numbers::write(&mut self.numbers, &it);
-                NUMBERS
-            }),
-            Started::Action(call) => call.poll(waker)?.map_or(PENDING, |it| {
-                self.returned =
-                    serde_json::json!({"verdict": it.verdict.as_ref().map(verdict_json), "value": it.value})
-                        .to_string();
-                self.handle = it.handle;
-                RETURNED
-            }),
-        })
+    pub fn take_handle(&self) -> Option<External<Arc<dyn Handle>>> {
+        self.0.borrow_mut().handle.take().map(External::new)
     }
 }

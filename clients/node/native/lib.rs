@@ -5,12 +5,13 @@ mod calls;
 mod clock;
 mod errors;
 mod numbers;
+mod running;
 
 use napi_derive::napi;
 use ratewell_bindings::{Decision, Error, verdict_of_one};
 
-use crate::calls::verdict_json;
 use crate::errors::attempt;
+use crate::running::verdict_json;
 
 #[napi]
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -6,11 +6,12 @@ import { attempt, fromAddon, warn } from "./errors";
 import {
   addon,
   HAS_WARNINGS,
+  lastEnded,
   PENDING,
   readNumbers,
   startCalls,
 } from "./native";
-import type { Clock, Handle, NativeStore, Verdict } from "./native";
+import type { Checker, Clock, Handle, NativeStore, Verdict } from "./native";
 
 export interface Returned {
   decision: Decision | null;
@@ -25,6 +26,7 @@ interface Sleeper {
 }
 
 const calls = startCalls(wake);
+const finishNext = calls.finisher();
 const sleepers = new Map<number, Sleeper>();
 /**
  * Keeps the process alive while there are sleepers, which the addon does not.
@@ -53,15 +55,15 @@ function forget(id: number): void {
 }
 
 function wake(): void {
-  for (const id of calls.takeWoken()) {
-    const sleeper = sleepers.get(id);
+  calls.takeWoken();
+  for (;;) {
     try {
-      if (sleeper === undefined || isPending(calls.poll(id))) continue;
-      sleeper.resolve();
+      if (isPending(finishNext())) return;
+      sleepers.get(lastEnded())?.resolve();
     } catch (error) {
-      sleeper?.reject(fromAddon(error));
+      sleepers.get(lastEnded())?.reject(fromAddon(error));
     }
-    forget(id);
+    forget(lastEnded());
   }
 }
 
@@ -75,26 +77,44 @@ function takeReturned(): Returned {
   };
 }
 
-export function open(options: object, clock?: Clock): [NativeStore, Handle] {
+export function open(options: object, clock?: Clock): [PlainChecks, Handle] {
   const store = attempt(() => calls.open(JSON.stringify(options), clock));
-  return [store, calls.takeHandle()!];
+  return [new PlainChecks(store), calls.takeHandle()!];
 }
 
-/** The commonest call, with no JSON. */
-export function check(
-  store: NativeStore,
-  limit: string,
-  key: string,
-  cost: number,
-): Promise<Decision> {
-  const id = nextId();
-  try {
-    if (!isPending(calls.check(id, store, limit, key, cost))) {
-      return Promise.resolve(new Decision(limit, readNumbers()));
-    }
-  } catch (error) {
-    return Promise.reject(fromAddon(error));
+/** A program may make up its limits as it goes. */
+const MOST_CHECKERS = 1000;
+
+/** A store's commonest call, with no JSON. */
+export class PlainChecks {
+  readonly #store: NativeStore;
+  readonly #checkers = new Map<string, Checker>();
+
+  constructor(store: NativeStore) {
+    this.#store = store;
   }
+
+  check(limit: string, key: string, cost: number): Promise<Decision> {
+    const id = nextId();
+    try {
+      const start = this.#checkers.get(limit) ?? this.#newChecker(limit);
+      if (!isPending(start(id, key, cost)))
+        return Promise.resolve(new Decision(limit, readNumbers()));
+    } catch (error) {
+      return Promise.reject(fromAddon(error));
+    }
+    return decisionOf(id, limit);
+  }
+
+  #newChecker(limit: string): Checker {
+    const checker = calls.checker(this.#store, limit);
+    if (this.#checkers.size === MOST_CHECKERS) this.#checkers.clear();
+    this.#checkers.set(limit, checker);
+    return checker;
+  }
+}
+
+function decisionOf(id: number, limit: string): Promise<Decision> {
   return new Promise((resolve, reject) => {
     sleep(id, {
       resolve: () => resolve(new Decision(limit, readNumbers())),

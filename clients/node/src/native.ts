@@ -39,27 +39,27 @@ export interface Clock {
   set(now: number): void;
 }
 
-/**
- * What `check`, `call` and `poll` give. The last is added to any of the others.
- */
+/** How a call stands. The last is added to any of the others. */
 export const PENDING = 0;
 export const NUMBERS = 1;
 export const RETURNED = 2;
 export const HAS_WARNINGS = 4;
 
+/** Starts a check of one limit on one store. */
+export type Checker = (id: number, key: string, cost: number) => number;
+
 interface Calls {
   open(options: string, clock?: Clock): NativeStore;
-  check(
-    id: number,
-    store: NativeStore,
-    limit: string,
-    key: string,
-    cost: number,
-  ): number;
+  checker(store: NativeStore, limit: string): Checker;
   call(id: number, handle: Handle, action: string, json: string): number;
-  poll(id: number): number;
   cancel(id: number): void;
-  takeWoken(): number[];
+  /** Notes which calls have been woken, for the finisher. */
+  takeWoken(): void;
+  /**
+   * Its function polls those calls until one ends or throws, and `lastEnded()`
+   * then says which. It gives PENDING when none is left.
+   */
+  finisher(): () => number;
   takeReturned(): string;
   takeHandle(): Handle | null;
 }
@@ -94,10 +94,14 @@ export function closeStores(): void {
 process.once("exit", closeStores);
 
 const REASONS = ["limit", "concurrent", "lockout", "store", "blocked"] as const;
-const numbers = new Float64Array(10);
+const numbers = new Float64Array(11);
 
 export function startCalls(onWake: () => void): Calls {
   return new addon.Calls(numbers, onWake);
+}
+
+export function lastEnded(): number {
+  return numbers[10];
 }
 
 /** A copy of those of the last call that gave NUMBERS. */

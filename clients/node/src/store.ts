@@ -1,11 +1,12 @@
 import { fileURLToPath } from "node:url";
 import { count, keyField, knownOptions, micros, typeOf } from "./arguments";
-import { call, callNow, check, open } from "./calls";
+import { call, callNow, open } from "./calls";
+import type { PlainChecks } from "./calls";
 import { ManualClock } from "./clock";
 import type { Decision } from "./decision";
 import { Limit, limitField } from "./limit";
 import { addon } from "./native";
-import type { Handle, NativeStore } from "./native";
+import type { Handle } from "./native";
 import { Operations } from "./operations";
 import { Reservation } from "./reservation";
 import { Rules } from "./rules";
@@ -73,7 +74,7 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
   readonly handle: Handle;
   /** @internal */
   protected readonly optionNames = ["secret", "mode"];
-  readonly #native: NativeStore;
+  readonly #plainChecks: PlainChecks;
 
   constructor(url?: string | null, options?: StoreOptions);
   constructor(options: StoreOptions);
@@ -86,7 +87,7 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
     if (options instanceof URL)
       throw new TypeError("a store's URL must be a string");
     const fields = { url, ...fieldsOf(options) };
-    [this.#native, this.handle] = open(fields, options.clock?.native);
+    [this.#plainChecks, this.handle] = open(fields, options.clock?.native);
   }
 
   override check(
@@ -97,7 +98,7 @@ export class Store extends Operations<string | Limit, Key, CheckOptions> {
     const text = limit instanceof Limit ? limit.text : limit;
     const cost = options === undefined ? 1 : onlyCost(options);
     if (typeof text === "string" && typeof key === "string" && cost !== null) {
-      return check(this.#native, text, key, cost);
+      return this.#plainChecks.check(text, key, cost);
     }
     return super.check(limit, key, options);
   }

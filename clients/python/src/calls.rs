@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 use pyo3::{IntoPyObjectExt, intern};
-use ratewell_bindings::{self as bindings, Call, StoreHandle, guarded, has_log};
+use ratewell_bindings::{self as bindings, Call, StoreHandle, guarded, has_log, inline_limit};
 
 use crate::clock::ManualClock;
 use crate::decision::Decision;
@@ -64,8 +64,8 @@ impl<'a, 'py> PlainCheck<'a, 'py> {
 
     fn start(self, store: &StoreHandle) -> PyResult<Started> {
         let text = self.limit.to_str()?;
-        let call =
-            guarded(|| store.start_check(text, self.key.into(), self.cost)).map_err(raise)?;
+        let call = guarded(|| store.start_check(inline_limit(text)?, self.key.into(), self.cost))
+            .map_err(raise)?;
         Ok(Started::Check(call, self.limit.unbind()))
     }
 }
@@ -96,7 +96,12 @@ impl Store {
             return Ok(None);
         };
         let text = check.limit.to_str()?;
-        match guarded(|| self.0.check(text, check.key.as_bytes(), check.cost)).map_err(raise)? {
+        match guarded(|| {
+            self.0
+                .check(&inline_limit(text)?, check.key.as_bytes(), check.cost)
+        })
+        .map_err(raise)?
+        {
             Some(decision) => Decision::of_limit(check.limit.unbind(), decision)
                 .into_bound_py_any(py)
                 .map(Some),

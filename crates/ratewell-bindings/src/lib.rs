@@ -27,8 +27,8 @@ mod vendor_headers;
 mod wakeups;
 
 pub use ratewell::http::{LimitResult, Verdict};
-pub use ratewell::{Decision, ManualClock, QuotaWindow};
-pub use ratewell_rules::wire::DecisionBody;
+pub use ratewell::{Decision, Limit, ManualClock, QuotaWindow};
+pub use ratewell_rules::wire::{DecisionBody, inline_limit};
 
 pub use crate::error::{Error, guarded};
 pub use crate::exit::close_stores;

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use ratewell::fork::set_timer;
 use ratewell::spec::FromText;
-use ratewell::{Decision, ManualClock};
+use ratewell::{Decision, Limit, ManualClock};
 use ratewell_rules::json;
-use ratewell_rules::wire::{Verb, inline_limit};
+use ratewell_rules::wire::Verb;
 
 use crate::connection::Connector;
 use crate::error::Error;
@@ -51,24 +51,21 @@ impl StoreHandle {
     /// The commonest call, with no JSON. It gives None on Redis, where [`Self::start_check`] is
     /// needed.
     #[inline]
-    pub fn check(&self, limit: &str, key: &[u8], cost: u64) -> Result<Option<Decision>, Error> {
+    pub fn check(&self, limit: &Limit, key: &[u8], cost: u64) -> Result<Option<Decision>, Error> {
         let Connector::Memory(memory, connection) = &*self.0 else {
             return Ok(None);
         };
-        let decision = memory
-            .check_all([inline_limit(limit)?.on(key).cost(cost)])?
-            .summary();
+        let decision = memory.check_all([limit.on(key).cost(cost)])?.summary();
         connection.engine.count_inline(&decision);
         Ok(Some(decision))
     }
 
     pub fn start_check(
         &self,
-        limit: &str,
+        limit: Limit,
         key: Vec<u8>,
         cost: u64,
     ) -> Result<Call<Decision>, Error> {
-        let limit = inline_limit(limit)?;
         Ok(self.0.connection()?.run(move |it| async move {
             let started = Instant::now();
             let outcome = it.store().check_n(&limit, key, cost).await;

@@ -14,7 +14,7 @@ final class CheckCall
 {
     public const FILE = 'check.lua';
     /** scripts/assemble-script writes it. */
-    public const SHA = '63e76508482dcf013d1de9f7e5ff7eda78232e58';
+    public const SHA = '1ad1e6d104a16484b01f02d254b9243747044c07';
 
     /** @var list<string> */
     public array $keys = [];

@@ -20,7 +20,7 @@ use Ratewell\UnavailableException;
 final class RedisCounters implements Counters
 {
     /** Of counters.lua. scripts/assemble-script writes it. */
-    private const SHA = '799c8ca044db5defaa73218f92b08c3b24d87ef0';
+    private const SHA = '7459634d732ed00b7f69d6e0fdfc9eec0aaa00df';
     /** A longer window would be more microseconds than Lua can count. */
     private const LONGEST_SECONDS = 100 * 366 * 86_400;
 

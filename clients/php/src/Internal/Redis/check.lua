@@ -32,11 +32,11 @@ local function write(name, state, expires)
 		call("DEL", name)
 	elseif state ~= (true) then
 		call("PSETEX", name, assert(function(expires)
-		if expires ~= last_expiry then
-			last_expiry, last_lifetime = expires, format("%d", (expires - now + 999) / 1000 + spare_life)
-		end
-		return last_lifetime
-	end)(expires), state)
+	if expires ~= last_expiry then
+		last_expiry, last_lifetime = expires, format("%d", (expires - now + 999) / 1000 + spare_life)
+	end
+	return last_lifetime
+end)(expires), state)
 	end
 end
 if ARGV[1] ~= "" then
@@ -55,13 +55,13 @@ local steps = ARGV[2]
 local given_time
 given_time, key_shards = unpack_struct(("<dd"), steps)
 assert(function(given)
-		if given > 0 then
-			now, spare_life = given, 3600000
-		else
-			local time = call("TIME")
-			now, spare_life = time[1] * 1000000 + time[2], 0
-		end
-	end)(given_time)
+	if given > 0 then
+		now, spare_life = given, 3600000
+	else
+		local time = call("TIME")
+		now, spare_life = time[1] * 1000000 + time[2], 0
+	end
+end)(given_time)
 local latest_account, finish
 local results, has_room, key_count = "", true, #KEYS
 for turn = 1, 2 * key_count - 1 do
@@ -80,53 +80,53 @@ ALGORITHMS[(1)] = function(op, cost_ticks, cost_rest, full_ticks, full_rest, dra
 		if anchor then
 			if writer ~= drain then
 				ticks, rest = assert(function(ticks, rest, writer, drain, max_ticks)
-		local whole, left = assert(function(a, b, c)
-			local product = a * b
-			if product < 2 ^ 52 then
-				local rest = product % c
-				return (product - rest) / c, rest
-			end
-			local quotient, rest, step_rest = 0, 0, b % c
-			local step = (b - step_rest) / c
-			while a > 0 do
-				local bit = a % 2
-				quotient, rest = quotient + bit * step, rest + bit * step_rest
-				if rest >= c then
-					quotient, rest = quotient + 1, rest - c
-				end
-				a, step, step_rest = (a - bit) / 2, step * 2, step_rest * 2
-				if step_rest >= c then
-					step, step_rest = step + 1, step_rest - c
-				end
-			end
-			return quotient, rest
-		end)(ticks, writer, drain)
-		local carry, over = assert(function(a, b, c)
-			local product = a * b
-			if product < 2 ^ 52 then
-				local rest = product % c
-				return (product - rest) / c, rest
-			end
-			local quotient, rest, step_rest = 0, 0, b % c
-			local step = (b - step_rest) / c
-			while a > 0 do
-				local bit = a % 2
-				quotient, rest = quotient + bit * step, rest + bit * step_rest
-				if rest >= c then
-					quotient, rest = quotient + 1, rest - c
-				end
-				a, step, step_rest = (a - bit) / 2, step * 2, step_rest * 2
-				if step_rest >= c then
-					step, step_rest = step + 1, step_rest - c
-				end
-			end
-			return quotient, rest
-		end)(1, rest + left, drain)
-		if whole + carry >= max_ticks then
-			return max_ticks, 0
+	local whole, left = assert(function(a, b, c)
+	local product = a * b
+	if product < 2 ^ 52 then
+		local rest = product % c
+		return (product - rest) / c, rest
+	end
+	local quotient, rest, step_rest = 0, 0, b % c
+	local step = (b - step_rest) / c
+	while a > 0 do
+		local bit = a % 2
+		quotient, rest = quotient + bit * step, rest + bit * step_rest
+		if rest >= c then
+			quotient, rest = quotient + 1, rest - c
 		end
-		return whole + carry, over
-	end)(ticks, rest, writer, drain, max_ticks)
+		a, step, step_rest = (a - bit) / 2, step * 2, step_rest * 2
+		if step_rest >= c then
+			step, step_rest = step + 1, step_rest - c
+		end
+	end
+	return quotient, rest
+end)(ticks, writer, drain)
+	local carry, over = assert(function(a, b, c)
+	local product = a * b
+	if product < 2 ^ 52 then
+		local rest = product % c
+		return (product - rest) / c, rest
+	end
+	local quotient, rest, step_rest = 0, 0, b % c
+	local step = (b - step_rest) / c
+	while a > 0 do
+		local bit = a % 2
+		quotient, rest = quotient + bit * step, rest + bit * step_rest
+		if rest >= c then
+			quotient, rest = quotient + 1, rest - c
+		end
+		a, step, step_rest = (a - bit) / 2, step * 2, step_rest * 2
+		if step_rest >= c then
+			step, step_rest = step + 1, step_rest - c
+		end
+	end
+	return quotient, rest
+end)(1, rest + left, drain)
+	if whole + carry >= max_ticks then
+		return max_ticks, 0
+	end
+	return whole + carry, over
+end)(ticks, rest, writer, drain, max_ticks)
 			end
 			local elapsed = t - anchor
 			elapsed = elapsed - elapsed % tick
@@ -165,53 +165,53 @@ ALGORITHMS[(1)] = function(op, cost_ticks, cost_rest, full_ticks, full_rest, dra
 		return admitted, anchor + (rest > 0 and ticks + 1 or ticks) * tick, anchor, ticks, rest, drain
 	end
 	return assert(function(op, grain, expiry, apply)
-		local only_looks = op == (0) or op == (5)
-		return function(state, times)
-			local t, flag, changed, expires, stamp, second, third, fourth = now, (2 ^ 52)
-			if state ~= ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") then
-				stamp, second, third, fourth = unpack_struct((">I7I7I7I7"), state)
-				local is_format_1 = fourth < (2 ^ 52)
-				fourth = fourth % (2 ^ 52)
-				expires = expiry(stamp, second, third, fourth)
-				if expires <= now or stamp > (5e15) or op == (5) then
-					changed, stamp = ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), nil
-				else
-					flag = is_format_1 and 0 or flag
-					if stamp > now then
-						local back = assert(function(stamp, grain)
-			local lag = stamp - now
-			return lag < 1000000 and 0 or lag - lag % grain
-		end)(stamp, grain)
-						t, expires = stamp - back, expires - back
-						if back > 0 then
-							changed, stamp = pack((">I7I7I7I7"), t, second, third, fourth + flag), t
-						end
+	local only_looks = op == (0) or op == (5)
+	return function(state, times)
+		local t, flag, changed, expires, stamp, second, third, fourth = now, (2 ^ 52)
+		if state ~= ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") then
+			stamp, second, third, fourth = unpack_struct((">I7I7I7I7"), state)
+			local is_format_1 = fourth < (2 ^ 52)
+			fourth = fourth % (2 ^ 52)
+			expires = expiry(stamp, second, third, fourth)
+			if expires <= now or stamp > (5e15) or op == (5) then
+				changed, stamp = ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), nil
+			else
+				flag = is_format_1 and 0 or flag
+				if stamp > now then
+					local back = assert(function(stamp, grain)
+	local lag = stamp - now
+	return lag < 1000000 and 0 or lag - lag % grain
+end)(stamp, grain)
+					t, expires = stamp - back, expires - back
+					if back > 0 then
+						changed, stamp = pack((">I7I7I7I7"), t, second, third, fourth + flag), t
 					end
 				end
 			end
-			if only_looks then
-				return 1, changed, expires, false, t
-			end
-			local old_fourth = fourth
-			local admitted, new_expires
-			admitted, new_expires, stamp, second, third, fourth = apply(t, times, stamp, second, third, fourth)
-			if not new_expires then
-				return admitted, changed, expires, false, t
-			end
-			if new_expires == 0 then
-				return admitted, state ~= ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") and ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), nil, false, t
-			end
-			local numbers = pack((">I7I7I7I7"), stamp, second, third, fourth + flag)
-			if changed or fourth ~= old_fourth then
-				return admitted, numbers, new_expires, false, t
-			elseif new_expires == expires then
-				return admitted, numbers, new_expires, true, t
-			end
-			return admitted, assert(function(numbers, state)
-			return #state > #numbers and numbers .. sub(state, #numbers + 1) or numbers
-		end)(numbers, state), new_expires, false, t
 		end
-	end)(op, 1, expiry, apply)
+		if only_looks then
+			return 1, changed, expires, false, t
+		end
+		local old_fourth = fourth
+		local admitted, new_expires
+		admitted, new_expires, stamp, second, third, fourth = apply(t, times, stamp, second, third, fourth)
+		if not new_expires then
+			return admitted, changed, expires, false, t
+		end
+		if new_expires == 0 then
+			return admitted, state ~= ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") and ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), nil, false, t
+		end
+		local numbers = pack((">I7I7I7I7"), stamp, second, third, fourth + flag)
+		if changed or fourth ~= old_fourth then
+			return admitted, numbers, new_expires, false, t
+		elseif new_expires == expires then
+			return admitted, numbers, new_expires, true, t
+		end
+		return admitted, assert(function(numbers, state)
+	return #state > #numbers and numbers .. sub(state, #numbers + 1) or numbers
+end)(numbers, state), new_expires, false, t
+	end
+end)(op, 1, expiry, apply)
 end
 	elseif kind == (2) and not ALGORITHMS[kind] then
 ALGORITHMS[(2)] = function(op, cost, charged_at, count, period, grain)
@@ -236,8 +236,8 @@ ALGORITHMS[(2)] = function(op, cost, charged_at, count, period, grain)
 		else
 			if op ~= (3) and used + cost * times > count then
 				times = assert(function(room, cost)
-		return room < cost and 0 or (room - room % cost) / cost
-	end)(count - used, cost)
+	return room < cost and 0 or (room - room % cost) / cost
+end)(count - used, cost)
 			end
 			if times == 0 or op == (2) then
 				return times
@@ -250,53 +250,53 @@ ALGORITHMS[(2)] = function(op, cost, charged_at, count, period, grain)
 		return times, start + period, start, used, 0, 0
 	end
 	return assert(function(op, grain, expiry, apply)
-		local only_looks = op == (0) or op == (5)
-		return function(state, times)
-			local t, flag, changed, expires, stamp, second, third, fourth = now, (2 ^ 52)
-			if state ~= ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") then
-				stamp, second, third, fourth = unpack_struct((">I7I7I7I7"), state)
-				local is_format_1 = fourth < (2 ^ 52)
-				fourth = fourth % (2 ^ 52)
-				expires = expiry(stamp, second, third, fourth)
-				if expires <= now or stamp > (5e15) or op == (5) then
-					changed, stamp = ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), nil
-				else
-					flag = is_format_1 and 0 or flag
-					if stamp > now then
-						local back = assert(function(stamp, grain)
-			local lag = stamp - now
-			return lag < 1000000 and 0 or lag - lag % grain
-		end)(stamp, grain)
-						t, expires = stamp - back, expires - back
-						if back > 0 then
-							changed, stamp = pack((">I7I7I7I7"), t, second, third, fourth + flag), t
-						end
+	local only_looks = op == (0) or op == (5)
+	return function(state, times)
+		local t, flag, changed, expires, stamp, second, third, fourth = now, (2 ^ 52)
+		if state ~= ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") then
+			stamp, second, third, fourth = unpack_struct((">I7I7I7I7"), state)
+			local is_format_1 = fourth < (2 ^ 52)
+			fourth = fourth % (2 ^ 52)
+			expires = expiry(stamp, second, third, fourth)
+			if expires <= now or stamp > (5e15) or op == (5) then
+				changed, stamp = ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), nil
+			else
+				flag = is_format_1 and 0 or flag
+				if stamp > now then
+					local back = assert(function(stamp, grain)
+	local lag = stamp - now
+	return lag < 1000000 and 0 or lag - lag % grain
+end)(stamp, grain)
+					t, expires = stamp - back, expires - back
+					if back > 0 then
+						changed, stamp = pack((">I7I7I7I7"), t, second, third, fourth + flag), t
 					end
 				end
 			end
-			if only_looks then
-				return 1, changed, expires, false, t
-			end
-			local old_fourth = fourth
-			local admitted, new_expires
-			admitted, new_expires, stamp, second, third, fourth = apply(t, times, stamp, second, third, fourth)
-			if not new_expires then
-				return admitted, changed, expires, false, t
-			end
-			if new_expires == 0 then
-				return admitted, state ~= ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") and ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), nil, false, t
-			end
-			local numbers = pack((">I7I7I7I7"), stamp, second, third, fourth + flag)
-			if changed or fourth ~= old_fourth then
-				return admitted, numbers, new_expires, false, t
-			elseif new_expires == expires then
-				return admitted, numbers, new_expires, true, t
-			end
-			return admitted, assert(function(numbers, state)
-			return #state > #numbers and numbers .. sub(state, #numbers + 1) or numbers
-		end)(numbers, state), new_expires, false, t
 		end
-	end)(op, grain, expiry, apply)
+		if only_looks then
+			return 1, changed, expires, false, t
+		end
+		local old_fourth = fourth
+		local admitted, new_expires
+		admitted, new_expires, stamp, second, third, fourth = apply(t, times, stamp, second, third, fourth)
+		if not new_expires then
+			return admitted, changed, expires, false, t
+		end
+		if new_expires == 0 then
+			return admitted, state ~= ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") and ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), nil, false, t
+		end
+		local numbers = pack((">I7I7I7I7"), stamp, second, third, fourth + flag)
+		if changed or fourth ~= old_fourth then
+			return admitted, numbers, new_expires, false, t
+		elseif new_expires == expires then
+			return admitted, numbers, new_expires, true, t
+		end
+		return admitted, assert(function(numbers, state)
+	return #state > #numbers and numbers .. sub(state, #numbers + 1) or numbers
+end)(numbers, state), new_expires, false, t
+	end
+end)(op, grain, expiry, apply)
 end
 	elseif kind == (10) and not ALGORITHMS[kind] then
 local former_by_key = {}
@@ -306,146 +306,146 @@ ALGORITHMS[(10)] = function(op, cost, charged_at, count, period, grain, delay)
 		local is_stored, changed, in_place = state ~= ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), nil, false
 		if not is_stored then
 			local list, total = assert(function(key, period, grain)
-		local former = former_by_key[key]
-		if not former then
-			former = { list = "", used = 0 }
-			former_by_key[key] = former
-			local log = redis.pcall("LRANGE", KEYS[key], "0", "-1")
-			if log[1] and #table.concat(log) == 14 * #log then
-				former.list, former.used = assert(function(log, grain)
-			local slices, used = {}, 0
-			local offset, before = unpack_struct(">I7I7", log[1])
-			for at = 2, #log do
-				local start, total = unpack_struct(">I7I7", log[at])
-				local time, units = start - offset + grain - 1, (total - before) % 2 ^ 52
-				slices[at - 1], used, before = pack(">I7I7", time, units), used + units, total
+	local former = former_by_key[key]
+	if not former then
+		former = { list = "", used = 0 }
+		former_by_key[key] = former
+		local log = redis.pcall("LRANGE", KEYS[key], "0", "-1")
+		if log[1] and #table.concat(log) == 14 * #log then
+			former.list, former.used = assert(function(log, grain)
+	local slices, used = {}, 0
+	local offset, before = unpack_struct(">I7I7", log[1])
+	for at = 2, #log do
+		local start, total = unpack_struct(">I7I7", log[at])
+		local time, units = start - offset + grain - 1, (total - before) % 2 ^ 52
+		slices[at - 1], used, before = pack(">I7I7", time, units), used + units, total
+	end
+	return table.concat(slices), used
+end)(log, grain)
+		else
+			local name = assert(function(name)
+	local head, period, ending = match(name, "^([^}]*}:[^/]*=)ss(/[^/]+)/60([:#].*)")
+	if head then
+		return head .. "lb" .. period .. ending
+	end
+	local count
+	head, count, period, ending = match(name, "^([^}]*}:[^/]*)ss(/%d+)(/[^/]+)/60([/:#].*)")
+	return head and head .. "lb" .. count .. period .. count .. ending
+end)(KEYS[key])
+			local units, time = 0, nil
+			if name then
+				units, time = assert(function(name, period)
+	local anchor, ticks, rest, drain = assert(function(name)
+	local reply = redis.pcall("MGET", name)
+	if reply[1] and #reply[1] == (28) then
+		local stamp, second, third, fourth = unpack_struct((">I7I7I7I7"), reply[1])
+		if fourth < (2 ^ 52) and stamp <= (5e15) then
+			return stamp, second, third, fourth
+		end
+	end
+end)(name)
+	if not anchor or rest >= drain or anchor + ticks < now then
+		return 0
+	end
+	local left = ticks - math.max(now - anchor, 0)
+	local units = assert(function(bucket, ticks, rest)
+	local drain, ticks_per_period = bucket.drain, bucket.period / bucket.tick
+	local drops = ticks * drain + rest
+	if drops < 2 ^ 52 then
+		return assert(function(a, b)
+	local rest = a % b
+	return (a - rest) / b + (rest > 0 and 1 or 0)
+end)(drops, 1000 * ticks_per_period)
+	end
+	local fraction = drain % 1000
+	local whole, whole_left = assert(function(a, b, c)
+	local product = a * b
+	if product < 2 ^ 52 then
+		local rest = product % c
+		return (product - rest) / c, rest
+	end
+	local quotient, rest, step_rest = 0, 0, b % c
+	local step = (b - step_rest) / c
+	while a > 0 do
+		local bit = a % 2
+		quotient, rest = quotient + bit * step, rest + bit * step_rest
+		if rest >= c then
+			quotient, rest = quotient + 1, rest - c
+		end
+		a, step, step_rest = (a - bit) / 2, step * 2, step_rest * 2
+		if step_rest >= c then
+			step, step_rest = step + 1, step_rest - c
+		end
+	end
+	return quotient, rest
+end)(ticks, (drain - fraction) / 1000, ticks_per_period)
+	local of_whole, first_left = assert(function(a, b, c)
+	local product = a * b
+	if product < 2 ^ 52 then
+		local rest = product % c
+		return (product - rest) / c, rest
+	end
+	local quotient, rest, step_rest = 0, 0, b % c
+	local step = (b - step_rest) / c
+	while a > 0 do
+		local bit = a % 2
+		quotient, rest = quotient + bit * step, rest + bit * step_rest
+		if rest >= c then
+			quotient, rest = quotient + 1, rest - c
+		end
+		a, step, step_rest = (a - bit) / 2, step * 2, step_rest * 2
+		if step_rest >= c then
+			step, step_rest = step + 1, step_rest - c
+		end
+	end
+	return quotient, rest
+end)(whole_left, 1000, ticks_per_period)
+	local of_fraction, second_left = assert(function(a, b, c)
+	local product = a * b
+	if product < 2 ^ 52 then
+		local rest = product % c
+		return (product - rest) / c, rest
+	end
+	local quotient, rest, step_rest = 0, 0, b % c
+	local step = (b - step_rest) / c
+	while a > 0 do
+		local bit = a % 2
+		quotient, rest = quotient + bit * step, rest + bit * step_rest
+		if rest >= c then
+			quotient, rest = quotient + 1, rest - c
+		end
+		a, step, step_rest = (a - bit) / 2, step * 2, step_rest * 2
+		if step_rest >= c then
+			step, step_rest = step + 1, step_rest - c
+		end
+	end
+	return quotient, rest
+end)(ticks, fraction, ticks_per_period)
+	local thousandths = of_whole + of_fraction + assert(function(a, b)
+	local rest = a % b
+	return (a - rest) / b + (rest > 0 and 1 or 0)
+end)(first_left + second_left + rest, ticks_per_period)
+	return math.min(whole + assert(function(a, b)
+	local rest = a % b
+	return (a - rest) / b + (rest > 0 and 1 or 0)
+end)(thousandths, 1000), (1e15))
+end)({ period = period, tick = 1, drain = drain }, left, rest)
+	return units, math.max(math.min(anchor, now), now + left + 1 - period)
+end)(name, period)
 			end
-			return table.concat(slices), used
-		end)(log, grain)
-			else
-				local name = assert(function(name)
-			local head, period, ending = match(name, "^([^}]*}:[^/]*=)ss(/[^/]+)/60([:#].*)")
-			if head then
-				return head .. "lb" .. period .. ending
-			end
-			local count
-			head, count, period, ending = match(name, "^([^}]*}:[^/]*)ss(/%d+)(/[^/]+)/60([/:#].*)")
-			return head and head .. "lb" .. count .. period .. count .. ending
-		end)(KEYS[key])
-				local units, time = 0, nil
-				if name then
-					units, time = assert(function(name, period)
-			local anchor, ticks, rest, drain = assert(function(name)
-				local reply = redis.pcall("MGET", name)
-				if reply[1] and #reply[1] == (28) then
-					local stamp, second, third, fourth = unpack_struct((">I7I7I7I7"), reply[1])
-					if fourth < (2 ^ 52) and stamp <= (5e15) then
-						return stamp, second, third, fourth
-					end
-				end
-			end)(name)
-			if not anchor or rest >= drain or anchor + ticks < now then
-				return 0
-			end
-			local left = ticks - math.max(now - anchor, 0)
-			local units = assert(function(bucket, ticks, rest)
-				local drain, ticks_per_period = bucket.drain, bucket.period / bucket.tick
-				local drops = ticks * drain + rest
-				if drops < 2 ^ 52 then
-					return assert(function(a, b)
-					local rest = a % b
-					return (a - rest) / b + (rest > 0 and 1 or 0)
-				end)(drops, 1000 * ticks_per_period)
-				end
-				local fraction = drain % 1000
-				local whole, whole_left = assert(function(a, b, c)
-					local product = a * b
-					if product < 2 ^ 52 then
-						local rest = product % c
-						return (product - rest) / c, rest
-					end
-					local quotient, rest, step_rest = 0, 0, b % c
-					local step = (b - step_rest) / c
-					while a > 0 do
-						local bit = a % 2
-						quotient, rest = quotient + bit * step, rest + bit * step_rest
-						if rest >= c then
-							quotient, rest = quotient + 1, rest - c
-						end
-						a, step, step_rest = (a - bit) / 2, step * 2, step_rest * 2
-						if step_rest >= c then
-							step, step_rest = step + 1, step_rest - c
-						end
-					end
-					return quotient, rest
-				end)(ticks, (drain - fraction) / 1000, ticks_per_period)
-				local of_whole, first_left = assert(function(a, b, c)
-					local product = a * b
-					if product < 2 ^ 52 then
-						local rest = product % c
-						return (product - rest) / c, rest
-					end
-					local quotient, rest, step_rest = 0, 0, b % c
-					local step = (b - step_rest) / c
-					while a > 0 do
-						local bit = a % 2
-						quotient, rest = quotient + bit * step, rest + bit * step_rest
-						if rest >= c then
-							quotient, rest = quotient + 1, rest - c
-						end
-						a, step, step_rest = (a - bit) / 2, step * 2, step_rest * 2
-						if step_rest >= c then
-							step, step_rest = step + 1, step_rest - c
-						end
-					end
-					return quotient, rest
-				end)(whole_left, 1000, ticks_per_period)
-				local of_fraction, second_left = assert(function(a, b, c)
-					local product = a * b
-					if product < 2 ^ 52 then
-						local rest = product % c
-						return (product - rest) / c, rest
-					end
-					local quotient, rest, step_rest = 0, 0, b % c
-					local step = (b - step_rest) / c
-					while a > 0 do
-						local bit = a % 2
-						quotient, rest = quotient + bit * step, rest + bit * step_rest
-						if rest >= c then
-							quotient, rest = quotient + 1, rest - c
-						end
-						a, step, step_rest = (a - bit) / 2, step * 2, step_rest * 2
-						if step_rest >= c then
-							step, step_rest = step + 1, step_rest - c
-						end
-					end
-					return quotient, rest
-				end)(ticks, fraction, ticks_per_period)
-				local thousandths = of_whole + of_fraction + assert(function(a, b)
-					local rest = a % b
-					return (a - rest) / b + (rest > 0 and 1 or 0)
-				end)(first_left + second_left + rest, ticks_per_period)
-				return math.min(whole + assert(function(a, b)
-					local rest = a % b
-					return (a - rest) / b + (rest > 0 and 1 or 0)
-				end)(thousandths, 1000), (1e15))
-			end)({ period = period, tick = 1, drain = drain }, left, rest)
-			return units, math.max(math.min(anchor, now), now + left + 1 - period)
-		end)(name, period)
-				end
-				if units > 0 then
-					former.list, former.used, former.name = pack(">I7I7", time, units), units, name
-				end
+			if units > 0 then
+				former.list, former.used, former.name = pack(">I7I7", time, units), units, name
 			end
 		end
-		return former.list, former.used
-	end)(key, period, grain)
+	end
+	return former.list, former.used
+end)(key, period, grain)
 			state = assert(function(list, written_at, total)
-		if list == "" then
-			return ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")
-		end
-		return pack((">I7I7"), written_at, total) .. sub(list, -(14)) .. sub(list, 1, -(14) - 1)
-	end)(list, now, total)
+	if list == "" then
+		return ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")
+	end
+	return pack((">I7I7"), written_at, total) .. sub(list, -(14)) .. sub(list, 1, -(14) - 1)
+end)(list, now, total)
 		end
 		local t, used, first, written_at, total, newest, newest_units = now, 0, ((28) + 1)
 		if state ~= ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") then
@@ -455,26 +455,26 @@ ALGORITHMS[(10)] = function(op, cost, charged_at, count, period, grain, delay)
 				changed, newest = ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"), nil
 			elseif written_at > now then
 				local back = assert(function(stamp, grain)
-		local lag = stamp - now
-		return lag < 1000000 and 0 or lag - lag % grain
-	end)(written_at, grain)
+	local lag = stamp - now
+	return lag < 1000000 and 0 or lag - lag % grain
+end)(written_at, grain)
 				t, newest = written_at - back, newest - back
 				if back > 0 then
 					state = assert(function(state, by)
-		local written_at, total = unpack_struct((">I7I7I7I7"), state)
-		local list = assert(function(state, first)
-			return sub(state, first) .. sub(state, (((28) + 1) - (14)), (28))
-		end)(state, ((28) + 1)):gsub(string.rep(".", (14)), function(slice)
-			local time, units = unpack_struct((">I7I7"), slice)
-			return pack((">I7I7"), math.max(time - by, 0), units)
-		end)
-		return assert(function(list, written_at, total)
-			if list == "" then
-				return ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")
-			end
-			return pack((">I7I7"), written_at, total) .. sub(list, -(14)) .. sub(list, 1, -(14) - 1)
-		end)(list, written_at - by, total)
-	end)(state, back)
+	local written_at, total = unpack_struct((">I7I7I7I7"), state)
+	local list = assert(function(state, first)
+	return sub(state, first) .. sub(state, (((28) + 1) - (14)), (28))
+end)(state, ((28) + 1)):gsub(string.rep(".", (14)), function(slice)
+		local time, units = unpack_struct((">I7I7"), slice)
+		return pack((">I7I7"), math.max(time - by, 0), units)
+	end)
+	return assert(function(list, written_at, total)
+	if list == "" then
+		return ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")
+	end
+	return pack((">I7I7"), written_at, total) .. sub(list, -(14)) .. sub(list, 1, -(14) - 1)
+end)(list, written_at - by, total)
+end)(state, back)
 					changed = state
 				end
 			end
@@ -492,8 +492,8 @@ ALGORITHMS[(10)] = function(op, cost, charged_at, count, period, grain, delay)
 		local admitted = times
 		if can_deny and used + cost * times > count then
 			admitted = assert(function(room, cost)
-		return room < cost and 0 or (room - room % cost) / cost
-	end)(count - used, cost)
+	return room < cost and 0 or (room - room % cost) / cost
+end)(count - used, cost)
 		end
 		local list
 		if charges and admitted > 0 and used < (1e15) then
@@ -515,158 +515,158 @@ ALGORITHMS[(10)] = function(op, cost, charged_at, count, period, grain, delay)
 				changed, in_place = pack((">I7I7I7I7"), t, total + units, newest, newest_units), true
 			else
 				list = assert(function(list, time, units, grain)
-		local at, found, held = assert(function(list, time, grain)
-			local start = time - time % grain
-			local low, high = 0, #list / (14)
-			while low < high do
-				local middle = (low + high - (low + high) % 2) / 2
-				if unpack_struct((">I7I7"), list, 1 + middle * (14)) < start then
-					low = middle + 1
-				else
-					high = middle
-				end
-			end
-			local at = 1 + low * (14)
-			if at < #list then
-				local found, units = unpack_struct((">I7I7"), list, at)
-				if found < start + grain then
-					return at, found, units
-				end
-			end
-			return at
-		end)(list, time, grain)
-		if not found then
-			return sub(list, 1, at - 1) .. pack((">I7I7"), time, units) .. sub(list, at)
+	local at, found, held = assert(function(list, time, grain)
+	local start = time - time % grain
+	local low, high = 0, #list / (14)
+	while low < high do
+		local middle = (low + high - (low + high) % 2) / 2
+		if unpack_struct((">I7I7"), list, 1 + middle * (14)) < start then
+			low = middle + 1
+		else
+			high = middle
 		end
-		return sub(list, 1, at - 1) .. pack((">I7I7"), math.max(found, time), held + units) .. sub(list, at + (14))
-	end)(assert(function(state, first)
-		return sub(state, first) .. sub(state, (((28) + 1) - (14)), (28))
-	end)(state, first), time, units, grain)
+	end
+	local at = 1 + low * (14)
+	if at < #list then
+		local found, units = unpack_struct((">I7I7"), list, at)
+		if found < start + grain then
+			return at, found, units
+		end
+	end
+	return at
+end)(list, time, grain)
+	if not found then
+		return sub(list, 1, at - 1) .. pack((">I7I7"), time, units) .. sub(list, at)
+	end
+	return sub(list, 1, at - 1) .. pack((">I7I7"), math.max(found, time), held + units) .. sub(list, at + (14))
+end)(assert(function(state, first)
+	return sub(state, first) .. sub(state, (((28) + 1) - (14)), (28))
+end)(state, first), time, units, grain)
 			end
 		elseif op == (4) and newest then
 			local taken
 			if charged_at > 0 then
 				list, taken = assert(function(list, time, units, grain)
-		local at, found, held = assert(function(list, time, grain)
-			local start = time - time % grain
-			local low, high = 0, #list / (14)
-			while low < high do
-				local middle = (low + high - (low + high) % 2) / 2
-				if unpack_struct((">I7I7"), list, 1 + middle * (14)) < start then
-					low = middle + 1
-				else
-					high = middle
-				end
-			end
-			local at = 1 + low * (14)
-			if at < #list then
-				local found, units = unpack_struct((">I7I7"), list, at)
-				if found < start + grain then
-					return at, found, units
-				end
-			end
-			return at
-		end)(list, time, grain)
-		if not found or found < time then
-			return list, 0
+	local at, found, held = assert(function(list, time, grain)
+	local start = time - time % grain
+	local low, high = 0, #list / (14)
+	while low < high do
+		local middle = (low + high - (low + high) % 2) / 2
+		if unpack_struct((">I7I7"), list, 1 + middle * (14)) < start then
+			low = middle + 1
+		else
+			high = middle
 		end
-		local left = units < held and pack((">I7I7"), found, held - units) or ""
-		return sub(list, 1, at - 1) .. left .. sub(list, at + (14)), math.min(units, held)
-	end)(assert(function(state, first)
-		return sub(state, first) .. sub(state, (((28) + 1) - (14)), (28))
-	end)(state, first), charged_at - 1, cost, grain)
+	end
+	local at = 1 + low * (14)
+	if at < #list then
+		local found, units = unpack_struct((">I7I7"), list, at)
+		if found < start + grain then
+			return at, found, units
+		end
+	end
+	return at
+end)(list, time, grain)
+	if not found or found < time then
+		return list, 0
+	end
+	local left = units < held and pack((">I7I7"), found, held - units) or ""
+	return sub(list, 1, at - 1) .. left .. sub(list, at + (14)), math.min(units, held)
+end)(assert(function(state, first)
+	return sub(state, first) .. sub(state, (((28) + 1) - (14)), (28))
+end)(state, first), charged_at - 1, cost, grain)
 			else
 				list, taken = assert(function(list, t, units, grain)
-		local at, found = assert(function(list, time, grain)
-			local start = time - time % grain
-			local low, high = 0, #list / (14)
-			while low < high do
-				local middle = (low + high - (low + high) % 2) / 2
-				if unpack_struct((">I7I7"), list, 1 + middle * (14)) < start then
-					low = middle + 1
-				else
-					high = middle
-				end
-			end
-			local at = 1 + low * (14)
-			if at < #list then
-				local found, units = unpack_struct((">I7I7"), list, at)
-				if found < start + grain then
-					return at, found, units
-				end
-			end
-			return at
-		end)(list, t, grain)
-		local later = found and at + (14) or at
-		local first_taken, left, taken = later, "", 0
-		while first_taken > 1 and taken < units do
-			first_taken = first_taken - (14)
-			local time, held = unpack_struct((">I7I7"), list, first_taken)
-			if taken + held > units then
-				left = pack((">I7I7"), time, taken + held - units)
-			end
-			taken = math.min(taken + held, units)
+	local at, found = assert(function(list, time, grain)
+	local start = time - time % grain
+	local low, high = 0, #list / (14)
+	while low < high do
+		local middle = (low + high - (low + high) % 2) / 2
+		if unpack_struct((">I7I7"), list, 1 + middle * (14)) < start then
+			low = middle + 1
+		else
+			high = middle
 		end
-		return sub(list, 1, first_taken - 1) .. left .. sub(list, later), taken
-	end)(assert(function(state, first)
-		return sub(state, first) .. sub(state, (((28) + 1) - (14)), (28))
-	end)(state, first), t, cost, grain)
+	end
+	local at = 1 + low * (14)
+	if at < #list then
+		local found, units = unpack_struct((">I7I7"), list, at)
+		if found < start + grain then
+			return at, found, units
+		end
+	end
+	return at
+end)(list, t, grain)
+	local later = found and at + (14) or at
+	local first_taken, left, taken = later, "", 0
+	while first_taken > 1 and taken < units do
+		first_taken = first_taken - (14)
+		local time, held = unpack_struct((">I7I7"), list, first_taken)
+		if taken + held > units then
+			left = pack((">I7I7"), time, taken + held - units)
+		end
+		taken = math.min(taken + held, units)
+	end
+	return sub(list, 1, first_taken - 1) .. left .. sub(list, later), taken
+end)(assert(function(state, first)
+	return sub(state, first) .. sub(state, (((28) + 1) - (14)), (28))
+end)(state, first), t, cost, grain)
 			end
 			used = list == "" and 0 or math.max(used - taken, 0)
 		end
 		if list then
 			state = assert(function(list, written_at, total)
-		if list == "" then
-			return ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")
-		end
-		return pack((">I7I7"), written_at, total) .. sub(list, -(14)) .. sub(list, 1, -(14) - 1)
-	end)(list, t, used)
+	if list == "" then
+		return ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")
+	end
+	return pack((">I7I7"), written_at, total) .. sub(list, -(14)) .. sub(list, 1, -(14) - 1)
+end)(list, t, used)
 			changed, first, newest, newest_units = state, ((28) + 1), select(3, unpack_struct((">I7I7I7I7"), state))
 		end
 		if changed and not is_stored then
 			assert(function(key)
-		local former = former_by_key[key]
-		if former.name then
-			assert(function(name)
-			local fourth = select(4, assert(function(name)
-				local reply = redis.pcall("MGET", name)
-				if reply[1] and #reply[1] == (28) then
-					local stamp, second, third, fourth = unpack_struct((">I7I7I7I7"), reply[1])
-					if fourth < (2 ^ 52) and stamp <= (5e15) then
-						return stamp, second, third, fourth
-					end
-				end
-			end)(name))
-			if fourth then
-				call("SETRANGE", name, (28) - 7, pack(">I7", fourth + (2 ^ 52)))
-			end
-		end)(former.name)
+	local former = former_by_key[key]
+	if former.name then
+		assert(function(name)
+	local fourth = select(4, assert(function(name)
+	local reply = redis.pcall("MGET", name)
+	if reply[1] and #reply[1] == (28) then
+		local stamp, second, third, fourth = unpack_struct((">I7I7I7I7"), reply[1])
+		if fourth < (2 ^ 52) and stamp <= (5e15) then
+			return stamp, second, third, fourth
 		end
-		former.list, former.used, former.name = "", 0, nil
-	end)(key)
+	end
+end)(name))
+	if fourth then
+		call("SETRANGE", name, (28) - 7, pack(">I7", fourth + (2 ^ 52)))
+	end
+end)(former.name)
+	end
+	former.list, former.used, former.name = "", 0, nil
+end)(key)
 		end
 		local retry_after = 0
 		if admitted < times and cost <= count then
 			retry_after = assert(function(state, first, used, room, newest, newest_units)
-		if room < used - room then
-			local time, kept, at = newest, newest_units, #state + 1
-			while kept <= room and at > first do
-				at = at - (14)
-				local units
-				time, units = unpack_struct((">I7I7"), state, at)
-				kept = kept + units
-			end
+	if room < used - room then
+		local time, kept, at = newest, newest_units, #state + 1
+		while kept <= room and at > first do
+			at = at - (14)
+			local units
+			time, units = unpack_struct((">I7I7"), state, at)
+			kept = kept + units
+		end
+		return time
+	end
+	for at = first, #state, (14) do
+		local time, units = unpack_struct((">I7I7"), state, at)
+		used = used - units
+		if used <= room then
 			return time
 		end
-		for at = first, #state, (14) do
-			local time, units = unpack_struct((">I7I7"), state, at)
-			used = used - units
-			if used <= room then
-				return time
-			end
-		end
-		return newest
-	end)(state, first, used, count - cost, newest, newest_units) + period - now
+	end
+	return newest
+end)(state, first, used, count - cost, newest, newest_units) + period - now
 		end
 		if used == 0 then
 			readings[#readings + 1] = pack((">I7I7I7I7I7"), admitted, 0, 0, 0, t)
@@ -685,46 +685,46 @@ write = function(name, state, expires, is_new)
 	if state == ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") then
 		write_with_expiry(name, state)
 		local head, member = assert(function(name)
-		return match(name, "^([^}]*}:)(.*)")
-	end)(name)
+	return match(name, "^([^}]*}:)(.*)")
+end)(name)
 		if head then
 			redis.pcall("ZREM", head .. ("kept"), member)
 			sizes[head .. ("kept")] = nil
 		end
 	elseif state == (true) or not assert(function(state)
-		return string.byte(state, 22) % 16 >= 8
-	end)(state) then
+	return string.byte(state, 22) % 16 >= 8
+end)(state) then
 		write_with_expiry(name, state, expires)
 	elseif not assert(function(name, state, expires, is_new)
-		local head, member = assert(function(name)
-			return match(name, "^([^}]*}:)(.*)")
-		end)(name)
-		local index = head and head .. ("kept")
-		local size = sizes[index] or index and redis.pcall("ZCARD", index)
-		if type(size) ~= "number" then
-			return false
-		end
-		last_kept_head = head
-		if size >= most_kept_keys / key_shards and type(redis.pcall("ZSCORE", index, member)) ~= "string" then
-			return false
-		end
-		if (size == 0 or not is_new) and not assert(function(command, head, name)
-			local reply = redis.pcall(command, name, head .. ("never-written"))
-			return type(reply) ~= "table" or not reply.err
-		end)("DEL", head, name) then
-			return false
-		end
-		local added = redis.pcall("ZADD", index, format("%d", expires), member)
-		if type(added) ~= "number" then
-			return false
-		end
-		sizes[index] = size + added
-		return type(redis.pcall("SETRANGE", name, "0", state)) == "number"
-	end)(name, state, expires, is_new) then
+	local head, member = assert(function(name)
+	return match(name, "^([^}]*}:)(.*)")
+end)(name)
+	local index = head and head .. ("kept")
+	local size = sizes[index] or index and redis.pcall("ZCARD", index)
+	if type(size) ~= "number" then
+		return false
+	end
+	last_kept_head = head
+	if size >= most_kept_keys / key_shards and type(redis.pcall("ZSCORE", index, member)) ~= "string" then
+		return false
+	end
+	if (size == 0 or not is_new) and not assert(function(command, head, name)
+	local reply = redis.pcall(command, name, head .. ("never-written"))
+	return type(reply) ~= "table" or not reply.err
+end)("DEL", head, name) then
+		return false
+	end
+	local added = redis.pcall("ZADD", index, format("%d", expires), member)
+	if type(added) ~= "number" then
+		return false
+	end
+	sizes[index] = size + added
+	return type(redis.pcall("SETRANGE", name, "0", state)) == "number"
+end)(name, state, expires, is_new) then
 		local first, second, third, fourth = unpack_struct((">I7I7I7I7"), state)
 		write_with_expiry(name, assert(function(numbers, state)
-		return #state > #numbers and numbers .. sub(state, #numbers + 1) or numbers
-	end)(pack((">I7I7I7I7"), first, second, third, fourth - (2 ^ 51)), state), expires)
+	return #state > #numbers and numbers .. sub(state, #numbers + 1) or numbers
+end)(pack((">I7I7I7I7"), first, second, third, fourth - (2 ^ 51)), state), expires)
 	end
 end
 local Account = {}
@@ -944,8 +944,8 @@ ALGORITHMS[(5)] = function(op, cost, charged_at, ...)
 				+ math.max(quota.overage - account.overage, 0)
 			if cost * times > room then
 				times = assert(function(room, cost)
-		return room < cost and 0 or (room - room % cost) / cost
-	end)(room, cost)
+	return room < cost and 0 or (room - room % cost) / cost
+end)(room, cost)
 			end
 			if times > 0 and op == (1) then
 				charge_now(account, t, cost * times)
@@ -970,9 +970,9 @@ ALGORITHMS[(5)] = function(op, cost, charged_at, ...)
 			Account.forget_open_window(account)
 		elseif account.used > 0 and account.first_charge > now then
 			local back = assert(function(stamp, grain)
-		local lag = stamp - now
-		return lag < 1000000 and 0 or lag - lag % grain
-	end)(account.first_charge, quota.grain)
+	local lag = stamp - now
+	return lag < 1000000 and 0 or lag - lag % grain
+end)(account.first_charge, quota.grain)
 			t, account.from, account.to =
 				account.first_charge - back, math.max(account.from - back, 0), account.to - back
 			account.first_charge, account.is_changed = t, account.is_changed or back > 0
@@ -991,40 +991,40 @@ ALGORITHMS[(5)] = function(op, cost, charged_at, ...)
 	end
 end
 		finish = assert(function()
-		if last_kept_head then
-			assert(function(head, most)
-			local index = head .. ("kept")
-			local ended = redis.pcall("ZCOUNT", index, "-inf", format("%d", now))
-			if type(ended) ~= "number" or ended == 0 or not assert(function(command, head, name)
-				local reply = redis.pcall(command, name, head .. ("never-written"))
-				return type(reply) ~= "table" or not reply.err
-			end)("MGET", head, index) then
-				return 0
-			end
-			local last = math.min(ended, most) - 1
-			for _, member in ipairs(call("ZRANGE", index, "0", last)) do
-				if assert(function(state)
-				return string.byte(state, 22) % 16 >= 8
-			end)(assert(function(name)
-				local state = call("MGET", name)[1]
-				return state and #state >= (28) and state or ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")
-			end)(head .. member)) then
-					call("DEL", head .. member)
-				end
-			end
-			return call("ZREMRANGEBYRANK", index, "0", last)
-		end)(last_kept_head, 4)
+	if last_kept_head then
+		assert(function(head, most)
+	local index = head .. ("kept")
+	local ended = redis.pcall("ZCOUNT", index, "-inf", format("%d", now))
+	if type(ended) ~= "number" or ended == 0 or not assert(function(command, head, name)
+	local reply = redis.pcall(command, name, head .. ("never-written"))
+	return type(reply) ~= "table" or not reply.err
+end)("MGET", head, index) then
+		return 0
+	end
+	local last = math.min(ended, most) - 1
+	for _, member in ipairs(call("ZRANGE", index, "0", last)) do
+		if assert(function(state)
+	return string.byte(state, 22) % 16 >= 8
+end)(assert(function(name)
+	local state = call("MGET", name)[1]
+	return state and #state >= (28) and state or ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")
+end)(head .. member)) then
+			call("DEL", head .. member)
 		end
-	end)
+	end
+	return call("ZREMRANGEBYRANK", index, "0", last)
+end)(last_kept_head, 4)
+	end
+end)
 	end
 	local step = ALGORITHMS[kind](operation, unpack_struct(("<dddddddddd"), steps, arguments_at))
 	if not step then
 		return redis.error_reply(format("ERR ratewell: WRONG_TIME %d: edges must span Redis's time", now))
 	end
 	local state = assert(function(name)
-		local state = call("MGET", name)[1]
-		return state and #state >= (28) and state or ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")
-	end)(KEYS[place])
+	local state = call("MGET", name)[1]
+	return state and #state >= (28) and state or ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")
+end)(KEYS[place])
 	local admitted, changed, expires, in_place, t = step(state, 1, place)
 	if in_place then
 		call("SETRANGE", KEYS[place], "0", changed)

@@ -28,27 +28,27 @@ local now, spare_life
 local key_shards = 64
 local readings, last_expiry, last_lifetime = {}, nil, nil
 assert(function(given)
-		if given > 0 then
-			now, spare_life = given, 3600000
-		else
-			local time = call("TIME")
-			now, spare_life = time[1] * 1000000 + time[2], 0
-		end
-	end)(0)
+	if given > 0 then
+		now, spare_life = given, 3600000
+	else
+		local time = call("TIME")
+		now, spare_life = time[1] * 1000000 + time[2], 0
+	end
+end)(0)
 local counters, has_room = {}, true
 for key, name in ipairs(KEYS) do
 	local ends, count = match(call("MGET", name)[1] or "", "^(%d+) (%-?%d+)$")
 	local length, most = tonumber(ARGV[4 * key - 2]), tonumber(ARGV[4 * key - 1])
 	counters[key] = ends and tonumber(ends) > now and { count = tonumber(count), ends = tonumber(ends) }
 		or assert(function(name, length)
-		local state = name ~= "" and redis.pcall("MGET", name)[1]
-		if state and #state == (28) then
-			local start, count, _, fourth = unpack_struct((">I7I7I7I7"), state)
-			if fourth < (2 ^ 52) and start + length > now then
-				return { count = count, ends = start + length, former_name = name }
-			end
+	local state = name ~= "" and redis.pcall("MGET", name)[1]
+	if state and #state == (28) then
+		local start, count, _, fourth = unpack_struct((">I7I7I7I7"), state)
+		if fourth < (2 ^ 52) and start + length > now then
+			return { count = count, ends = start + length, former_name = name }
 		end
-	end)(ARGV[4 * key], length)
+	end
+end)(ARGV[4 * key], length)
 		or { count = 0, ends = now }
 	has_room = has_room and (most < 0 or counters[key].count < most)
 end
@@ -63,11 +63,11 @@ for key, counter in ipairs(counters) do
 		call("DEL", KEYS[key])
 	elseif counter.ends > now and (hits ~= 0 or counter.former_name) then
 		call("PSETEX", KEYS[key], assert(function(expires)
-		if expires ~= last_expiry then
-			last_expiry, last_lifetime = expires, format("%d", (expires - now + 999) / 1000 + spare_life)
-		end
-		return last_lifetime
-	end)(counter.ends), format("%d %d", counter.ends, counter.count))
+	if expires ~= last_expiry then
+		last_expiry, last_lifetime = expires, format("%d", (expires - now + 999) / 1000 + spare_life)
+	end
+	return last_lifetime
+end)(counter.ends), format("%d %d", counter.ends, counter.count))
 	end
 	if counter.former_name then
 		call("DEL", counter.former_name)

@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod inline;
 mod instructions;
 mod prepared;
 mod source;

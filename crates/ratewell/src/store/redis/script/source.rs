@@ -5,6 +5,8 @@ use std::sync::{LazyLock, OnceLock};
 
 use redis::{Cmd, cmd};
 
+use super::inline::inlined;
+
 macro_rules! lua {
     ($name:literal) => {
         include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/lua/", $name, ".lua"))
@@ -142,7 +144,8 @@ impl Script {
             } else {
                 ""
             };
-            Self::new(1 + place, [START, kept_keys, &algorithms, DRIVER].concat())
+            let source = [START, kept_keys, &algorithms, DRIVER].concat();
+            Self::new(1 + place, inlined(&source))
         })
     }
 }
