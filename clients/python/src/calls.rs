@@ -1,8 +1,7 @@
 //! Starting a call, and seeing it to its end on a thread or in an event loop.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::Waker;
 use std::time::Duration;
 
 use pyo3::exceptions::PyRuntimeError;
@@ -10,7 +9,9 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 use pyo3::{IntoPyObjectExt, intern};
-use ratewell_bindings::{self as bindings, Call, StoreHandle, guarded, has_log, inline_limit};
+use ratewell_bindings::{
+    self as bindings, Blocker, Call, StoreHandle, guarded, has_log, inline_limit,
+};
 
 use crate::clock::ManualClock;
 use crate::decision::Decision;
@@ -152,7 +153,8 @@ impl Started {
     }
 
     fn block<'py>(mut self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let waker = Arc::new(Unpark(thread::current())).into();
+        let blocker = Arc::<Blocker>::default();
+        let waker = blocker.clone().into();
         if let Some(result) = self.poll(py, &waker)? {
             return Ok(result);
         }
@@ -160,7 +162,8 @@ impl Started {
             return reactor.call_method1("finish", (Pending::from(self),));
         }
         loop {
-            py.detach(|| thread::park_timeout(SIGNAL_CHECK));
+            let io = bindings::runtime().map_err(raise)?;
+            py.detach(|| io.block(&blocker, SIGNAL_CHECK));
             py.check_signals()?;
             if let Some(result) = self.poll(py, &waker)? {
                 return Ok(result);
@@ -180,14 +183,6 @@ fn gevent_reactor(py: Python<'_>) -> PyResult<Option<Bound<'_, PyAny>>> {
     }
     let reactor = py.import("ratewell._gevent")?.call_method0("reactor")?;
     Ok((!reactor.is_none()).then_some(reactor))
-}
-
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
 }
 
 #[pyclass(frozen)]
@@ -228,6 +223,10 @@ impl Pending {
         let mut started = self.take()?;
         let result = started.poll(py, &wakeups.waker(id))?;
         if result.is_none() {
+            match &started {
+                Started::Check(call, _) => call.leave_to_our_thread(),
+                Started::Action(call) => call.leave_to_our_thread(),
+            }
             self.replace(Some(started));
         }
         Ok(result)

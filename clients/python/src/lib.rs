@@ -2,7 +2,7 @@
 //! describes it.
 //!
 //! A call is polled only while the GIL is held. So is a fork made, and so none finds a Python
-//! thread inside a lock of ours.
+//! thread inside a lock of ours. A thread that does the I/O is brought to rest as our own is.
 
 mod calls;
 mod clock;

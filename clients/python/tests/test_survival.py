@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import uvloop
-from rig import PATIENT, run_python
+from rig import PATIENT, eventually, run_python
 
 from ratewell import AsyncStore, Limit, Store
 
@@ -223,3 +223,31 @@ def test_true_is_not_a_time():
         TypeError, match="prefetch must be seconds or a timedelta, not bool"
     ):
         Limit("100000/d", prefetch=True)
+
+
+def test_our_thread_takes_over_when_a_lone_caller_stops(redis):
+    store = Store(redis.url, **PATIENT)
+    for _ in range(20):
+        slot = store.reserve("1 concurrent", "k")
+        for _ in range(50):
+            store.check("1000/s", "k")
+        # It is settled in the background, with no call of ours to do the I/O.
+        del slot
+        eventually(lambda: not redis.client.keys("*conc*"))
+    assert store.peek("1 concurrent", "k").used == 0
+
+
+def test_blocking_and_awaited_calls_take_turns_on_one_thread(redis):
+    blocking, awaited = Store(redis.url, **PATIENT), AsyncStore(redis.url, **PATIENT)
+
+    async def main():
+        for _ in range(200):
+            task = asyncio.create_task(awaited.check("1000/h", "k"))
+            await asyncio.sleep(0)
+            for _ in range(3):
+                blocking.check("1000/h", "k")
+            await task
+            await awaited.check("1000/h", "k")
+
+    asyncio.run(main())
+    assert blocking.peek("1000/h", "k").used == 1000

@@ -13,11 +13,11 @@ use ratewell_rules::Rules;
 use ratewell_rules::engine::Engine;
 use ratewell_rules::metrics::Metrics;
 use serde::Deserialize;
-use tokio::runtime::Handle;
 use tokio::sync::SetOnce;
 
 use crate::error::Error;
 use crate::exit::Listed;
+use crate::io::Io;
 use crate::pending::Call;
 use crate::process::PerProcess;
 use crate::runtime::runtime;
@@ -148,7 +148,7 @@ pub(crate) struct Connection {
 
 struct ToRedis {
     process: u32,
-    runtime: Arc<Handle>,
+    runtime: Arc<Io>,
     /// Set after the first attempt to connect. It is true if this process refused the store.
     has_tried: Arc<SetOnce<bool>>,
     _listed: Listed,
@@ -163,12 +163,12 @@ impl Connection {
             .on_batch(move |size| of_batches.observe_batch(size));
         let runtime = runtime()?;
         let (store, first_attempt) = {
-            let _inside = runtime.enter();
+            let _inside = runtime.handle().enter();
             builder.start()?
         };
         let has_tried = Arc::new(SetOnce::new());
         let signal = has_tried.clone();
-        runtime.spawn(async move {
+        runtime.handle().spawn(async move {
             signal.set(first_attempt.await.is_err_and(|error| error.is_invalid()))
         });
         let redis = ToRedis {

@@ -63,7 +63,9 @@ pub fn close_stores() {
     let (report, reports) = mpsc::channel();
     for store in stores {
         let report = report.clone();
-        runtime.spawn(async move { report.send(store.close().await) });
+        runtime
+            .handle()
+            .spawn(async move { report.send(store.close().await) });
     }
     drop(report);
     if reports.iter().filter(|is_done| !is_done).count() > 0 {

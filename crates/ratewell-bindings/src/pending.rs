@@ -4,9 +4,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use tokio::runtime::Handle;
-
 use crate::error::{Error, guarded};
+use crate::io::Io;
 use crate::process::Owned;
 
 type Boxed<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
@@ -14,7 +13,7 @@ type Boxed<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
 /// A call in progress. Dropping it cancels the call.
 pub struct Call<T> {
     future: Owned<Boxed<T>>,
-    runtime: Option<Arc<Handle>>,
+    runtime: Option<Arc<Io>>,
 }
 
 impl<T: Send + 'static> Call<T> {
@@ -24,7 +23,7 @@ impl<T: Send + 'static> Call<T> {
 
     pub(crate) fn new(
         owner: Option<u32>,
-        runtime: Option<Arc<Handle>>,
+        runtime: Option<Arc<Io>>,
         future: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Self {
         Self {
@@ -37,12 +36,19 @@ impl<T: Send + 'static> Call<T> {
     /// After a result, it must not be polled again.
     pub fn poll(&mut self, waker: &Waker) -> Result<Option<T>, Error> {
         guarded(|| {
-            let _inside = self.runtime.as_deref().map(Handle::enter);
+            let _inside = self.runtime.as_deref().map(|io| io.handle().enter());
             match self.future.as_mut().poll(&mut Context::from_waker(waker)) {
                 Poll::Ready(result) => result.map(Some),
                 Poll::Pending => Ok(None),
             }
         })
+    }
+
+    /// Says that its caller will wait in an event loop, and not on a [`Blocker`](crate::Blocker).
+    pub fn leave_to_our_thread(&self) {
+        if let Some(io) = &self.runtime {
+            io.serve_now();
+        }
     }
 }
 

@@ -5,32 +5,25 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use ratewell::fork::{JanitorAtRest, Sleep, rest_janitor};
-use tokio::runtime::{Builder, Handle};
 
 use crate::error::Error;
+use crate::io::Io;
 use crate::process::PerProcess;
 
-static RUNTIME: PerProcess<Handle> = PerProcess::new();
+static RUNTIME: PerProcess<Arc<Io>> = PerProcess::new();
 
-pub(crate) fn runtime() -> Result<Arc<Handle>, Error> {
-    let start = || {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let handle = runtime.handle().clone();
-        let serve = move || runtime.block_on(std::future::pending::<()>());
-        std::thread::Builder::new()
-            .name("ratewell-io".into())
-            .spawn(serve)
-            .map(|_| handle)
-    };
-    RUNTIME
-        .get_or_make(start)
-        .map_err(|error| Error::Unavailable(format!("cannot start a thread: {error}")))
+/// It takes a lock, so Python calls it only while no other thread can fork.
+pub fn runtime() -> Result<Arc<Io>, Error> {
+    let io = RUNTIME
+        .get_or_make(Io::start)
+        .map_err(|error| Error::Unavailable(format!("cannot start a thread: {error}")))?;
+    Ok(Arc::clone(&io))
 }
 
 /// The timer for waiters. The library's own has a thread that a forked child could not restart.
 pub(crate) fn sleep(length: Duration) -> Sleep {
     let runtime = runtime().expect("a waiter needs a timer thread");
-    let _inside = runtime.enter();
+    let _inside = runtime.handle().enter();
     Box::pin(tokio::time::sleep(length))
 }
 
@@ -52,7 +45,7 @@ pub fn before_fork() {
     let (resume_runtime, resumed) = mpsc::channel();
     if let Some(runtime) = RUNTIME.get() {
         let (report_stop, stopped) = mpsc::channel();
-        runtime.spawn(async move {
+        runtime.handle().spawn(async move {
             let _ = report_stop.send(());
             let _ = resumed.recv();
         });
