@@ -63,7 +63,8 @@ need_musl_root() {
     apt_for bookworm source --download-only python3.11 >/dev/null
     tar -xf python3.11_*.orig.tar.?z
     cd Python-*/ || exit
-    ./configure --quiet --without-ensurepip --disable-test-modules CC=musl-gcc OPT=-O0 PKG_CONFIG=false
+    ./configure --quiet --build x86_64-linux-musl --without-ensurepip --disable-test-modules \
+      CC=musl-gcc OPT=-O0 PKG_CONFIG=false
     make --silent -j2 install DESTDIR="$root"
   ) >"$folder/log" 2>&1 || fail "Python did not build: see $folder/log"
   pip install --quiet --target "$root/opt/wheel" --platform musllinux_1_2_x86_64 \

@@ -33,8 +33,9 @@ export function loadBinary<Addon extends { VERSION: string }>(): Addon {
     [
       `Ratewell ${version} has no binary for ${platform} here.`,
       ...problems,
-      `If your release has a file ratewell-${platform}*.tgz, install it beside this package.`,
-      "If not, install Rust and a C compiler, and build from source: npm install /path/to/ratewell/clients/node",
+      `If your release has one, install it: npm install ./path/to/ratewell-${platform}*.tgz`,
+      "If package.json lists it already, run npm install on this machine, without --omit=optional.",
+      "If there is none, install Rust and a C compiler, and build from source: npm install /path/to/ratewell/clients/node",
     ].join("\n"),
   );
 }
