@@ -1,6 +1,6 @@
 """Prints checks a second, on 10,000 keys at 100 a minute.
 
-Usage: check.py ratewell|peer memory|thread|tasks REDIS_URL
+Usage: check.py ratewell|peer memory|thread|threads|tasks REDIS_URL
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import random
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import limits
 import limits.aio.strategies
@@ -22,7 +23,7 @@ PEER_LIMIT = limits.parse("100/minute")
 WARM_UP, ROUND = 0.3, 1.0
 
 
-def on_a_thread(url: str | None) -> float:
+def on_threads(url: str | None, count: int) -> float:
     check: Callable[..., object]
     if WHO == "ratewell":
         check, limit = (
@@ -41,8 +42,9 @@ def on_a_thread(url: str | None) -> float:
             checks += 200
         return checks / (time.perf_counter() - started)
 
-    rate(WARM_UP)
-    return rate(ROUND)
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(rate, [WARM_UP] * count))
+        return sum(pool.map(rate, [ROUND] * count))
 
 
 async def in_tasks() -> float:
@@ -78,5 +80,5 @@ async def in_tasks() -> float:
 print(
     asyncio.run(in_tasks())
     if CASE == "tasks"
-    else on_a_thread(URL if CASE == "thread" else None)
+    else on_threads(None if CASE == "memory" else URL, 8 if CASE == "threads" else 1)
 )

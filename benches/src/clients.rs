@@ -17,6 +17,7 @@ pub(crate) fn python() {
     let cases = [
         ("Memory", "memory"),
         ("Redis, one thread", "thread"),
+        ("Redis, 8 threads", "threads"),
         ("Redis, asyncio, 256 tasks", "tasks"),
     ];
     run(
