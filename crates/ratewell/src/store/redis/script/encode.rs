@@ -18,7 +18,7 @@ use redis::Cmd;
 
 use super::instructions;
 use super::prepared::{PreparedSteps, write_numbers};
-use super::source::Script;
+use super::source::{INSTRUCTIONS_KIND, Script};
 use crate::algorithm::Step;
 use crate::hold_op::HoldOp;
 use crate::operation::Operation;
@@ -104,7 +104,9 @@ impl Call {
             || instructions
                 .iter()
                 .any(|instruction| matches!(instruction, Instruction::Encoded(_)));
-        let script = prepared.write(&mut program, time.about, has_instructions);
+        let mut kinds = prepared.write(&mut program, time.about);
+        kinds.extend(has_instructions.then_some(INSTRUCTIONS_KIND));
+        let script = Script::with(&kinds, requests.len());
         write_instructions(&mut program, &keys, &instructions);
         Self {
             placements,

@@ -3,7 +3,6 @@
 
 use smallvec::SmallVec;
 
-use super::source::{INSTRUCTIONS_KIND, Script};
 use crate::algorithm::slots::Change;
 use crate::algorithm::{AnyMeter, Arguments, Scripted, Step, padded};
 use crate::limit::Limit;
@@ -90,22 +89,14 @@ impl<'a> PreparedSteps<'a> {
         2 + PREPARED_BYTES * self.0.len()
     }
 
-    /// Writes their count and each of them, and gives the script that they need. `about` is a guess
+    /// Writes their count and each of them, and gives their kinds of algorithm. `about` is a guess
     /// at Redis's time.
-    pub(super) fn write(
-        &self,
-        program: &mut Vec<u8>,
-        about: u64,
-        has_instructions: bool,
-    ) -> &'static Script {
+    pub(super) fn write(&self, program: &mut Vec<u8>, about: u64) -> SmallVec<[u8; 16]> {
         program.extend((self.0.len() as u16).to_le_bytes());
-        let mut kinds: SmallVec<[u8; 16]> = self
-            .0
+        self.0
             .iter()
             .map(|prepared_step| prepared_step.write(program, about))
-            .collect();
-        kinds.extend(has_instructions.then_some(INSTRUCTIONS_KIND));
-        Script::with(&kinds)
+            .collect()
     }
 }
 

@@ -45,6 +45,10 @@ pub(crate) static WRITE_BACK: LazyLock<Script> = LazyLock::new(|| {
 /// with everything has.
 pub(super) const INSTRUCTIONS_KIND: u8 = 11;
 
+/// An inlined script makes a function each time that it calls one. In a larger call, that costs
+/// more than to define them all once.
+const MOST_INLINED_REQUESTS: usize = 8;
+
 const START: &str = concat!(
     "local runs_when_full = false\n",
     lua!("guard"),
@@ -119,9 +123,9 @@ impl Script {
     }
 
     /// Returns a script that has all of these kinds. Kind 0, a limit of 0, is in every script.
-    pub(crate) fn with(kinds: &[u8]) -> &'static Self {
+    pub(crate) fn with(kinds: &[u8], requests: usize) -> &'static Self {
         const ALL: usize = ALGORITHMS.len();
-        static SCRIPTS: [OnceLock<Script>; ALL + 1] = [const { OnceLock::new() }; _];
+        static SCRIPTS: [OnceLock<Script>; 2 * (ALL + 1)] = [const { OnceLock::new() }; _];
         let mut needed = kinds
             .iter()
             .filter(|kind| **kind > 0)
@@ -132,7 +136,9 @@ impl Script {
         } else {
             ALL
         };
-        SCRIPTS[place].get_or_init(|| {
+        let is_inlined = requests <= MOST_INLINED_REQUESTS;
+        let variant = 2 * place + usize::from(is_inlined);
+        SCRIPTS[variant].get_or_init(|| {
             let algorithms = if place == ALL {
                 &ALGORITHMS[..]
             } else {
@@ -145,7 +151,8 @@ impl Script {
                 ""
             };
             let source = [START, kept_keys, &algorithms, DRIVER].concat();
-            Self::new(1 + place, inlined(&source))
+            let text = if is_inlined { inlined(&source) } else { source };
+            Self::new(1 + variant, text)
         })
     }
 }
