@@ -85,6 +85,29 @@ final class RedisFailureTest extends TestCase
         $this->assertSame(2, $limiter->allow('a')->used);
     }
 
+    public function testKeysThatOutliveTheirUsageAreChargedTogetherWhileTheirSlotMoves(): void
+    {
+        $cluster = new Cluster();
+        [$first, $second] = $cluster->nodes;
+        $connection = Backend::connect('predis-cluster', array_column($cluster->nodes, 'port'));
+        $client = Client::redis($connection, OnFailure::Throw);
+        $checks = [$client->limiter('5/200ms')->on('dave'), $client->limiter('9/d')->on('dave')];
+        $slot = 4 * 256 + 128;
+        $client->allowAll(...$checks);
+        $persist = fn (string $key) => $first->command('PERSIST', $key);
+        // On a busy machine the short limit's key can be gone before it is made to last.
+        Process::until('both keys last', function () use ($client, $first, $slot, $persist): bool {
+            $client->limiter('5/200ms')->allow('dave');
+            array_map($persist, $first->command('CLUSTER', 'GETKEYSINSLOT', $slot, 9));
+            return $first->command('CLUSTER', 'COUNTKEYSINSLOT', $slot) === 2;
+        });
+        usleep(250_000);
+
+        $second->command('CLUSTER', 'SETSLOT', $slot, 'IMPORTING', $first->command('CLUSTER', 'MYID'));
+        $first->command('CLUSTER', 'SETSLOT', $slot, 'MIGRATING', $second->command('CLUSTER', 'MYID'));
+        $this->assertSame([1, 2], array_column($client->allowAll(...$checks)->results, 'used'));
+    }
+
     /** @dataProvider \Ratewell\Tests\Backend::oneNode */
     public function testTheLeastAclIsEnough(string $kind): void
     {

@@ -26,6 +26,9 @@ read_clock(given_time)
 
 -- A quota's account after its latest step, and what a call with a quota does last.
 local latest_account, finish
+-- The tried keys whose usage has ended. They are deleted only if they will not be charged, since a
+-- key that is gone cannot be written while its slot is moving.
+local ended_keys
 local results, has_room, key_count = "", true, #KEYS
 
 -- Every key but the last is tried. If they have room, the last is charged, and then the others.
@@ -64,6 +67,9 @@ for turn = 1, 2 * key_count - 1 do
 	local admitted, changed, expires, in_place, t = step(state, 1, place)
 	if in_place then
 		call("SETRANGE", KEYS[place], "0", changed)
+	elseif changed == EMPTY and turn < key_count then
+		ended_keys = ended_keys or {}
+		table.insert(ended_keys, KEYS[place])
 	elseif changed then
 		write(KEYS[place], changed, expires)
 	end
@@ -80,6 +86,9 @@ for turn = 1, 2 * key_count - 1 do
 
 	has_room = has_room and admitted > 0
 	if turn == key_count and not has_room then
+		for _, name in ipairs(ended_keys or {}) do
+			write(name, EMPTY)
+		end
 		break
 	end
 end

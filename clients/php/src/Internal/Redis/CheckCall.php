@@ -14,7 +14,7 @@ final class CheckCall
 {
     public const FILE = 'check.lua';
     /** scripts/assemble-script writes it. */
-    public const SHA = '1ad1e6d104a16484b01f02d254b9243747044c07';
+    public const SHA = 'f9509710fccc70d05f0e290192456cf4a31028f0';
 
     /** @var list<string> */
     public array $keys = [];

@@ -63,6 +63,7 @@ assert(function(given)
 	end
 end)(given_time)
 local latest_account, finish
+local ended_keys
 local results, has_room, key_count = "", true, #KEYS
 for turn = 1, 2 * key_count - 1 do
 	local place = (turn - 1) % key_count + 1
@@ -1028,6 +1029,9 @@ end)(KEYS[place])
 	local admitted, changed, expires, in_place, t = step(state, 1, place)
 	if in_place then
 		call("SETRANGE", KEYS[place], "0", changed)
+	elseif changed == ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0") and turn < key_count then
+		ended_keys = ended_keys or {}
+		table.insert(ended_keys, KEYS[place])
 	elseif changed then
 		write(KEYS[place], changed, expires)
 	end
@@ -1042,6 +1046,9 @@ end)(KEYS[place])
 	end
 	has_room = has_room and admitted > 0
 	if turn == key_count and not has_room then
+		for _, name in ipairs(ended_keys or {}) do
+			write(name, ("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"))
+		end
 		break
 	end
 end
