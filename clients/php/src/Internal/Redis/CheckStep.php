@@ -57,7 +57,7 @@ final class CheckStep
     }
 
     /** @param list<int> $edges A calendar quota's. */
-    public function arguments(int $cost, array $edges = []): string
+    public function arguments(int $cost, array $edges): string
     {
         [$limit, $period] = [$this->limit, $this->limit->rate->period];
         $arguments = $this->bucket?->arguments($cost) ?? match ($this->kind) {
@@ -75,20 +75,25 @@ final class CheckStep
      * @param list<int> $edges
      * @return Row
      */
-    public function row(string $reply, int $offset, int $cost, array $edges = []): array
+    public function row(string $reply, int $offset, int $cost, array $edges): array
     {
         /** @var array<int, int> $numbers */
         $numbers = \unpack('P8', $reply, $offset);
         [1 => $allowed, 2 => $now, 3 => $at] = $numbers;
-        // check.lua says what these five are for each algorithm.
         $own = \array_values(\array_slice($numbers, 3));
         $capacity = $this->limit->capacity;
-        $ofBucket = $this->bucket?->figures($allowed === 1 ? null : $cost, $at, $own);
-        [$used, $resetAt, $retryAt] = $ofBucket ?? match ($this->kind) {
-            self::SLIDING_SLICES => [$own[0], $now + $own[2], $now + $own[1]],
-            self::FIXED_WINDOW => [$own[2], $own[0], $own[0]],
-            default => [$own[1], $own[0], $own[0]],
-        };
+        if ($this->bucket !== null) {
+            [$used, $resetAt, $retryAt] = $this->bucket->figures($allowed === 1 ? null : $cost, $at, $own);
+        } elseif ($this->kind === self::SLIDING_SLICES) {
+            [$used, $retryAfter, $resetAfter] = $own;
+            [$resetAt, $retryAt] = [$now + $resetAfter, $now + $retryAfter];
+        } elseif ($this->kind === self::FIXED_WINDOW) {
+            [$windowEnd, , $used] = $own;
+            $resetAt = $retryAt = $windowEnd;
+        } else {
+            [$windowEnd, $used] = $own;
+            $resetAt = $retryAt = $windowEnd;
+        }
         $row = [
             $allowed,
             $capacity,

@@ -65,10 +65,10 @@ final class RedisApi extends Api
 
     protected function tryCall(string $operation, Check|array $checks, array $times): Decision
     {
-        if ($checks instanceof Check && $checks->under instanceof Limit) {
+        $isCheck = $operation === 'admit' || ($operation === 'check' && $times === []);
+        if ($isCheck && $checks instanceof Check && $checks->under instanceof Limit) {
             $item = Request::item($checks, $checks->under, $this->names);
-            $isCheck = $operation === 'admit' || ($operation === 'check' && $times === []);
-            if ($isCheck && $item->limit->calendar === null && $item->limit->checkStep($item->cost) !== null) {
+            if ($item->limit->calendar === null && $item->limit->checkStep($item->cost) !== null) {
                 return $this->withHousekeeping(fn (): Decision => PlainCheck::run($this->script, $item));
             }
         }

@@ -63,7 +63,7 @@ final class Request
         );
     }
 
-    public static function key(Check $check): string
+    private static function key(Check $check): string
     {
         $key = $check->key();
         return \is_string($key) && $key !== ''
