@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use governor::{Quota, RateLimiter};
 use ratewell::{Algorithm, Limit, Limiter, ManualClock, MemoryStore};
 
-use crate::chart;
 use crate::measure::{
     self, BOTH_CORES, Picker, SECOND_CORE, interleaved, interleaved_finely, pin, slices,
 };
@@ -106,10 +105,6 @@ pub(crate) fn run() {
             } else {
                 interleaved(2, turn)
             };
-            chart::add(
-                format!("In memory, {name}, {label}: governor"),
-                nanos[1][0] / nanos[0][0],
-            );
             compare(
                 &format!("{name}, {label}"),
                 "million checks/s",

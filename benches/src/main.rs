@@ -4,7 +4,6 @@
 mod backlog;
 mod baseline;
 mod billing;
-mod chart;
 mod clients;
 mod fleet;
 mod growth;
@@ -80,9 +79,5 @@ fn main() {
         measure::take_turns();
         run();
         measure::pin(std::process::id(), measure::BOTH_CORES);
-    }
-    // A chart of some sections would replace the whole one.
-    if wanted.is_empty() {
-        chart::write();
     }
 }

@@ -7,7 +7,6 @@ use std::time::Instant;
 
 use testkit::{Process, Redis, free_port, repository};
 
-use crate::chart;
 use crate::measure::{FIRST_CORE, Picker, SECOND_CORE, interleaved, pin, pinned};
 use crate::report::{compare, comparisons};
 
@@ -85,10 +84,6 @@ fn whole_requests(redis: &Redis) {
     });
     let title = "A whole request to PHP-FPM, with its headers";
     compare(title, "µs a request", micros[0][0], micros[1][0]);
-    chart::add(
-        "PHP-FPM, a whole request: a pasted script",
-        micros[1][0] / micros[0][0],
-    );
 }
 
 /// Debian puts PHP's version in the name.

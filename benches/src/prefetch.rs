@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use ratewell::{Algorithm, Limit};
 
-use crate::chart;
 use crate::measure::interleaved;
 use crate::redis_rig::{Load, Rig, limit};
 use crate::redis_store::ROOMY_RATE;
@@ -52,10 +51,6 @@ pub(crate) fn run() {
         else {
             return;
         };
-        chart::add(
-            format!("Prefetching, {case}: one EVALSHA each"),
-            speed / their_speed,
-        );
         compare(
             &format!("{case}, `{rate}`, {}% denied", number(denied.median())),
             "decisions/s",

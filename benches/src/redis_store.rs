@@ -3,7 +3,6 @@
 use ratewell::Algorithm;
 use testkit::{Redis, program};
 
-use crate::chart;
 use crate::measure::{BOUNDED_STATE, interleaved_finely};
 use crate::redis_rig::{Contender, Load, Rig, limit};
 use crate::report::{compare, comparisons, number};
@@ -22,12 +21,6 @@ fn many_keys(rig: &Rig, name: &str) {
     let figures = interleaved_finely(contenders.len(), |at| rig.load(&contenders[at], &load));
     let [their_rate, their_cpu, _] = figures[0];
     for (algorithm, [rate, cpu, denied]) in BOUNDED_STATE.iter().zip(&figures[1..]) {
-        if *algorithm == Algorithm::default() {
-            chart::add(
-                format!("{name}, 10,000 keys: one EVALSHA each"),
-                *rate / their_rate,
-            );
-        }
         compare(
             &format!("{name}, {algorithm}, {}% denied", number(denied.median())),
             "decisions/s",
@@ -58,10 +51,6 @@ pub(crate) fn run() {
     for (outcome, rate) in [("allowed", ROOMY_RATE), ("denied", USUAL_RATE)] {
         let pair = pair(rate);
         let figures = interleaved_finely(2, |at| rig.load(&pair[at], &one_key));
-        chart::add(
-            format!("Redis 7, one key, {outcome}: one EVALSHA each"),
-            figures[0][0] / figures[1][0],
-        );
         compare(
             &format!("One key, {outcome}"),
             "decisions/s",
@@ -72,10 +61,6 @@ pub(crate) fn run() {
 
     let pair = pair(USUAL_RATE);
     let figures = interleaved_finely(2, |at| rig.lone_latency(&pair[at]));
-    chart::add(
-        "Redis 7, one caller: one EVALSHA each",
-        figures[1][0] / figures[0][0],
-    );
     compare("One caller", "µs, median", figures[0][0], figures[1][0]);
 }
 
@@ -103,10 +88,6 @@ pub(crate) fn newer() {
         Load::of(Traffic::with_abusers(10_000)),
     );
     let figures = interleaved_finely(2, |at| rig.load(&pair[at], &load));
-    chart::add(
-        "Redis 8, fixed window: INCREX",
-        figures[0][0] / figures[1][0],
-    );
     compare(
         "Redis 8, fixed-window",
         "decisions/s",

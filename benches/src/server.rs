@@ -9,10 +9,10 @@ use testkit::{NGINX_TEMP_PATHS, Process, Redis, Server, free_port, program};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::grpc;
 use crate::measure::{FIRST_CORE, SECOND_CORE, interleaved, paced, pin, pinned, ratewell, runtime};
 use crate::report::{compare, comparisons, figure, figures, latencies};
 use crate::wrk::{KEYS, Requests};
-use crate::{chart, grpc};
 
 const LIMIT: &str = r#"{"rate":"10000/min"}"#;
 const PREFETCHED: &str = r#"{"rate":"10000/min","prefetch":"5s"}"#;
@@ -167,8 +167,6 @@ pub(crate) fn run() {
     let [[memory], [crab], [nginx], [shared], [prefetching], [grpc]] = rates[..] else {
         return;
     };
-    chart::add("HTTP in memory: throttlecrab-server", memory / crab);
-    chart::add("HTTP in memory: nginx returning a constant", memory / nginx);
     comparisons("The server", "Beside");
     compare(
         "POST /v1/check in memory, beside throttlecrab-server",

@@ -2,7 +2,7 @@
 
 use super::key::Hashing;
 use super::ledger::{Lasting, Ledger};
-use super::table::{Now, Size};
+use super::table::Size;
 use super::tables::{Cursor, Family, Tables, Target};
 use crate::algorithm::{Account, CalendarWindow, Step};
 use crate::billing::{GRANT_MEMORY, Grant, GrantOutcome, ListedAccount, StoredKey};
@@ -54,7 +54,7 @@ impl Accounts {
         &mut self,
         meter: &CalendarWindow,
         target: Target,
-        now: impl Now,
+        now: Time,
         step: Step,
         size: &mut Size,
     ) -> Decision {

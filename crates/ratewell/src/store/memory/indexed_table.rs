@@ -1,7 +1,8 @@
 //! A hash table whose values sit side by side, so that empty slots waste little and a cursor can
 //! walk the values a few at a time. A slot holds both a hash and a position: a look-up in a large
 //! table then waits for memory twice, where an index with separate control bytes would wait three
-//! times. docs/performance.md compares it with `indexmap` and `hashbrown`.
+//! times. With `hashbrown` 0.17 or `indexmap` 2.15 in its place, a check of one key in a million took
+//! a quarter longer, and on 10,000 keys about as long.
 
 use std::ops::{Index, IndexMut};
 

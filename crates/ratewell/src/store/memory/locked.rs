@@ -76,7 +76,7 @@ impl<I: AnyItem> Keys for Locked<'_, I> {
             (AnyMeter::Slots(slots), hold_op) if hold_op != HoldOp::None => {
                 shard.apply_to_slots(slots, target, now, step, hold_op)
             }
-            _ => shard.apply(target.hashing, item.limit(), target.key, || now, step),
+            _ => shard.apply(target.hashing, item.limit(), target.key, now, step),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::accounts::Accounts;
 use super::key::Hashing;
 use super::ledger::Ledger;
-use super::table::{Hashed, Now, Size};
+use super::table::{Hashed, Size};
 use super::tables::{Cursor, Family, Tables, Target};
 #[cfg(feature = "redis")]
 use crate::algorithm::Report;
@@ -11,7 +11,7 @@ use crate::algorithm::lockout::{self, Part};
 use crate::algorithm::slots::{Change, Holders};
 use crate::algorithm::{AnyMeter, Bucket, ChargeLog, FixedWindow, Offences, SlidingCounter, Step};
 use crate::algorithm::{Level, Pause, SlidingSlices, Slots};
-use crate::clock::Time;
+use crate::clock::{Clock, Time};
 use crate::decision::Decision;
 use crate::hold_op::HoldOp;
 use crate::limit::Limit;
@@ -30,6 +30,8 @@ pub(super) struct Shard {
     slots: Ledger<Holders>,
     holds: Ledger<Hold>,
     pub(super) size: Size,
+    /// The steady time of the last work that was done under this lock.
+    last_used: u64,
 }
 
 impl Shard {
@@ -47,7 +49,24 @@ impl Shard {
             slots: Ledger::new(),
             holds: Ledger::new(),
             size: Size::default(),
+            last_used: 0,
         }
+    }
+
+    /// Notes the time of work under this lock. A shard must see its times in order, or a key would
+    /// take an old time for a step of the clock.
+    #[inline(always)]
+    pub(super) fn use_at(&mut self, now: Time) -> Time {
+        self.last_used = now.steady;
+        now
+    }
+
+    /// A time that was read before the lock was taken serves, unless another thread has been here
+    /// since. Then the clock is read again.
+    #[inline(always)]
+    pub(super) fn confirm_time(&mut self, early: Time, clock: &Clock) -> Time {
+        let is_overtaken = early.steady < self.last_used;
+        self.use_at(if is_overtaken { clock.now() } else { early })
     }
 
     #[inline(always)]
@@ -56,7 +75,7 @@ impl Shard {
         hashing: &Hashing,
         limit: &Limit,
         key: Hashed,
-        now: impl Now,
+        now: Time,
         step: Step,
     ) -> Decision {
         if step.operation == Operation::Reset {
@@ -74,7 +93,7 @@ impl Shard {
         }
         match limit.offences(step.operation) {
             None => self.apply_to_one_state(hashing, limit, key, now, step),
-            Some(offences) => self.apply_with_lockout(hashing, limit, offences, key, now(), step),
+            Some(offences) => self.apply_with_lockout(hashing, limit, offences, key, now, step),
         }
     }
 
@@ -95,14 +114,14 @@ impl Shard {
             id: offences.0.table.id,
             key,
         }) {
-            let decision = self.apply_to_one_state(hashing, limit, key, || now, step);
+            let decision = self.apply_to_one_state(hashing, limit, key, now, step);
             if !lockout::is_offence(step, &decision) {
                 return decision;
             }
         }
         lockout::apply(step, |part, step| match part {
-            Part::Usage => self.apply_to_one_state(hashing, limit, key, || now, step),
-            Part::Offences => self.apply_to_one_state(hashing, offences, key, || now, step),
+            Part::Usage => self.apply_to_one_state(hashing, limit, key, now, step),
+            Part::Offences => self.apply_to_one_state(hashing, offences, key, now, step),
         })
     }
 
@@ -112,7 +131,7 @@ impl Shard {
         hashing: &Hashing,
         limit: &Limit,
         key: Hashed,
-        now: impl Now,
+        now: Time,
         step: Step,
     ) -> Decision {
         let size = &mut self.size;
@@ -130,7 +149,7 @@ impl Shard {
             AnyMeter::CalendarWindow(meter) => self.accounts.apply(meter, target, now, step, size),
             AnyMeter::Offences(meter) => self.offences.apply(meter, target, now, step, size),
             AnyMeter::Pause(meter) => self.pauses.apply(meter, target, now, step, size),
-            AnyMeter::Slots(slots) => self.apply_to_slots(slots, target, now(), step, HoldOp::None),
+            AnyMeter::Slots(slots) => self.apply_to_slots(slots, target, now, step, HoldOp::None),
         }
     }
 
@@ -230,6 +249,7 @@ impl Shard {
             slots,
             holds,
             size,
+            last_used: _,
         } = self;
         (
             [
@@ -285,5 +305,27 @@ impl Shard {
             .filter(|(largest, _)| *largest > 0)
             .max_by_key(|(largest, _)| *largest)
             .is_some_and(|(_, family)| family.evict_from_largest(hashing, now, size))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::clock::ManualClock;
+
+    #[test]
+    fn a_time_from_before_the_last_use_is_read_again() {
+        let manual = ManualClock::new();
+        let (clock, mut shard) = (Clock::Manual(manual.clone()), Shard::new(0));
+        let held_up = clock.now();
+        manual.advance(Duration::from_micros(5));
+        let overtaking = clock.now();
+        manual.advance(Duration::from_micros(5));
+
+        assert_eq!(shard.confirm_time(overtaking, &clock).steady, 5);
+        assert_eq!(shard.confirm_time(held_up, &clock).steady, 10);
+        assert_eq!(shard.confirm_time(overtaking, &clock).steady, 10);
     }
 }

@@ -8,12 +8,6 @@ use crate::clock::Time;
 use crate::decision::Decision;
 use crate::operation::Operation;
 
-/// The time, read only once the key is found: reading the clock then overlaps the wait for the
-/// key's memory.
-pub(super) trait Now: Fn() -> Time + Copy {}
-
-impl<F: Fn() -> Time + Copy> Now for F {}
-
 /// A key with its hash.
 #[derive(Clone, Copy)]
 pub(super) struct Hashed {
@@ -130,14 +124,14 @@ impl<M: Meter> Table<M> {
         &mut self,
         meter: &M,
         key: Hashed,
-        now: impl Now,
+        now: Time,
         step: Step,
         whole: &mut Size,
     ) -> Option<Decision> {
         let at = self.find(key)?;
         let entry = &mut self.entries[at];
         let extra_before = M::extra_keys(&entry.state).min(self.most_extra_keys);
-        let decision = meter.apply_here(&mut entry.state, now(), step);
+        let decision = meter.apply_here(&mut entry.state, now, step);
         if step.operation != Operation::Peek || !decision.allowed {
             entry.pressure = entry.pressure.after(&decision);
         }

@@ -2,7 +2,7 @@
 
 use super::indexed_table::IndexedTable;
 use super::key::Hashing;
-use super::table::{Hashed, Now, Size, Table};
+use super::table::{Hashed, Size, Table};
 #[cfg(feature = "redis")]
 use crate::algorithm::Report;
 use crate::algorithm::{Meter, Step};
@@ -114,7 +114,7 @@ impl<M: Meter> Tables<M> {
         &mut self,
         meter: &M,
         target: Target,
-        now: impl Now,
+        now: Time,
         step: Step,
         size: &mut Size,
     ) -> Decision {
@@ -124,12 +124,12 @@ impl<M: Meter> Tables<M> {
         {
             if matches!(step.operation, Operation::Refund | Operation::Reset) {
                 self.shrink(hashing, at, size, |table| {
-                    table.forget_if_clear(hashing, key, now())
+                    table.forget_if_clear(hashing, key, now)
                 });
             }
             return decision;
         }
-        self.apply_to_new_key(meter, Target { hashing, id, key }, now(), step, size)
+        self.apply_to_new_key(meter, Target { hashing, id, key }, now, step, size)
     }
 
     #[inline(never)]
@@ -162,7 +162,7 @@ impl<M: Meter> Tables<M> {
         let look = Step::new(Operation::Peek, 0);
         let mut state = meter.restore(report, meter.time(now).saturating_sub(age));
         let reported = meter.apply_here(&mut state, now, look);
-        let own = self.apply(meter, target, || now, look, size);
+        let own = self.apply(meter, target, now, look, size);
         // Only the report can tell of credits, so for a quota it wins unless more was used here.
         if reported.remaining < own.remaining || reported.is_of_quota && reported.used >= own.used {
             self.take(target, size);
