@@ -4,9 +4,11 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import {
+  appendFile,
   copyFile,
   mkdir,
   mkdtemp,
+  readFile,
   rm,
   symlink,
   writeFile,
@@ -25,21 +27,32 @@ export async function folder(t) {
   return path;
 }
 
-// A folder in which the Node and PHP packages are installed. Guzzle is the only
-// other PHP package.
-export async function project(t) {
+// A folder in which the Node and PHP packages are installed, and nothing else.
+export async function bareProject(t) {
   const path = await folder(t);
   await mkdir(`${path}/node_modules`);
   await symlink(resolve("clients/node"), `${path}/node_modules/ratewell`);
+  await mkdir(`${path}/vendor`);
+  await writeFile(
+    `${path}/vendor/autoload.php`,
+    `<?php require '${resolve("clients/php/autoload.php")}';`,
+  );
+  return path;
+}
+
+// The same, with the other packages that the recipes use.
+export async function project(t) {
+  const path = await bareProject(t);
   for (const name of ["express", "bullmq"]) {
     await symlink(
       resolve(`clients/node/node_modules/${name}`),
       `${path}/node_modules/${name}`,
     );
   }
-  await mkdir(`${path}/vendor`);
-  const autoload = `<?php require '${resolve("clients/php/autoload.php")}'; require 'GuzzleHttp/autoload.php';`;
-  await writeFile(`${path}/vendor/autoload.php`, autoload);
+  await appendFile(
+    `${path}/vendor/autoload.php`,
+    " require 'GuzzleHttp/autoload.php';",
+  );
   return path;
 }
 
@@ -51,6 +64,13 @@ const RUNNERS = {
   rust: ["main.rs", "cargo", "run", "--quiet", "--"],
 };
 
+async function dependenciesInManual() {
+  const [, block] = /```toml\n([^]*?)```/.exec(
+    await readFile("docs/library.md", "utf8"),
+  );
+  return block.replace("../ratewell/", `${resolve(".")}/`);
+}
+
 async function writeManifest(cwd, source) {
   // They share a target folder, so each has a name of its own.
   const name = `snippet-${createHash("sha256").update(source).digest("hex").slice(0, 12)}`;
@@ -61,14 +81,12 @@ async function writeManifest(cwd, source) {
 bin = [{ name = "${name}", path = "main.rs" }]
 profile.dev = { debug = false, incremental = false }
 lints.rust.warnings = "deny"
-[dependencies]
-ratewell = { path = "${resolve("crates/ratewell")}" }
-tokio = { version = "1", features = ["macros", "rt-multi-thread"] }`,
+${await dependenciesInManual()}`,
   );
 }
 
 // Gives what it printed. A program that fails is an error.
-export async function runProgram(language, source, cwd) {
+export async function runProgram(language, source, cwd, flags = []) {
   const [file, program, ...args] = RUNNERS[language];
   await writeFile(`${cwd}/${file}`, source);
   if (language === "rust") await writeManifest(cwd, source);
@@ -78,6 +96,7 @@ export async function runProgram(language, source, cwd) {
     CARGO_TARGET_DIR: resolve(".tools/installs"),
     no_proxy: "localhost,127.0.0.1",
   };
-  return (await promisify(execFile)(program, [...args, file], { cwd, env }))
-    .stdout;
+  return (
+    await promisify(execFile)(program, [...flags, ...args, file], { cwd, env })
+  ).stdout;
 }

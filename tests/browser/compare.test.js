@@ -7,22 +7,35 @@ import {
   serve,
   shows,
   startServer,
+  testEachHand,
 } from "./rig.js";
 
 const CONCLUSIONS = {
-  edge: /Sliding log and sliding slices admitted 20 in one period\..* Fixed window admitted 39 .*choose the sliding log/,
+  edge: /sliding log and sliding slices admitted up to 20 in one period.*favours sliding log or sliding slices/i,
   steady:
-    /Leaky bucket made the caller wait up to 0\.25 s\..*choose the leaky bucket/,
-  bursts: /Leaky bucket denied \d+\..*set its burst/,
-  "retry-storm":
-    /Leaky bucket[a-z ]* let up to \d retries through .* let up to 20 .*drain a crowd/,
+    /Leaky bucket made the caller wait up to 0\.25 s\..*favours leaky bucket\./,
+  bursts: /Leaky bucket denied \w+\..*For the fewest denials/,
+  "retry-storm": /waves of up to 20 retries.*in the smallest waves/,
 };
 
 for (const [device, screen] of Object.entries(SCREENS)) {
   test(`${device}: each scenario tells the algorithms apart, and draws a conclusion`, async (t) => {
     const { page, errors } = await open(t, await serve(t), screen);
     await page.tap("nav >> text=Compare");
-    await shows(page, ".lane .bad", "39 (19 over)");
+    await shows(page, ".lane .bad", "39 (19 over the limit)");
+    const [first, last] = await page.$$eval(
+      ".lane:has(svg) >> nth=0 >> rect:not(.span)",
+      (bars) => {
+        const places = bars
+          .map((it) => it.x.baseVal.value / 60)
+          .filter((x) => x > 0.1);
+        return [Math.min(...places), Math.max(...places)];
+      },
+    );
+    assert.ok(
+      last - first > 0.5,
+      "the opening traffic fills most of the chart",
+    );
     await fitsEveryScreen(page, "compare");
     for (const [scenario, conclusion] of Object.entries(CONCLUSIONS)) {
       await page.selectOption("[name=scenario]", scenario);
@@ -30,11 +43,10 @@ for (const [device, screen] of Object.entries(SCREENS)) {
       // Sliding slices are meant to count as the log does, so those two may agree.
       const figures = new Set(await page.locator(".figures").allTextContents());
       assert.ok(figures.size >= 5, scenario);
-      assert.equal(
-        await page.locator(".lane:has-text('bucket') .bad").count(),
-        0,
-        "a designed burst is no fault",
-      );
+      for (const figure of await page.locator(".figures b").all()) {
+        const isOver = parseInt(await figure.innerText()) > 20;
+        assert.equal(await figure.getAttribute("class"), isOver ? "bad" : null);
+      }
     }
     await page.selectOption("[name=scenario]", "bursts");
     await page.fill("[name=burst]", "1");
@@ -83,3 +95,29 @@ test("a late reply does not replace a newer one", async (t) => {
   await page.evaluate(() => fetch("healthz"));
   assert.match(await page.textContent("#conclusion"), CONCLUSIONS.bursts);
 });
+
+testEachHand(
+  "a bucket that loses is not recommended, and equal rows say why",
+  async (t, visit) => {
+    const { page, press } = await visit(
+      `${await serve(t)}/#compare?scenario=bursts&count=100`,
+    );
+    await shows(
+      page,
+      "#conclusion",
+      /A load needs 150. A bucket can save up 30/,
+    );
+    assert.doesNotMatch(
+      await page.innerText("#conclusion p:last-child"),
+      /bucket/i,
+    );
+    await shows(
+      page,
+      ".lane:has(h2:text('Sliding slices')) .equal",
+      /The counts are those of .* because/,
+    );
+    await press("nav >> text=Watch");
+    await press("nav >> text=Compare");
+    await shows(page, "#story", "150 requests");
+  },
+);

@@ -1,10 +1,17 @@
 import assert from "node:assert/strict";
 import { writeFile } from "node:fs/promises";
 import { test } from "node:test";
-import { binary, project, runProgram } from "../programs.js";
+import { bareProject, binary, runProgram } from "../programs.js";
 import { open, serve, shows, startRedis } from "./rig.js";
 
 const KEY = encodeURIComponent(`o'neil "$HOME" \\ {é}`);
+
+// The flags that leave a language with only what its page of the manual installs. Debian's phpredis
+// needs igbinary.
+const ALONE = {
+  python: ["-S"],
+  php: ["-n", "-d", "extension=igbinary", "-d", "extension=redis"],
+};
 
 for (const [settings, left] of [
   ["cost=3&refill=0.5&interval=3600", 7],
@@ -14,7 +21,7 @@ for (const [settings, left] of [
   ["kind=lockout&within=3600", 2],
 ]) {
   test(`the code runs in each language: ${settings}`, async (t) => {
-    const [redis, cwd] = [await startRedis(t), await project(t)];
+    const [redis, cwd] = [await startRedis(t), await bareProject(t)];
     const { page } = await open(
       t,
       `${await serve(t)}/#try?key=${KEY}&${settings}`,
@@ -39,7 +46,7 @@ for (const [settings, left] of [
         `connect('${redis.socket}`,
       );
       assert.equal(
-        (await runProgram(language, source, cwd)).trim(),
+        (await runProgram(language, source, cwd, ALONE[language])).trim(),
         `${left} left`,
         source,
       );

@@ -2,11 +2,14 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
   fitsEveryScreen,
+  isInView,
   open,
   SCREENS,
   serve,
   shows,
   startRedis,
+  startServer,
+  testEachHand,
 } from "./rig.js";
 
 const MARKUP = "<img src=x onerror=\"alert('x')\">";
@@ -37,13 +40,6 @@ function hasSent(page, count) {
       .textContent.match(/\d+/g);
     return Number(allowed) + Number(denied) >= least;
   }, count);
-}
-
-function isInView(page, selector) {
-  return page.$eval(selector, (it) => {
-    const { top, bottom } = it.getBoundingClientRect();
-    return top >= 0 && bottom <= innerHeight;
-  });
 }
 
 for (const [device, screen] of Object.entries(SCREENS)) {
@@ -149,11 +145,8 @@ for (const [device, screen] of Object.entries(SCREENS)) {
     await shows(page, "#totals", "3 allowed, 12 denied");
     await shows(page, "#verdict", "Every slot is taken");
     await page.fill("[name=slots]", "4");
-    await page.clock.install();
     await page.tap("#send");
     await shows(page, "#wait", "4 in flight");
-    await page.clock.fastForward(50_000);
-    await shows(page, "#wait", /[0-3] in flight/);
 
     await page.selectOption("[name=kind]", "lockout");
     await page.fill("[name=within]", "600");
@@ -182,7 +175,7 @@ test("a change of settings clears the results, drops late ones, and explains usa
   await page.fill("#settings [name=key]", MARKUP);
   await page.click("#burst");
   await shows(page, "#totals", "5 allowed, 10 denied");
-  assert.equal(await page.innerText("#verdict code"), MARKUP);
+  await shows(page, "#code", "<img src=x");
   assert.equal(await page.locator("main img").count(), 0);
 
   let held;
@@ -238,4 +231,101 @@ test("the address holds the settings, and one that is wrong is reported", async 
   await page.goto(`${url}/#try?language=cobol`);
   await shows(page, "#code", "Correct “This limit as code” first");
   assert.deepEqual(errors, []);
+});
+
+testEachHand(
+  "a quota renews in its own zone and by the server's clock",
+  async (t, visit) => {
+    const url = await serve(t);
+    const { page, errors, press } = await visit(
+      `${url}/#try?kind=quota&key=${"k".repeat(80)}`,
+      { timezoneId: "America/New_York" },
+      (page) => page.clock.setSystemTime("2020-06-01"),
+    );
+    await press("#send");
+    await shows(page, "#wait", /^Renews in .*00:00 UTC\)$/);
+    assert.match(await page.innerText("#wait"), /\((15 \w+( \d{4})?, )?00:00/);
+    await fitsEveryScreen(page, "quota-long-key");
+
+    await page.goto(`${url}/#try?kind=quota&timezone=Asia/Kolkata&key=other`);
+    await press("#send");
+    await shows(page, "#wait", "00:00 Asia/Kolkata");
+    assert.equal(await page.inputValue("[name=timezone]"), "Asia/Kolkata");
+    await page.fill("[name=quota]", "0");
+    assert.ok(await page.isDisabled("#copy"));
+    assert.deepEqual(errors, []);
+  },
+);
+
+testEachHand(
+  "the reason for a refusal stays, and so does the lack of an answer",
+  async (t, visit) => {
+    const server = await startServer(
+      t,
+      "--token",
+      "admin",
+      "--read-token",
+      "read",
+      "--app-token",
+      "app",
+    );
+    const { page, press } = await visit(server.url);
+    for (const [token, button, reason] of [
+      ["read", "#send", /Not sent.*app role/],
+      ["app", "#reset", /not confirmed.*admin role/],
+    ]) {
+      await page.fill("[name=token]", token);
+      await page.keyboard.press("Enter");
+      await press(button);
+      await shows(page, "#verdict", reason);
+      for (let peeks = 0; peeks < 3; peeks++)
+        await page.waitForResponse("**/try");
+      assert.match(await page.innerText("#verdict"), reason);
+      if (token === "read") await press("#log-out");
+    }
+    await press("#send");
+    await shows(page, "#verdict", "✓ Allowed");
+    server.process.kill("SIGKILL");
+    await press("#send");
+    await shows(page, "#verdict.bad", "No answer");
+  },
+);
+
+testEachHand("jobs end on time after a reload", async (t, visit) => {
+  const { page, press } = await visit(`${await serve(t)}/#try?kind=concurrent`);
+  await press("#burst");
+  await shows(page, "#totals", "3 allowed");
+  await page.reload();
+  await shows(page, "#wait", /^0 in flight/);
+});
+
+testEachHand(
+  "each visitor has a key, and a lock-out's time is told apart from the window's",
+  async (t, visit) => {
+    const address = `${await serve(t)}/#try?kind=lockout&within=600&first=3`;
+    const { page, press } = await visit(address);
+    await press("#burst");
+    await shows(
+      page,
+      "#verdict",
+      /Locked out for [\d.]+ s. The window has room in 10 min/,
+    );
+    await shows(page, "#wait", /^Next request in 10 min/);
+    await press("#send");
+    await shows(
+      page,
+      "#wait",
+      /Locked out for [56]\d s.*It had offended before/,
+    );
+    await shows((await visit(address)).page, ".figure", "3 of 3 left");
+  },
+);
+
+testEachHand("a burst is sent together on a slow network", async (t, visit) => {
+  const { page, press } = await visit(await serve(t));
+  await page.route("**/try", (route) =>
+    setTimeout(() => route.continue().catch(() => {}), 200),
+  );
+  await press("#burst");
+  await shows(page, "#totals", "10 allowed, 5 denied");
 });

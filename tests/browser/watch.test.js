@@ -1,155 +1,256 @@
-// An operator's work in the console.
+// What the console shows. Its actions are in watch-actions.test.js.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { createServer, request } from "node:http";
 import { test } from "node:test";
-import { folder } from "../programs.js";
+import { project, runProgram } from "../programs.js";
+import {
+  logIn,
+  lookUp,
+  MARKUP,
+  post,
+  RULES,
+  rulesFile,
+  SECRET,
+} from "./operator.js";
 import {
   fitsEveryScreen,
+  isInView,
   open,
   serve,
   shows,
   startRedis,
   startServer,
+  testEachHand,
 } from "./rig.js";
 
-const MARKUP = "<img src=x onerror=\"alert('x')\">";
-const SECRET = "sk_live_0123456789abcdef";
-const RULES = `rules:
-  - {name: api, key: "header:x-api-key", limit: {rate: 10/d, algorithm: sliding-log}, plans: {pro: 50/d}}
-  - {name: login, limit: {rate: 5/d, burst: 7}, on_store_failure: deny}
-`;
-const SCREENS = {
-  desktop: { viewport: { width: 1200, height: 720 } },
-  phone: {
-    viewport: { width: 360, height: 740 },
-    hasTouch: true,
-    isMobile: true,
-  },
-};
-
-async function rulesFile(t, rules = RULES) {
-  const file = `${await folder(t)}/rules.yaml`;
-  await writeFile(file, rules);
-  return file;
+async function fleetOfTwo(t) {
+  const redis = await startRedis(t);
+  const flags = [
+    "--rules",
+    await rulesFile(t),
+    "--store",
+    redis.url,
+    "--store-timeout",
+    "30s",
+  ];
+  return [await startServer(t, ...flags), await startServer(t, ...flags)];
 }
 
-async function post(url, route, body, times = 1) {
-  const options = {
-    method: "POST",
-    headers: { Authorization: "Bearer admin" },
-    body: JSON.stringify(body),
-  };
-  let answer;
-  while (times--)
-    answer = await (await fetch(`${url}/v1/${route}`, options)).json();
-  return answer;
-}
-
-async function logIn(page, token) {
-  await page.fill("[name=token]", token);
-  await page.keyboard.press("Enter");
-}
-
-for (const [name, screen] of Object.entries(SCREENS)) {
-  test(`on a ${name}: find a masked key in the fleet, and reset, block, raise and move it`, async (t) => {
-    const flags = [
-      "--rules",
-      await rulesFile(t),
-      "--store",
-      (await startRedis(t)).url,
-      "--store-timeout",
-      "30s",
-    ];
-    const [url, other] = [await serve(t, ...flags), await serve(t, ...flags)];
-    const check = (times) =>
-      post(other, "check", { rule: "api", key: SECRET }, times);
-    await check(12);
-    await post(url, "check", { rule: "api", key: SECRET });
-    const { page, errors } = await open(t, `${url}/#watch`, screen);
-    const press = (selector) =>
-      screen.hasTouch ? page.tap(selector) : page.click(selector);
-    await shows(page, "#summary", /Health✓ UpServers2/);
-    await shows(page, "article", /api.*Allowed10Denied3/);
-    await page.getByRole("img", { name: "10 allowed, 3 denied" }).waitFor();
-    await shows(page, "article", /login.*burst 7.*if the store fails: deny/);
-
-    await press("article td code");
-    await shows(page, "#found", /Denied by api. It can pass in 24 h.*10 of 10/);
-    await press("#reset-key");
-    await shows(page, "#outcome", "Its usage is reset");
-    await press("#reset-key");
-    await shows(page, "#outcome", "It had no usage");
-
-    await page.fill("[name=note]", MARKUP);
-    await press("#change button");
-    await shows(page, "#found", /Blocked. It can pass in 1 h/);
-    await shows(page, "#overrides li", MARKUP);
-    while ((await check()).reason !== "blocked") await page.waitForTimeout(50);
-    await press("#overrides >> text=Unblock");
-    await shows(page, "#found", "✓ Allowed");
-
-    await page.selectOption("[name=action]", "plan");
-    await page.fill("[name=ttl]", "");
-    await press("#change button");
-    await shows(page, "#found", /plan pro.*of 50/);
-    await page.selectOption("[name=action]", "limit");
-    await page.fill("[name=limit]", "lots");
-    await page.fill("[name=ttl]", "2d");
-    await press("#change button");
-    await shows(page, "#outcome .problem", "lots");
-    assert.match(errors.pop(), /400/);
-    await page.fill("[name=limit]", "500/d");
-    await press("#change button");
-    await shows(
-      page,
-      "#found",
-      /of 500.*Limit 500\/d, ending in 2 d.*Plan pro, until it is removed/,
+testEachHand(
+  "a denied key opens under the plan that denied it, on another server",
+  async (t, visit) => {
+    const [{ url }, other] = await fleetOfTwo(t);
+    await post(
+      other.url,
+      "check",
+      { rule: "api", key: SECRET, plan: "free" },
+      7,
+    );
+    const { page, errors, press } = await visit(`${url}/#watch`);
+    await shows(page, "#summary", /Store✓ UpServers2/);
+    await shows(page, "#traffic", /Allowed5Denied2/);
+    assert.ok(await isInView(page, "#traffic svg"));
+    assert.equal(await page.title(), "Watch · Ratewell");
+    assert.equal(
+      await page.locator("article[data-id=address] .bad").count(),
+      0,
     );
 
+    await press("article button");
+    await shows(
+      page,
+      "#standing",
+      /Denied by 5\/d. It can pass in 24 h.*last denied under the plan free/,
+    );
+    await shows(page, "#bars", /5\/d5 of 5 used.*Renews in/);
     await page.reload();
-    await shows(page, "#found", "of 500");
+    await shows(page, "#standing", "Denied");
     assert.ok(!(await page.content()).includes("0123456789"));
-    assert.equal(await page.locator("main img").count(), 0);
-    await fitsEveryScreen(page, `watch-${name}`);
+
+    await lookUp(page, "api", "someone else");
+    await shows(
+      page,
+      "#standing",
+      /Allowed.*assumes that its requests name none/,
+    );
+    await page.selectOption("#seen-as select", "pro");
+    await shows(page, "#bars", "0 of 500 used");
     assert.deepEqual(errors, []);
+  },
+);
+
+testEachHand(
+  "a network, a masked key, a handle and an address for a missing key are found",
+  async (t, visit) => {
+    const url = await serve(t, "--rules", await rulesFile(t));
+    await post(url, "overrides", {
+      rule: "address",
+      key: "203.0.113.0/24",
+      blocked: true,
+    });
+    await post(url, "check", { rule: "api", key: SECRET }, 21);
+    await post(url, "check", { rule: "api", key: { ip: "198.51.100.7" } }, 21);
+    await post(url, "check", { rule: "api", key: "198.51.100.8" }, 3);
+    const { key: masked, key_id: handle } = await post(url, "usage", {
+      rule: "api",
+      key: SECRET,
+    });
+    const { page, errors, press } = await visit(`${url}/#watch`);
+
+    await lookUp(page, "address", "203.0.113.9/24");
+    await shows(page, "#found", /203.0.113.0\/24.*✕ Blocked/s);
+    await press("#own-overrides >> text=Unblock");
+    await shows(page, "#standing", "no block of its own");
+    for (const typed of [masked, handle]) {
+      await lookUp(page, "api", typed);
+      await shows(page, "#standing", "Denied by 20/d");
+      assert.equal(await page.innerText("#identity"), masked);
+    }
+    await lookUp(page, "api", "198.51.100.7");
+    await shows(
+      page,
+      "#standing",
+      /Denied by 20\/d.*requests that have no key/,
+    );
+    await lookUp(page, "api", "198.51.100.8");
+    await shows(page, "#bars", "3 of 20 used");
+    assert.deepEqual(errors, []);
+
+    await lookUp(page, "api", "***#000000");
+    await shows(page, "#lookup-result", "Type the key itself");
+  },
+);
+
+testEachHand(
+  "the overrides can be searched, and showing more keeps the focus",
+  async (t, visit) => {
+    const url = await serve(t, "--rules", await rulesFile(t));
+    const entry = (nth) => ({
+      rule: "user",
+      key: `u${nth}`,
+      blocked: true,
+      note: `Ticket ${nth}.`,
+    });
+    await post(url, "overrides", {
+      overrides: Array.from({ length: 30 }, (_, nth) => entry(nth)),
+    });
+    const { page, errors, press } = await visit(`${url}/#watch`);
+    await shows(page, "#overrides-summary", "newest 10 of 30");
+    await press("#more-overrides");
+    await page.locator("#overrides li").nth(29).waitFor();
+    assert.equal(
+      await page.locator("#overrides li:nth-child(10):focus").count(),
+      1,
+    );
+    await page.fill("#override-search input", "ticket 27");
+    await shows(page, "#overrides", /^u27[^]*27\.OpenUnblock$/);
+    assert.deepEqual(errors, []);
+  },
+);
+
+testEachHand(
+  "the page says when a server has gone, and forgets a block that has ended",
+  async (t, visit) => {
+    const [{ url }, other] = await fleetOfTwo(t);
+    await post(other.url, "check", { rule: "user", key: "carol" }, 3);
+    const { page, press } = await visit(`${url}/#watch`);
+    await shows(page, "article[data-id=user]", "Allowed3");
+    other.process.kill("SIGKILL");
+
+    await lookUp(page, "user", "carol");
+    await press("#key-actions >> text=Block");
+    await page.fill("dialog [name=ttl]", "3s");
+    await press("#confirm");
+    await shows(page, "#outcome:visible", "Blocked carol under user for 3 s");
+    await page.locator("#outcome").waitFor({ state: "hidden" });
+    await shows(page, "#standing", "✓ Allowed");
+    await shows(
+      page,
+      "#departures",
+      /stopped reporting .* ago. What it had counted has left the totals/,
+    );
+
+    await press("#key-actions >> text=Block");
+    await press("#confirm");
+    await shows(page, "#standing", "Blocked");
+    await page.route("**/v1/overrides/*", (route) => route.abort());
+    await page.route("**/v1/rules", (route) => route.abort());
+    await press("#own-overrides >> text=Unblock");
+    await shows(page, "#outcome:visible", "not confirmed");
+    await page.unrouteAll();
+    await page.locator("#outcome").waitFor({ state: "hidden" });
+  },
+);
+
+test("a program that embeds the rules is in the fleet, and so is a backlog", async (t) => {
+  const [redis, file, cwd] = [
+    await startRedis(t),
+    await rulesFile(t),
+    await project(t),
+  ];
+  const url = await serve(t, "--rules", file, "--store", redis.url);
+  const { page } = await open(t, `${url}/#watch`);
+  const program = `import os, time, ratewell
+rules = ratewell.Store("${redis.url}").rules("${file}")
+rules.check("user", "carol")
+while not os.path.exists("done"):
+    time.sleep(0.05)`;
+  const running = runProgram("python", program, cwd);
+  await Promise.race([
+    running,
+    shows(page, "#servers li", /python.*program/),
+  ]).finally(() => writeFile(`${cwd}/done`, ""));
+  await shows(page, "#summary", /Servers1Programs1Backlog0/);
+  await running;
+
+  redis.process.kill("SIGKILL");
+  await shows(page, "#summary", "✕ Down");
+  await post(url, "check", { rule: "api", key: "acme" });
+  await shows(page, "#servers", /\d entr.* to be written to Redis/);
+  await shows(page, "#notices", "last read");
+  assert.equal(await page.locator(".problem:visible").count(), 1);
+  assert.doesNotMatch(await page.innerText("#notices"), /os error|: .*: /);
+  await fitsEveryScreen(page, "watch-outage");
+});
+
+test("long keys, large text and limits with options are shown whole, and as words", async (t) => {
+  const url = await serve(t, "--rules", await rulesFile(t));
+  const long = "k".repeat(80);
+  const limit = [
+    { rate: "2/d", burst: 3, lockout: ["1h", "2h"] },
+    "unlimited/month",
+  ];
+  await post(url, "overrides", {
+    rule: "user",
+    key: long,
+    limit,
+    note: MARKUP,
+    ttl: "30d",
   });
-}
-
-test("a lifted quota shows its usage, and no made-up limit", async (t) => {
-  const rules = "rules: [{name: api, match: none, limit: [2/d, 100/year]}]";
-  const url = await serve(t, "--rules", await rulesFile(t, rules));
-  const key = { rule: "api", key: "acme" };
-  await post(url, "overrides", { ...key, limit: "unlimited/year" });
-  await post(url, "check", key, 3);
-  const { page, errors } = await open(t, `${url}/#watch`, SCREENS.desktop);
-  await page.click("article td code");
-  await shows(page, "#found", /2 of 2.*2, with no limit/);
+  await post(url, "check", { rule: "user", key: long }, 5);
+  await post(url, "check", { rule: "user", key: MARKUP, cost: 99 });
+  const { page, errors } = await open(t, `${url}/#watch`);
+  await page.click(`article >> text=${long}`);
+  await shows(page, "#bars", /3 of 3 used.*3 used, with no limit/);
+  await shows(
+    page,
+    "#overrides",
+    "Limit 2/d (burst 3, lockout 1h then 2h) and unlimited/month",
+  );
+  assert.doesNotMatch(await page.innerText("#watch-view"), /[{}]|\["/);
+  assert.equal(await page.locator("main img").count(), 0);
+  await fitsEveryScreen(page, "watch");
+  await page.click("#key-actions >> text=Change limits");
+  await page.fill("dialog [name=limit]", "9/d");
+  await shows(page, "#action-preview", "This replaces");
+  await fitsEveryScreen(page, "watch-dialog");
   assert.deepEqual(errors, []);
 });
 
-test("a quota shows its overage and past windows, and takes credits", async (t) => {
-  const anchor = new Date(Date.now() + 3000).toISOString();
-  const limit = `{rate: 2/d, anchor: "${anchor}", overage: 1}`;
-  const rules = `rules: [{name: api, match: none, limit: ${limit}}]`;
-  const url = await serve(t, "--rules", await rulesFile(t, rules));
-  await post(url, "check", { rule: "api", key: "acme" }, 4);
-  const { page, errors } = await open(t, `${url}/#watch`, SCREENS.desktop);
-  await page.click("article td code");
-  await shows(page, "#found", /Past windows of api.* to .*3\s*1\s*0/s);
-  await page.fill("#grant [name=amount]", "1500");
-  await page.fill("#grant [name=order]", "order-1");
-  for (const outcome of [/^Granted/, /granted before/]) {
-    await page.click("#grant button");
-    await shows(page, "#outcome", outcome);
-    await shows(page, "#found", /credits left 1,500/);
-  }
-  assert.deepEqual(errors, []);
-});
-
-test("by keyboard alone, and with only what the token may do", async (t) => {
+test("the page offers only what the token may do", async (t) => {
   const tokens = [
     "--token",
     "admin",
@@ -159,43 +260,23 @@ test("by keyboard alone, and with only what the token may do", async (t) => {
     "app",
   ];
   const url = await serve(t, "--rules", await rulesFile(t), ...tokens);
-  await post(url, "check", { rule: "login", key: MARKUP }, 9);
+  await post(url, "overrides", { rule: "user", key: "carol", blocked: true });
   const { page, errors } = await open(t, `${url}/#watch`);
-  async function pressWithKeys(selector) {
-    const isFocused = () =>
-      page
-        .locator(selector)
-        .first()
-        .evaluate((it) => it === document.activeElement);
-    for (let tabs = 0; !(await isFocused()); tabs++) {
-      assert.ok(tabs < 60, `Tab never reaches ${selector}`);
-      await page.keyboard.press("Tab");
-    }
-    await page.keyboard.press("Enter");
-  }
   await logIn(page, "wrong");
   await shows(page, "#problem", "token is wrong");
   await logIn(page, "app");
   await shows(page, "#notices", "needs the read role");
-  await pressWithKeys("#log-out");
-  await logIn(page, "admin");
-  await pressWithKeys("article button");
-  await shows(page, "#found code", MARKUP);
-  await pressWithKeys("#change button");
-  await shows(page, "#found", "Blocked");
-  await shows(page, "#outcome", "until the process ends");
-
-  await pressWithKeys("#log-out");
+  await page.click("#log-out");
   await logIn(page, "read");
-  await shows(page, "#summary", "Your roleread");
-  await shows(page, "#overrides", "Blocked");
-  await page
-    .locator("button:visible", { hasText: /Unblock|Apply|Reset/ })
-    .first()
-    .waitFor({ state: "hidden" });
-  await page.fill("#parts input", "acme ");
-  await page.keyboard.press("Enter");
-  await shows(page, "#found", /no usage.*a space at one end/);
+  await shows(page, "#store-name", "cannot change anything");
+  await page.click("#overrides >> text=Open");
+  await shows(page, "#standing", "Blocked");
+  const buttons = await page
+    .locator("#watch-view button:visible")
+    .allInnerTexts();
+  assert.deepEqual(buttons, ["Look up", "Open"]);
+  await lookUp(page, "user", "acme ");
+  await shows(page, "#standing", /a space at one end.*no usage/);
   assert.deepEqual(
     errors.filter((error) => !/40[13]/.test(error)),
     [],
@@ -214,10 +295,10 @@ test("selection and typing survive traffic and reloads, and a failed reload is t
   await deny("first", 2);
   await deny("second", 1);
   const { page, errors } = await open(t, `${url}/#watch`);
-  await shows(page, "#rules", "30 of 252 rules");
+  await shows(page, "#rules", "30 of 253 rules");
   assert.ok((await page.locator("#lookup").boundingBox()).y < 720);
   await page.fill("#parts input", "half typed");
-  await page.fill("[name=text]", "r249");
+  await page.fill("#search input", "r249");
   await page.locator("code", { hasText: "second" }).selectText();
   await deny("second", 5);
   await shows(page, "article", /second6Openfirst2/);
@@ -281,15 +362,15 @@ test("nothing looks live through a frozen Redis, a hung server, a 502 and a stop
   const isWell = () => shows(page, "#watch-view:not(.stale) #summary", "✓ Up");
   await isWell();
 
+  await lookUp(page, "user", "acme");
+  await page.click("#key-actions >> text=Block");
   redis.process.kill("SIGSTOP");
   await shows(page, "#summary", "✕ Down");
   await shows(page, "#notices", "this server's alone");
-  await page.fill("#parts input", "acme");
-  await page.keyboard.press("Enter");
-  await shows(page, "#found", "is not known");
-  await page.click("#change button");
-  await shows(page, "#outcome .problem", "Redis");
+  await shows(page, "#standing", "is not known");
+  await shows(page, "#action-preview", "Redis does not answer");
   redis.process.kill("SIGCONT");
+  await shows(page, "#action-preview", "will be denied");
   await isWell();
 
   server.process.kill("SIGSTOP");

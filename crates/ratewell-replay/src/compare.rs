@@ -15,6 +15,8 @@ pub(crate) struct Score {
     pub(crate) algorithm: &'static str,
     pub(crate) allowed: u64,
     pub(crate) denied: u64,
+    /// How many keys had a denial.
+    pub(crate) keys_denied: u64,
     /// The most that one key was allowed in any one period.
     pub(crate) worst_span: u64,
     /// How many requests this algorithm decided differently from the sliding log.
@@ -28,6 +30,8 @@ pub(crate) struct Comparison {
     /// What each caller was allowed under each algorithm. A caller has no entry until it is denied
     /// or its demand's span is full, since until then it was allowed exactly its demand.
     spans: HashMap<u32, [Span; Algorithm::ALL.len()]>,
+    /// For each caller that has been denied, which algorithms did so.
+    deniers: HashMap<u32, [bool; Algorithm::ALL.len()]>,
 }
 
 impl Comparison {
@@ -41,6 +45,7 @@ impl Comparison {
             algorithm: algorithm.name(),
             allowed: 0,
             denied: 0,
+            keys_denied: 0,
             worst_span: 0,
             differs_from_log: 0,
         };
@@ -51,6 +56,7 @@ impl Comparison {
             limits,
             period: period_micros(limit),
             spans: HashMap::default(),
+            deniers: HashMap::default(),
         })
     }
 
@@ -75,10 +81,14 @@ impl Comparison {
             .iter()
             .zip(results)
             .any(|(it, result)| *it == Algorithm::SlidingLog && result.is_allowed());
-        for (score, result) in self.scores.iter_mut().zip(results) {
+        for (nth, (score, result)) in self.scores.iter_mut().zip(results).enumerate() {
             score.differs_from_log += u64::from(result.is_allowed() != exact);
             score.allowed += u64::from(result.is_allowed());
             score.denied += u64::from(!result.is_allowed());
+            if !result.is_allowed() {
+                let had_denied = &mut self.deniers.entry(caller).or_default()[nth];
+                score.keys_denied += u64::from(!std::mem::replace(had_denied, true));
+            }
         }
         if asked.is_full() || results.iter().any(|result| !result.is_allowed()) {
             self.spans

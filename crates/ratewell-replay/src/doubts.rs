@@ -14,7 +14,7 @@ use crate::order::Order;
 use crate::plans::EventPlans;
 use crate::read::{Account, Reader, Record};
 use crate::span::period_micros;
-use ratewell::text::counted;
+use ratewell::text::{counted, length};
 
 /// The headers in which a proxy or a CDN names the client.
 pub(super) const FORWARDING_HEADERS: [HeaderName; 2] = [
@@ -143,9 +143,9 @@ impl Doubts {
             .flat_map(|rule| rule.limits.usual.rates());
         let shortest = limits.map(|it| period_micros(&it.limit)).min()?;
         (requests >= ENOUGH_REQUESTS && self.time_step >= shortest.max(60 * SECOND)).then(|| {
-            let seconds = self.time_step / SECOND;
+            let step = length(self.time_step / 1_000);
             format!(
-                "every time is a multiple of {seconds} s, which is too coarse for these limits \
+                "every time is a multiple of {step}, which is too coarse for these limits \
                  and overstates bursts"
             )
         })

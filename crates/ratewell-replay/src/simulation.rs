@@ -14,7 +14,7 @@ use crate::compare::Comparison;
 use crate::instant::SECOND;
 use crate::order::Request;
 use crate::span::period_micros;
-use crate::timeline::Timeline;
+use crate::timeline::{Counts, Timeline};
 use ratewell_rules::check::{Check, Role, outcomes};
 use ratewell_rules::rule_set::RuleSet;
 use ratewell_rules::tally::Outcome;
@@ -100,18 +100,24 @@ impl<'a> Simulation<'a> {
             self.clock.set(UNIX_EPOCH + Duration::from_micros(self.now));
         }
         if request.callers.is_empty() {
-            self.overall.add(self.now / SECOND, false);
+            self.overall
+                .add(self.now / SECOND, Counts::one(false, false));
             return Ok(None);
         }
         let decisions = self.check(request)?;
-        self.overall.add(self.now / SECOND, !decisions.is_allowed());
+        let is_denied = !decisions.is_allowed();
+        self.overall
+            .add(self.now / SECOND, Counts::one(is_denied, is_denied));
         let checks = request
             .callers
             .iter()
             .flat_map(|id| &self.callers.tier_of(*id).checks);
         for (check, _, outcome) in outcomes(checks.zip(decisions.results())) {
             let rule = check.source.position.unwrap_or_default();
-            self.by_rule[rule].add(self.now / SECOND, outcome != Outcome::Allowed);
+            self.by_rule[rule].add(
+                self.now / SECOND,
+                Counts::one(outcome != Outcome::Allowed, is_denied),
+            );
         }
         let summary = decisions.summary();
         let mut deciding_caller = None;

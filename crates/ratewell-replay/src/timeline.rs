@@ -14,12 +14,28 @@ const WIDTHS: [u64; 12] = [
 pub(crate) struct Counts {
     pub(crate) requests: u64,
     pub(crate) denied: u64,
+    /// Requests that this rule had room for, and another denied.
+    pub(crate) denied_by_others: u64,
 }
 
 impl Counts {
+    /// One request, with whether this rule denied it and whether the rules together did.
+    pub(crate) fn one(is_denied_here: bool, is_denied_anywhere: bool) -> Self {
+        Self {
+            requests: 1,
+            denied: is_denied_here.into(),
+            denied_by_others: (is_denied_anywhere && !is_denied_here).into(),
+        }
+    }
+
+    pub(crate) fn admitted(self) -> u64 {
+        self.requests - self.denied - self.denied_by_others
+    }
+
     pub(crate) fn add(&mut self, other: Self) {
         self.requests += other.requests;
         self.denied += other.denied;
+        self.denied_by_others += other.denied_by_others;
     }
 }
 
@@ -39,15 +55,12 @@ pub(crate) struct Timeline {
 
 impl Timeline {
     /// Counts one request. `second` must not be earlier than in the previous call.
-    pub(crate) fn add(&mut self, second: u64, denied: bool) {
+    pub(crate) fn add(&mut self, second: u64, request: Counts) {
         if second != self.current.0 {
             self.flush();
             self.current.0 = second;
         }
-        self.current.1.add(Counts {
-            requests: 1,
-            denied: denied.into(),
-        });
+        self.current.1.add(request);
     }
 
     /// Adds the second that is still being counted to the totals and the bins.

@@ -397,7 +397,7 @@ impl Engine {
     }
 
     /// The limits that the keys of these checks could also have usage under, each with its key.
-    fn other_limits<'c>(&self, checks: &'c [Check]) -> Vec<(Limit, &'c Key)> {
+    pub(crate) fn other_limits<'c>(&self, checks: &'c [Check]) -> Vec<(Limit, &'c Key)> {
         let (rules, mut others) = (self.rules.load(), Vec::new());
         for own in checks.chunk_by(|one, next| {
             one.source.position == next.source.position && one.key == next.key

@@ -60,6 +60,7 @@ pub mod rule;
 pub mod rule_limit;
 pub mod rule_set;
 mod rules;
+mod standing;
 pub mod tally;
 pub mod wire;
 pub mod yaml;

@@ -2,6 +2,7 @@
 //! evictions in batches.
 
 use std::cmp::Reverse;
+use std::time::SystemTime;
 
 use foldhash::HashMap;
 use ratewell::http::Key;
@@ -18,18 +19,26 @@ pub(crate) struct MostDenied {
 }
 
 /// The denials of one key. The true number is from `seen` to `seen + maybe_before`.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Count {
     /// Its denials since it last entered the table.
     pub seen: u64,
     /// The most that it can have had before that.
     pub maybe_before: u64,
+    /// The plan that it was last denied under.
+    pub plan: Option<String>,
+    /// When that was.
+    pub last_at: SystemTime,
 }
 
 impl MostDenied {
-    pub(crate) fn add(&mut self, key: &Key) {
+    pub(crate) fn add(&mut self, key: &Key, plan: Option<&str>, at: SystemTime) {
         if let Some(count) = self.keys.get_mut(key) {
             count.seen += 1;
+            count.last_at = at;
+            if count.plan.as_deref() != plan {
+                count.plan = plan.map(Into::into);
+            }
             return;
         }
         if self.keys.len() == 2 * KEPT {
@@ -48,6 +57,8 @@ impl MostDenied {
             Count {
                 seen: 1,
                 maybe_before: self.most_forgotten,
+                plan: plan.map(Into::into),
+                last_at: at,
             },
         );
     }
@@ -59,7 +70,7 @@ impl MostDenied {
         let top = all
             .iter()
             .take(most)
-            .map(|(key, count)| ((*key).clone(), **count));
+            .map(|(key, count)| ((*key).clone(), (*count).clone()));
         (top.collect(), all.len() > most || self.most_forgotten > 0)
     }
 }
@@ -78,8 +89,13 @@ mod tests {
             .collect();
         let key = |n: usize| Key::verbatim(n.to_string().as_bytes());
         let mut counted = MostDenied::default();
-        (0..denials.len())
-            .for_each(|nth| counted.add(&key(denials[nth * 1_000_003 % denials.len()])));
+        (0..denials.len()).for_each(|nth| {
+            counted.add(
+                &key(denials[nth * 1_000_003 % denials.len()]),
+                None,
+                SystemTime::UNIX_EPOCH,
+            )
+        });
 
         assert!(counted.keys.len() <= 2 * KEPT);
         for (n, (found, count)) in (1..).zip(counted.top(10).0) {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use ipnet::IpNet;
 use ratewell::Mode;
 use ratewell::http::{Key, unmapped};
-use ratewell::text::quoted;
+use ratewell::text::{quoted, rates_in};
+use serde_json::Value;
 
 use crate::keying::{KeyPart, KeyValue, Keying};
 use crate::overrides::{Draft, Override, Target, Terms, network_of};
@@ -22,7 +23,7 @@ const LONGEST_TTL: Duration = Duration::from_secs(3_660 * 86_400);
 pub fn draft_override(
     rule: &Rule,
     key: &NamedKey,
-    terms: Terms,
+    mut terms: Terms,
     ttl: Option<Duration>,
     note: String,
 ) -> Result<Draft, String> {
@@ -46,6 +47,7 @@ pub fn draft_override(
     if serde_json::json!(terms).to_string().len() > MAX_TERMS_BYTES {
         return Err(format!("limit must be at most {MAX_TERMS_BYTES} bytes"));
     }
+    terms.limit = terms.limit.map(with_rates_apart);
     if !terms.blocked {
         rule.limits.validate(&rule.source.name, &terms)?;
     }
@@ -53,19 +55,48 @@ pub fn draft_override(
     refuse_network_as_value(rule, key)?;
     let target = match key {
         NamedKey::Values(values) => target_of(rule, values)?,
-        NamedKey::Whole(key) => target_with(key),
+        NamedKey::Whole(key) => Target::of(key),
     };
     let entry = Override {
         rule: rule.source.name.clone(),
         target,
+        terms_id: terms.id(),
         terms,
         note,
         id: 0,
-        terms_id: 0,
         written_at: 0,
         expires_at: None,
     };
     Ok(Draft { entry, ttl })
+}
+
+/// People type several limits as one text, such as `500/s, 90000/month`.
+fn with_rates_apart(limit: Value) -> Value {
+    let written = match limit {
+        Value::Array(list) => list,
+        one => vec![one],
+    };
+    let mut apart = Vec::new();
+    for limit in written {
+        match limit.as_str().filter(|text| !text.trim().is_empty()) {
+            Some(text) => apart.extend(rates_in(text).map(Value::from)),
+            None => apart.push(limit),
+        }
+    }
+    match <[Value; 1]>::try_from(apart) {
+        Ok([only]) => only,
+        Err(several) => several.into(),
+    }
+}
+
+/// Whether a text has a key as it is shown when it is a secret.
+pub fn is_masked(text: &str) -> bool {
+    text.contains("***#")
+}
+
+/// The key whose handle this is. Only handles that no real key would be mistaken for count.
+pub fn pasted_handle(text: &str) -> Option<Key> {
+    Key::from_handle(text).filter(|key| is_masked(&key.shown()) || key.client().is_some())
 }
 
 /// Under a rule that is keyed by a header, a network would be that header's text, and match nobody.
@@ -83,7 +114,6 @@ fn refuse_network_as_value(rule: &Rule, key: &NamedKey) -> Result<(), String> {
 /// What `status` shows of a key is easily pasted in the key's place, where it would name some other
 /// key.
 fn refuse_lookalike(rule: &Rule, key: &NamedKey) -> Result<(), String> {
-    let is_masked = |text: &str| text.contains("***#");
     match key {
         NamedKey::Whole(key)
             if is_masked(&key.shown()) && matches!(rule.keying.parts[..], [KeyPart::Ip]) =>
@@ -95,9 +125,7 @@ fn refuse_lookalike(rule: &Rule, key: &NamedKey) -> Result<(), String> {
             let KeyValue::Value(text) = value else {
                 return Ok(());
             };
-            let is_handle = Key::from_handle(text)
-                .is_some_and(|key| is_masked(&key.shown()) || key.client().is_some());
-            if is_masked(text) || is_handle {
+            if is_masked(text) || pasted_handle(text).is_some() {
                 return Err(
                     "that is a masked key or a handle; give the handle as --id, or as {\"id\": \
                      HANDLE}"
@@ -119,11 +147,8 @@ pub fn require_one_key(rule: &Rule, key: &NamedKey) -> Result<(), String> {
     refuse_lookalike(rule, key)
 }
 
-fn target_with(key: &Key) -> Target {
-    Target::Keys(vec![key.handle()])
-}
-
-fn target_of(rule: &Rule, values: &[KeyValue]) -> Result<Target, String> {
+/// The key or the network that these values name.
+pub fn target_of(rule: &Rule, values: &[KeyValue]) -> Result<Target, String> {
     let keying = &rule.keying;
     values.iter().try_for_each(KeyValue::validate)?;
     if keying.parts.is_empty() && !values.is_empty() {
@@ -146,7 +171,7 @@ fn target_of(rule: &Rule, values: &[KeyValue]) -> Result<Target, String> {
             return network(keying, text);
         }
     }
-    Ok(target_with(&key))
+    Ok(Target::of(&key))
 }
 
 fn network(keying: &Keying, text: &str) -> Result<Target, String> {
@@ -169,7 +194,7 @@ fn network(keying: &Keying, text: &str) -> Result<Target, String> {
     match network.prefix_len() {
         length if length < one_client => Ok(Target::Network(network.trunc())),
         length if length == one_client || length == network.max_prefix_len() => {
-            Ok(target_with(&key))
+            Ok(Target::of(&key))
         }
         _ => Err(format!(
             "a whole /{one_client} counts as one client; give that, or a wider network"

@@ -64,7 +64,8 @@ impl RuleLimit {
         })
     }
 
-    pub(crate) fn is_lifted(&self) -> bool {
+    /// Whether an override has lifted it, so that it denies nothing.
+    pub fn is_lifted(&self) -> bool {
         self.options.is_lifted
     }
 

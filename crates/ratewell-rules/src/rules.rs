@@ -51,6 +51,10 @@ impl Member for Embedded {
         &self.engine
     }
 
+    fn is_program(&self) -> bool {
+        true
+    }
+
     fn reload(&self) -> Option<Reload> {
         self.last_reload.lock().clone()
     }

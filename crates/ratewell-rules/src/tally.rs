@@ -84,7 +84,7 @@ impl Tally {
         if outcome != Outcome::Allowed
             && let Some(keys) = &self.denied_keys
         {
-            keys.lock().add(key);
+            keys.lock().add(key, plan, result.at());
         }
     }
 

@@ -139,6 +139,10 @@ impl Member for &'static ServerState {
         &self.engine
     }
 
+    fn is_program(&self) -> bool {
+        false
+    }
+
     fn tallies(&self) -> Vec<Arc<Tally>> {
         ServerState::tallies(self)
     }

@@ -133,8 +133,17 @@ impl Account {
             }
             None => format!("{name} has no readable line"),
         };
+        // An array with a whole object on each line is read, so there the fields are at fault.
+        let has_whole_objects = self.skipped_lines.first().is_some_and(|it| {
+            !["it is not a whole JSON object", "it is in no known format"].contains(&&*it.reason)
+        });
         match (&*opening, found) {
-            ("[" | "[{", []) => {
+            _ if is_of_pairs(start) => format!(
+                "{name} has lines of name:value or name=value pairs, which replay does not read. \
+                 Log JSON in their place, as nginx does with `log_format NAME escape=json`. The \
+                 formats known are {KNOWN_FORMATS}"
+            ),
+            ("[" | "[{", _) if found.is_empty() || !has_whole_objects => {
                 format!("{name} is a JSON array; use `jq -c '.[]' FILE | ratewell replay - ...`")
             }
             ("{", _) => format!(
@@ -170,4 +179,21 @@ impl Account {
             }
         }
     }
+}
+
+/// Whether a line starts like `time:...|ip:...`, as in LTSV and logfmt too. Its tabs are escaped.
+fn is_of_pairs(line: &str) -> bool {
+    let is_name = |name: &str| {
+        name.starts_with(char::is_alphabetic)
+            && name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "_-.".contains(c))
+    };
+    let is_pair = |part: &str| {
+        part.trim()
+            .split_once([':', '='])
+            .is_some_and(|(name, _)| is_name(name))
+    };
+    let has_pairs = |separator: &&str| line.split(separator).filter(|it| is_pair(it)).count() > 1;
+    is_pair(line) && !line.contains('{') && ["|", "\\t", ";", ",", " "].iter().any(has_pairs)
 }

@@ -122,9 +122,11 @@ impl Table {
                 || has(&[Role::Time, Role::Start, Role::Date]) && has(&[Role::Key, Role::Client]);
             if row.cells > 1
                 && row.may_be_header()
-                && row
-                    .texts()
-                    .all(|name| name.len() <= MAX_LISTED_NAME_BYTES && !name.contains(": "))
+                && row.texts().all(|name| {
+                    name.len() <= MAX_LISTED_NAME_BYTES
+                        && !name.contains(": ")
+                        && !name.contains(['{', '}'])
+                })
             {
                 context.note_found(|| row.texts().map(Cow::into_owned).collect());
             }

@@ -36,6 +36,8 @@ pub(super) struct RuleReport {
     pub(super) requests: u64,
     /// Requests that did not fit this rule, whatever the others said.
     pub(super) denied: u64,
+    /// Requests that fitted this rule, and that another denied.
+    pub(super) denied_by_others: u64,
     pub(super) keys: u64,
     pub(super) keys_denied: u64,
     /// Keys that `peak_use` leaves out, because they are under a plan or an override.
@@ -61,6 +63,8 @@ pub(super) struct LimitReport {
     pub(super) limit: String,
     /// The most that each key asked for in one period, over the keys with no override.
     pub(super) peak_use: Percentiles,
+    /// The key with the highest of those peaks.
+    pub(super) busiest_key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) comparison: Option<Vec<Score>>,
     #[serde(skip)]
@@ -120,7 +124,9 @@ impl Report {
         let rules = each.map(|(((rule, timeline), keys), comparisons)| {
             RuleReport::new(rule, timeline, keys, comparisons)
         });
-        let Counts { requests, denied } = found.overall.total;
+        let Counts {
+            requests, denied, ..
+        } = found.overall.total;
         Some(Self {
             requests,
             allowed: requests - denied,
@@ -148,16 +154,21 @@ impl RuleReport {
         comparisons: &[Comparison],
     ) -> Self {
         timeline.flush();
-        let mut peaks = keys.peaks.into_iter();
+        let peaks = keys
+            .peaks
+            .into_iter()
+            .chain(std::iter::repeat_with(Default::default));
         let limits = rule
             .limits
             .usual
             .rates()
+            .zip(peaks)
             .enumerate()
-            .map(|(nth, it)| LimitReport {
+            .map(|(nth, (it, peaks))| LimitReport {
                 name: it.label.clone(),
                 limit: it.limit.to_string(),
-                peak_use: Percentiles::of(peaks.next().unwrap_or_default()),
+                peak_use: Percentiles::of(peaks.of_each_key),
+                busiest_key: peaks.busiest_key,
                 comparison: comparisons.get(nth).map(|it| it.scores.clone()),
                 period: it.spec.period_text(),
             });
@@ -171,6 +182,7 @@ impl RuleReport {
             shadow: rule.mode == Mode::Shadow,
             requests: timeline.total.requests,
             denied: timeline.total.denied,
+            denied_by_others: timeline.total.denied_by_others,
             keys: keys.count,
             keys_denied: keys.denied,
             keys_left_out: keys.left_out,

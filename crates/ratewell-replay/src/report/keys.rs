@@ -29,7 +29,14 @@ pub(super) struct RuleKeys {
     pub(super) left_out: u64,
     pub(super) most_denied: Vec<KeyReport>,
     /// For each usual limit, each key's peak use.
-    pub(super) peaks: Vec<Vec<u64>>,
+    pub(super) peaks: Vec<Peaks>,
+}
+
+#[derive(Default, Clone)]
+pub(super) struct Peaks {
+    pub(super) of_each_key: Vec<u64>,
+    pub(super) busiest_key: Option<String>,
+    highest: u64,
 }
 
 pub(super) fn by_rule(
@@ -44,11 +51,14 @@ pub(super) fn by_rule(
         let keys = &mut by_rule[rule];
         let demand = callers.demand_of(id);
         keys.peaks
-            .resize(keys.peaks.len().max(demand.len()), Vec::new());
-        keys.peaks
-            .iter_mut()
-            .zip(demand)
-            .for_each(|(peaks, span)| peaks.push(span.worst));
+            .resize(keys.peaks.len().max(demand.len()), Peaks::default());
+        for (peaks, span) in keys.peaks.iter_mut().zip(demand) {
+            peaks.of_each_key.push(span.worst);
+            if peaks.busiest_key.is_none() || span.worst > peaks.highest {
+                peaks.highest = span.worst;
+                peaks.busiest_key = Some(callers.all[id as usize].shown());
+            }
+        }
 
         // A key with several callers is counted once, at the first of them.
         let same: SmallVec<[u32; 4]> = callers.of_same_key(id).collect();

@@ -1,5 +1,6 @@
 //! What a replay prints. `text` and `html` lay out the same `tables` of the `figures`.
 
+mod chart;
 mod decision_line;
 mod figures;
 mod html;

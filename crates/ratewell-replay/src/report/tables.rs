@@ -1,11 +1,31 @@
 //! The report's words and tables, which the terminal and the page share.
 
-use super::figures::{Percentiles, Report, RuleReport};
+use super::figures::{LimitReport, Percentiles, Report, RuleReport};
 use crate::read::Reading;
 use ratewell::text::{counted, grouped};
 
-/// Rows of cells, the heads first. The first column is text and the others are numbers.
-pub(super) type Table = Vec<Vec<String>>;
+pub(super) struct Table {
+    /// The heads come first. The first column is text, and the others are figures.
+    pub(super) rows: Vec<Vec<String>>,
+    /// What a reader needs to understand it. Each is a sentence, and goes below it.
+    pub(super) notes: Vec<String>,
+}
+
+impl Table {
+    fn with_notes(self, notes: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let notes = notes.into_iter().map(Into::into).collect();
+        Self { notes, ..self }
+    }
+}
+
+const ABOUT_PEAKS: [&str; 2] = [
+    "A key's peak is the most that it asked for in one period, denied or not.",
+    "Half of the keys stayed within p50, 99 in 100 within p99, and 999 in 1,000 within p99.9.",
+];
+const ABOUT_COMPARISON: [&str; 2] = [
+    "Worst span is the most that one key was allowed in any one period.",
+    "Unlike the log counts the requests that the sliding log, which is exact, decided otherwise.",
+];
 
 /// Formats a count and its share, as in `12 (3.4%)`. A share is never rounded to 0% or 100%.
 pub(super) fn share(part: u64, whole: u64) -> String {
@@ -32,12 +52,15 @@ pub(super) fn table<const N: usize>(
     heads: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> Option<Table> {
-    let table: Table = [heads.map(String::from)]
+    let rows: Vec<_> = [heads.map(String::from)]
         .into_iter()
         .chain(rows)
         .map(Vec::from)
         .collect();
-    (table.len() > 1).then_some(table)
+    (rows.len() > 1).then_some(Table {
+        rows,
+        notes: Vec::new(),
+    })
 }
 
 impl Report {
@@ -147,10 +170,17 @@ impl RuleReport {
             }
             // With so few keys, the 99.9th percentile is the busiest one, which may be the very
             // abuser.
-            true => format!("Its busiest key peaked at {}.", limits.join(" and ")),
+            true => {
+                let peak = |(peak, limit): (&String, &LimitReport)| {
+                    let key = limit.busiest_key.as_deref().unwrap_or_default();
+                    format!("The highest peak was {peak}, by {key}.")
+                };
+                let peaks: Vec<_> = limits.iter().zip(&self.limits).map(peak).collect();
+                peaks.join(" ")
+            }
             false => format!(
                 "A sliding log of {} would spare 99.9% of these keys.",
-                limits.join(" and ")
+                limits.join(", or one of ")
             ),
         };
         match self.keys_left_out {
@@ -207,6 +237,7 @@ impl RuleReport {
                     it.algorithm.into(),
                     grouped(it.allowed),
                     grouped(it.denied),
+                    grouped(it.keys_denied),
                     grouped(it.worst_span),
                     differs,
                 ]
@@ -216,10 +247,21 @@ impl RuleReport {
                 limit.limit.split(' ').next().unwrap_or_default()
             );
             table(
-                [&alone, "Allowed", "Denied", "Worst span", "Unlike the log"],
+                [
+                    &alone,
+                    "Allowed",
+                    "Denied",
+                    "Keys denied",
+                    "Worst span",
+                    "Unlike the log",
+                ],
                 rows,
             )
         });
+        let mut comparisons: Vec<_> = comparisons.flatten().collect();
+        let last = comparisons.pop().map(|it| it.with_notes(ABOUT_COMPARISON));
+        let unlisted = self.keys_denied - self.most_denied.len() as u64;
+        let unlisted = (unlisted > 0).then(|| format!("... and {} more.", grouped(unlisted)));
         let usual = [
             table(
                 [
@@ -230,10 +272,17 @@ impl RuleReport {
                     "Last denial",
                 ],
                 keys,
-            ),
+            )
+            .map(|it| it.with_notes(unlisted)),
             table([which, "Requests", "Denied"], seconds),
-            table(["Peak use by key", "p50", "p99", "p99.9", "max"], peaks),
+            table(["Peak use by key", "p50", "p99", "p99.9", "max"], peaks)
+                .map(|it| it.with_notes(ABOUT_PEAKS)),
         ];
-        usual.into_iter().chain(comparisons).flatten().collect()
+        usual
+            .into_iter()
+            .flatten()
+            .chain(comparisons)
+            .chain(last)
+            .collect()
     }
 }

@@ -43,11 +43,17 @@ impl Report {
                 counted(rule.requests, "request")
             );
             text += &format!(
-                " from {} of {}.\n  {}\n",
+                " from {} of {}.\n",
                 share(rule.keys_denied, rule.keys),
                 counted(rule.keys, "key"),
-                rule.advice()
             );
+            if rule.denied_by_others > 0 {
+                text += &format!(
+                    "  Other rules would deny {} more of them.\n",
+                    grouped(rule.denied_by_others)
+                );
+            }
+            text += &format!("  {}\n", rule.advice());
             text.extend(rule.tables(self).iter().map(laid_out));
         }
         text
@@ -57,13 +63,14 @@ impl Report {
 fn laid_out(table: &Table) -> String {
     let width = |column: usize| {
         table
+            .rows
             .iter()
             .map(|row| row[column].chars().count())
             .max()
             .unwrap_or(0)
     };
     let mut text = String::from("\n");
-    for row in table {
+    for row in &table.rows {
         text += &format!("  {:<1$}", row[0], width(0).max(25));
         text.extend(
             row.iter()
@@ -73,5 +80,6 @@ fn laid_out(table: &Table) -> String {
         );
         text += "\n";
     }
+    text.extend(table.notes.iter().map(|note| format!("  {note}\n")));
     text
 }

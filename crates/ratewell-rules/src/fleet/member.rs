@@ -16,6 +16,9 @@ pub trait Member: Send + Sync + 'static {
     /// The engine that decides its requests.
     fn engine(&self) -> &Engine;
 
+    /// Whether it embeds the rules, and is not a server.
+    fn is_program(&self) -> bool;
+
     /// The counts to report.
     fn tallies(&self) -> Vec<Arc<Tally>> {
         self.engine().tallies()

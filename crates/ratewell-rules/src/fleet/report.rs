@@ -2,6 +2,7 @@
 //! change.
 
 use std::collections::BTreeMap;
+use std::time::UNIX_EPOCH;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,12 +31,18 @@ pub struct Report {
 pub struct Server {
     /// Its host's name, and then a server's port or a program's name and process id.
     pub name: String,
+    /// Whether it is a program that embeds the rules, and not a server.
+    #[serde(default)]
+    is_program: bool,
     version: String,
     /// The same wherever the same rules file is in force. A dash and the digest of an Envoy config
     /// follow, if there is one.
     rules_digest: String,
     started_at: String,
     reload: Option<Reload>,
+    /// How many entries of usage it has yet to write to Redis after an outage.
+    #[serde(default)]
+    pub backlog: usize,
 }
 
 /// What one member has decided under one rule.
@@ -60,6 +67,12 @@ pub struct ReportedKey {
     pub denials: u64,
     /// Whether those are all of its denials.
     pub is_exact: bool,
+    /// The plan that it was last denied under.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
+    /// When that was, in Unix milliseconds.
+    #[serde(default)]
+    pub last_denied_ms: u64,
 }
 
 /// How a rule's checks came out.
@@ -117,6 +130,8 @@ impl Report {
             rules_digest: member.rules_digest(),
             started_at: format!("{started_at:.3}"),
             reload: member.reload(),
+            is_program: member.is_program(),
+            backlog: member.engine().store().stats().backlog(),
         };
         let mut tallies = member.tallies();
         tallies.retain(|tally| Counts::of(tally).allowed + Counts::of(tally).denials() > 0);
@@ -146,6 +161,12 @@ impl RuleReport {
             handle: engine.handles.of(key),
             denials: count.seen,
             is_exact: count.maybe_before == 0,
+            plan: count.plan.clone(),
+            last_denied_ms: count
+                .last_at
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_millis() as u64,
         });
         Self {
             counts: Counts::of(tally),

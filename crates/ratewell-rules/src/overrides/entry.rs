@@ -38,7 +38,7 @@ impl Terms {
         self.timezone.is_some() || self.anchor.is_some()
     }
 
-    fn id(&self) -> u128 {
+    pub(crate) fn id(&self) -> u128 {
         digest(json!(self).to_string().as_bytes())
     }
 
@@ -81,6 +81,11 @@ pub enum Target {
 }
 
 impl Target {
+    /// One key.
+    pub fn of(key: &Key) -> Self {
+        Self::Keys(vec![key.handle()])
+    }
+
     /// The keys that it names. A network has none.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         let handles = if let Self::Keys(handles) = self {

@@ -91,6 +91,14 @@ impl Overrides {
         found
     }
 
+    /// The live overrides that are for this very key or network.
+    pub fn of_target(&self, rule: &str, target: &Target) -> Vec<Arc<Override>> {
+        let mut found = self.0.read(|index| index.of_target(rule, target).to_vec());
+        let now = self.now();
+        found.retain(|entry| entry.is_live(now));
+        found
+    }
+
     /// Up to `most` live overrides, newest first, of one rule or of all.
     pub fn list(
         &self,

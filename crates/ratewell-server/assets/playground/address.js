@@ -2,6 +2,8 @@
 // that it can be reloaded or shared. Browsers never send that part to a server.
 // A key that Watch looks up stays out of it, since it may be a secret.
 
+import { isKnownZone } from "./time.js";
+
 /** @typedef {HTMLInputElement | HTMLSelectElement} Setting */
 
 /** @type {(view: string) => Setting[]} */
@@ -41,8 +43,13 @@ export function linkTo(view) {
  */
 export function readAddress(view) {
   const given = new URLSearchParams(location.hash.replace(/^[^?]*/, ""));
-  for (const setting of settingsOf(view))
-    setting.value = given.get(setting.name) ?? defaultOf(setting);
+  for (const setting of settingsOf(view)) {
+    const value = given.get(setting.name) ?? defaultOf(setting);
+    setting.value = value;
+    // A browser lists one name for each zone, though it knows others such as Asia/Kolkata.
+    if (setting.name === "timezone" && !setting.value && isKnownZone(value))
+      setting.append(new Option(value, value, false, true));
+  }
   linkTo(view).hash = location.hash.includes("?") ? `${view}?${given}` : view;
 }
 

@@ -15,6 +15,7 @@ import { byId, showProblem } from "./dom.js";
  * @property {number} remaining
  * @property {number | null} retry_after_ms
  * @property {number} reset_after_ms
+ * @property {number} at
  * @property {boolean} degraded
  * @property {number} [overage]
  * @property {number} [credits]
@@ -25,6 +26,14 @@ import { byId, showProblem } from "./dom.js";
 
 const TOKEN = "ratewell-token";
 const [SLOW_AFTER, GIVE_UP_AFTER] = [1500, 8000];
+
+/** A call that got no answer from the server or its store, and so was not refused. */
+class Outage extends Error {}
+
+/** @type {(problem: unknown) => boolean} */
+export function isOutage(problem) {
+  return problem instanceof Outage;
+}
 
 /** @returns {boolean} */
 export function needsToken() {
@@ -80,7 +89,7 @@ export async function call(path, body, method = body ? "POST" : "GET") {
     signal: AbortSignal.timeout(GIVE_UP_AFTER),
   });
   const response = await withSignOfDelay(request).catch(() => {
-    throw new Error("The server does not answer.");
+    throw new Outage("The server does not answer.");
   });
   if (response.status === 401) {
     document.body.dataset.needsToken = "";
@@ -90,8 +99,10 @@ export async function call(path, body, method = body ? "POST" : "GET") {
   }
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
-  throw new Error(
-    answer?.detail ??
+  if (!answer?.detail)
+    throw new Outage(
       `The server cannot be reached: something on the way answered ${response.status}.`,
-  );
+    );
+  if (response.status === 503) throw new Outage("Redis does not answer.");
+  throw new Error(answer.detail);
 }

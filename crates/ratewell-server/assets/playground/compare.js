@@ -6,8 +6,11 @@ import {
   SCENARIOS,
   seconds,
   whatHappened,
+  whichToChoose,
+  whyEqual,
 } from "./compare-words.js";
 import {
+  axis,
   byId,
   checkFields,
   element,
@@ -29,7 +32,7 @@ import {
  * @property {number} longest_wait_us
  */
 /**
- * @typedef {{limit: number, period_us: number, duration_us: number, algorithms:
+ * @typedef {{limit: number, burst: number, period_us: number, duration_us: number, algorithms:
  *   Run[]}} Comparison
  */
 
@@ -57,11 +60,8 @@ function binned(times, duration) {
  *   scale.
  * @returns {HTMLElement}
  */
-function lane(
-  run,
-  { limit, period_us: period, duration_us: duration },
-  tallest,
-) {
+function lane(run, comparison, tallest) {
+  const { limit, period_us: period, duration_us: duration } = comparison;
   const counts = `${run.admitted_us.length} admitted, ${run.denied_us.length} denied`;
   const chart = shape("svg", {
     class: "chart",
@@ -70,9 +70,8 @@ function lane(
     role: "img",
     "aria-label": counts,
   });
-  const [start, width] = [run.worst_span_start_us, period].map(
-    (time) => (time * BINS) / duration,
-  );
+  const start = (run.worst_span_start_us * BINS) / duration;
+  const width = Math.min((period * BINS) / duration, BINS - start);
   chart.append(
     shape("rect", { class: "span", x: start, y: 1, width, height: 98 }),
   );
@@ -108,22 +107,23 @@ function lane(
       element("br"),
       longestWait(run),
     ),
+    element("p.hint.equal", whyEqual(run, comparison)),
   );
   return element("div.lane", about, chart);
 }
 
 /** @type {(run: Run, limit: number) => (Node | string)[]} */
-function worstSpan({ algorithm, worst_span: worst }, limit) {
-  if (worst <= limit) return ["Worst span ", element("b.good", `${worst}`)];
-  // A bucket is meant to add its burst to the limit, so that is no fault.
-  if (algorithm.endsWith("bucket"))
-    return ["Worst span ", element("b", `${worst}`), " (burst and refill)"];
-  return ["Worst span ", element("b.bad", `${worst} (${worst - limit} over)`)];
+function worstSpan({ worst_span: worst }, limit) {
+  const figure =
+    worst > limit
+      ? element("b.bad", `${worst} (${worst - limit} over the limit)`)
+      : element("b", `${worst}`);
+  return ["Most in one period: ", figure];
 }
 
 /** @type {(run: Run) => string} */
 function longestWait({ longest_wait_us: wait }) {
-  return wait ? `Longest wait ${seconds(wait)}` : "No wait";
+  return wait ? `Longest wait: ${seconds(wait)}` : "No wait";
 }
 
 /**
@@ -139,27 +139,27 @@ function draw(scenario, comparison) {
       ),
     ),
   );
-  const ticks = Array.from({ length: duration / period + 1 }, (_, nth) =>
-    seconds(nth * period),
+  const step = duration < 2 * period ? period / 2 : period;
+  const ticks = Array.from({ length: duration / step + 1 }, (_, nth) =>
+    seconds(nth * step),
   );
-  const axis = () =>
-    element(
-      "div.lane",
-      element("div.axis", ...ticks.map((tick) => element("span", tick))),
-    );
   byId("lanes").replaceChildren(
-    axis(),
+    element("div.lane", axis(ticks)),
     ...algorithms.map((run) => lane(run, comparison, tallest)),
-    axis(),
+    element("div.lane", axis(ticks)),
   );
   byId("conclusion").replaceChildren(
     element(
       "p",
       element("b", "What happened. "),
-      whatHappened(scenario, algorithms, period),
+      whatHappened(scenario, comparison),
     ),
-    element("p", element("b", "Why. "), scenario.why),
-    element("p", element("b", "Which to choose. "), scenario.choose),
+    element("p", element("b", "Why. "), scenario.why(comparison)),
+    element(
+      "p",
+      element("b", "Which to choose. "),
+      whichToChoose(scenario, comparison),
+    ),
   );
 }
 
@@ -189,8 +189,10 @@ export async function showComparison() {
   mustRetry = false;
   showProblem();
   const invalid = checkFields(form);
-  byId("story").textContent =
-    SCENARIOS[field(form, "scenario").value]?.story ?? "";
+  const count = field(form, "count").valueAsNumber;
+  byId("story").textContent = invalid
+    ? ""
+    : SCENARIOS[field(form, "scenario").value].story(count);
   byId("lanes").replaceChildren();
   byId("conclusion").replaceChildren(
     element(

@@ -64,6 +64,51 @@ export function button(text, label) {
 }
 
 /**
+ * A field inside its label.
+ * @type {(label: string, settings: Partial<HTMLInputElement>) => HTMLElement}
+ */
+export function input(label, settings) {
+  const usual = { autocomplete: "off", spellcheck: false };
+  return element(
+    "label",
+    label,
+    Object.assign(element("input"), usual, settings),
+  );
+}
+
+/** @type {(value: string, text?: string) => HTMLElement} */
+export function option(value, text = value) {
+  return withData(new Option(text, value), { id: value });
+}
+
+/** @type {(label: string, name: string, values: string[]) => HTMLElement} */
+export function select(label, name, values) {
+  const list = element("select", ...values.map((value) => option(value)));
+  return element("label", label, Object.assign(list, { name }));
+}
+
+/** @type {(count: number) => string} */
+export function grouped(count) {
+  return count.toLocaleString("en");
+}
+
+/**
+ * Labels at even steps along a chart, from its start to its end.
+ * @type {(labels: string[]) => HTMLElement}
+ */
+export function axis(labels) {
+  return element("div.axis", ...labels.map((it) => element("span", it)));
+}
+
+/**
+ * A count of denials is red only if there are some.
+ * @type {(label: string, count: number) => HTMLElement}
+ */
+export function denials(label, count) {
+  return fact(label, count, count > 0 ? "bad" : undefined);
+}
+
+/**
  * @type {(label: string, value: string | number, tone?: string) => HTMLElement}
  */
 export function fact(label, value, tone) {
@@ -104,9 +149,7 @@ export function titled(algorithm) {
 
 /** @type {(problem: unknown) => string} */
 export function messageOf(problem) {
-  return (
-    problem instanceof Error ? problem.message : String(problem ?? "")
-  ).replace(/ \(os error \d+\)/g, "");
+  return problem instanceof Error ? problem.message : String(problem ?? "");
 }
 
 /** @param {unknown} [problem] Nothing clears the last one. */
@@ -131,6 +174,11 @@ export function whileShown(view, pause, work) {
   setTimeout(round, pause);
 }
 
+/** @type {(input: HTMLElement, text: string) => void} */
+export function showMistake(input, text) {
+  input.after(Object.assign(element("span.mistake", text), { role: "alert" }));
+}
+
 /**
  * Says beside each invalid field what is wrong with it.
  * @param {HTMLFormElement} form
@@ -141,11 +189,6 @@ export function checkFields(form) {
   const invalid = /** @type {HTMLInputElement[]} */ ([
     ...form.querySelectorAll(":invalid"),
   ]);
-  for (const input of invalid)
-    input.after(
-      Object.assign(element("span.mistake", input.validationMessage), {
-        role: "alert",
-      }),
-    );
+  for (const input of invalid) showMistake(input, input.validationMessage);
   return invalid[0]?.labels?.[0].firstChild?.textContent?.trim() ?? "";
 }

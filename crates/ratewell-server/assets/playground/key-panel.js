@@ -1,317 +1,254 @@
-// One key: whether it is denied, by what and until when, and what an operator
-// can do about it.
+// The key or network that is open: finding it, keeping it up to date, and its
+// buttons.
 
-import { account, isQuota } from "./account.js";
-import { call } from "./api.js";
+import { ask } from "./action-dialog.js";
+import { call, isOutage } from "./api.js";
 import {
+  button,
   byId,
   element,
   field,
   formById,
+  input,
   messageOf,
-  table,
+  option,
   withData,
 } from "./dom.js";
-import { overrideRow, termsOf } from "./override-list.js";
+import { ACTIONS } from "./key-actions.js";
+import { isUnused, limitBars, remarksOn, verdict } from "./key-view.js";
+import { overrideRow } from "./override-list.js";
 import { patch } from "./patch.js";
-import { when } from "./time.js";
 
-/** @typedef {import("./api.js").Decision} Decision */
-/** @typedef {import("./status.js").Override} Override */
-/**
- * @typedef {object} Standing
- * @property {string} source
- * @property {string | null} plan
- * @property {boolean} unlimited
- * @property {string} key
- * @property {string} key_id
- * @property {Decision[]} results
- * @property {Override[]} overrides
- */
-/** @typedef {Decision & Standing} Usage */
-/** @typedef {{rule: string, key: string[] | {id: string}}} Whom */
+/** @typedef {import("./key-actions.js").Case} Case */
+/** @typedef {import("./status.js").Found} Found */
+/** @typedef {import("./status.js").Subject} Subject */
+/** @typedef {import("./status.js").Usage} Usage */
 
-/** The `limit` of a quota that an override has lifted. */
-const NO_LIMIT = 1e12;
-const OPENED = "ratewell-opened";
-const [lookup, change, credits] = ["lookup", "change", "grant"].map(formById);
+const OPENED = "ratewell-subject";
+const lookup = formById("lookup");
+const chosenPlan = field(formById("seen-as"), "plan");
 
 /** @type {import("./status.js").Status | undefined} */
 let status;
-/** @type {Whom | null} */
-let whom = JSON.parse(sessionStorage.getItem(OPENED) ?? "null");
-
 /**
- * @type {(name: string | undefined) => import("./status.js").Rule | undefined}
+ * It has a key's handle, and never what was typed, which may be a secret.
+ * @type {Subject | null}
  */
+let subject = JSON.parse(sessionStorage.getItem(OPENED) ?? "null");
+/** @type {string[]} */
+let remarks = [];
+/**
+ * What is on show. The buttons act on this alone.
+ * @type {Case | undefined}
+ */
+let onShow;
+let latestCall = 0;
+let latestLookup = 0;
+
+/** @type {(name?: string) => import("./status.js").Rule | undefined} */
 const ruleNamed = (name) => status?.rules.find((rule) => rule.name === name);
 
-/** @type {(name: string) => HTMLElement} */
-const option = (name) => withData(new Option(name, name), { id: name });
-
 /** @param {import("./status.js").Status} latest */
-export function drawKeyForms(latest) {
+export function drawLookup(latest) {
   status = latest;
   lookup.hidden = status.rules.length === 0;
+  byId("key").hidden = lookup.hidden && subject === null;
   patch(
     field(lookup, "rule"),
     status.rules.map(({ name }) => option(name)),
   );
   const parts = ruleNamed(field(lookup, "rule").value)?.key ?? [];
-  const input = () =>
-    Object.assign(element("input"), {
-      required: true,
-      autocomplete: "off",
-      spellcheck: false,
-    });
   patch(
     byId("parts"),
-    parts.map((part) =>
-      withData(element("label.grow", part, input()), { id: part }),
+    parts.map((part, nth) =>
+      withData(input(`Key (${part})`, { name: "part", required: nth === 0 }), {
+        id: part,
+      }),
     ),
   );
+}
 
-  const rule = ruleNamed(whom?.rule);
-  const plans = Object.keys(rule?.plans ?? {});
-  byId("key").hidden = lookup.hidden && whom === null;
-  byId("actions").hidden = whom === null || status.role !== "admin";
-  // Envoy's limits have no overrides.
-  change.hidden = rule === undefined;
-  patch(field(change, "plan"), plans.map(option));
-  patch(field(change, "action"), [
-    new Option("Block", "block"),
-    new Option("Set another limit", "limit"),
-    ...(plans.length ? [new Option("Move to a plan", "plan")] : []),
-  ]);
-  for (const name of ["limit", "plan"]) {
-    const input = field(change, name);
-    input.disabled = field(change, "action").value !== name;
-    input.closest("label")?.toggleAttribute("hidden", input.disabled);
+/** @type {(asked: Subject, plan?: string) => Promise<Usage>} */
+const usageOf = ({ rule, key }, plan) =>
+  call("v1/usage", { rule, key, plan, explain: true });
+
+/** @type {(rule: string, key: string[]) => Promise<Found[]>} */
+const find = (rule, key) => call("playground/find", { rule, key });
+
+/** @type {(asked: Subject) => Promise<Case>} */
+async function caseOf(asked) {
+  const rule = ruleNamed(asked.rule);
+  if (Array.isArray(asked.key)) {
+    const [{ overrides }] = await find(asked.rule, asked.key);
+    return { subject: asked, rule, overrides };
   }
-  patch(field(formById("seen-as"), "plan"), [
-    new Option("None", ""),
-    ...plans.map(option),
-  ]);
-  byId("seen-as").hidden = plans.length === 0;
+  const usage = await usageOf(asked, chosenPlan.value || undefined);
+  const plan =
+    usage.explanation.plan_source === "override"
+      ? undefined
+      : (usage.plan ?? undefined);
+  return { subject: asked, rule, usage, plan, overrides: usage.overrides };
 }
 
-/** @type {(usage: Usage) => HTMLElement} */
-function verdict({
-  allowed,
-  reason,
-  retry_after_ms: wait,
-  results,
-  unlimited,
-}) {
-  const denying = results
-    .filter((result) => !result.allowed)
-    .map(({ name }) => name)
-    .join(" and ");
-  if (unlimited) return element("p.verdict.good", "✓ Not limited");
-  if (allowed)
-    return element(
-      "p.verdict.good",
-      denying ? `✓ Allowed only because ${denying} is a shadow` : "✓ Allowed",
-    );
-  const what =
-    reason === "blocked"
-      ? "Blocked"
-      : `${reason === "lockout" ? "Locked out" : "Denied"} by ${denying}`;
-  const never =
-    reason === "blocked"
-      ? "It stays so until that is lifted."
-      : "No wait helps, since the cost is above the limit.";
-  const until =
-    reason === "concurrent"
-      ? "It can pass when some of its work ends."
-      : `It can pass ${when(wait ?? 0)}.`;
-  return element(
-    "p.verdict.bad",
-    `✕ ${what}. ${wait === null ? never : until}`,
-  );
-}
-
-/** @type {(usage: Usage) => boolean} */
-const isUnused = (usage) =>
-  usage.reason !== "lockout" &&
-  usage.results.every((result) => result.used === 0);
-
-/** @type {(usage: Usage, asked: Whom) => HTMLElement[]} */
-function describe(usage, { rule, key }) {
-  const typed = Array.isArray(key) ? key : [];
-  const isKnown = !usage.results.some((result) => result.degraded);
-  const hints = [
-    usage.source === "override" && "An override changes its limits.",
-    usage.plan !== null && `It is on the plan ${usage.plan}.`,
-    !isKnown && "The store gave no answer, so its usage is not known.",
-    isKnown &&
-      isUnused(usage) &&
-      !usage.unlimited &&
-      "It has no usage. If you expected some, check its spelling.",
-    typed.some((value) => value !== value.trim()) &&
-      "It has a space at one end, which makes it another key.",
-    typed.some((value) => /^[\da-f.:]+\/\d+$/i.test(value)) &&
-      "A change to a network holds for each address in it.",
-  ];
-  const rows = usage.results.map(
-    ({ name = "", used, limit, reset_after_ms: reset }) => [
-      name,
-      limit === NO_LIMIT
-        ? `${used.toLocaleString("en")}, with no limit`
-        : `${used.toLocaleString("en")} of ${limit.toLocaleString("en")}`,
-      reset ? when(reset) : "now",
-    ],
-  );
-  const offers = { mayOpen: false, mayChange: status?.role === "admin" };
+/** @type {(about: Case) => HTMLElement[]} */
+function standingOf({ usage, overrides }) {
+  if (usage) return [verdict(usage), remarksOn(usage, remarks)];
+  const isBlocked = overrides.some((it) => it.blocked && !it.ignored);
   return [
-    element("p", element("b", rule), " ", element("code", usage.key)),
-    verdict(usage),
-    element("p.hint", hints.filter(Boolean).join(" ")),
-    isKnown && !(usage.unlimited && isUnused(usage))
-      ? table(["Limit", "Used", "All free"], rows)
-      : element("div"),
-    element("div", ...usage.results.filter(isQuota).map(account)),
+    isBlocked
+      ? element("p.verdict.bad", "✕ Blocked")
+      : element("p.verdict", "This network has no block of its own."),
     element(
-      "ul.entries",
-      ...usage.overrides.map((entry) => overrideRow(entry, offers)),
+      "p.hint",
+      "Each address in it has its own usage. A change here holds for all of them.",
     ),
   ];
 }
 
-/** @type {(asked: Whom) => object} */
-const onItsPlan = (asked) => ({
-  ...asked,
-  plan: field(formById("seen-as"), "plan").value || undefined,
-});
-
-/** @type {(asked: Whom) => Promise<Usage>} */
-const usageOf = (asked) => call("v1/usage", onItsPlan(asked));
-
-/** @param {Usage} usage */
-function drawGrantForm(usage) {
-  const names = usage.results.filter(isQuota).map(({ name = "" }) => name);
-  credits.hidden = names.length === 0 || ruleNamed(whom?.rule) === undefined;
-  patch(field(credits, "quota"), names.map(option));
+/** @param {Case | Error} about */
+function draw(about) {
+  onShow = about instanceof Error ? undefined : about;
+  const [shown, mayChange] = [onShow, status?.role === "admin"];
+  patch(
+    byId("standing"),
+    shown
+      ? standingOf(shown)
+      : [
+          element(
+            "p.verdict",
+            `How it stands is not known. ${isOutage(about) ? "" : messageOf(about)}`,
+          ),
+        ],
+  );
+  const offered = ACTIONS.filter(
+    ([, , isOffered]) => shown && mayChange && isOffered(shown),
+  );
+  patch(
+    byId("key-actions"),
+    offered.map(([text]) =>
+      withData(button(`${text}…`, `${text}: ${shown?.subject.shown}`), {
+        id: text,
+      }),
+    ),
+  );
+  patch(byId("bars"), shown?.usage ? limitBars(shown.usage) : []);
+  patch(
+    byId("own-overrides"),
+    shown?.overrides.map((entry) =>
+      overrideRow(entry, { mayOpen: false, mayChange }),
+    ) ?? [],
+  );
+  const plans = Object.keys(shown?.rule?.plans ?? {});
+  byId("seen-as").hidden = [undefined, null, "override"].includes(
+    shown?.usage?.explanation.plan_source,
+  );
+  if (shown)
+    patch(chosenPlan, [
+      option("", "The one that it was last denied under, if any"),
+      ...plans.map((plan) => option(plan)),
+    ]);
 }
-
-/** Only the latest call's answer is drawn. */
-let latestCall = 0;
 
 export async function refreshKey() {
-  const [asked, thisCall] = [whom, ++latestCall];
-  if (asked === null) return;
-  const drawn = await usageOf(asked).then(
-    (usage) => {
-      // The handle, since what was typed may be a secret.
-      if (asked === whom)
-        sessionStorage.setItem(
-          OPENED,
-          JSON.stringify({ ...asked, key: { id: usage.key_id } }),
-        );
-      if (asked === whom) drawGrantForm(usage);
-      return describe(usage, asked);
-    },
-    (error) => [
-      element(
-        "p.problem",
-        `How this key stands is not known. ${messageOf(error)}`,
-      ),
-    ],
-  );
-  if (thisCall === latestCall) patch(byId("found"), drawn);
-}
-
-/** @param {Whom} asked */
-export async function openKey(asked) {
-  whom = asked;
-  field(formById("seen-as"), "plan").value = "";
-  byId("found").replaceChildren();
-  byId("outcome").replaceChildren();
-  if (status) drawKeyForms(status);
-  await refreshKey();
+  const [asked, thisCall] = [subject, ++latestCall];
+  byId("found").hidden = asked === null;
+  if (asked === null || !status) return;
+  byId("identity").textContent = asked.shown;
+  byId("identity-rule").textContent = `Under the rule ${asked.rule}`;
+  const about = await caseOf(asked).catch((problem) => problem);
+  if (thisCall === latestCall) draw(about);
 }
 
 /**
- * @param {(asked: Whom) => Promise<string>} action It gives what to tell the
- *   operator.
+ * @param {Subject | null} asked Null closes the key that is open.
+ * @param {string[]} [said] Remarks on how it was found.
  */
-async function act(action) {
-  if (whom === null) return;
-  byId("outcome").replaceChildren(
-    element("p.verdict", "Waiting for the server…"),
-  );
-  const told = await action(whom).then(
-    (text) => element("p.verdict", text),
-    (error) => element("p.problem", messageOf(error)),
-  );
-  byId("outcome").replaceChildren(told);
+async function show(asked, said = []) {
+  latestLookup += 1;
+  [subject, remarks, onShow, chosenPlan.value] = [asked, said, undefined, ""];
+  sessionStorage.setItem(OPENED, JSON.stringify(asked));
+  for (const id of [
+    "standing",
+    "key-actions",
+    "bars",
+    "own-overrides",
+    "lookup-result",
+  ])
+    byId(id).replaceChildren();
+  byId("seen-as").hidden = true;
   await refreshKey();
 }
 
-/** @type {(asked: Whom) => Promise<string>} */
-async function reset(asked) {
-  const before = await usageOf(asked);
-  await call("v1/reset", asked);
-  const done = isUnused(before)
-    ? "It had no usage under these limits, so they are unchanged."
-    : "Its usage is reset.";
-  return before.source === "block" ? `${done} It is still blocked.` : done;
+/** @param {Subject} asked */
+export function openKey(asked) {
+  // Another key's text must not stand above this one.
+  lookup.reset();
+  if (ruleNamed(asked.rule)) field(lookup, "rule").value = asked.rule;
+  if (status) drawLookup(status);
+  byId("key").hidden = false;
+  void show(asked);
+  byId("found").focus();
+  byId("key").scrollIntoView({ block: "nearest" });
 }
 
-/** @type {(asked: Whom) => Promise<string>} */
-async function grant(asked) {
-  const [name, amount, id] = ["quota", "amount", "order"].map(
-    (name) => field(credits, name).value,
+/**
+ * An address may be a key's own value, or may have been counted in place of a
+ * missing one. The reading that has usage or an override comes first.
+ * @type {(found: Found[]) => Promise<Found[]>}
+ */
+async function likeliestFirst(found) {
+  if (found.length < 2) return found;
+  const usages = await Promise.all(found.map((it) => usageOf(it.subject)));
+  const inUse = found.filter(
+    (_, nth) => !isUnused(usages[nth]) || usages[nth].overrides.length > 0,
   );
-  const terms = { name, amount: Number(amount), id: id.trim() };
-  /** @type {{granted: boolean}} */
-  const { granted } = await call("v1/grant", { ...onItsPlan(asked), ...terms });
-  return granted
-    ? "Granted."
-    : "This id was granted before, so nothing has changed.";
+  return inUse.length ? inUse : found.slice(0, 1);
 }
 
-/** @type {(asked: Whom) => Promise<string>} */
-async function override(asked) {
-  const [action, limit, plan, ttl, note] = [
-    "action",
-    "limit",
-    "plan",
-    "ttl",
-    "note",
-  ].map((name) => field(change, name).value);
-  const limits = limit.split(/,\s+/);
-  const terms = {
-    block: { blocked: true },
-    limit: { limit: limits.length > 1 ? limits : limit },
-    plan: { plan },
-  }[action];
-  /** @type {Override & {kept?: boolean}} */
-  const entry = await call("v1/overrides", {
-    ...asked,
-    ...terms,
-    ttl: ttl.trim() || undefined,
-    note,
-  });
-  field(change, "note").value = "";
-  const caveats = [
-    entry.kept && "That longer block stays. To shorten it, remove it first.",
-    entry.ignored && `It has no effect, since ${entry.ignored}.`,
-    entry.warning && `Note that ${entry.warning}.`,
-  ];
-  return [`${termsOf(entry)}.`, ...caveats].filter(Boolean).join(" ");
+/** @type {(found: Found, typed: string[]) => string[]} */
+function remarksFor({ is_for_missing_key: isForMissing }, typed) {
+  return [
+    isForMissing &&
+      "This is the address, which is counted for requests that have no key.",
+    typed.some((value) => value !== value.trim()) &&
+      "What you typed has a space at one end, which can make it another key.",
+  ].filter((remark) => typeof remark === "string");
 }
 
-for (const select of [field(lookup, "rule"), field(change, "action")]) {
-  select.addEventListener("change", () => status && drawKeyForms(status));
-}
-lookup.addEventListener("submit", () => {
-  const key = [...byId("parts").querySelectorAll("input")].map(
-    (input) => input.value,
+async function lookUp() {
+  const typed = new FormData(lookup).getAll("part").map(String).filter(Boolean);
+  void show(null);
+  const thisLookup = latestLookup;
+  /** @type {Found[] | Error} */
+  const found = await find(field(lookup, "rule").value, typed)
+    .then(likeliestFirst)
+    .catch((problem) => problem);
+  if (thisLookup !== latestLookup) return;
+  if (found instanceof Error)
+    return byId("lookup-result").append(element("p.mistake", messageOf(found)));
+  if (found.length === 1)
+    return show(found[0].subject, remarksFor(found[0], typed));
+  const choices = found.map(({ subject: it }) =>
+    withData(button(`Open ${it.shown}`, `Open ${it.shown}`), {
+      open: JSON.stringify(it),
+    }),
   );
-  void openKey({ rule: field(lookup, "rule").value, key });
+  byId("lookup-result").append(
+    element("p", "That fits several keys."),
+    ...choices,
+  );
+}
+
+field(lookup, "rule").addEventListener(
+  "change",
+  () => status && drawLookup(status),
+);
+// The open key closes as soon as another is typed, so no button can act on the wrong one.
+lookup.addEventListener("input", () => show(null));
+lookup.addEventListener("submit", lookUp);
+chosenPlan.addEventListener("change", refreshKey);
+byId("key-actions").addEventListener("click", ({ target }) => {
+  const pressed = /** @type {HTMLElement} */ (target).dataset.id;
+  const [, actionFor] = ACTIONS.find(([text]) => text === pressed) ?? [];
+  if (actionFor && onShow) ask(actionFor(onShow));
 });
-byId("seen-as").addEventListener("change", refreshKey);
-byId("reset-key").addEventListener("click", () => act(reset));
-change.addEventListener("submit", () => act(override));
-credits.addEventListener("submit", () => act(grant));

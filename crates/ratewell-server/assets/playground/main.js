@@ -17,6 +17,7 @@ const login = formById("login");
 function route() {
   const wanted = views.has(viewInAddress()) ? viewInAddress() : "try";
   readAddress(wanted);
+  document.title = `${linkTo(wanted).textContent} · Ratewell`;
   showProblem();
   login.hidden = !lacksToken();
   byId("log-out").hidden = !needsToken() || lacksToken();

@@ -1,13 +1,22 @@
 // A card for each rule, with the whole fleet's counts.
 
-import { button, element, fact, shape, table, withData } from "./dom.js";
+import {
+  button,
+  denials,
+  element,
+  fact,
+  grouped,
+  table,
+  withData,
+} from "./dom.js";
+import { limitText } from "./limits.js";
+import { chart } from "./traffic.js";
 
 /** @typedef {import("./status.js").Status} Status */
 /** @typedef {import("./status.js").Total} Total */
-/** @typedef {{name: string, mode: string, about: string[]}} Subject */
+/** @typedef {{name: string, mode: string, about: string[]}} Card */
 
 const MOST_CARDS = 30;
-const STEPS = 60;
 
 /** @type {(conditions: Record<string, string[]>) => string} */
 function scopeOf(conditions) {
@@ -21,24 +30,8 @@ function scopeOf(conditions) {
   );
 }
 
-/** @type {(limit: import("./status.js").Limit) => string} */
-function limitText({ rate, algorithm, limit, timezone, lockout, prefetch }) {
-  const options = [
-    algorithm.endsWith("bucket") && `burst ${limit.toLocaleString("en")}`,
-    timezone,
-    lockout && `lock-out ${lockout.join(", then ")}`,
-    prefetch && `prefetch ${prefetch}`,
-  ];
-  return [
-    algorithm === "concurrent" ? rate : `${rate} ${algorithm}`,
-    ...options,
-  ]
-    .filter(Boolean)
-    .join(", ");
-}
-
-/** @type {(rule: import("./status.js").Rule) => Subject} */
-function subjectOf(rule) {
+/** @type {(rule: import("./status.js").Rule) => Card} */
+function cardOf(rule) {
   const plans = Object.keys(rule.plans);
   const details = [
     `by ${rule.key.join(" and ") || "one global key"}`,
@@ -61,90 +54,36 @@ function subjectOf(rule) {
   };
 }
 
-/** @type {(history: number[][], fleet: Status["fleet"]) => HTMLElement} */
-function chart(history, { now_ms: now, step_ms: step }) {
-  const tallest = Math.max(
-    0,
-    ...history.map(([, allowed, denied]) => allowed + denied),
-  );
-  const [allowed, denied] = [1, 2].map((at) =>
-    history.reduce((sum, point) => sum + point[at], 0),
-  );
-  const label = `In the last 5 minutes: ${allowed} allowed, ${denied} denied`;
-  const frame = { viewBox: `0 0 ${STEPS} 100`, preserveAspectRatio: "none" };
-  const drawing = shape("svg", {
-    class: "chart",
-    role: "img",
-    "aria-label": label,
-    ...frame,
-  });
-  for (const [start, ...counts] of history) {
-    const x = STEPS - 1 - Math.floor((now - start) / step) + 0.1;
-    const [lower, upper] = counts.map(
-      (count) => count && Math.max(3, (94 * count) / tallest),
-    );
-    if (lower)
-      drawing.append(
-        shape("rect", {
-          class: "admitted",
-          x,
-          width: 0.8,
-          y: 100 - lower,
-          height: lower,
-        }),
-      );
-    if (upper)
-      drawing.append(
-        shape("rect", {
-          class: "denied",
-          x,
-          width: 0.8,
-          y: 100 - lower - upper,
-          height: upper,
-        }),
-      );
-  }
-  drawing.append(shape("line", { x1: 0, x2: STEPS, y1: 100, y2: 100 }));
-  const peak = tallest
-    ? `at most ${tallest.toLocaleString("en")} in ${step / 1000} s`
-    : "no checks";
-  return element(
-    "div",
-    drawing,
-    element(
-      "div.axis",
-      ...["5 min ago", peak, "now"].map((it) => element("span", it)),
-    ),
-  );
-}
-
 /**
  * @type {(rule: string, keys: import("./status.js").DeniedKey[]) =>
  *   HTMLElement}
  */
 function mostDenied(rule, keys) {
   if (keys.length === 0) return element("p.hint", "No key has been denied.");
-  const rows = keys.map(({ key, denials, estimate }) => [
+  const rows = keys.map(({ key, denials: count, estimate }) => [
     element("code", key),
-    `${estimate ? "at least " : ""}${denials.toLocaleString("en")}`,
+    `${estimate ? "at least " : ""}${grouped(count)}`,
     button("Open", `Open ${key}`),
   ]);
   return table(
     ["Most denied", "Denials", ""],
     rows,
-    keys.map(({ id }) => ({ id, rule, handle: id })),
+    keys.map(({ id, key }) => ({
+      id,
+      open: JSON.stringify({ rule, key: { id }, shown: key }),
+    })),
   );
 }
 
 /**
- * @type {(subject: Subject, total: Total | undefined, fleet: Status["fleet"])
+ * @type {(about: Card, total: Total | undefined, fleet: Status["fleet"])
  *   => HTMLElement}
  */
 function card({ name, mode, about }, total, fleet) {
   const isShadow = mode === "shadow";
-  const denials = isShadow
-    ? fact("Would be denied", total?.shadow_denied ?? 0, "bad")
-    : fact("Denied", total?.denied ?? 0, "bad");
+  const denied = isShadow
+    ? denials("Would be denied", total?.shadow_denied ?? 0)
+    : denials("Denied", total?.denied ?? 0);
   const title = element(
     "h2",
     name,
@@ -153,17 +92,14 @@ function card({ name, mode, about }, total, fleet) {
   const figures = element(
     "div.stack",
     element("div", title, ...about.map((line) => element("p.hint", line))),
-    element("div.facts", fact("Allowed", total?.allowed ?? 0, "good"), denials),
+    element("div.facts", fact("Allowed", total?.allowed ?? 0), denied),
     chart(total?.history ?? [], fleet),
   );
   const keys =
     name === "(inline)"
       ? element("p.hint", "These keys are not kept.")
       : mostDenied(name, total?.most_denied ?? []);
-  return withData(
-    element("article.card", element("div.pair", figures, element("div", keys))),
-    { id: name },
-  );
+  return withData(element("article.card", figures, keys), { id: name });
 }
 
 /**
@@ -175,7 +111,7 @@ export function ruleCards({ rules, envoy, fleet }, search) {
   const totals = new Map(fleet.rules.map((total) => [total.name, total]));
   const ofEnvoy = envoy.filter(({ name, limit }) => limit || totals.has(name));
   const all = [
-    ...rules.map(subjectOf),
+    ...rules.map(cardOf),
     ...ofEnvoy.map((it) => ({
       ...it,
       about: ["From Envoy's config", it.limit ?? "each descriptor's own limit"],
@@ -201,7 +137,7 @@ export function ruleCards({ rules, envoy, fleet }, search) {
   const found = all.filter(({ name, about }) =>
     `${name} ${about}`.toLowerCase().includes(search.trim().toLowerCase()),
   );
-  /** @type {(subject: Subject) => number} */
+  /** @type {(about: Card) => number} */
   const denialsOf = ({ name }) => totals.get(name)?.denied ?? 0;
   const shown = new Set(
     [...found]

@@ -1,4 +1,4 @@
-// The shapes of what /v1/rules and /v1/overrides give.
+// The shapes of what the server gives to "Watch".
 
 /**
  * @typedef {{key: string, id: string, denials: number, estimate: boolean}}
@@ -12,12 +12,13 @@
  *   number[][]}} Total
  */
 /**
- * @typedef {{rate: string, algorithm: string, limit: number, timezone?: string,
+ * @typedef {{name: string, rate: string, algorithm: string, limit: number, timezone?: string,
  *   lockout?: string[], prefetch?: string}} Limit
  */
 /** @typedef {{name: string, limit: string | null, mode: string}} EnvoyLimit */
 /**
- * @typedef {{name: string, version: string, rules_digest: string, reload:
+ * @typedef {{name: string, is_program: boolean, started_at: string, backlog: number,
+ *   version: string, rules_digest: string, reload:
  *   {error: string | null} | null}} Server
  */
 /**
@@ -52,10 +53,47 @@
  * @property {boolean} blocked
  * @property {unknown} [limit]
  * @property {string} [plan]
+ * @property {string} [timezone]
+ * @property {string} [anchor]
  * @property {string} note
+ * @property {string} created_at
+ * @property {string | null} expires_at
  * @property {number | null} expires_in_ms
  * @property {string} [ignored]
- * @property {string} [warning]
+ */
+/**
+ * @typedef {object} Subject A key, or a network, under a rule.
+ * @property {string} rule
+ * @property {{id: string} | string[]} key A key's handle, or a network.
+ * @property {string} shown
+ */
+/**
+ * @typedef {{subject: Subject, is_for_missing_key: boolean, overrides:
+ *   Override[]}} Found
+ */
+/**
+ * @typedef {object} Explanation
+ * @property {string | null} plan_source
+ * @property {Limit[]} limits
+ * @property {{limit: string, used: number, locked_out: boolean}[]} other_usage
+ */
+/**
+ * @typedef {object} Standing
+ * @property {string | null} plan
+ * @property {boolean} unlimited
+ * @property {import("./api.js").Decision[]} results
+ * @property {Override[]} overrides
+ * @property {Explanation} explanation
+ */
+/** @typedef {import("./api.js").Decision & Standing} Usage */
+/**
+ * @typedef {object} Preview
+ * @property {Override} entry
+ * @property {Override | null} standing The override of its kind that is there now.
+ * @property {boolean} kept Whether that is a longer block, which would stay.
+ * @property {Limit[]} before
+ * @property {Limit[]} after
+ * @property {string | null} plan_after
  */
 
 export {};

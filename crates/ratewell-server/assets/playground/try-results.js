@@ -6,12 +6,17 @@ import { lengthOf, when } from "./time.js";
 /** @typedef {import("./api.js").Decision} Decision */
 /** @typedef {import("./try-settings.js").Request} Request */
 /**
- * @typedef {{status: number, headers: [string, string][], body: Decision &
- *   {detail?: string, reservation?: string}}} Reply
+ * @typedef {object} Reply
+ * @property {number} status
+ * @property {[string, string][]} headers
+ * @property {Decision & {detail?: string}} body
+ * @property {number} [lockedFor] What is left of a lock-out, in milliseconds.
  */
 
 const MOST_TOKENS_DRAWN = 50;
 const MOST_REMEMBERED = 52;
+/** Longer than a call takes, in milliseconds. */
+const ONE_CALL = 900;
 
 /** @type {Record<number, string>} */
 const STATUS_TEXT = {
@@ -22,26 +27,41 @@ const STATUS_TEXT = {
 
 const totals = { allowed: 0, denied: 0 };
 
-/** @type {(decision: Decision, request: Request) => string} */
-function outlook(
-  { reason, used, retry_after_ms: retry, reset_after_ms: reset },
-  { limit },
-) {
+/** @type {(reply: Reply) => string} */
+function lockout({ body: { retry_after_ms: retry }, lockedFor = 0 }) {
+  const locked = `Locked out for ${lengthOf(lockedFor)}.`;
+  // The two waits are from different calls, so they differ a little even when they are one.
+  const waitsForWindow = retry !== null && retry > lockedFor + ONE_CALL;
+  return waitsForWindow
+    ? `${locked} The window has room in ${lengthOf(retry)}.`
+    : locked;
+}
+
+/** @type {(reply: Reply, request: Request) => string} */
+function outlook(reply, { limit }) {
+  const { used, at, retry_after_ms: retry, reset_after_ms: reset } = reply.body;
   if (limit.concurrent) return `${used} in flight`;
-  if (limit.timezone) return reset ? `Renews ${when(reset)}` : "None used yet";
-  if (reason === "lockout" && retry) return `Locked out for ${lengthOf(retry)}`;
+  if (limit.timezone)
+    return reset
+      ? `Renews ${when(reset, at / 1000, limit.timezone)}`
+      : "None used yet";
+  if (reply.lockedFor) {
+    const isLater =
+      reply.lockedFor > 1000 * parseFloat(limit.lockout?.[0] ?? "");
+    return `${lockout(reply)}${isLater ? " It had offended before." : ""}`;
+  }
   return (
     (retry ? `Next request in ${lengthOf(retry)} · ` : "") +
     (reset ? `Full in ${lengthOf(reset)}` : "Full")
   );
 }
 
-/** @type {(decision: Decision, request: Request) => void} */
-export function drawUsage(decision, request) {
-  const { limit, remaining } = decision;
+/** @type {(reply: Reply, request: Request) => void} */
+export function drawUsage(reply, request) {
+  const { limit, remaining } = reply.body;
   byId("left").textContent = remaining.toLocaleString("en");
   byId("capacity").textContent = limit.toLocaleString("en");
-  byId("wait").textContent = outlook(decision, request);
+  byId("wait").textContent = outlook(reply, request);
 
   const tokens = byId("tokens");
   const drawn = Math.min(limit, MOST_TOKENS_DRAWN);
@@ -61,20 +81,22 @@ export function drawNoUsage(why) {
   for (const token of byId("tokens").children) token.classList.remove("full");
 }
 
-/** @type {(decision: Decision) => string} */
-function outcome({
-  allowed,
-  reason,
-  remaining,
-  retry_after_ms: retry,
-  degraded,
-}) {
+/** @type {(reply: Reply) => string} */
+function outcome(reply) {
+  const {
+    allowed,
+    reason,
+    remaining,
+    retry_after_ms: retry,
+    degraded,
+  } = reply.body;
   if (degraded) return "The failure policy answered.";
   if (allowed) return `${remaining} left.`;
   if (retry === null)
     return "The cost is above the whole limit, so no wait helps.";
   if (reason === "concurrent") return "Every slot is taken.";
-  return `${reason === "lockout" ? "It is locked out, and" : "It"} was told to wait ${lengthOf(retry)}.`;
+  if (reply.lockedFor) return lockout(reply);
+  return `It was told to wait ${lengthOf(retry)}.`;
 }
 
 /** @type {(tone: string, ...words: (Node | string)[]) => void} */
@@ -83,18 +105,19 @@ export function say(tone, ...words) {
   byId("verdict").replaceChildren(...words);
 }
 
-/** @type {(reply: Reply, key: string) => void} */
-export function addResult({ status, headers, body }, key) {
+/** @type {(what: string, why: string) => void} */
+export function sayFailure(what, why) {
+  say("bad", element("b.bad", `${what}.`), ` ${why}`);
+  byId("response").textContent = "None.";
+}
+
+/** @param {Reply} reply */
+export function addResult(reply) {
+  const { status, headers, body } = reply;
   const [tone, sign, word] = body.allowed
     ? ["good", "✓", "Allowed"]
     : ["bad", "✕", "Denied"];
-  say(
-    tone,
-    element(`b.${tone}`, `${sign} ${word}`),
-    " for ",
-    element("code", key),
-    `. ${outcome(body)}`,
-  );
+  say(tone, element(`b.${tone}`, `${sign} ${word}.`), ` ${outcome(reply)}`);
 
   const history = byId("history");
   history.append(element(`i.${tone}`, sign));

@@ -32,8 +32,10 @@ const ABOUT = {
   concurrent:
     "Caps the work in flight. Each request that is allowed starts a job, which holds a slot until it ends.",
   lockout:
-    "The attempt that goes over the limit shuts the key out. Each later offence gets the second length.",
+    "The attempt that goes over the limit shuts the key out. Each later offence gets the second length, until the key is reset or a day has passed since its last lock-out.",
 };
+
+const OWN_KEY = "ratewell-own-key";
 
 export const settings = formById("settings");
 
@@ -102,7 +104,7 @@ export function request() {
 
 /** @returns {number} How long a job holds its slot, in milliseconds. */
 export function jobLength() {
-  return number("job") * 1000;
+  return Math.round(number("job") * 1000);
 }
 
 field(settings, "timezone").append(
@@ -110,3 +112,10 @@ field(settings, "timezone").append(
     .filter((zone) => zone !== "UTC")
     .map((zone) => new Option(zone.replaceAll("_", " "), zone)),
 );
+
+// Each visitor has a key, so that nobody meets the usage or the offences of another.
+const ownKey =
+  sessionStorage.getItem(OWN_KEY) ??
+  `user:${Math.random().toString().slice(2, 9)}`;
+sessionStorage.setItem(OWN_KEY, ownKey);
+field(settings, "key").defaultValue = ownKey;

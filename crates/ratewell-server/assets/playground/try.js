@@ -1,7 +1,7 @@
 // "Try it". Every figure on show is the store's answer: the refill is seen by
 // peeking, not worked out here.
 
-import { call } from "./api.js";
+import { call, isOutage } from "./api.js";
 import {
   byId,
   checkFields,
@@ -17,6 +17,7 @@ import {
   drawNoUsage,
   drawUsage,
   say,
+  sayFailure,
 } from "./try-results.js";
 import {
   jobLength,
@@ -26,6 +27,7 @@ import {
 } from "./try-settings.js";
 
 /** @typedef {import("./try-results.js").Reply} Reply */
+/** @typedef {import("./try-settings.js").Request} Request */
 
 const BURST = 15;
 const STORE_IS_DOWN =
@@ -47,37 +49,50 @@ let latestCall = 0;
 /** Whether this limit has been looked at or used since the settings changed. */
 let isFamiliar = false;
 
-/**
- * @param {"check" | "reserve" | "peek" | "reset"} operation
- * @returns {Promise<Reply | undefined>} Nothing if it failed, or the settings
- *   have changed meanwhile.
- */
-async function operate(operation) {
-  const [asked, length, thisEdition, thisCall] = [
-    request(),
-    jobLength(),
-    edition,
-    ++latestCall,
-  ];
-  /** @type {Reply | Error} */
-  const reply = await call("playground/try", { operation, ...asked }).catch(
-    (error) => error,
-  );
-  if (!(reply instanceof Error) && reply.body.reservation)
-    endJobAfter(length, reply.body.reservation);
-  if (thisEdition !== edition || byId("try-view").hidden) return undefined;
+/** @type {(body: object) => Promise<Reply[]>} */
+const tryOut = (body) => call("playground/try", body);
 
-  const problem = problemOf(reply);
-  showProblem(problem);
-  if (reply instanceof Error || problem) drawNoUsage("Not known at the moment");
-  else if (thisCall === latestCall) drawUsage(reply.body, asked);
-  return reply instanceof Error || reply.body.detail ? undefined : reply;
+/**
+ * A denial's wait is the longer of the lock-out's and the window's. A cost of 0
+ * always fits the window, so its wait is the lock-out's alone.
+ * @type {(replies: Reply[], asked: Request) => Promise<Reply[]>}
+ */
+async function withLockoutLength(replies, asked) {
+  if (replies.at(-1)?.body.reason !== "lockout") return replies;
+  const [{ body }] = await tryOut({ ...asked, operation: "peek", cost: 0 });
+  return replies.map((reply) => ({
+    ...reply,
+    lockedFor: body.retry_after_ms ?? 0,
+  }));
 }
 
-/** @type {(length: number, reservation: string) => void} */
-function endJobAfter(length, reservation) {
-  // If the settlement is lost, the slot is freed when the reservation expires.
-  setTimeout(() => call("v1/settle", { reservation }).catch(() => {}), length);
+/**
+ * @param {"check" | "reserve" | "peek" | "reset"} operation
+ * @param {number} [times] The server makes them at one moment, whatever the network's delay.
+ * @returns {Promise<Reply[] | Error | undefined>} Nothing if the settings have
+ *   changed meanwhile.
+ */
+async function operate(operation, times = 1) {
+  const [asked, thisEdition, thisCall] = [request(), edition, ++latestCall];
+  // A job ends when its reservation expires, so it needs nothing more from this page.
+  const ttl = operation === "reserve" ? `${jobLength()}ms` : undefined;
+  /** @type {Reply[] | Error} */
+  const replies = await tryOut({ ...asked, operation, times, ttl })
+    .then((replies) => withLockoutLength(replies, asked))
+    .catch((error) => error);
+  if (thisEdition !== edition || byId("try-view").hidden) return undefined;
+
+  const last = replies instanceof Error ? replies : replies[replies.length - 1];
+  const problem = problemOf(last);
+  // Peeks never stop, so the banner is theirs. What became of a press stays beside the buttons.
+  if (operation === "peek") showProblem(problem);
+  if (last instanceof Error || last.body.detail) {
+    if (operation === "peek") drawNoUsage("Not known at the moment");
+    return last instanceof Error ? last : new Error(problem);
+  }
+  if (problem) drawNoUsage("Not known at the moment");
+  else if (thisCall === latestCall) drawUsage(last, asked);
+  return replies;
 }
 
 /** @type {(reply: Reply | Error) => string} */
@@ -95,8 +110,9 @@ function problemOf(reply) {
 
 async function peek() {
   if (invalidSetting) return;
-  const usage = (await operate("peek"))?.body;
-  if (!usage || isFamiliar) return;
+  const replies = await operate("peek");
+  if (!Array.isArray(replies) || isFamiliar) return;
+  const usage = replies[0].body;
   isFamiliar = true;
   if (usage.remaining < usage.limit) {
     say(
@@ -116,22 +132,16 @@ function maySend() {
   return !invalidSetting;
 }
 
-/** @returns {Promise<boolean>} Whether it was decided. */
-async function send() {
-  if (!maySend()) return false;
+async function send(times = 1) {
+  if (!maySend()) return;
   isFamiliar = true;
-  const { key, limit } = request();
-  const reply = await operate(limit.concurrent ? "reserve" : "check");
-  if (!reply) return false;
-  addResult(reply, key);
-  return true;
-}
-
-async function sendBurst() {
-  const thisEdition = edition;
-  for (let sent = 0; sent < BURST && thisEdition === edition; sent++) {
-    if (!(await send())) return;
-  }
+  const replies = await operate(
+    request().limit.concurrent ? "reserve" : "check",
+    times,
+  );
+  if (replies instanceof Error)
+    sayFailure(isOutage(replies) ? "No answer" : "Not sent", replies.message);
+  else replies?.forEach(addResult);
 }
 
 function toggleStream() {
@@ -145,12 +155,10 @@ function toggleStream() {
 async function reset() {
   if (!maySend()) return;
   edition += 1;
-  if (await operate("reset")) clearResults("The key is forgotten.");
-  else
-    say(
-      "bad",
-      "The reset was not confirmed, so the key may still have its usage.",
-    );
+  const replies = await operate("reset");
+  if (replies instanceof Error)
+    sayFailure("The reset was not confirmed", replies.message);
+  else if (replies) clearResults("The key is forgotten.");
 }
 
 function drawCode() {
@@ -159,6 +167,7 @@ function drawCode() {
   byId("code").textContent = invalid
     ? `Correct “${invalid}” first.`
     : WRITERS[field(form, "language").value](request());
+  byId("copy").toggleAttribute("disabled", invalid !== "");
   byId("copied").textContent = "";
 }
 
@@ -186,12 +195,12 @@ export async function showLimit() {
   await peek();
 }
 
-byId("send").addEventListener("click", send);
-byId("burst").addEventListener("click", sendBurst);
+byId("send").addEventListener("click", () => send());
+byId("burst").addEventListener("click", () => send(BURST));
 byId("stream").addEventListener("click", toggleStream);
 byId("reset").addEventListener("click", reset);
 byId("copy").addEventListener("click", () => copyCode().catch(showProblem));
 byId("code-form").addEventListener("input", drawCode);
 settings.addEventListener("input", showLimit);
 whileShown("try-view", 150, peek);
-whileShown("try-view", 330, async () => void (streaming && (await send())));
+whileShown("try-view", 330, async () => (streaming ? send() : undefined));

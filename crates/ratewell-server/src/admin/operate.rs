@@ -31,7 +31,8 @@ pub(crate) enum Operate {
         /// With --all: print CSV, with a row for each key and window
         #[arg(long, requires = "all", conflicts_with_all = ["json", "key", "id", "ip"])]
         csv: bool,
-        /// The plan that your application gives for this key
+        /// The plan that your application gives for this key; by default the one that it was last
+        /// denied under
         #[arg(long)]
         plan: Option<String>,
         #[command(flatten)]
@@ -271,8 +272,9 @@ impl Operate {
                 calendar: Calendar { timezone, anchor },
                 ..
             } => {
-                let request =
-                    whom.with(json!({"plan": plan, "timezone": timezone, "anchor": anchor}));
+                let request = whom.with(
+                    json!({"plan": plan, "timezone": timezone, "anchor": anchor, "explain": true}),
+                );
                 Ok(shown(client.post("/v1/usage", &request)?, show::usage))
             }
             Self::Block { whom, life, .. } => {
@@ -341,7 +343,7 @@ impl Operate {
                 Ok(shown(client.post("/v1/grant", &request)?, show::grant))
             }
             Self::Reset { whom, .. } => {
-                let before = client.post("/v1/usage", &whom.with(json!({})))?;
+                let before = client.post("/v1/usage", &whom.with(json!({"explain": true})))?;
                 Ok((
                     client.post("/v1/reset", &whom.with(json!({})))?,
                     show::reset(&before),

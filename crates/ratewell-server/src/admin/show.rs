@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use ratewell::MAX_COUNT;
-use ratewell::text::{counted, grouped, printable};
+use ratewell::text::{grouped, length, printable};
 use serde_json::Value;
 
 pub(super) fn text(value: &Value) -> String {
@@ -16,25 +16,6 @@ pub(super) fn text(value: &Value) -> String {
 
 pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// Formats a length of time. It rounds up, so that a wait is never understated.
-fn length(millis: u64) -> String {
-    let (seconds, minutes, hours) = (
-        millis.div_ceil(1_000),
-        millis.div_ceil(60_000),
-        millis.div_ceil(3_600_000),
-    );
-    let two = |count: u64, size: u64, large: &str, small: &str| match count % size {
-        0 => format!("{} {large}", count / size),
-        rest => format!("{} {large} {rest} {small}", count / size),
-    };
-    match minutes {
-        _ if seconds < 120 => format!("{seconds} s"),
-        ..60 => format!("{minutes} min"),
-        60..2_880 => two(minutes, 60, "h", "min"),
-        _ => two(hours, 24, "d", "h"),
-    }
 }
 
 /// Formats a time `millis` from now, such as `in 6 min (14:32 UTC)`.
@@ -105,13 +86,20 @@ pub(super) fn status(status: &Value) -> String {
             text(&it["name"]),
             text(&it["version"]),
             text(&it["rules_digest"]),
+            text(&it["backlog"]),
             reload,
         ]
     };
     shown += &format!(
         "\n{}",
         table(
-            ["Server or program", "Version", "Rules", "Last reload"],
+            [
+                "Server or program",
+                "Version",
+                "Rules",
+                "Backlog",
+                "Last reload"
+            ],
             items(&fleet["servers"]).iter().map(server)
         )
     );
@@ -225,14 +213,10 @@ pub(super) fn usage(usage: &Value) -> String {
         ),
     };
     let mut shown = format!("{} {verdict}\n", text(&usage["key"]));
-    shown += &match usage["source"].as_str() {
-        Some("override") => "An override changes its limits.\n".into(),
-        _ if !usage["plan"].is_null() => format!(
-            "Its limits are those of the plan {}.\n",
-            text(&usage["plan"])
-        ),
-        _ => String::new(),
-    };
+    shown += &about_plan(usage);
+    if usage["source"] == "override" {
+        shown += "An override changes its limits.\n";
+    }
     if usage["degraded"] == true || results.iter().any(|it| it["degraded"] == true) {
         shown += "Redis gave no answer, so its usage is not known.\n";
     } else if usage["unlimited"] != true || results.iter().any(|it| it["used"] != 0) {
@@ -255,7 +239,10 @@ pub(super) fn usage(usage: &Value) -> String {
         };
         shown += &format!(
             "\n{}",
-            table(["Limit", "Used", "All free"], results.iter().map(row))
+            table(
+                ["Limit", "Used", "All of it is back"],
+                results.iter().map(row)
+            )
         );
         shown.extend(results.iter().map(account));
     }
@@ -263,6 +250,21 @@ pub(super) fn usage(usage: &Value) -> String {
         shown += &format!("\n{}", overrides(items(&usage["overrides"])));
     }
     shown
+}
+
+fn about_plan(usage: &Value) -> String {
+    let limits = match &usage["plan"] {
+        Value::Null => "the rule's own limits".into(),
+        plan => format!("the plan {}", text(plan)),
+    };
+    match usage["explanation"]["plan_source"].as_str() {
+        Some("denial") => format!("It was last denied under {limits}, so that is shown.\n"),
+        Some("assumed") => {
+            "This assumes that its requests name no plan. If they do, add --plan.\n".into()
+        }
+        Some(_) => format!("Its limits are those of {limits}.\n"),
+        None => String::new(),
+    }
 }
 
 /// What a calendar quota's result says about money.
@@ -397,50 +399,32 @@ pub(super) fn change(verb: &str, entry: &Value) -> String {
 
 /// Describes a reset. `before` is the key's usage just before the reset.
 pub(super) fn reset(before: &Value) -> String {
-    let used = items(&before["results"])
-        .iter()
-        .filter_map(|it| it["used"].as_u64())
-        .max()
-        .unwrap_or(0);
-    let key = text(&before["key"]);
-    let done = match used {
-        0 if before["reason"] != "lockout" => {
-            format!("{key} had no usage under its limits, so the reset changed none of them.\n")
+    let explanation = &before["explanation"];
+    let rate_of = |result: &Value| {
+        let mut limits = items(&explanation["limits"]).iter();
+        let limit = limits.find(|limit| limit["name"] == result["name"]);
+        text(limit.map_or(&result["name"], |limit| &limit["rate"]))
+    };
+    let own = items(&before["results"]).iter().map(|it| (it, rate_of(it)));
+    let others = items(&explanation["other_usage"]).iter();
+    let mut cleared = Vec::new();
+    for (usage, limit) in own.chain(others.map(|it| (it, text(&it["limit"])))) {
+        if usage["used"] != 0 {
+            cleared.push(format!("{} used under {limit}", text(&usage["used"])));
         }
-        _ => format!("Reset {key}, which had used {}.\n", counted(used, "unit")),
+        if usage["reason"] == "lockout" || usage["locked_out"] == true {
+            cleared.push(format!("the lock-out under {limit}"));
+        }
+    }
+    let key = text(&before["key"]);
+    let done = if cleared.is_empty() {
+        format!("Reset {key}. It had no usage.\n")
+    } else {
+        format!("Reset {key}. That cleared {}.\n", cleared.join(", and "))
     };
     if before["source"] == "block" {
         done + "It is still blocked; `ratewell unblock` lifts that.\n"
     } else {
         done
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn lengths_read_as_people_say_them() {
-        let shown = [
-            1,
-            119_000,
-            301_000,
-            3_599_900,
-            86_391_300,
-            90_060_000,
-            260_000_000,
-        ]
-        .map(super::length);
-        assert_eq!(
-            shown,
-            [
-                "1 s",
-                "119 s",
-                "6 min",
-                "1 h",
-                "24 h",
-                "25 h 1 min",
-                "3 d 1 h"
-            ]
-        );
     }
 }

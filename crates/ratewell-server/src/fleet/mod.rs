@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ratewell::shared::ReportBoard;
-use ratewell_rules::fleet::Reporter;
+use ratewell_rules::fleet::{Report, ReportedKey, Reporter};
 use tokio::time::{MissedTickBehavior, interval};
 
 pub(crate) use self::total::{DeniedKey, FleetStatus, own_most_denied};
@@ -61,8 +61,8 @@ impl Fleet {
         }
     }
 
-    /// Adds up all reports. If Redis fails, returns this server's figures and the error.
-    pub(crate) async fn status(&self) -> (FleetStatus, Option<ratewell::Error>) {
+    /// Every member's report. If Redis fails, returns this server's own and the error.
+    async fn reports(&self) -> (Vec<Report>, Option<ratewell::Error>) {
         let read = match &self.board {
             Some(board) => board.read().await,
             None => Ok(Vec::new()),
@@ -73,7 +73,19 @@ impl Fleet {
             .filter_map(|text| serde_json::from_str(text).ok());
         let own = self.reporter.iter().map(|reporter| reporter.report());
         let reports = own.chain(others).collect();
-        let error = read.err();
+        (reports, read.err())
+    }
+
+    /// The keys that each member has denied most under a rule. A key can come several times.
+    pub(crate) async fn denied_keys(&self, rule: &str) -> Vec<ReportedKey> {
+        let reports = self.reports().await.0.into_iter();
+        let of_rule = reports.filter_map(|mut report| report.rules.remove(rule));
+        of_rule.flat_map(|it| it.most_denied).collect()
+    }
+
+    /// Adds up all reports. If Redis fails, returns this server's figures and the error.
+    pub(crate) async fn status(&self) -> (FleetStatus, Option<ratewell::Error>) {
+        let (reports, error) = self.reports().await;
         let now = self.state.engine.overrides().now();
         let why = error.as_ref().map(ToString::to_string);
         (FleetStatus::of(reports, now, why), error)

@@ -85,6 +85,9 @@ fn every_route_with_every_role() {
         (trial("peek"), "app read"),
         (trial("reset"), ""),
         (("POST /playground/compare", json!({})), "app read"),
+        (("POST /playground/find", json!({})), "read"),
+        (("POST /playground/search", json!({})), "read"),
+        (("POST /playground/preview", json!({})), ""),
         (("GET /", json!({})), "app read wrong"),
     ];
     for ((request, body), others) in expected

@@ -8,6 +8,7 @@ use crate::algorithm::Algorithm;
 use crate::clock::{DAY, SECOND};
 use crate::error::Error;
 use crate::text::quoted;
+use crate::text::rates_in;
 
 /// The most that a count, a burst or a cost may be.
 pub const MAX_COUNT: u64 = 1_000_000_000_000;
@@ -101,6 +102,11 @@ impl Rate {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
+        if rates_in(text).nth(1).is_some() {
+            return Err(
+                "this is several limits; give them as a list, such as [20/s, 9000/month]".into(),
+            );
+        }
         if text.contains(',') {
             return Err(
                 "a comma is ambiguous; write 1.5/s for a fraction, or 1000/s for a thousand".into(),

@@ -4,6 +4,8 @@ mod access;
 mod accounts;
 mod actions;
 mod body;
+mod console;
+mod explanation;
 mod openapi;
 mod override_view;
 mod overrides;
@@ -25,7 +27,7 @@ use self::body::Body;
 use self::routes::{Playground, Route};
 use self::status::{Readiness, Rules};
 use super::listener::{Front, HttpRequest, Socket};
-use super::playground::{self, compare, trial};
+use super::playground::{self, compare, trial::Trial};
 use super::response::{Problem, Response, json, respond};
 use crate::denial_log::Trace;
 use crate::fleet::Fleet;
@@ -146,7 +148,7 @@ impl Api {
             Route::Action(verb) => actions::act(state, verb, body.text()?, &Trace::default()).await,
             Route::Settle => actions::settle(state, body.text()?).await,
             Route::Renew => actions::renew(state, body.text()?).await,
-            Route::Usage => usage::answer(state, body.text()?).await,
+            Route::Usage => usage::answer(state, self.fleet, body.text()?).await,
             Route::Accounts => accounts::list(state, body.text()?).await,
             Route::Grant => actions::grant(state, body.text()?).await,
             Route::ListOverrides => overrides::list(state, uri.query().unwrap_or_default()),
@@ -175,11 +177,17 @@ impl Api {
                 Ok(json(StatusCode::OK, &compare::compare(body.text()?)?))
             }
             Route::Playground(Playground::Try) => {
-                let (verb, body) = trial::unwrap(body.text()?)?;
-                role.require(Route::Action(verb).roles())?;
-                let response = actions::act(state, verb, &body, &Trace::default()).await;
-                Ok(trial::wrap(response.unwrap_or_else(Problem::into_response)).await)
+                let trial = Trial::read(body.text()?)?;
+                role.require(Route::Action(trial.verb).roles())?;
+                let trace = Trace::default();
+                let once = || actions::act(state, trial.verb, &trial.body, &trace);
+                Ok(trial.run(once).await)
             }
+            Route::Playground(Playground::Find) => {
+                console::find(state, self.fleet, body.text()?).await
+            }
+            Route::Playground(Playground::Search) => console::search(state, body.text()?).await,
+            Route::Playground(Playground::Preview) => console::preview(state, body.text()?).await,
         }
     }
 }

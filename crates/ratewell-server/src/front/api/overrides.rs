@@ -8,7 +8,7 @@ use ratewell::shared::Freshness;
 use ratewell::spec::{Length, Parsed};
 use ratewell::text::{printable, unknown};
 use ratewell_rules::override_request::draft_override;
-use ratewell_rules::overrides::{Draft, ListPosition, Outcome, Override, Terms};
+use ratewell_rules::overrides::{Draft, ListPosition, Outcome, Override, Overrides, Terms};
 use ratewell_rules::rule_set::{NamedKey, RuleSet};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -23,7 +23,7 @@ use ratewell_rules::json::Object;
 use ratewell_rules::wire::KeyField;
 
 const USUAL_PAGE: usize = 100;
-const LARGEST_PAGE: usize = 1_000;
+pub(super) const LARGEST_PAGE: usize = 1_000;
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Overrides")]
@@ -83,12 +83,7 @@ pub(super) fn list(state: &ServerState, query: &str) -> Result<Response, Problem
         }
     }
     let overrides = state.engine.overrides();
-    if overrides.freshness() == Freshness::Unread {
-        return Err(Problem::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "this server has not been able to read the overrides from Redis",
-        ));
-    }
+    ensure_read(overrides)?;
     let found = overrides.list(rule.as_deref(), after, most + 1);
     let next = found
         .get(most)
@@ -106,6 +101,17 @@ pub(super) fn list(state: &ServerState, query: &str) -> Result<Response, Problem
             state: overrides_state(state),
         },
     ))
+}
+
+/// An empty list would be taken to mean that there are none.
+pub(super) fn ensure_read(overrides: &Overrides) -> Result<(), Problem> {
+    if overrides.freshness() == Freshness::Unread {
+        return Err(Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "this server has not been able to read the overrides from Redis",
+        ));
+    }
+    Ok(())
 }
 
 fn position_in(cursor: &str) -> Option<ListPosition> {
@@ -183,7 +189,11 @@ pub(super) async fn set(state: &ServerState, role: Role, body: &str) -> Result<R
     ))
 }
 
-fn draft(state: &ServerState, rules: &RuleSet, body: OverrideBody) -> Result<Draft, Problem> {
+pub(super) fn draft(
+    state: &ServerState,
+    rules: &RuleSet,
+    body: OverrideBody,
+) -> Result<Draft, Problem> {
     let OverrideBody {
         rule,
         key,

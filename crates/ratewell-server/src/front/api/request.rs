@@ -25,8 +25,10 @@ pub(super) struct UsageBody<'a> {
     /// As in a check, or {"id": HANDLE}.
     #[serde(borrow)]
     pub(super) key: Option<KeyField<'a>>,
-    #[serde(rename = "plan")]
-    _plan: Option<String>,
+    pub(super) plan: Option<String>,
+    /// For an operator. The answer then has `explanation`. If no plan is given, it is about the plan
+    /// that the key was last denied under.
+    pub(super) explain: Option<bool>,
     #[serde(rename = "timezone")]
     _timezone: Option<Parsed<ZoneText>>,
     #[serde(rename = "anchor")]

@@ -31,6 +31,9 @@ pub(super) enum Route {
 #[derive(Clone, Copy)]
 pub(super) enum Playground {
     File(&'static playground::File),
+    Find,
+    Search,
+    Preview,
     Try,
     Compare,
 }
@@ -131,6 +134,9 @@ impl Route {
         let of_playground = std::iter::once_with(move || match path {
             "/playground/try" => Some(Playground::Try),
             "/playground/compare" => Some(Playground::Compare),
+            "/playground/find" => Some(Playground::Find),
+            "/playground/search" => Some(Playground::Search),
+            "/playground/preview" => Some(Playground::Preview),
             _ => playground::find(path).map(Playground::File),
         });
         let documented = ROUTES
@@ -146,7 +152,8 @@ impl Route {
                 Method::POST
             }
             Self::Accounts | Self::Grant => Method::POST,
-            Self::Playground(Playground::Try | Playground::Compare) => Method::POST,
+            Self::Playground(Playground::File(_)) => Method::GET,
+            Self::Playground(_) => Method::POST,
             Self::RemoveOverride => Method::DELETE,
             _ => Method::GET,
         }
@@ -162,7 +169,9 @@ impl Route {
                 Verb::Check | Verb::Record | Verb::Admit | Verb::Reserve | Verb::Pause,
             ) => &[Role::App],
             Self::Settle | Self::Renew => &[Role::App],
-            Self::Accounts => &[Role::Read],
+            Self::Accounts | Self::Playground(Playground::Find | Playground::Search) => {
+                &[Role::Read]
+            }
             _ if self.method() == Method::GET => &[Role::Read],
             _ => &[],
         }

@@ -13,6 +13,7 @@ use ratewell_rules::allowance::Allowance;
 use ratewell_rules::keying::{KeyPart, OnMissing};
 use ratewell_rules::matching::Conditions;
 use ratewell_rules::rule::Rule;
+use ratewell_rules::rule_limit::RuleLimit;
 
 use super::access::Role;
 use crate::fleet::{DeniedKey, Fleet, FleetStatus, own_most_denied};
@@ -133,7 +134,7 @@ struct Match {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct LimitStatus {
+pub(super) struct LimitStatus {
     name: String,
     /// Such as `100/min`, or `3 concurrent`.
     rate: String,
@@ -271,17 +272,24 @@ impl RuleStatus {
     }
 }
 
+/// The limit's rate as a rules file or an override would write it.
+fn rate_of(limit: &RuleLimit) -> String {
+    match (limit.spec.rate, limit.is_lifted()) {
+        (Some(rate), false) => rate.0.to_string(),
+        (None, false) => limit.limit.to_string(),
+        (Some(_), true) => format!("unlimited/{}", limit.spec.period_text()),
+        (None, true) => "unlimited concurrent".into(),
+    }
+}
+
 impl LimitStatus {
-    fn each_of(allowance: &Allowance) -> Vec<Self> {
+    pub(super) fn each_of(allowance: &Allowance) -> Vec<Self> {
         let text_of = |length| Period::Fixed(length).to_string();
         let statuses = allowance.limits.iter().map(|it| {
             let (timezone, anchor) = it.limit.timezone_and_anchor().unzip();
             Self {
                 name: it.label.clone(),
-                rate: it
-                    .spec
-                    .rate
-                    .map_or_else(|| it.limit.to_string(), |rate| rate.0.to_string()),
+                rate: rate_of(it),
                 algorithm: it.limit.algorithm().name(),
                 limit: it.limit.capacity(),
                 timezone,

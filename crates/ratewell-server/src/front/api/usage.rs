@@ -1,5 +1,7 @@
 //! `/v1/usage`: how a key stands under a rule, and why.
 
+use std::collections::BTreeMap;
+
 use http::StatusCode;
 use ratewell::Action;
 use ratewell_rules::check::{Check, Role};
@@ -8,8 +10,10 @@ use ratewell_rules::wire::{DecisionBody, KeyField, RequestBody};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::explanation::{Explanation, PlanChoice};
 use super::override_view::OverrideView;
 use super::request::UsageBody;
+use crate::fleet::Fleet;
 use crate::front::response::{Problem, Response, json};
 use crate::state::ServerState;
 
@@ -30,11 +34,29 @@ pub(super) struct Usage<'a> {
     key_id: String,
     /// The run-time overrides and blocks that reach the key, those that another hides too.
     overrides: Vec<OverrideView>,
+    /// Only if the request has `explain`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    explanation: Option<Explanation>,
 }
 
-pub(super) async fn answer(state: &ServerState, body: &str) -> Result<Response, Problem> {
+/// The body for a peek, which has the same fields but for `explain`.
+fn peek_in(body: &str) -> String {
+    let fields = ratewell_rules::json::entries(body).into_iter().flatten();
+    let kept: BTreeMap<_, _> = fields.filter(|(name, _)| name != "explain").collect();
+    serde_json::to_string(&kept).unwrap_or_default()
+}
+
+pub(super) async fn answer(
+    state: &ServerState,
+    fleet: &Fleet,
+    body: &str,
+) -> Result<Response, Problem> {
     let UsageBody {
-        rule: name, key, ..
+        rule: name,
+        key,
+        plan,
+        explain,
+        ..
     } = ratewell_rules::json::object(body)?;
     let (engine, name) = (&state.engine, name.unwrap_or_default());
     let (rules, overrides) = (&engine.rules(), engine.overrides());
@@ -42,9 +64,23 @@ pub(super) async fn answer(state: &ServerState, body: &str) -> Result<Response, 
     if let Some(rule) = rule {
         require_one_key(rule, &KeyField::with_usage(key.as_ref(), engine)?)?;
     }
-    let peek: RequestBody = ratewell_rules::json::object(body)?;
-    let checks = peek.checks(Action::Peek, engine, rules, &|name| state.envoy_limit(name));
-    let checks = checks.map_err(|error| Problem::under_rules(error, rules))?;
+    let peek = peek_in(body);
+    let mut peek: RequestBody = ratewell_rules::json::object(&peek)?;
+    let checks_for = |peek: &RequestBody| {
+        let checks = peek.checks(Action::Peek, engine, rules, &|name| state.envoy_limit(name));
+        checks.map_err(|error| Problem::under_rules(error, rules))
+    };
+    let mut checks = checks_for(&peek)?;
+    let explanation = match (explain, rule) {
+        (Some(true), Some(rule)) => {
+            let choice = PlanChoice::of(engine, fleet, (rule, &checks[0].key), plan).await?;
+            peek.plan.clone_from(&choice.plan);
+            checks = checks_for(&peek)?;
+            Some(Explanation::of(engine, rule, &choice, &checks).await?)
+        }
+        (Some(true), None) => Some(Explanation::default()),
+        _ => None,
+    };
     let verdict = engine.usage(&checks).await?;
     let Check {
         key,
@@ -77,6 +113,7 @@ pub(super) async fn answer(state: &ServerState, body: &str) -> Result<Response, 
             .iter()
             .map(|it| OverrideView::of(it, rules, overrides.now()))
             .collect(),
+        explanation,
     };
     Ok(json(StatusCode::OK, &usage))
 }

@@ -49,7 +49,9 @@ impl Choice for Scenario {
 #[derive(Serialize)]
 pub(crate) struct Comparison {
     limit: u64,
+    burst: u64,
     period_us: u64,
+    /// How much time the chart shows.
     duration_us: u64,
     algorithms: Vec<Run>,
 }
@@ -85,7 +87,7 @@ impl Traffic {
                 .iter()
                 .flat_map(|&at| spread(count * 3 / 2, at, at + 10))
                 .collect(),
-            Scenario::Edge => spread(2 * count, 90, 110).collect(),
+            Scenario::Edge => spread(2 * count, 60, 140).collect(),
             Scenario::RetryStorm => spread(3 * count, 70, 100).collect(),
         };
         // A request at time 0 opens the fixed window early. A window that opened with the traffic
@@ -110,15 +112,14 @@ pub(crate) fn compare(body: &str) -> Result<Comparison, Problem> {
         return Err(format!("rate must be 1 to {MAX_COUNT} in a period of 1s to 1d").into());
     }
     let period = period.as_micros() as u64;
+    let burst = burst.map_or(count, |burst| burst.0);
     let traffic = Traffic::new(scenario, count, period);
     let clock = ManualClock::new();
     let store = MemoryStore::builder().clock(clock.clone()).build()?;
     let runs = Algorithm::ALL.iter().zip(1..).map(|(algorithm, turn)| {
         let mut limit = Limit::builder(*algorithm, rate);
-        if let (Algorithm::TokenBucket | Algorithm::LeakyBucket, Some(Whole(burst))) =
-            (algorithm, &burst)
-        {
-            limit = limit.burst(*burst);
+        if algorithm.is_bucket() {
+            limit = limit.burst(burst);
         }
         let limiter = Limiter::with_store(store.clone(), limit.build()?);
         // Each algorithm's run starts on a window's edge, after the previous run has ended.
@@ -128,8 +129,12 @@ pub(crate) fn compare(body: &str) -> Result<Comparison, Problem> {
     });
     Ok(Comparison {
         limit: count,
+        burst,
         period_us: period,
-        duration_us: PERIODS * period,
+        duration_us: match scenario {
+            Scenario::Edge => period * 3 / 2,
+            _ => PERIODS * period,
+        },
         algorithms: runs.collect::<Result<_, Problem>>()?,
     })
 }

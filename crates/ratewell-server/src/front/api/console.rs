@@ -1,0 +1,263 @@
+//! The routes that only Watch calls: finding a key from what an operator typed, searching the
+//! overrides, and saying what a change would do.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use http::StatusCode;
+use ratewell::http::Key;
+use ratewell::spec::Whole;
+use ratewell_rules::json::{self, Object};
+use ratewell_rules::keying::{KeyPart, KeyValue, OnMissing};
+use ratewell_rules::override_request::{is_masked, pasted_handle, target_of};
+use ratewell_rules::overrides::{MAX_OVERRIDES, Outcome, Override, Target};
+use ratewell_rules::rule::Rule;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::override_view::OverrideView;
+use super::overrides::{LARGEST_PAGE, draft, ensure_read};
+use super::request::OverrideBody;
+use super::status::LimitStatus;
+use crate::fleet::Fleet;
+use crate::front::response::{Problem, Response, json};
+use crate::state::ServerState;
+
+/// A masked text fits several keys only if most of it was left out.
+const MOST_FOUND: usize = 10;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FindBody {
+    rule: String,
+    key: Vec<String>,
+}
+
+/// One thing that the typed text can mean.
+struct Meaning {
+    target: Target,
+    /// The text is an address, which the rule counts in place of a missing key.
+    is_for_missing_key: bool,
+}
+
+impl From<Target> for Meaning {
+    fn from(target: Target) -> Self {
+        Self {
+            target,
+            is_for_missing_key: false,
+        }
+    }
+}
+
+pub(super) async fn find(
+    state: &'static ServerState,
+    fleet: &Fleet,
+    body: &str,
+) -> Result<Response, Problem> {
+    let FindBody { rule, key: typed } = json::object(body)?;
+    let (rules, overrides) = (state.engine.rules(), state.engine.overrides());
+    let rule = rules.require(&rule)?;
+    let (name, text) = (&rule.source.name, typed.join(" | "));
+    let meanings = match pasted_handle(text.trim()) {
+        Some(key) => vec![Target::of(&key).into()],
+        None if is_masked(&text) => keys_shown_as(state, fleet, name, text.trim()).await?,
+        None => meanings_of_values(state, rule, &typed)?,
+    };
+    let described = |Meaning {
+                         target,
+                         is_for_missing_key,
+                     }: Meaning| {
+        let key = match target.keys().next() {
+            Some(key) => json!({"id": key.handle()}),
+            None => json!([target.shown()]),
+        };
+        let own = overrides.of_target(name, &target);
+        let views = own
+            .iter()
+            .map(|it| OverrideView::of(it, &rules, overrides.now()));
+        json!({
+            "subject": {"rule": name, "key": key, "shown": target.shown()},
+            "is_for_missing_key": is_for_missing_key,
+            "overrides": views.collect::<Vec<_>>(),
+        })
+    };
+    let found: Value = meanings.into_iter().map(described).collect();
+    Ok(json(StatusCode::OK, &found))
+}
+
+/// A masked key cannot be unmasked, so it is looked for among the keys that the page can show.
+async fn keys_shown_as(
+    state: &'static ServerState,
+    fleet: &Fleet,
+    rule: &str,
+    text: &str,
+) -> Result<Vec<Meaning>, Problem> {
+    let denied = fleet.denied_keys(rule).await;
+    let denied = denied.iter().filter_map(|it| Key::from_handle(&it.handle));
+    let mut keys: BTreeSet<Key> = denied.filter(|key| key.shown().contains(text)).collect();
+    let (rule, text) = (rule.to_owned(), text.to_owned());
+    let overridden = overrides_where(state, move |entry| {
+        entry.rule == rule && entry.target.shown().contains(&text)
+    });
+    keys.extend(overridden.await.iter().flat_map(|it| it.target.keys()));
+    if keys.is_empty() {
+        return Err(
+            "No key that is shown like this has an override or is among the most denied \
+                    under this rule. Type the key itself, or paste its handle."
+                .into(),
+        );
+    }
+    let found = keys.iter().take(MOST_FOUND);
+    Ok(found.map(|key| Target::of(key).into()).collect())
+}
+
+fn meanings_of_values(
+    state: &ServerState,
+    rule: &Rule,
+    typed: &[String],
+) -> Result<Vec<Meaning>, Problem> {
+    let keying = &rule.keying;
+    let as_typed: Vec<_> = typed.iter().map(|it| KeyValue::Value(it.into())).collect();
+    let mut as_addresses = as_typed.clone();
+    let mut has_stand_in = false;
+    for ((part, text), value) in keying.parts.iter().zip(typed).zip(&mut as_addresses) {
+        let is_address = text
+            .split('/')
+            .next()
+            .is_some_and(|it| it.trim().parse::<std::net::IpAddr>().is_ok());
+        if is_address && *part != KeyPart::Ip && matches!(keying.on_missing, OnMissing::Ip) {
+            (*value, has_stand_in) = (KeyValue::Address(text.trim().into()), true);
+        }
+    }
+
+    let mut meanings = Vec::new();
+    if has_stand_in {
+        meanings.push(Meaning {
+            target: target_of(rule, &as_addresses)?,
+            is_for_missing_key: true,
+        });
+        state
+            .engine
+            .handles
+            .remember(&keying.key_of(&as_addresses)?);
+    }
+    if !matches!(
+        meanings[..],
+        [Meaning {
+            target: Target::Network(_),
+            ..
+        }]
+    ) {
+        meanings.push(target_of(rule, &as_typed)?.into());
+        // The page goes by the handle from here on, which in memory needs the key behind it.
+        state.engine.handles.remember(&keying.key_of(&as_typed)?);
+    }
+    Ok(meanings)
+}
+
+/// Newest first. Going through all of them can take a tenth of a second, so checks must not wait.
+async fn overrides_where(
+    state: &'static ServerState,
+    is_wanted: impl Fn(&Override) -> bool + Send + 'static,
+) -> Vec<Arc<Override>> {
+    let search = tokio::task::spawn_blocking(move || {
+        let mut all = state.engine.overrides().list(None, None, MAX_OVERRIDES);
+        all.retain(|entry| is_wanted(entry));
+        all
+    });
+    search.await.unwrap_or_default()
+}
+
+/// The text is in a body, since an operator may paste a secret, and proxies log addresses.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SearchBody {
+    text: String,
+    most: Whole<{ LARGEST_PAGE as u64 }>,
+}
+
+pub(super) async fn search(state: &'static ServerState, body: &str) -> Result<Response, Problem> {
+    let SearchBody { text, most } = json::object(body)?;
+    let (overrides, most, text) = (
+        state.engine.overrides(),
+        most.0 as usize,
+        text.to_lowercase(),
+    );
+    ensure_read(overrides)?;
+    let (found, total) = if text.is_empty() {
+        (overrides.list(None, None, most), overrides.count())
+    } else {
+        let found = overrides_where(state, move |entry| {
+            let plan = entry.terms.plan.as_deref().unwrap_or_default();
+            [&entry.rule, &entry.target.shown(), plan, &entry.note]
+                .iter()
+                .any(|it| it.to_lowercase().contains(&text))
+        });
+        let found = found.await;
+        let total = found.len();
+        (found, total)
+    };
+    let rules = state.engine.rules();
+    let views = found
+        .iter()
+        .take(most)
+        .map(|it| OverrideView::of(it, &rules, overrides.now()));
+    let views: Vec<_> = views.collect();
+    Ok(json(
+        StatusCode::OK,
+        &json!({"overrides": views, "total": total}),
+    ))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PreviewBody<'a> {
+    #[serde(borrow)]
+    change: Object<OverrideBody<'a>>,
+    /// The plan that the key's requests name.
+    plan: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Preview {
+    entry: OverrideView,
+    /// The override of the same kind that the key has now.
+    standing: Option<OverrideView>,
+    /// Whether that is a longer block, which would stay.
+    kept: bool,
+    before: Vec<LimitStatus>,
+    after: Vec<LimitStatus>,
+    plan_after: Option<String>,
+}
+
+pub(super) async fn preview(state: &ServerState, body: &str) -> Result<Response, Problem> {
+    let PreviewBody { change, plan } = json::object(body)?;
+    let (rules, overrides) = (state.engine.rules(), state.engine.overrides());
+    let drafts = [draft(state, &rules, change.0)?];
+    let Outcome {
+        entry,
+        is_kept,
+        replaced,
+        mut others,
+    } = overrides.set(&drafts, true).await?.remove(0);
+    let (rule, entry) = (rules.require(&entry.rule)?, Arc::new(entry));
+    let standing = if is_kept {
+        Some(entry.clone())
+    } else {
+        replaced
+    };
+
+    let own = overrides.of_target(&entry.rule, &entry.target);
+    let before = rule.allowance_with(&entry.target, own, plan.as_deref(), overrides)?;
+    others.push(entry.clone());
+    let after = rule.allowance_with(&entry.target, others, plan.as_deref(), overrides)?;
+    let preview = Preview {
+        entry: OverrideView::of(&entry, &rules, entry.written_at),
+        standing: standing.map(|it| OverrideView::of(&it, &rules, overrides.now())),
+        kept: is_kept,
+        before: LimitStatus::each_of(&before),
+        after: LimitStatus::each_of(&after),
+        plan_after: after.plan.clone(),
+    };
+    Ok(json(StatusCode::OK, &preview))
+}
