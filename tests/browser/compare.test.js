@@ -40,9 +40,9 @@ for (const [device, screen] of Object.entries(SCREENS)) {
     for (const [scenario, conclusion] of Object.entries(CONCLUSIONS)) {
       await page.selectOption("[name=scenario]", scenario);
       await shows(page, "#conclusion", conclusion);
-      // Sliding slices are meant to count as the log does, so those two may agree.
+      // The slices may agree with the log, and one bucket with the other.
       const figures = new Set(await page.locator(".figures").allTextContents());
-      assert.ok(figures.size >= 5, scenario);
+      assert.ok(figures.size >= 4, scenario);
       for (const figure of await page.locator(".figures b").all()) {
         const isOver = parseInt(await figure.innerText()) > 20;
         assert.equal(await figure.getAttribute("class"), isOver ? "bad" : null);
@@ -111,10 +111,11 @@ testEachHand(
       await page.innerText("#conclusion p:last-child"),
       /bucket/i,
     );
+    await page.fill("[name=burst]", "1000");
     await shows(
       page,
-      ".lane:has(h2:text('Sliding slices')) .equal",
-      /The counts are those of .* because/,
+      ".lane:has(h2:text('Leaky')) .equal",
+      "both had room for everything",
     );
     await press("nav >> text=Watch");
     await press("nav >> text=Compare");

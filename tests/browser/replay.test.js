@@ -79,7 +79,7 @@ testEachHand(
     await shows(
       page,
       ".verdict",
-      /30\/1s, by 203.0.113.1\..*500\/1d, by 203.0.113.2\./,
+      /30\/1s, by 203.0.113.1, and 500\/1d, by 203.0.113.2\./,
     );
     await shows(page, ".legend", / in 4 days/);
     await shows(

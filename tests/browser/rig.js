@@ -82,7 +82,6 @@ export async function open(t, url, screen, prepare) {
       new URL(request.url()).origin !== new URL(url).origin &&
       errors.push(request.url()),
   );
-  if (process.env.QUICK) page.setDefaultTimeout(9000);
   await prepare?.(page);
   await page.goto(url);
   return { page, errors };
@@ -197,6 +196,23 @@ function cutOffTexts() {
   return cut;
 }
 
+// The window is made as tall as the page, since a screenshot of a whole page resets the font's size.
+async function saveLightAndDark(page, name) {
+  const size = page.viewportSize();
+  if (!(await page.isVisible("dialog"))) {
+    const height = await page.evaluate(
+      () => document.documentElement.scrollHeight,
+    );
+    await page.setViewportSize({ ...size, height });
+  }
+  for (const colorScheme of ["dark", "light"]) {
+    await page.emulateMedia({ colorScheme });
+    const path = `${process.env.SCREENSHOTS}/${name}-${colorScheme}.png`;
+    await page.screenshot({ path, animations: "disabled" });
+  }
+  await page.setViewportSize(size);
+}
+
 export async function fitsEveryScreen(page, name) {
   const [size, browser] = [
     page.viewportSize(),
@@ -213,15 +229,13 @@ export async function fitsEveryScreen(page, name) {
   ]) {
     await page.setViewportSize({ width, height });
     await setFontSize(fontSize);
-    for (const colorScheme of ["dark", "light"]) {
-      await page.emulateMedia({ colorScheme });
-      if (process.env.SCREENSHOTS)
-        await page.screenshot({
-          path: `${process.env.SCREENSHOTS}/${name}-${device}-${colorScheme}.png`,
-          fullPage: !(await page.isVisible("dialog")),
-          animations: "disabled",
-        });
-    }
+    await page.waitForFunction(
+      (size) =>
+        getComputedStyle(document.documentElement).fontSize === `${size}px`,
+      fontSize,
+    );
+    if (process.env.SCREENSHOTS)
+      await saveLightAndDark(page, `${name}-${device}`);
     const pageWidth = await page.evaluate(
       () => document.documentElement.scrollWidth,
     );

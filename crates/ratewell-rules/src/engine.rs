@@ -31,6 +31,7 @@ use crate::error::{Error, ErrorCode};
 use crate::handles::Handles;
 use crate::later;
 use crate::metrics::Metrics;
+use crate::most_denied::Denial;
 use crate::overrides::Overrides;
 use crate::rule_set::RuleSet;
 use crate::tally::{Outcome, Tally};
@@ -291,10 +292,22 @@ impl Engine {
         if action.admits() {
             let results = || checks.iter().zip(decisions.results());
             for (check, result, outcome) in outcomes(results()) {
-                check
-                    .source
-                    .tally
-                    .add(&check.key, check.plan, result, outcome);
+                let (tally, plan) = (&check.source.tally, check.plan);
+                tally.add(plan, result, outcome);
+                if outcome != Outcome::Allowed {
+                    let own = checks
+                        .iter()
+                        .filter(|it| it.source.position == check.source.position);
+                    let quota = own.map(|it| &*it.limit).find(|it| it.keep().is_some());
+                    tally.add_denied_key(
+                        &check.key,
+                        Denial {
+                            plan,
+                            quota,
+                            at: result.at(),
+                        },
+                    );
+                }
             }
             for (check, _) in results().filter(|(_, result)| result.began_lockout()) {
                 check.source.tally.add_lockout();

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::time::SystemTime;
 
 use foldhash::HashMap;
+use ratewell::Limit;
 use ratewell::http::Key;
 
 /// When the table has twice this many keys, at most this many stay. Any key with more than 1/`KEPT`
@@ -27,17 +28,30 @@ pub struct Count {
     pub maybe_before: u64,
     /// The plan that it was last denied under.
     pub plan: Option<String>,
+    /// Its calendar quota then, which has any time zone and anchor that the call gave.
+    pub quota: Option<Limit>,
     /// When that was.
     pub last_at: SystemTime,
 }
 
+/// The terms under which a key was denied.
+#[derive(Clone, Copy)]
+pub(crate) struct Denial<'a> {
+    pub(crate) plan: Option<&'a str>,
+    pub(crate) quota: Option<&'a Limit>,
+    pub(crate) at: SystemTime,
+}
+
 impl MostDenied {
-    pub(crate) fn add(&mut self, key: &Key, plan: Option<&str>, at: SystemTime) {
+    pub(crate) fn add(&mut self, key: &Key, Denial { plan, quota, at }: Denial) {
         if let Some(count) = self.keys.get_mut(key) {
             count.seen += 1;
             count.last_at = at;
             if count.plan.as_deref() != plan {
                 count.plan = plan.map(Into::into);
+            }
+            if count.quota.as_ref() != quota {
+                count.quota = quota.cloned();
             }
             return;
         }
@@ -58,6 +72,7 @@ impl MostDenied {
                 seen: 1,
                 maybe_before: self.most_forgotten,
                 plan: plan.map(Into::into),
+                quota: quota.cloned(),
                 last_at: at,
             },
         );
@@ -88,14 +103,14 @@ mod tests {
             .flat_map(|n| std::iter::repeat_n(n, denials_of(n)))
             .collect();
         let key = |n: usize| Key::verbatim(n.to_string().as_bytes());
+        let denial = Denial {
+            plan: None,
+            quota: None,
+            at: SystemTime::UNIX_EPOCH,
+        };
         let mut counted = MostDenied::default();
-        (0..denials.len()).for_each(|nth| {
-            counted.add(
-                &key(denials[nth * 1_000_003 % denials.len()]),
-                None,
-                SystemTime::UNIX_EPOCH,
-            )
-        });
+        (0..denials.len())
+            .for_each(|nth| counted.add(&key(denials[nth * 1_000_003 % denials.len()]), denial));
 
         assert!(counted.keys.len() <= 2 * KEPT);
         for (n, (found, count)) in (1..).zip(counted.top(10).0) {

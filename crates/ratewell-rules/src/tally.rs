@@ -8,7 +8,7 @@ use ratewell::http::Key;
 use ratewell::{Decision, Reason};
 
 pub use crate::most_denied::Count;
-use crate::most_denied::MostDenied;
+use crate::most_denied::{Denial, MostDenied};
 
 /// One rule's own verdict on a request, whatever the others said.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,17 +74,18 @@ impl Tally {
         by_plan.extend(names.map(|name| (name.clone(), old.remove(name).unwrap_or_default())));
     }
 
-    pub(crate) fn add(&self, key: &Key, plan: Option<&str>, result: &Decision, outcome: Outcome) {
+    pub(crate) fn add(&self, plan: Option<&str>, result: &Decision, outcome: Outcome) {
         self.add_without_key(result, outcome);
         if let Some(plan) = plan
             && let Some(outcomes) = self.by_plan.read().get(plan)
         {
             outcomes.add(outcome);
         }
-        if outcome != Outcome::Allowed
-            && let Some(keys) = &self.denied_keys
-        {
-            keys.lock().add(key, plan, result.at());
+    }
+
+    pub(crate) fn add_denied_key(&self, key: &Key, denial: Denial) {
+        if let Some(keys) = &self.denied_keys {
+            keys.lock().add(key, denial);
         }
     }
 

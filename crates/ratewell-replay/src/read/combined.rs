@@ -41,13 +41,13 @@ pub(super) fn parse<'a>(line: &Bracketed<'a>, context: &mut Context) -> Result<R
     if !rest.is_empty() && memmem::find(rest, b"#012").is_some() {
         return Err(SEVERAL_LINES);
     }
-    let usual = line
-        .head
+    let head = after_line_number(line.head, context);
+    let usual = head
         .strip_suffix(b" - - ")
         .map(|word| Client::new(word.into()));
     let (host, client) = match usual {
         Some(client) if client.address.is_some() => (&[][..], client),
-        _ => host_and_client(line.head, context)?,
+        _ => host_and_client(head, context)?,
     };
     let record = Record::new(Format::Combined, context.times.parse(line.time)?, client);
     Ok(Record {
@@ -56,6 +56,28 @@ pub(super) fn parse<'a>(line: &Bracketed<'a>, context: &mut Context) -> Result<R
         target: unescape(target),
         ..record
     })
+}
+
+/// Drops what `grep -n` puts before the client, since `12:2001:db8::1` is an address too. A number
+/// that could start a real address is dropped only in a file that has shown that it has them.
+#[inline]
+fn after_line_number<'a>(head: &'a [u8], context: &mut Context) -> &'a [u8] {
+    let mut start = 0;
+    for colon in memchr_iter(b':', head).take(2) {
+        let (number, rest) = (&head[start..colon], &head[colon + 1..]);
+        let is_number = !number.is_empty() && number.iter().all(u8::is_ascii_digit);
+        if is_number && let Some(client) = words(rest).next().and_then(ClientAddresses::parse) {
+            let may_start_address = matches!(number, [b'2' | b'3', _, _, _] | b"0" | b"64");
+            context.has_line_numbers |= !may_start_address || client.is_ipv4();
+            return if context.has_line_numbers { rest } else { head };
+        }
+        // Only a file's name comes before the number. Hex digits are the start of an address.
+        if number.contains(&b' ') || number.iter().all(u8::is_ascii_hexdigit) {
+            break;
+        }
+        start = colon + 1;
+    }
+    head
 }
 
 fn host_and_client<'a>(

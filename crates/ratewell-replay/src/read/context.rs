@@ -43,6 +43,8 @@ pub(super) struct Context {
     /// How many equal requests the current line stands for.
     pub(super) repeats: u32,
     searches: usize,
+    /// Whether the lines have been seen to start with the numbers of `grep -n`.
+    pub(super) has_line_numbers: bool,
 }
 
 impl Context {
@@ -61,6 +63,7 @@ impl Context {
             found: Vec::new(),
             repeats: 1,
             searches: 0,
+            has_line_numbers: false,
         }
     }
 

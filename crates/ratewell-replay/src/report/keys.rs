@@ -36,7 +36,8 @@ pub(super) struct RuleKeys {
 pub(super) struct Peaks {
     pub(super) of_each_key: Vec<u64>,
     pub(super) busiest_key: Option<String>,
-    highest: u64,
+    /// The highest peak, and the caller that had it.
+    highest: Option<(u64, u32)>,
 }
 
 pub(super) fn by_rule(
@@ -54,9 +55,10 @@ pub(super) fn by_rule(
             .resize(keys.peaks.len().max(demand.len()), Peaks::default());
         for (peaks, span) in keys.peaks.iter_mut().zip(demand) {
             peaks.of_each_key.push(span.worst);
-            if peaks.busiest_key.is_none() || span.worst > peaks.highest {
-                peaks.highest = span.worst;
-                peaks.busiest_key = Some(callers.all[id as usize].shown());
+            // The key breaks a tie, so that the order of the lines does not matter.
+            let rank = |(peak, id): (u64, u32)| (peak, Reverse(callers.all[id as usize].key()));
+            if peaks.highest.map(rank) < Some(rank((span.worst, id))) {
+                peaks.highest = Some((span.worst, id));
             }
         }
 
@@ -82,6 +84,11 @@ pub(super) fn by_rule(
         }
     }
     for (keys, worst) in by_rule.iter_mut().zip(worst) {
+        for peaks in &mut keys.peaks {
+            peaks.busiest_key = peaks
+                .highest
+                .map(|(_, id)| callers.all[id as usize].shown());
+        }
         keys.most_denied = worst
             .into_iter()
             .map(|(id, denials)| KeyReport::new(callers, id, denials))

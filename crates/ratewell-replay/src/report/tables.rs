@@ -173,10 +173,15 @@ impl RuleReport {
             true => {
                 let peak = |(peak, limit): (&String, &LimitReport)| {
                     let key = limit.busiest_key.as_deref().unwrap_or_default();
-                    format!("The highest peak was {peak}, by {key}.")
+                    format!("{peak}, by {key}")
                 };
                 let peaks: Vec<_> = limits.iter().zip(&self.limits).map(peak).collect();
-                peaks.join(" ")
+                let were = if peaks.len() == 1 {
+                    "peak was"
+                } else {
+                    "peaks were"
+                };
+                format!("The highest {were} {}.", peaks.join(", and "))
             }
             false => format!(
                 "A sliding log of {} would spare 99.9% of these keys.",

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
+use ratewell::Limit;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -70,6 +71,9 @@ pub struct ReportedKey {
     /// The plan that it was last denied under.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<String>,
+    /// The time zone and the anchor of its calendar quota then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calendar: Option<(String, String)>,
     /// When that was, in Unix milliseconds.
     #[serde(default)]
     pub last_denied_ms: u64,
@@ -162,6 +166,7 @@ impl RuleReport {
             denials: count.seen,
             is_exact: count.maybe_before == 0,
             plan: count.plan.clone(),
+            calendar: count.quota.as_ref().and_then(Limit::timezone_and_anchor),
             last_denied_ms: count
                 .last_at
                 .duration_since(UNIX_EPOCH)

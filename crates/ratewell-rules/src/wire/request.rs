@@ -89,7 +89,7 @@ pub struct RequestBody<'a> {
     /// The name of a loaded rule, in place of limit.
     pub(super) rule: Option<String>,
     /// With rule: one of its plans, in place of its limit. The key's overrides still apply.
-    pub plan: Option<String>,
+    pub(super) plan: Option<String>,
     /// With rule: the customer's time zone, for those of its limits that are calendar quotas.
     pub(super) timezone: Option<Parsed<ZoneText>>,
     /// With rule: a date, or a date and time, at which one of the customer's calendar windows

@@ -44,11 +44,13 @@ let latestCall = 0;
 let typingTimer = 0;
 
 /**
- * The server starts a refusal with the name of the field at fault.
+ * The server starts a refusal with the name of the field at fault, or with "time"
+ * for a length that it cannot read.
  * @param {unknown} problem
  */
 function showRefusal(problem) {
-  const [, name, why] = /^(\w+):? (.*)$/s.exec(messageOf(problem)) ?? [];
+  const message = messageOf(problem).replace(/^time /, "ttl ");
+  const [, name, why] = /^(\w+):? (.*)$/s.exec(message) ?? [];
   const named = /** @type {HTMLInputElement[]} */ ([
     ...form.querySelectorAll(`[name="${name}"]`),
   ]);
@@ -77,27 +79,43 @@ async function foresee() {
   return foresight;
 }
 
+/**
+ * On a small screen, Enter can be pressed in a field while the preview is out of sight.
+ * @type {(part: HTMLElement) => boolean}
+ */
+function isInSight(part) {
+  return (
+    part.getBoundingClientRect().bottom <= dialog.getBoundingClientRect().bottom
+  );
+}
+
+/** @param {string} text */
+function sayNotDone(text) {
+  byId("action-failure").textContent = text;
+  byId("action-failure").scrollIntoView({ block: "nearest" });
+}
+
 /** @param {Action} asked */
 async function confirm(asked) {
-  const seenLoss = onShow?.loses;
+  const seenLoss = isInSight(byId("action-preview"))
+    ? onShow?.loses
+    : undefined;
   byId("action-failure").textContent = "";
   const foresight = checkFields(form) ? undefined : await foresee();
   /** @type {HTMLElement | null} */ (
     form.querySelector(":has(+ .mistake)")
   )?.focus();
   if (!foresight || foresight.changesNothing) return;
-  if (foresight.loses && foresight.loses !== seenLoss) {
-    byId("action-failure").textContent =
-      "Nothing was done yet. Read what will be lost, and confirm again.";
-    return;
-  }
+  if (foresight.loses && foresight.loses !== seenLoss)
+    return sayNotDone(
+      "Nothing was done yet. Read what will be lost, and confirm again.",
+    );
   try {
     const outcome = await asked.apply(new FormData(form));
     if (action === asked) dialog.close();
     tell(outcome);
   } catch (problem) {
-    if (action === asked)
-      byId("action-failure").textContent = whyNotDone(problem);
+    if (action === asked) sayNotDone(whyNotDone(problem));
     else tell({ text: whyNotDone(problem) }, problem);
   }
 }

@@ -55,7 +55,7 @@ function largestWave(run, period) {
 export const SCENARIOS = {
   edge: {
     story: (limit) =>
-      `One request opens the window. Then a caller sends ${requests(limit)} towards its end, and ${limit} more from the start of the next.`,
+      `One request opens the window. Then a caller sends ${requests(limit)} in its second half, and ${limit} more in the first half of the next.`,
     score: (run) => run.worst_span,
     told: (count) => `admitted up to ${count} in one period`,
     why: () =>

@@ -25,7 +25,7 @@ const typed = (values, name) => String(values.get(name) ?? "").trim();
 
 /** @type {(ttl: string) => HTMLElement[]} */
 const lengthAndNote = (ttl) => [
-  input("For, such as 30min or 7d. Leave it empty to have no end", {
+  input("For (30min, 7d; empty for no end)", {
     name: "ttl",
     defaultValue: ttl,
   }),
@@ -131,22 +131,24 @@ function changeLimits(about) {
   const { rule, usage } = about;
   const ofPlan = (usage?.plan ? rule?.plans[usage.plan] : rule?.limits) ?? [];
   const present = (usage?.explanation.limits ?? ofPlan).map(({ rate }) => rate);
+  // A limit that is left as its plan has it stays out, so that it still follows the plan.
+  const asPlanned = present.filter((rate) =>
+    ofPlan.some((it) => it.rate === rate),
+  );
   /** @type {(values: FormData) => object | undefined} */
   const termsIn = (values) => {
-    const rates = values
-      .getAll("limit")
-      .map((rate) => String(rate).trim())
-      .filter(Boolean);
-    if (
-      rates.every((rate) => present.includes(rate)) &&
-      !replacedBy(about, "limit", values)
-    )
-      return undefined;
-    // A limit that is left as its plan has it stays out, so that it still follows the plan.
-    const isAsPlanned = (/** @type {string} */ rate) =>
-      present.includes(rate) && ofPlan.some((it) => it.rate === rate);
-    const limit = rates.filter((rate) => !isAsPlanned(rate));
-    const { timezone, anchor } = replacedBy(about, "limit", values) ?? {};
+    const {
+      limit: earlier,
+      timezone,
+      anchor,
+    } = replacedBy(about, "limit", values) ?? {};
+    /** @type {(rate: string) => unknown} */
+    const withItsOptions = (rate) =>
+      [earlier].flat().find((it) => Object(it).rate === rate) ?? rate;
+    const rates = values.getAll("limit").map((rate) => String(rate).trim());
+    const limit = rates
+      .filter((rate) => rate && !asPlanned.includes(rate))
+      .map(withItsOptions);
     return limit.length ? { limit, timezone, anchor } : undefined;
   };
   return {
@@ -202,12 +204,12 @@ function grantCredits(about) {
     title: `Grant credits to ${shown}`,
     fields: [
       select("Quota", "name", quotas),
-      input("Credits. A negative number takes them back", {
+      input("Credits (negative to take back)", {
         name: "amount",
         type: "number",
         required: true,
       }),
-      input("An id, such as an order number. Each id has one effect", {
+      input("Id, such as an order number", {
         name: "id",
         maxLength: 256,
         required: true,

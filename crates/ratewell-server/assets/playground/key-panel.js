@@ -61,9 +61,15 @@ export function drawLookup(latest) {
   patch(
     byId("parts"),
     parts.map((part, nth) =>
-      withData(input(`Key (${part})`, { name: "part", required: nth === 0 }), {
-        id: part,
-      }),
+      withData(
+        input(`${parts}` === "ip" ? "Key" : `Key (${part})`, {
+          name: "part",
+          required: nth === 0,
+        }),
+        {
+          id: part,
+        },
+      ),
     ),
   );
 }
@@ -144,7 +150,7 @@ function draw(about) {
   );
   if (shown)
     patch(chosenPlan, [
-      option("", "The one that it was last denied under, if any"),
+      option("", "As when last denied"),
       ...plans.map((plan) => option(plan)),
     ]);
 }

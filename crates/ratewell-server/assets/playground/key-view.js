@@ -60,7 +60,7 @@ export function verdict(usage) {
 
 /** @type {(usage: Usage) => string} */
 function aboutPlan({ plan, explanation }) {
-  const limits = plan === null ? "the rule's own limits" : `the plan ${plan}`;
+  const limits = plan === null ? "no plan" : `the plan ${plan}`;
   switch (explanation.plan_source) {
     case "override":
       return `An override puts it on ${limits}.`;
@@ -81,9 +81,12 @@ function aboutPlan({ plan, explanation }) {
  * @returns {HTMLElement}
  */
 export function remarksOn(usage, remarks) {
+  const [timezone, anchor] = usage.explanation.calendar_of_denial ?? [];
   const all = [
     ...remarks,
     aboutPlan(usage),
+    anchor &&
+      `Its windows run from ${anchor} in ${timezone}, as when it was last denied.`,
     !isKnown(usage) && "The store gave no answer, so its usage is not known.",
     isKnown(usage) &&
       isUnused(usage) &&

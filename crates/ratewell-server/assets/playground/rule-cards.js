@@ -93,7 +93,9 @@ function card({ name, mode, about }, total, fleet) {
     "div.stack",
     element("div", title, ...about.map((line) => element("p.hint", line))),
     element("div.facts", fact("Allowed", total?.allowed ?? 0), denied),
-    chart(total?.history ?? [], fleet),
+    total?.history.length
+      ? chart(total.history, fleet)
+      : element("p.hint", "It had no checks in the last 5 minutes."),
   );
   const keys =
     name === "(inline)"

@@ -74,6 +74,7 @@
 /**
  * @typedef {object} Explanation
  * @property {string | null} plan_source
+ * @property {string[] | null} calendar_of_denial
  * @property {Limit[]} limits
  * @property {{limit: string, used: number, locked_out: boolean}[]} other_usage
  */

@@ -214,6 +214,11 @@ pub(super) fn usage(usage: &Value) -> String {
     };
     let mut shown = format!("{} {verdict}\n", text(&usage["key"]));
     shown += &about_plan(usage);
+    if let [timezone, anchor] = items(&usage["explanation"]["calendar_of_denial"]) {
+        let (timezone, anchor) = (text(timezone), text(anchor));
+        shown +=
+            &format!("Its windows run from {anchor} in {timezone}, as when it was last denied.\n");
+    }
     if usage["source"] == "override" {
         shown += "An override changes its limits.\n";
     }
@@ -254,7 +259,7 @@ pub(super) fn usage(usage: &Value) -> String {
 
 fn about_plan(usage: &Value) -> String {
     let limits = match &usage["plan"] {
-        Value::Null => "the rule's own limits".into(),
+        Value::Null => "no plan".into(),
         plan => format!("the plan {}", text(plan)),
     };
     match usage["explanation"]["plan_source"].as_str() {
@@ -262,7 +267,7 @@ fn about_plan(usage: &Value) -> String {
         Some("assumed") => {
             "This assumes that its requests name no plan. If they do, add --plan.\n".into()
         }
-        Some(_) => format!("Its limits are those of {limits}.\n"),
+        Some(_) => format!("It is on {limits}.\n"),
         None => String::new(),
     }
 }

@@ -81,6 +81,37 @@ fn an_operators_night() {
 }
 
 #[test]
+fn usage_goes_by_what_the_denied_call_gave_and_a_reset_names_all_that_it_clears() {
+    let rules = "rules: [{name: api, match: none, limit: 900/month, plans: {free: 5/year}}]";
+    let server = Ruled::start(rules);
+    let says = |line: &str, words: &[&str]| {
+        let printed = run(&server, &line.split(' ').collect::<Vec<_>>());
+        assert!(words.iter().all(|it| printed.contains(it)), "{printed}");
+    };
+    let call = json!({
+        "rule": "api", "key": "acme", "cost": 5,
+        "plan": "free", "timezone": "Asia/Tokyo", "anchor": "2020-06-15",
+    });
+    server.post("check", call.clone());
+    says(
+        "usage api acme",
+        &["is allowed", "assumes that its requests name no plan"],
+    );
+    says("reset api acme", &["cleared 5 used under 5/year"]);
+
+    (0..2).for_each(|_| _ = server.post("check", call.clone()));
+    let words = [
+        "is DENIED",
+        "last denied under the plan free",
+        "2020-06-15",
+        "Asia/Tokyo",
+    ];
+    says("usage api acme", &words);
+    says("override api acme --limit 500/s,1000/month", &["Set for"]);
+    says("usage api acme", &["0 of 500", "0 of 1,000"]);
+}
+
+#[test]
 fn a_note_or_a_key_stays_text_in_the_terminal() {
     let (server, text) = (Ruled::start(RULES), "a\u{1b}[2J\u{9b}2J\r\nb");
     let printed = run(&server, &["block", "address", text, "--note", text])

@@ -283,11 +283,11 @@ fn the_report_has_peaks_comparisons_and_warnings() {
     let scores = &rule["limits"][0]["comparison"];
     assert_eq!(
         scores[2],
-        json!({"algorithm": "fixed-window", "allowed": 2_007, "denied": 0, "worst_span": 7, "differs_from_log": 3})
+        json!({"algorithm": "fixed-window", "allowed": 2_007, "denied": 0, "keys_denied": 0, "worst_span": 7, "differs_from_log": 3})
     );
     assert_eq!(
         scores[3],
-        json!({"algorithm": "sliding-log", "allowed": 2_004, "denied": 3, "worst_span": 4, "differs_from_log": 0})
+        json!({"algorithm": "sliding-log", "allowed": 2_004, "denied": 3, "keys_denied": 1, "worst_span": 4, "differs_from_log": 0})
     );
     assert!(replay(&[&log(&[0])], "0 --limit 1.5/2s --compare").succeeded);
 
@@ -344,7 +344,7 @@ fn the_report_says_when_keys_were_denied_and_whom_the_peak_leaves_out() {
         "10.0.0.9 5 3 09:00:12 09:00:14",
         "203.0.113.7 3 2 09:00:05 09:00:09",
         "09:00:05 1 1",
-        "Its busiest key peaked at 3/1min. That leaves out 1 key under a plan or an override.",
+        "The highest peak was 3/1min, by 203.0.113.7. That leaves out 1 key under a plan or an override.",
     ] {
         assert!(rows.iter().any(|it| it == row), "{row}\n{}", run.out);
     }

@@ -84,6 +84,8 @@ fn the_example_log_reads_the_same_under_every_wrapper() {
         "2031-01-01T00:00:00+0100 edge1 docker/web[7]: ",
         "[ 8123.456789] edge1 nginx[7]: ",
         "/var/log/nginx/access.log:12:",
+        "/var/log/nginx/access.log:",
+        "2345:",
     ];
     let in_quotes = |line: &str| format!("\"{}\"", line.replace('"', "\"\""));
     let docker = |line: &str| {
@@ -453,6 +455,27 @@ fn what_must_be_unpacked_is_named_with_its_command() {
         (
             format!("{:#}", json!([object])).into(),
             ["a JSON array", "jq -c '.[]'"],
+        ),
+        (
+            format!("{:#}", json!([object, object])).into(),
+            ["a JSON array", "jq -c '.[]'"],
+        ),
+        (
+            "[{\"time\": 1798189201,\n\"ip\": \"::1\"},\n{\"time\": 1798189201,\n\"ip\": \"::1\"}]"
+                .into(),
+            ["a JSON array", "jq -c '.[]'"],
+        ),
+        (
+            "time:25/Dec/2026:09:00:01 +0000|ip:::1|status:200".into(),
+            ["name:value", "escape=json"],
+        ),
+        (
+            "time:1798189201\thost:192.0.2.1".into(),
+            ["name:value", "escape=json"],
+        ),
+        (
+            "time=1798189201 ip=192.0.2.1".into(),
+            ["name=value", "escape=json"],
         ),
         (
             format!("{object:#}").into(),

@@ -7,17 +7,17 @@ use std::sync::Arc;
 use http::StatusCode;
 use ratewell::http::Key;
 use ratewell::spec::Whole;
-use ratewell_rules::json::{self, Object};
+use ratewell_rules::json;
 use ratewell_rules::keying::{KeyPart, KeyValue, OnMissing};
 use ratewell_rules::override_request::{is_masked, pasted_handle, target_of};
 use ratewell_rules::overrides::{MAX_OVERRIDES, Outcome, Override, Target};
 use ratewell_rules::rule::Rule;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::override_view::OverrideView;
 use super::overrides::{LARGEST_PAGE, draft, ensure_read};
-use super::request::OverrideBody;
 use super::status::LimitStatus;
 use crate::fleet::Fleet;
 use crate::front::response::{Problem, Response, json};
@@ -213,7 +213,7 @@ pub(super) async fn search(state: &'static ServerState, body: &str) -> Result<Re
 #[serde(deny_unknown_fields)]
 struct PreviewBody<'a> {
     #[serde(borrow)]
-    change: Object<OverrideBody<'a>>,
+    change: &'a RawValue,
     /// The plan that the key's requests name.
     plan: Option<String>,
 }
@@ -233,7 +233,7 @@ struct Preview {
 pub(super) async fn preview(state: &ServerState, body: &str) -> Result<Response, Problem> {
     let PreviewBody { change, plan } = json::object(body)?;
     let (rules, overrides) = (state.engine.rules(), state.engine.overrides());
-    let drafts = [draft(state, &rules, change.0)?];
+    let drafts = [draft(state, &rules, json::object(change.get())?)?];
     let Outcome {
         entry,
         is_kept,

@@ -17,6 +17,8 @@ use crate::front::response::Problem;
 pub(super) struct Explanation {
     /// Null if the rule has no plans.
     plan_source: Option<PlanSource>,
+    /// The time zone and the anchor that the key's last denied call gave, if they are used here.
+    calendar_of_denial: Option<(String, String)>,
     /// The key's limits. Each has the name of its result.
     limits: Vec<LimitStatus>,
     /// Its usage under other plans or overrides, which a reset clears too.
@@ -44,13 +46,16 @@ struct OtherUsage {
     locked_out: bool,
 }
 
-/// The plan that a key's requests are taken to name.
-pub(super) struct PlanChoice {
+/// What a key's requests are taken to give. An application gives these with each call, and the
+/// store does not keep them.
+pub(super) struct Circumstances {
     pub(super) plan: Option<String>,
-    source: Option<PlanSource>,
+    plan_source: PlanSource,
+    /// A time zone and an anchor.
+    pub(super) calendar: Option<(String, String)>,
 }
 
-impl PlanChoice {
+impl Circumstances {
     /// `named` is the plan in the request for usage.
     pub(super) async fn of(
         engine: &Engine,
@@ -58,34 +63,34 @@ impl PlanChoice {
         (rule, key): (&Rule, &Key),
         named: Option<String>,
     ) -> Result<Self, Problem> {
-        let choice = |plan, source| Ok(Self { plan, source });
-        if rule.limits.plans.is_empty() {
-            return choice(named, None);
-        }
-        if rule
+        let (handle, plans) = (key.handle(), &rule.limits.plans);
+        let denials = fleet.denied_keys(&rule.source.name).await.into_iter();
+        let denial = denials
+            .filter(|it| it.handle == handle && it.plan.iter().all(|plan| plans.contains_key(plan)))
+            .max_by_key(|it| it.last_denied_ms);
+
+        let is_moved = rule
             .allowance_of(key, None, engine.overrides())?
             .plan
-            .is_some()
-        {
-            return choice(named, Some(PlanSource::Override));
-        }
-        if named.is_some() {
-            return choice(named, Some(PlanSource::Request));
-        }
-        let handle = key.handle();
-        let denials = fleet.denied_keys(&rule.source.name).await.into_iter();
-        let last = denials
-            .filter(|it| it.handle == handle)
-            .filter(|it| {
-                it.plan
-                    .iter()
-                    .all(|plan| rule.limits.plans.contains_key(plan))
-            })
-            .max_by_key(|it| it.last_denied_ms);
-        match last {
-            Some(denial) => choice(denial.plan, Some(PlanSource::Denial)),
-            None => choice(None, Some(PlanSource::Assumed)),
-        }
+            .is_some();
+        let (plan, plan_source) = match &denial {
+            _ if is_moved => (named, PlanSource::Override),
+            _ if named.is_some() => (named, PlanSource::Request),
+            Some(denial) => (denial.plan.clone(), PlanSource::Denial),
+            None => (None, PlanSource::Assumed),
+        };
+        // A calendar that the key has anyway did not come from its calls.
+        let allowance = rule.allowance_of(key, plan.as_deref(), engine.overrides())?;
+        let own = allowance
+            .limits
+            .iter()
+            .find_map(|it| it.limit.timezone_and_anchor());
+        let calendar = denial.and_then(|it| it.calendar);
+        Ok(Self {
+            plan,
+            plan_source,
+            calendar: calendar.filter(|it| own.is_some_and(|own| own != *it)),
+        })
     }
 }
 
@@ -94,10 +99,10 @@ impl Explanation {
     pub(super) async fn of(
         engine: &Engine,
         rule: &Rule,
-        choice: &PlanChoice,
+        taken: &Circumstances,
         checks: &[Check<'_>],
     ) -> Result<Self, Problem> {
-        let plan = choice.plan.as_deref();
+        let plan = taken.plan.as_deref();
         let allowance = rule.allowance_of(&checks[0].key, plan, engine.overrides())?;
         let others = engine.usage_under_other_limits(checks).await?.into_iter();
         let others = others.map(|(limit, usage)| OtherUsage {
@@ -108,7 +113,8 @@ impl Explanation {
             locked_out: usage.reason() == Some(Reason::Lockout),
         });
         Ok(Self {
-            plan_source: choice.source,
+            plan_source: (!rule.limits.plans.is_empty()).then_some(taken.plan_source),
+            calendar_of_denial: taken.calendar.clone(),
             limits: LimitStatus::each_of(&allowance),
             other_usage: others.filter(|it| it.used > 0 || it.locked_out).collect(),
         })

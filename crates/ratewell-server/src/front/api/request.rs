@@ -26,13 +26,11 @@ pub(super) struct UsageBody<'a> {
     #[serde(borrow)]
     pub(super) key: Option<KeyField<'a>>,
     pub(super) plan: Option<String>,
-    /// For an operator. The answer then has `explanation`. If no plan is given, it is about the plan
-    /// that the key was last denied under.
+    /// For an operator. The answer then has `explanation`. Unless they are given here, the plan, the
+    /// time zone and the anchor are those that the key was last denied under.
     pub(super) explain: Option<bool>,
-    #[serde(rename = "timezone")]
-    _timezone: Option<Parsed<ZoneText>>,
-    #[serde(rename = "anchor")]
-    _anchor: Option<Parsed<AnchorText>>,
+    pub(super) timezone: Option<Parsed<ZoneText>>,
+    pub(super) anchor: Option<Parsed<AnchorText>>,
 }
 
 /// One override, with one of limit, plan and blocked; or a list of them in `overrides`.

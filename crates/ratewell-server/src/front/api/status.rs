@@ -277,7 +277,10 @@ fn rate_of(limit: &RuleLimit) -> String {
     match (limit.spec.rate, limit.is_lifted()) {
         (Some(rate), false) => rate.0.to_string(),
         (None, false) => limit.limit.to_string(),
-        (Some(_), true) => format!("unlimited/{}", limit.spec.period_text()),
+        (Some(rate), true) => {
+            let rate = rate.0.to_string();
+            format!("unlimited/{}", rate.split_once('/').unwrap_or_default().1)
+        }
         (None, true) => "unlimited concurrent".into(),
     }
 }

@@ -9,8 +9,9 @@ use ratewell_rules::override_request::require_one_key;
 use ratewell_rules::wire::{DecisionBody, KeyField, RequestBody};
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::value::to_raw_value;
 
-use super::explanation::{Explanation, PlanChoice};
+use super::explanation::{Circumstances, Explanation};
 use super::override_view::OverrideView;
 use super::request::UsageBody;
 use crate::fleet::Fleet;
@@ -39,11 +40,22 @@ pub(super) struct Usage<'a> {
     explanation: Option<Explanation>,
 }
 
-/// The body for a peek, which has the same fields but for `explain`.
-fn peek_in(body: &str) -> String {
-    let fields = ratewell_rules::json::entries(body).into_iter().flatten();
-    let kept: BTreeMap<_, _> = fields.filter(|(name, _)| name != "explain").collect();
-    serde_json::to_string(&kept).unwrap_or_default()
+/// The body for a peek. It has the request's fields but for `explain`, and what is taken for granted.
+fn peek_in(body: &str, taken: Option<&Circumstances>) -> String {
+    let mut fields = BTreeMap::new();
+    for (name, value) in ratewell_rules::json::entries(body).into_iter().flatten() {
+        fields.insert(name, value.to_owned());
+    }
+    fields.remove("explain");
+    if let Some(Circumstances { plan, calendar, .. }) = taken {
+        let (timezone, anchor) = calendar.clone().unzip();
+        for (name, text) in [("plan", plan), ("timezone", &timezone), ("anchor", &anchor)] {
+            if let Some(Ok(value)) = text.as_ref().map(to_raw_value) {
+                fields.insert(name.into(), value);
+            }
+        }
+    }
+    serde_json::to_string(&fields).unwrap_or_default()
 }
 
 pub(super) async fn answer(
@@ -55,6 +67,8 @@ pub(super) async fn answer(
         rule: name,
         key,
         plan,
+        timezone,
+        anchor,
         explain,
         ..
     } = ratewell_rules::json::object(body)?;
@@ -64,19 +78,21 @@ pub(super) async fn answer(
     if let Some(rule) = rule {
         require_one_key(rule, &KeyField::with_usage(key.as_ref(), engine)?)?;
     }
-    let peek = peek_in(body);
-    let mut peek: RequestBody = ratewell_rules::json::object(&peek)?;
-    let checks_for = |peek: &RequestBody| {
+    let checks_with = |taken: Option<&Circumstances>| {
+        let peek = peek_in(body, taken);
+        let peek: RequestBody = ratewell_rules::json::object(&peek)?;
         let checks = peek.checks(Action::Peek, engine, rules, &|name| state.envoy_limit(name));
         checks.map_err(|error| Problem::under_rules(error, rules))
     };
-    let mut checks = checks_for(&peek)?;
+    let mut checks = checks_with(None)?;
     let explanation = match (explain, rule) {
         (Some(true), Some(rule)) => {
-            let choice = PlanChoice::of(engine, fleet, (rule, &checks[0].key), plan).await?;
-            peek.plan.clone_from(&choice.plan);
-            checks = checks_for(&peek)?;
-            Some(Explanation::of(engine, rule, &choice, &checks).await?)
+            let mut taken = Circumstances::of(engine, fleet, (rule, &checks[0].key), plan).await?;
+            if timezone.is_some() || anchor.is_some() {
+                taken.calendar = None;
+            }
+            checks = checks_with(Some(&taken))?;
+            Some(Explanation::of(engine, rule, &taken, &checks).await?)
         }
         (Some(true), None) => Some(Explanation::default()),
         _ => None,

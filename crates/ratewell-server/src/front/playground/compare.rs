@@ -87,7 +87,7 @@ impl Traffic {
                 .iter()
                 .flat_map(|&at| spread(count * 3 / 2, at, at + 10))
                 .collect(),
-            Scenario::Edge => spread(2 * count, 60, 140).collect(),
+            Scenario::Edge => spread(2 * count, 50, 150).collect(),
             Scenario::RetryStorm => spread(3 * count, 70, 100).collect(),
         };
         // A request at time 0 opens the fixed window early. A window that opened with the traffic
