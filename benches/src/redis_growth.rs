@@ -73,6 +73,9 @@ pub(crate) fn run() {
     }
     let log = bytes_a_key(&rig, &limit(Algorithm::SlidingLog, "100/d"), 2_000, 100);
     figure("sliding-log of 100 entries", "bytes a key", log);
+    let quota = Limit::builder(Algorithm::FixedWindow, "10000/month".parse().unwrap());
+    let quota = bytes_a_key(&rig, &quota.named("api").build().unwrap(), 100_000, 1);
+    figure("A calendar quota, 100,000 keys", "bytes a key", quota);
 
     let (ours, keys, redis) = (
         rig.ours(usual.clone()),

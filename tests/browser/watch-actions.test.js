@@ -222,6 +222,8 @@ test("what would be replaced is shown first, and an undo spares a later change",
   const { page } = await open(t, `${url}/#watch`);
   await lookUp(page, "user", "carol");
   await page.click(action("Move to a plan"));
+  assert.equal(await page.inputValue("dialog [name=plan]"), "yearly");
+  await page.selectOption("dialog [name=plan]", "pro");
   await page.fill("dialog [name=ttl]", "2h");
   await page.keyboard.press("Enter");
   await shows(page, "dialog", /This replaces: Plan yearly/);
@@ -251,7 +253,10 @@ test("a quota shows its overage and past windows, and takes credits", async (t) 
   const { page, errors } = await open(t, `${url}/#watch`);
   await page.click("article td code");
   await shows(page, "#bars", /Past window.* to .*UTC\s*3\s*1\s*0/s);
-  for (const outcome of [/^\s*Granted 1,500/, /granted to acme before/]) {
+  for (const outcome of [
+    /credits of acme to 1,500/,
+    /granted to acme before/,
+  ]) {
     await page.click(action("Grant credits"));
     await page.fill("dialog [name=amount]", "1500");
     await page.fill("dialog [name=id]", "order-1");
@@ -261,4 +266,54 @@ test("a quota shows its overage and past windows, and takes credits", async (t) 
     await shows(page, "#bars", "Credits left: 1,500");
   }
   assert.deepEqual(errors, []);
+});
+
+test("a change of limits does no more than its fields say, and warns where it does less", async (t) => {
+  const url = await onRedis(t);
+  const { page } = await open(t, `${url}/#watch`);
+  async function typeInPlaceOfFirst(rate, ttl) {
+    await page.click(action("Change limits"));
+    await page.fill("dialog [name=limit]", rate);
+    if (ttl !== undefined) await page.fill("dialog [name=ttl]", ttl);
+    await page.keyboard.press("Enter");
+  }
+  await lookUp(page, "user", "carol");
+  await typeInPlaceOfFirst("1000/h");
+  await shows(page, "dialog", /20\/d stays.*Nothing was done yet/s);
+  await page.click("#cancel");
+  await typeInPlaceOfFirst("unlimited");
+  await shows(page, "#outcome", "Limit unlimited/d, for 24 h");
+
+  await post(url, "overrides", {
+    ...CAROL,
+    limit: "50/d",
+    ttl: "7d",
+    note: "ticket 9",
+  });
+  await shows(page, "#bars", "0 of 50 used");
+  await typeInPlaceOfFirst("80/d", "");
+  await shows(
+    page,
+    "dialog",
+    /has the say over this one: Limit 50\/d.*Nothing was done yet/s,
+  );
+  const defaults = await page.$$eval(
+    "dialog :is([name=ttl], [name=note])",
+    (all) => all.map((it) => it.defaultValue),
+  );
+  assert.deepEqual(defaults, ["168h", "ticket 9"]);
+  assert.deepEqual(await overridesAt(url), ["carol 50/d ticket 9 temporary"]);
+});
+
+test("an unblock says so if another block stays", async (t) => {
+  const url = await onRedis(t);
+  for (const ttl of [undefined, "7d"])
+    await post(url, "overrides", { ...CAROL, blocked: true, ttl });
+  const { page } = await open(t, `${url}/#watch`);
+  await page.click("#overrides >> text=Unblock");
+  await shows(
+    page,
+    "#outcome",
+    "It still has another block. Blocked, until it is removed.",
+  );
 });

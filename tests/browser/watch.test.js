@@ -100,11 +100,13 @@ testEachHand(
     });
     const { page, errors, press } = await visit(`${url}/#watch`);
 
+    await lookUp(page, "address", "203.0.113.0/25");
+    await shows(page, "#found", /0\/25.*✕ Blocked/s);
     await lookUp(page, "address", "203.0.113.9/24");
     await shows(page, "#found", /203.0.113.0\/24.*✕ Blocked/s);
     await press("#own-overrides >> text=Unblock");
-    await shows(page, "#standing", "no block of its own");
-    for (const typed of [masked, handle]) {
+    await shows(page, "#standing", "is not blocked");
+    for (const typed of [masked, masked.slice(-7), handle]) {
       await lookUp(page, "api", typed);
       await shows(page, "#standing", "Denied by 20/d");
       assert.equal(await page.innerText("#identity"), masked);

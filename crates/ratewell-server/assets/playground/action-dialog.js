@@ -18,7 +18,7 @@ import { onePress } from "./repeats.js";
 /**
  * @typedef {object} Foresight
  * @property {HTMLElement[]} parts What will change.
- * @property {string} [loses] Names what will be lost, which must be on show before it is.
+ * @property {string} [warning] Names any warnings among them, which must be on show before the action is done.
  * @property {boolean} [changesNothing]
  */
 /**
@@ -97,8 +97,8 @@ function sayNotDone(text) {
 
 /** @param {Action} asked */
 async function confirm(asked) {
-  const seenLoss = isInSight(byId("action-preview"))
-    ? onShow?.loses
+  const seenWarning = isInSight(byId("action-preview"))
+    ? onShow?.warning
     : undefined;
   byId("action-failure").textContent = "";
   const foresight = checkFields(form) ? undefined : await foresee();
@@ -106,9 +106,9 @@ async function confirm(asked) {
     form.querySelector(":has(+ .mistake)")
   )?.focus();
   if (!foresight || foresight.changesNothing) return;
-  if (foresight.loses && foresight.loses !== seenLoss)
+  if (foresight.warning && foresight.warning !== seenWarning)
     return sayNotDone(
-      "Nothing was done yet. Read what will be lost, and confirm again.",
+      "Nothing was done yet. Read the warning, and confirm again.",
     );
   try {
     const outcome = await asked.apply(new FormData(form));
@@ -135,6 +135,7 @@ export function ask(asked) {
 
 form.addEventListener("input", () => {
   latestCall += 1;
+  form.querySelector(".mistake")?.remove();
   clearTimeout(typingTimer);
   typingTimer = setTimeout(foresee, TYPING_PAUSE);
 });

@@ -81,10 +81,18 @@ export function option(value, text = value) {
   return withData(new Option(text, value), { id: value });
 }
 
-/** @type {(label: string, name: string, values: string[]) => HTMLElement} */
-export function select(label, name, values) {
-  const list = element("select", ...values.map((value) => option(value)));
-  return element("label", label, Object.assign(list, { name }));
+/** @type {(label: string, name: string, options: HTMLElement[]) => HTMLElement} */
+export function select(label, name, options) {
+  return element(
+    "label",
+    label,
+    Object.assign(element("select", ...options), { name }),
+  );
+}
+
+/** @type {(values: FormData, name: string) => string} */
+export function typed(values, name) {
+  return String(values.get(name) ?? "").trim();
 }
 
 /** @type {(count: number) => string} */

@@ -85,10 +85,11 @@ function departures({ servers, error, now_ms: now }) {
   );
   if (gone.length === 0) return "";
   const named = gone.slice(-MOST_GONE_NAMED).map(([, { name, seenAt }]) => {
-    const what = servers.some((it) => it.name === name)
-      ? "restarted"
-      : "stopped reporting";
-    return `${name} ${what} ${lengthOf(Math.max(now - seenAt, 1000))} ago.`;
+    const successor = servers.find((it) => it.name === name);
+    const [what, time] = successor
+      ? ["restarted", Date.parse(successor.started_at)]
+      : ["stopped reporting", seenAt];
+    return `${name} ${what} ${lengthOf(Math.max(now - time, 1000))} ago.`;
   });
   const others = gone.length - named.length;
   const more = others ? ` So did ${grouped(others)} more.` : "";

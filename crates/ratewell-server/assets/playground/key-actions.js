@@ -1,15 +1,12 @@
-// What an operator can do to a key or a network: each action's fields, what it
-// says it will change, and the call that does it.
+// The list of what an operator can do to a key, and the two actions on its usage:
+// granting credits, and a reset.
 
 import { call } from "./api.js";
-import { element, grouped, input, select, table } from "./dom.js";
-import { isQuota, limitText } from "./limits.js";
-import { preview, setOverride, termsOf } from "./overrides.js";
+import { element, grouped, input, option, select, typed } from "./dom.js";
+import { isQuota, limitNamed } from "./limits.js";
+import { block, changeLimits, moveToPlan } from "./override-actions.js";
 
 /** @typedef {import("./action-dialog.js").Action} Action */
-/** @typedef {import("./action-dialog.js").Foresight} Foresight */
-/** @typedef {import("./status.js").Limit} Limit */
-/** @typedef {import("./status.js").Preview} Preview */
 /** @typedef {import("./status.js").Usage} Usage */
 /**
  * @typedef {object} Case A key as it stood when its action was chosen.
@@ -19,173 +16,6 @@ import { preview, setOverride, termsOf } from "./overrides.js";
  * @property {import("./status.js").Override[]} overrides
  * @property {string} [plan] The plan that its requests are taken to name.
  */
-
-/** @type {(values: FormData, name: string) => string} */
-const typed = (values, name) => String(values.get(name) ?? "").trim();
-
-/** @type {(ttl: string) => HTMLElement[]} */
-const lengthAndNote = (ttl) => [
-  input("For (30min, 7d; empty for no end)", {
-    name: "ttl",
-    defaultValue: ttl,
-  }),
-  input("Note", { name: "note", maxLength: 250 }),
-];
-
-/** @type {(preview: Preview) => HTMLElement} */
-function limitsTable({ before, after }) {
-  const names = [...new Set([...before, ...after].map(({ name }) => name))];
-  const rows = names.map((name) => {
-    const [now, then] = [before, after].map((limits) => {
-      const limit = limits.find((it) => it.name === name);
-      return limit ? limitText(limit) : "No limit";
-    });
-    return [now, now === then ? "The same" : element("b", then)];
-  });
-  return table(["Now", "After this"], rows);
-}
-
-/** @type {(preview: Preview) => Foresight} */
-function foresightOf(foreseen) {
-  const { entry, standing, kept, plan_after: plan } = foreseen;
-  if (kept && standing) {
-    const text = `It has a longer block, which stays: ${termsOf(standing)}. To shorten that, unblock it first.`;
-    return { parts: [element("p.problem", text)], changesNothing: true };
-  }
-  const note = standing?.note ? `, with the note “${standing.note}”` : "";
-  const parts = [
-    element(
-      "p",
-      element("b", `${termsOf(entry)}.`),
-      entry.blocked ? ` Every request under ${entry.rule} will be denied.` : "",
-    ),
-    !entry.blocked && limitsTable(foreseen),
-    standing &&
-      element("p.problem", `This replaces: ${termsOf(standing)}${note}.`),
-    entry.ignored &&
-      element("p.problem", `It will have no effect, since ${entry.ignored}.`),
-    entry.plan &&
-      plan !== entry.plan &&
-      element(
-        "p.problem",
-        `A temporary move keeps it on the plan ${plan} until that ends.`,
-      ),
-  ];
-  return {
-    parts: parts.filter((part) => part instanceof HTMLElement),
-    loses: standing?.created_at,
-  };
-}
-
-/**
- * @param {Case} about
- * @param {(values: FormData) => object | undefined} termsIn Nothing until there is a change.
- * @returns {Pick<Action, "preview" | "apply">}
- */
-function overriding({ subject: { rule, key }, plan }, termsIn) {
-  /** @type {(values: FormData) => object} */
-  const changeIn = (values) => ({
-    ...{ rule, key, ...termsIn(values) },
-    ttl: typed(values, "ttl") || undefined,
-    note: typed(values, "note"),
-  });
-  const unchanged = {
-    parts: [element("p.hint", "Nothing is changed yet.")],
-    changesNothing: true,
-  };
-  return {
-    preview: async (values) =>
-      termsIn(values)
-        ? foresightOf(await preview(changeIn(values), plan))
-        : unchanged,
-    apply: (values) => setOverride(changeIn(values)),
-  };
-}
-
-/**
- * The key's own override that a new one would replace, along with all that it says.
- * @type {(about: Case, kind: "limit" | "plan", values: FormData) => import("./status.js").Override | undefined}
- */
-function replacedBy({ subject, overrides }, kind, values) {
-  const isLasting = typed(values, "ttl") === "";
-  return overrides.find(
-    (it) =>
-      it.key === subject.shown &&
-      it[kind] !== undefined &&
-      (it.expires_at === null) === isLasting,
-  );
-}
-
-/** @type {(about: Case) => Action} */
-function block(about) {
-  return {
-    title: `Block ${about.subject.shown}`,
-    isHarsh: true,
-    fields: lengthAndNote("1h"),
-    ...overriding(about, () => ({ blocked: true })),
-  };
-}
-
-/** @type {(about: Case) => Action} */
-function changeLimits(about) {
-  const { rule, usage } = about;
-  const ofPlan = (usage?.plan ? rule?.plans[usage.plan] : rule?.limits) ?? [];
-  const present = (usage?.explanation.limits ?? ofPlan).map(({ rate }) => rate);
-  // A limit that is left as its plan has it stays out, so that it still follows the plan.
-  const asPlanned = present.filter((rate) =>
-    ofPlan.some((it) => it.rate === rate),
-  );
-  /** @type {(values: FormData) => object | undefined} */
-  const termsIn = (values) => {
-    const {
-      limit: earlier,
-      timezone,
-      anchor,
-    } = replacedBy(about, "limit", values) ?? {};
-    /** @type {(rate: string) => unknown} */
-    const withItsOptions = (rate) =>
-      [earlier].flat().find((it) => Object(it).rate === rate) ?? rate;
-    const rates = values.getAll("limit").map((rate) => String(rate).trim());
-    const limit = rates
-      .filter((rate) => rate && !asPlanned.includes(rate))
-      .map(withItsOptions);
-    return limit.length ? { limit, timezone, anchor } : undefined;
-  };
-  return {
-    title: `Change the limits of ${about.subject.shown}`,
-    fields: [
-      ...present.map((rate) =>
-        input(`In place of ${rate}`, {
-          name: "limit",
-          defaultValue: rate,
-          required: true,
-        }),
-      ),
-      input("Another limit, such as 5000/h", { name: "limit" }),
-      ...lengthAndNote("24h"),
-    ],
-    ...overriding(about, termsIn),
-  };
-}
-
-/** @type {(about: Case) => Action} */
-function moveToPlan(about) {
-  const plans = about.rule?.plans ?? {};
-  /** @type {(values: FormData) => object} */
-  const termsIn = (values) => {
-    const plan = typed(values, "plan");
-    // A customer's billing day must outlast a change of plan.
-    const { timezone, anchor } = replacedBy(about, "plan", values) ?? {};
-    return plans[plan].some((it) => it.timezone)
-      ? { plan, timezone, anchor }
-      : { plan };
-  };
-  return {
-    title: `Move ${about.subject.shown} to a plan`,
-    fields: [select("Plan", "plan", Object.keys(plans)), ...lengthAndNote("")],
-    ...overriding(about, termsIn),
-  };
-}
 
 /** @type {(about: Case) => Promise<Usage>} */
 const usageNow = ({ subject: { rule, key }, plan }) =>
@@ -199,7 +29,10 @@ function grantCredits(about) {
     plan,
   } = about;
   const quotas =
-    usage?.results.filter(isQuota).map(({ name = "" }) => name) ?? [];
+    usage?.results
+      .filter(isQuota)
+      .map(({ name = "" }) => option(name, limitNamed(usage, name)?.rate)) ??
+    [];
   return {
     title: `Grant credits to ${shown}`,
     fields: [
@@ -240,7 +73,7 @@ function grantCredits(about) {
         amount,
       });
       const text = granted
-        ? `Granted ${grouped(amount)} credits to ${shown}, which made ${grouped(credits)}.`
+        ? `Changed the credits of ${shown} to ${grouped(credits)}.`
         : `Nothing was changed, because ${id} was granted to ${shown} before.`;
       return { text };
     },
@@ -251,13 +84,13 @@ function grantCredits(about) {
  * All that a reset clears, which is also the usage under the key's other plans.
  * @type {(usage: Usage) => string[]}
  */
-function clearedBy({ results, explanation: { limits, other_usage: others } }) {
-  const own = results.map(({ name, used, reason }) => ({
-    limit: limits.find((it) => it.name === name)?.rate ?? name,
+function clearedBy(usage) {
+  const own = usage.results.map(({ name, used, reason }) => ({
+    limit: limitNamed(usage, name)?.rate ?? name,
     used,
     locked_out: reason === "lockout",
   }));
-  return [...own, ...others].flatMap(
+  return [...own, ...usage.explanation.other_usage].flatMap(
     ({ limit, used, locked_out: isLockedOut }) => [
       ...(used > 0 ? [`${grouped(used)} used under ${limit}`] : []),
       ...(isLockedOut ? [`the lock-out under ${limit}`] : []),
@@ -286,7 +119,7 @@ function resetUsage(about) {
         ),
         element("p.problem", "This cannot be undone."),
       ];
-      return { parts, loses: "its usage" };
+      return { parts, warning: "no undo" };
     },
     async apply() {
       await call("v1/reset", { rule, key });

@@ -103,7 +103,7 @@ function standingOf({ usage, overrides }) {
   return [
     isBlocked
       ? element("p.verdict.bad", "✕ Blocked")
-      : element("p.verdict", "This network has no block of its own."),
+      : element("p.verdict", "This network is not blocked."),
     element(
       "p.hint",
       "Each address in it has its own usage. A change here holds for all of them.",

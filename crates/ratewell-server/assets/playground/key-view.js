@@ -1,7 +1,7 @@
 // How one key stands: whether it is denied, by what and until when.
 
 import { element } from "./dom.js";
-import { limitBar } from "./limits.js";
+import { limitBar, limitNamed } from "./limits.js";
 import { when } from "./time.js";
 
 /** @typedef {import("./status.js").Usage} Usage */
@@ -14,10 +14,6 @@ export const isUnused = (usage) =>
 
 /** @type {(usage: Usage) => boolean} */
 const isKnown = (usage) => !usage.results.some((result) => result.degraded);
-
-/** @type {(usage: Usage, name?: string) => import("./status.js").Limit | undefined} */
-const limitNamed = (usage, name) =>
-  usage.explanation.limits.find((it) => it.name === name);
 
 /** @type {(usage: Usage) => HTMLElement} */
 export function verdict(usage) {
@@ -91,6 +87,7 @@ export function remarksOn(usage, remarks) {
     isKnown(usage) &&
       isUnused(usage) &&
       !usage.unlimited &&
+      usage.overrides.length === 0 &&
       "It has no usage. If you expected some, check its spelling.",
   ];
   return element("p.hint", all.filter(Boolean).join(" "));

@@ -12,6 +12,10 @@ const NO_LIMIT = 1e12;
 /** @type {(result: Decision) => boolean} */
 export const isQuota = (result) => result.credits !== undefined;
 
+/** @type {(usage: import("./status.js").Usage, name?: string) => Limit | undefined} */
+export const limitNamed = (usage, name) =>
+  usage.explanation.limits.find((it) => it.name === name);
+
 /**
  * The algorithm is named only where it is not the one that the rate gets anyway.
  * @type {(limit: Limit) => string}

@@ -123,11 +123,25 @@ export async function setOverride(change) {
   return { text, endsIn, undo: undoing(replaced, entry) };
 }
 
+/**
+ * A key can have one block that ends and one that does not.
+ * @type {(block: Override) => Promise<Override | null>}
+ */
+function otherBlock(block) {
+  const ofOtherKind = changeFor(block, block.expires_at === null ? 1 : null);
+  return preview(ofOtherKind).then(
+    ({ standing }) => standing,
+    () => null,
+  );
+}
+
 /** @type {(entry: Override) => Promise<Outcome>} */
 export async function removeOverride(entry) {
   const removed = await deleteEntry(entry);
+  const left = removed.blocked && (await otherBlock(removed));
+  const still = left ? ` It still has another block. ${termsOf(left)}.` : "";
   return {
-    text: `Removed from ${whose(removed)}: ${whatOf(removed)}.`,
+    text: `Removed from ${whose(removed)}: ${whatOf(removed)}.${still}`,
     endsIn: removed.expires_in_ms,
     undo: removed.ignored ? undefined : undoing(removed, undefined),
   };

@@ -10,7 +10,7 @@ use ratewell::spec::Whole;
 use ratewell_rules::json;
 use ratewell_rules::keying::{KeyPart, KeyValue, OnMissing};
 use ratewell_rules::override_request::{is_masked, pasted_handle, target_of};
-use ratewell_rules::overrides::{MAX_OVERRIDES, Outcome, Override, Target};
+use ratewell_rules::overrides::{MAX_OVERRIDES, Outcome, Override, Overrides, Target};
 use ratewell_rules::rule::Rule;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -60,7 +60,9 @@ pub(super) async fn find(
     let (name, text) = (&rule.source.name, typed.join(" | "));
     let meanings = match pasted_handle(text.trim()) {
         Some(key) => vec![Target::of(&key).into()],
-        None if is_masked(&text) => keys_shown_as(state, fleet, name, text.trim()).await?,
+        None if is_masked(&text) || is_end_of_masked(text.trim()) => {
+            keys_shown_as(state, fleet, name, text.trim()).await?
+        }
         None => meanings_of_values(state, rule, &typed)?,
     };
     let described = |Meaning {
@@ -71,8 +73,8 @@ pub(super) async fn find(
             Some(key) => json!({"id": key.handle()}),
             None => json!([target.shown()]),
         };
-        let own = overrides.of_target(name, &target);
-        let views = own
+        let reaching = overrides_reaching(rule, &target, overrides);
+        let views = reaching
             .iter()
             .map(|it| OverrideView::of(it, &rules, overrides.now()));
         json!({
@@ -83,6 +85,22 @@ pub(super) async fn find(
     };
     let found: Value = meanings.into_iter().map(described).collect();
     Ok(json(StatusCode::OK, &found))
+}
+
+/// The target's own overrides and, for a network, those of the networks that contain it.
+fn overrides_reaching(rule: &Rule, target: &Target, overrides: &Overrides) -> Vec<Arc<Override>> {
+    let Target::Network(network) = target else {
+        return overrides.of_target(&rule.source.name, target);
+    };
+    let wider = std::iter::successors(Some(*network), |it| it.supernet());
+    let of_network = |it| overrides.of_target(&rule.source.name, &Target::Network(it));
+    wider.flat_map(of_network).collect()
+}
+
+/// The end of a masked key, such as `#822b33`, is often copied without its stars.
+fn is_end_of_masked(text: &str) -> bool {
+    let digits = text.strip_prefix('#').unwrap_or_default();
+    digits.len() == 6 && digits.bytes().all(|it| it.is_ascii_hexdigit())
 }
 
 /// A masked key cannot be unmasked, so it is looked for among the keys that the page can show.

@@ -57,6 +57,7 @@ const FILES: &[File] = &[
     script!("limits.js"),
     script!("outcome.js"),
     script!("overrides.js"),
+    script!("override-actions.js"),
     script!("repeats.js"),
     script!("traffic.js"),
     script!("key-panel.js"),
