@@ -138,10 +138,7 @@ impl Limits {
     /// Says why a run-time override can have no effect under this rule, if it cannot.
     pub(crate) fn validate(&self, rule: &str, terms: &Terms) -> Result<(), String> {
         let amendment = self.amendment(terms)?;
-        let plan = match &terms.plan {
-            Some(name) => self.plan_named(name)?,
-            None => &self.usual,
-        };
+        let plan = self.of_plan(terms.plan.as_deref())?;
         let amended = plan
             .amended(rule, &amendment, &self.usual)
             .map_err(|(_, why)| format!("limit: {why}"))?;
@@ -153,6 +150,11 @@ impl Limits {
             );
         }
         Ok(())
+    }
+
+    /// The limits of a call that names this plan, or none.
+    pub(crate) fn of_plan(&self, plan: Option<&str>) -> Result<&Arc<Allowance>, String> {
+        plan.map_or(Ok(&self.usual), |name| self.plan_named(name))
     }
 
     pub(crate) fn plan_named(&self, name: &str) -> Result<&Arc<Allowance>, String> {

@@ -239,10 +239,7 @@ impl Rule {
         overrides: &Overrides,
         checks: &mut Checks<'a>,
     ) -> Result<(), Error> {
-        let plan = match call.plan {
-            Some(name) => self.limits.plan_named(name).map_err(Error::invalid)?,
-            None => &self.limits.usual,
-        };
+        let plan = self.limits.of_plan(call.plan).map_err(Error::invalid)?;
         let whom = Whom {
             key,
             as_sent,

@@ -20,9 +20,7 @@ impl Rule {
         plan: Option<&str>,
         overrides: &Overrides,
     ) -> Result<Arc<Allowance>, Error> {
-        let target = Target::of(key);
-        let own = overrides.of_target(&self.source.name, &target);
-        self.allowance_with(&target, own, plan, overrides)
+        self.allowance_under(Some(key), &overrides.of(&self.source.name, key), plan)
     }
 
     /// The limits that a key or a network would have, if these were its own overrides.
@@ -33,21 +31,28 @@ impl Rule {
         plan: Option<&str>,
         overrides: &Overrides,
     ) -> Result<Arc<Allowance>, Error> {
-        let (name, limits) = (&self.source.name, &self.limits);
-        let asked = match plan {
-            Some(plan) => limits.plan_named(plan).map_err(Error::invalid)?,
-            None => &limits.usual,
-        };
         // The order is that of `Overrides::of`.
         own.sort_by_key(|entry| entry.expires_at.is_none());
         let mut found: Found = own.into_iter().collect();
         let key = target.keys().next();
         if let Some(key) = &key {
-            let reaching = overrides.of(name, key).into_iter();
+            let reaching = overrides.of(&self.source.name, key).into_iter();
             found.extend(reaching.filter(|entry| matches!(entry.target, Target::Network(_))));
         }
-        let in_file = key.and_then(|key| limits.override_in_file(&key));
-        Ok(limits.overridden(name, asked, in_file, &found))
+        self.allowance_under(key.as_ref(), &found, plan)
+    }
+
+    fn allowance_under(
+        &self,
+        key: Option<&Key>,
+        found: &Found,
+        plan: Option<&str>,
+    ) -> Result<Arc<Allowance>, Error> {
+        let asked = self.limits.of_plan(plan).map_err(Error::invalid)?;
+        let in_file = key.and_then(|key| self.limits.override_in_file(key));
+        Ok(self
+            .limits
+            .overridden(&self.source.name, asked, in_file, found))
     }
 }
 

@@ -3,6 +3,7 @@
 
 import { call } from "./api.js";
 import { element, grouped, input, option, select, typed } from "./dom.js";
+import { usageOf } from "./key-view.js";
 import { isQuota, limitNamed } from "./limits.js";
 import { block, changeLimits, moveToPlan } from "./override-actions.js";
 
@@ -16,10 +17,6 @@ import { block, changeLimits, moveToPlan } from "./override-actions.js";
  * @property {import("./status.js").Override[]} overrides
  * @property {string} [plan] The plan that its requests are taken to name.
  */
-
-/** @type {(about: Case) => Promise<Usage>} */
-const usageNow = ({ subject: { rule, key }, plan }) =>
-  call("v1/usage", { rule, key, plan, explain: true });
 
 /** @type {(about: Case) => Action} */
 function grantCredits(about) {
@@ -49,7 +46,7 @@ function grantCredits(about) {
       }),
     ],
     async preview(values) {
-      const { results } = await usageNow(about);
+      const { results } = await usageOf(about.subject, about.plan);
       const now =
         results.find(({ name }) => name === typed(values, "name"))?.credits ??
         0;
@@ -108,7 +105,7 @@ function resetUsage(about) {
     isHarsh: true,
     fields: [],
     async preview() {
-      const usage = await usageNow(about);
+      const usage = await usageOf(about.subject, about.plan);
       cleared = clearedBy(usage);
       const parts = [
         element("p", cleared.length ? "This clears:" : "It has no usage now."),

@@ -15,14 +15,19 @@ import {
   withData,
 } from "./dom.js";
 import { ACTIONS } from "./key-actions.js";
-import { isUnused, limitBars, remarksOn, verdict } from "./key-view.js";
+import {
+  isUnused,
+  limitBars,
+  remarksOn,
+  usageOf,
+  verdict,
+} from "./key-view.js";
 import { overrideRow } from "./override-list.js";
 import { patch } from "./patch.js";
 
 /** @typedef {import("./key-actions.js").Case} Case */
 /** @typedef {import("./status.js").Found} Found */
 /** @typedef {import("./status.js").Subject} Subject */
-/** @typedef {import("./status.js").Usage} Usage */
 
 const OPENED = "ratewell-subject";
 const lookup = formById("lookup");
@@ -73,10 +78,6 @@ export function drawLookup(latest) {
     ),
   );
 }
-
-/** @type {(asked: Subject, plan?: string) => Promise<Usage>} */
-const usageOf = ({ rule, key }, plan) =>
-  call("v1/usage", { rule, key, plan, explain: true });
 
 /** @type {(rule: string, key: string[]) => Promise<Found[]>} */
 const find = (rule, key) => call("playground/find", { rule, key });
@@ -199,10 +200,10 @@ export function openKey(asked) {
 
 /**
  * An address may be a key's own value, or may have been counted in place of a
- * missing one. The reading that has usage or an override comes first.
+ * missing one. Those that have usage or an override are kept, or else the first.
  * @type {(found: Found[]) => Promise<Found[]>}
  */
-async function likeliestFirst(found) {
+async function likeliest(found) {
   if (found.length < 2) return found;
   const usages = await Promise.all(found.map((it) => usageOf(it.subject)));
   const inUse = found.filter(
@@ -227,7 +228,7 @@ async function lookUp() {
   const thisLookup = latestLookup;
   /** @type {Found[] | Error} */
   const found = await find(field(lookup, "rule").value, typed)
-    .then(likeliestFirst)
+    .then(likeliest)
     .catch((problem) => problem);
   if (thisLookup !== latestLookup) return;
   if (found instanceof Error)

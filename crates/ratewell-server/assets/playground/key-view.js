@@ -1,10 +1,15 @@
 // How one key stands: whether it is denied, by what and until when.
 
+import { call } from "./api.js";
 import { element } from "./dom.js";
 import { limitBar, limitNamed } from "./limits.js";
 import { when } from "./time.js";
 
 /** @typedef {import("./status.js").Usage} Usage */
+
+/** @type {(subject: import("./status.js").Subject, plan?: string) => Promise<Usage>} */
+export const usageOf = ({ rule, key }, plan) =>
+  call("v1/usage", { rule, key, plan, explain: true });
 
 /** @type {(usage: Usage) => boolean} */
 export const isUnused = (usage) =>

@@ -1,6 +1,6 @@
 // What "Try it" shows of the store's answers.
 
-import { byId, element } from "./dom.js";
+import { byId, element, grouped } from "./dom.js";
 import { lengthOf, when } from "./time.js";
 
 /** @typedef {import("./api.js").Decision} Decision */
@@ -59,8 +59,8 @@ function outlook(reply, { limit }) {
 /** @type {(reply: Reply, request: Request) => void} */
 export function drawUsage(reply, request) {
   const { limit, remaining } = reply.body;
-  byId("left").textContent = remaining.toLocaleString("en");
-  byId("capacity").textContent = limit.toLocaleString("en");
+  byId("left").textContent = grouped(remaining);
+  byId("capacity").textContent = grouped(limit);
   byId("wait").textContent = outlook(reply, request);
 
   const tokens = byId("tokens");

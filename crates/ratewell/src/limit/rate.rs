@@ -7,8 +7,7 @@ use std::time::Duration;
 use crate::algorithm::Algorithm;
 use crate::clock::{DAY, SECOND};
 use crate::error::Error;
-use crate::text::quoted;
-use crate::text::rates_in;
+use crate::text::{quoted, rates_in};
 
 /// The most that a count, a burst or a cost may be.
 pub const MAX_COUNT: u64 = 1_000_000_000_000;

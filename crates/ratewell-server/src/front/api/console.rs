@@ -65,10 +65,8 @@ pub(super) async fn find(
         }
         None => meanings_of_values(state, rule, &typed)?,
     };
-    let described = |Meaning {
-                         target,
-                         is_for_missing_key,
-                     }: Meaning| {
+    let described = |meaning: Meaning| {
+        let target = meaning.target;
         let key = match target.keys().next() {
             Some(key) => json!({"id": key.handle()}),
             None => json!([target.shown()]),
@@ -79,7 +77,7 @@ pub(super) async fn find(
             .map(|it| OverrideView::of(it, &rules, overrides.now()));
         json!({
             "subject": {"rule": name, "key": key, "shown": target.shown()},
-            "is_for_missing_key": is_for_missing_key,
+            "is_for_missing_key": meaning.is_for_missing_key,
             "overrides": views.collect::<Vec<_>>(),
         })
     };
@@ -148,32 +146,26 @@ fn meanings_of_values(
         }
     }
 
-    let mut meanings = Vec::new();
-    if has_stand_in {
-        meanings.push(Meaning {
-            target: target_of(rule, &as_addresses)?,
-            is_for_missing_key: true,
-        });
-        state
-            .engine
-            .handles
-            .remember(&keying.key_of(&as_addresses)?);
-    }
-    if !matches!(
-        meanings[..],
-        [Meaning {
-            target: Target::Network(_),
-            ..
-        }]
-    ) {
-        meanings.push(target_of(rule, &as_typed)?.into());
+    let target_with = |values: &[KeyValue]| {
+        let target = target_of(rule, values)?;
         // The page goes by the handle from here on, which in memory needs the key behind it.
-        state.engine.handles.remember(&keying.key_of(&as_typed)?);
+        state.engine.handles.remember(&keying.key_of(values)?);
+        Ok::<_, String>(target)
+    };
+    if !has_stand_in {
+        return Ok(vec![target_with(&as_typed)?.into()]);
     }
-    Ok(meanings)
+    let stand_in = Meaning {
+        target: target_with(&as_addresses)?,
+        is_for_missing_key: true,
+    };
+    Ok(match stand_in.target {
+        Target::Network(_) => vec![stand_in],
+        Target::Keys(_) => vec![stand_in, target_with(&as_typed)?.into()],
+    })
 }
 
-/// Newest first. Going through all of them can take a tenth of a second, so checks must not wait.
+/// Newest first. There can be 100,000 to go through, so it keeps off the threads that check.
 async fn overrides_where(
     state: &'static ServerState,
     is_wanted: impl Fn(&Override) -> bool + Send + 'static,

@@ -1,7 +1,10 @@
 //! What an operator needs beside a key's usage: where its plan comes from, and what else it has used.
 
+use std::sync::Arc;
+
 use ratewell::Reason;
 use ratewell::http::Key;
+use ratewell_rules::allowance::Allowance;
 use ratewell_rules::check::Check;
 use ratewell_rules::engine::Engine;
 use ratewell_rules::rule::Rule;
@@ -53,6 +56,8 @@ pub(super) struct Circumstances {
     plan_source: PlanSource,
     /// A time zone and an anchor.
     pub(super) calendar: Option<(String, String)>,
+    /// The key's limits under that plan.
+    allowance: Arc<Allowance>,
 }
 
 impl Circumstances {
@@ -90,6 +95,7 @@ impl Circumstances {
             plan,
             plan_source,
             calendar: calendar.filter(|it| own.is_some_and(|own| own != *it)),
+            allowance,
         })
     }
 }
@@ -102,8 +108,6 @@ impl Explanation {
         taken: &Circumstances,
         checks: &[Check<'_>],
     ) -> Result<Self, Problem> {
-        let plan = taken.plan.as_deref();
-        let allowance = rule.allowance_of(&checks[0].key, plan, engine.overrides())?;
         let others = engine.usage_under_other_limits(checks).await?.into_iter();
         let others = others.map(|(limit, usage)| OtherUsage {
             limit: limit
@@ -115,7 +119,7 @@ impl Explanation {
         Ok(Self {
             plan_source: (!rule.limits.plans.is_empty()).then_some(taken.plan_source),
             calendar_of_denial: taken.calendar.clone(),
-            limits: LimitStatus::each_of(&allowance),
+            limits: LimitStatus::each_of(&taken.allowance),
             other_usage: others.filter(|it| it.used > 0 || it.locked_out).collect(),
         })
     }
