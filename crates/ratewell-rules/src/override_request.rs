@@ -72,6 +72,7 @@ pub fn draft_override(
 
 /// People type several limits as one text, such as `500/s, 90000/month`.
 fn with_rates_apart(limit: Value) -> Value {
+    let was_list = limit.is_array();
     let written = match limit {
         Value::Array(list) => list,
         one => vec![one],
@@ -83,10 +84,10 @@ fn with_rates_apart(limit: Value) -> Value {
             None => apart.push(limit),
         }
     }
-    match <[Value; 1]>::try_from(apart) {
-        Ok([only]) => only,
-        Err(several) => several.into(),
+    if was_list || apart.len() != 1 {
+        return apart.into();
     }
+    apart.remove(0)
 }
 
 /// Whether a text has a key as it is shown when it is a secret.

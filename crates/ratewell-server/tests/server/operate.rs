@@ -256,3 +256,12 @@ fn remove_takes_every_override_of_a_key_and_leaves_its_block() {
     assert_eq!(removed.matches("Removed").count(), 4);
     assert_eq!(usage(&server, "api", "acme")["source"], "block");
 }
+
+#[test]
+fn an_overrides_limit_comes_back_as_it_was_given() {
+    let server = Ruled::start(RULES);
+    for limit in [json!("5/d"), json!(["5/d"])] {
+        let body = json!({"rule": "api", "key": "acme", "limit": limit});
+        assert_eq!(server.post("overrides", body).json()["limit"], limit);
+    }
+}
