@@ -150,6 +150,14 @@ final class Limiter
      */
     public function refund(string|int|array $key, ?int $cost = null, ?int $at = null): Decision
     {
+        // Such a time would be read as one in 1970, and the refund would then give nothing back.
+        foreach ($at === null ? [] : [$at, $at / 1000] as $seconds) {
+            if (abs($seconds - time()) < 366 * 86_400) {
+                throw new MisuseException(
+                    'at is in the wrong unit; pass the `at` of the decision that charged, unchanged',
+                );
+            }
+        }
         return $this->api->call('refund', new Check($this->under, $key, $cost, $at, null, $this->isAsMiddleware));
     }
 

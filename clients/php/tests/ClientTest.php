@@ -122,6 +122,8 @@ final class ClientTest extends TestCase
             'key must be' => fn () => $limiter->allow(''),
             'whole number' => fn () => $limiter->allow(['a', 'b']),
             'cost' => fn () => $limiter->allow('a', -1),
+            'at is in the wrong unit' => fn () => $limiter->refund('a', 1, time()),
+            'pass the `at`' => fn () => $limiter->refund('a', 1, time() * 1000),
             'checks' => fn () => $client->allowAll(),
             '1 to 64' => fn () => $client->allowAll(...array_fill(0, 65, $limiter->on('a'))),
             'ttl must be' => fn () => $limiter->reserve('a', ttl: 0.01),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::SystemTime;
 
 use crate::algorithm::{AnyMeter, MAX_REWRITES, Step};
-use crate::clock::unix_micros;
+use crate::clock::{DAY, unix_micros};
 use crate::error::Error;
 use crate::hold_op::HoldOp;
 use crate::limit::{Limit, MAX_COUNT};
@@ -401,6 +401,20 @@ pub(crate) fn validate_cost(cost: u64) -> Result<(), Error> {
         return Err(Error::invalid(format_args!(
             "cost must be 0 to {MAX_COUNT}"
         )));
+    }
+    Ok(())
+}
+
+/// Refuses a recent time that was given in too coarse a unit. It would be read as a time in 1970,
+/// and the refund would then give nothing back.
+pub(crate) fn validate_charged_at(at: u64, now: u64) -> Result<(), Error> {
+    const YEAR: u64 = 366 * DAY;
+    let is_decades_ago = now.saturating_sub(at) > 40 * YEAR;
+    let is_recent_when_scaled = |factor: u64| at.saturating_mul(factor).abs_diff(now) < YEAR;
+    if is_decades_ago && [1_000, 1_000_000].into_iter().any(is_recent_when_scaled) {
+        return Err(Error::invalid(
+            "at is in the wrong unit; pass the `at` of the decision that charged, unchanged",
+        ));
     }
     Ok(())
 }

@@ -110,6 +110,26 @@ fn several_checks_are_all_or_none_and_each_has_a_result() {
 }
 
 #[test]
+fn a_refund_whose_time_is_in_seconds_or_milliseconds_is_refused() {
+    let redis = Redis::start();
+    for store in ["memory", &redis.url()] {
+        let server = serve(&["--store", store]);
+        let charge = (server.client()).post("/v1/check", json!({"key": "k", "limit": "5/h"}));
+        let at = charge.json()["at"].as_u64().unwrap();
+        let refund = |at: u64| {
+            let body = json!({"key": "k", "limit": "5/h", "at": at});
+            server.client().post("/v1/refund", body).json()
+        };
+        for wrong in [at / 1_000, at / 1_000_000] {
+            let detail = refund(wrong)["detail"].to_string();
+            assert!(detail.contains("at is in the wrong unit"), "{detail}");
+        }
+        assert_eq!(refund(1)["used"], 1);
+        assert_eq!(refund(at)["used"], 0);
+    }
+}
+
+#[test]
 fn bad_input_gets_a_4xx_that_names_the_cause_and_changes_nothing() {
     let redis = Redis::start();
     let server = serve(&["--store", &redis.url()]);

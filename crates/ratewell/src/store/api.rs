@@ -22,7 +22,7 @@ use super::{
 use crate::clock::Clock;
 use crate::decision::{Decision, Results};
 use crate::error::Error;
-use crate::item::Item;
+use crate::item::{Item, validate_charged_at};
 use crate::limit::Limit;
 use crate::operation::Operation;
 use crate::policy::FailurePolicy;
@@ -223,6 +223,11 @@ impl Store {
         operation: Operation,
         items: &[Item<'_>],
     ) -> Result<Results, Error> {
+        if operation == Operation::Refund {
+            let now = self.clock.now().unix;
+            let mut times = items.iter().filter_map(|item| item.params.charged_at);
+            times.try_for_each(|at| validate_charged_at(at, now))?;
+        }
         #[cfg_attr(not(feature = "redis"), allow(unused_labels))]
         let results = 'decided: {
             #[cfg(feature = "redis")]
