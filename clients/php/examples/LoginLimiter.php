@@ -7,40 +7,48 @@ declare(strict_types=1);
 namespace App;
 
 use Ratewell\Client;
-use Ratewell\Decision;
 use Ratewell\Limit;
+use Ratewell\Limiter;
 use Symfony\Component\EventDispatcher\EventSubscriberInterface;
 use Symfony\Component\Security\Core\Exception\TooManyLoginAttemptsAuthenticationException;
 use Symfony\Component\Security\Http\Authenticator\Passport\Badge\UserBadge;
+use Symfony\Component\Security\Http\Authenticator\Passport\Passport;
 use Symfony\Component\Security\Http\Event\CheckPassportEvent;
 use Symfony\Component\Security\Http\Event\LoginSuccessEvent;
 
 final class LoginLimiter implements EventSubscriberInterface
 {
-    private ?Decision $attempt = null;
+    private readonly Limiter $attempts;
 
-    public function __construct(private readonly Client $client)
+    public function __construct(Client $client)
     {
+        $limit = new Limit('5/15min', 'sliding-log', name: 'login', lockout: ['15min', '1h']);
+        $this->attempts = $client->limiter($limit);
     }
 
     public static function getSubscribedEvents(): array
     {
         // This priority runs it before Symfony looks at the password.
-        return [CheckPassportEvent::class => ['reserve', 2080], LoginSuccessEvent::class => 'forgive'];
+        return [CheckPassportEvent::class => ['count', 2080], LoginSuccessEvent::class => 'forgive'];
     }
 
-    public function reserve(CheckPassportEvent $event): void
+    public function count(CheckPassportEvent $event): void
     {
-        $user = mb_strtolower($event->getPassport()->getBadge(UserBadge::class)->getUserIdentifier());
-        $limit = new Limit('5/15min', 'sliding-log', name: 'login', lockout: ['15min', '1h']);
-        $this->attempt = $this->client->limiter($limit)->reserve("user:$user");
-        if (!$this->attempt->allowed) {
-            throw new TooManyLoginAttemptsAuthenticationException((int) ceil($this->attempt->retryAfter / 60));
+        $attempt = $this->attempts->allow(self::account($event->getPassport()));
+        if (!$attempt->allowed) {
+            throw new TooManyLoginAttemptsAuthenticationException((int) ceil($attempt->retryAfter / 60));
         }
     }
 
-    public function forgive(): void
+    /** A double click on the last attempt starts a lock-out, so a success lifts that too. */
+    public function forgive(LoginSuccessEvent $event): void
     {
-        $this->attempt?->reservation?->settle(0);
+        $this->attempts->reset(self::account($event->getPassport()));
+    }
+
+    /** Every spelling of a name is one account. */
+    private static function account(Passport $passport): string
+    {
+        return 'user:' . mb_strtolower(trim($passport->getBadge(UserBadge::class)->getUserIdentifier()));
     }
 }
