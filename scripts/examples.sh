@@ -1,10 +1,16 @@
 # shellcheck shell=bash
 # What the tests of installed packages share. Sourced from the root of the checkout.
 
-manual="$PWD/docs"
+manual="$PWD"
 
-# first_block PAGE LANGUAGE: the page's first code block in that language.
-first_block() { awk -v fence='```'"$2" 'index($0, fence) == 1 { on = 1; next } on && /^```/ { exit } on' "$manual/$1.md"; }
+# first_block PAGE LANGUAGE [HEADING]: the page's first code block in that language, after the heading.
+first_block() {
+  awk -v fence='```'"$2" -v heading="${3-}" '
+    heading == "" || $0 == "## " heading { found = 1 }
+    found && index($0, fence) == 1 && !on { on = 1; next }
+    on && /^```/ { exit }
+    on' "$manual/$1.md"
+}
 
 # expect_first_output PAGE: its input must be what the page says that its first example prints.
 expect_first_output() {

@@ -40,10 +40,18 @@ export async function bareProject(t) {
   return path;
 }
 
-// The same, with the other packages that the recipes use.
+// The same, with the other packages that the manual uses, and with the classes
+// of the namespace App as Composer would find them.
 export async function project(t) {
   const path = await bareProject(t);
-  for (const name of ["express", "bullmq"]) {
+  const packages = [
+    "express",
+    "express-rate-limit",
+    "bullmq",
+    "@nestjs",
+    "reflect-metadata",
+  ];
+  for (const name of packages) {
     await symlink(
       resolve(`clients/node/node_modules/${name}`),
       `${path}/node_modules/${name}`,
@@ -51,10 +59,25 @@ export async function project(t) {
   }
   await appendFile(
     `${path}/vendor/autoload.php`,
-    " require 'GuzzleHttp/autoload.php';",
+    String.raw`
+require_once 'GuzzleHttp/autoload.php';
+require_once 'Symfony/Component/Yaml/autoload.php';
+spl_autoload_register(function ($class) {
+    $name = str_starts_with($class, 'App\\') ? strtr(substr($class, 4), '\\', '/') : 'none';
+    array_map(fn ($file) => require $file, glob(__DIR__ . "/../{app,src}/$name.php", GLOB_BRACE));
+});`,
   );
   return path;
 }
+
+export const environment = {
+  ...process.env,
+  PYTHONPATH: resolve("clients/python"),
+  CARGO_TARGET_DIR: resolve(".tools/installs"),
+  CARGO_PROFILE_DEV_DEBUG: "false",
+  CARGO_INCREMENTAL: "0",
+  no_proxy: "localhost,127.0.0.1",
+};
 
 const RUNNERS = {
   sh: ["main.sh", "bash"],
@@ -65,10 +88,10 @@ const RUNNERS = {
 };
 
 async function dependenciesInManual() {
-  const [, block] = /```toml\n([^]*?)```/.exec(
-    await readFile("docs/library.md", "utf8"),
+  const [block] = /^\[dependencies\]\n[^`]*/m.exec(
+    await readFile("docs/start/rust.md", "utf8"),
   );
-  return block.replace("../ratewell/", `${resolve(".")}/`);
+  return block.replaceAll("/path/to/ratewell", resolve("."));
 }
 
 async function writeManifest(cwd, source) {
@@ -79,7 +102,6 @@ async function writeManifest(cwd, source) {
     `${cwd}/Cargo.toml`,
     `package = { name = "${name}", edition = "2024" }
 bin = [{ name = "${name}", path = "main.rs" }]
-profile.dev = { debug = false, incremental = false }
 lints.rust.warnings = "deny"
 ${await dependenciesInManual()}`,
   );
@@ -90,12 +112,7 @@ export async function runProgram(language, source, cwd, flags = []) {
   const [file, program, ...args] = RUNNERS[language];
   await writeFile(`${cwd}/${file}`, source);
   if (language === "rust") await writeManifest(cwd, source);
-  const env = {
-    ...process.env,
-    PYTHONPATH: resolve("clients/python"),
-    CARGO_TARGET_DIR: resolve(".tools/installs"),
-    no_proxy: "localhost,127.0.0.1",
-  };
+  const env = { ...environment, TMPDIR: cwd };
   return (
     await promisify(execFile)(program, [...flags, ...args, file], { cwd, env })
   ).stdout;

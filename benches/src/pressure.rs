@@ -117,8 +117,8 @@ fn deep_refunds() {
         .block_on(rig.store.check(&log, "log"))
         .unwrap()
         .at();
-    // Entries a microsecond apart, as docs/stored-format.md gives them. Checks would take minutes
-    // to write as many.
+    // Entries a microsecond apart, as docs/internals/stored-format.md gives them. Checks would take
+    // minutes to write as many.
     let grow = "local time, total = struct.unpack('>I7I7', redis.call('LINDEX', KEYS[1], -1))
         for n = 1, ARGV[1] do redis.call('RPUSH', KEYS[1], struct.pack('>I7I7', time + n, total + \
                 n)) end";

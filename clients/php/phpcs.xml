@@ -6,6 +6,7 @@
     <file>tests</file>
     <file>examples</file>
     <file>../../benches/php</file>
+    <file>../../tests/manual/apps</file>
     <rule ref="PSR12"/>
     <rule ref="Generic.PHP.RequireStrictTypes"/>
 </ruleset>

@@ -295,7 +295,7 @@ test("a change of limits does no more than its fields say, and warns where it do
   await shows(
     page,
     "dialog",
-    /has the say over this one: Limit 50\/d.*Nothing was done yet/s,
+    /takes priority over this one: Limit 50\/d.*Nothing was done yet/s,
   );
   const defaults = await page.$$eval(
     "dialog :is([name=ttl], [name=note])",

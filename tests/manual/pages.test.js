@@ -1,37 +1,30 @@
-// Follows each page from top to bottom, as a reader would. docs/contributing.md
-// says what each kind of block means.
+// Follows each page from top to bottom, as a reader would.
 
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
-import { cp, mkdir, readFile, writeFile } from "node:fs/promises";
-import { createServer } from "node:http";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { project, runProgram } from "../programs.js";
+import { prepareApp, save } from "./apps.js";
+import { blocksIn, isProgram, pagesIn, partsOf } from "./page.js";
 import { eventually, Terminal } from "./terminal.js";
 
-const pagesIn = (folder) =>
-  readdirSync(folder).flatMap((name) =>
-    name.endsWith(".md") ? [`${folder}/${name}`] : [],
-  );
-const GUIDES = ["README.md", "docs/tutorial.md", ...pagesIn("docs/recipes")];
-const REFERENCE = [
-  ...pagesIn("docs").filter((page) => !GUIDES.includes(page)),
+const FOLLOWED = [
+  "README.md",
   "clients/python/README.md",
   "clients/node/README.md",
+  "docs/concepts.md",
+  ...pagesIn("docs/start"),
+  ...pagesIn("docs/guides"),
 ];
+const LOOKED_UP = [...pagesIn("docs/reference"), ...pagesIn("docs/operating")];
 
-// What a `sh` block may hold, and what stands in for it here.
-// scripts/test-installs does the installing.
-const STAND_INS = {
-  "cargo run --release -- serve": "ratewell serve &",
-  "scripts/test": ":",
-  "cargo install --locked --path crates/ratewell-server": ":",
-};
-
-function blocksOf(page) {
-  const found = readFileSync(page, "utf8").matchAll(/^```(\S*)\n(.*?)^```/gms);
-  return [...found].map(([, language, text]) => ({ language, text }));
-}
+// What an `sh` block may hold, and what is typed here in its place. The last
+// two are this very run, and what scripts/test-installs runs as it is written.
+const SH_BLOCKS = [
+  [/^cargo run --release -- serve\n$/, "ratewell serve &"],
+  [/^scripts\/test\n$/, ":"],
+  [/^(cargo install|pip install|npm install|composer config) /, ":"],
+];
 
 // `...` stands for any text, lines included.
 function assertShown(printed, shown, source) {
@@ -55,80 +48,77 @@ async function runCommands(terminal, block) {
   }
 }
 
-async function runAndCompare(blocks, at, cwd, withFreePorts) {
-  const { language, text } = blocks[at];
-  const shown = blocks.slice(at).find((block) => block.language === "text");
+async function runAndCompare(terminal, { language, text }, later) {
+  const source = terminal.withFreePorts(text);
+  const shown = later.find((block) => block.language === "text");
   assertShown(
-    await runProgram(language, withFreePorts(text), cwd),
+    await runProgram(language, source, terminal.cwd),
     shown.text,
     text,
   );
 }
 
-// The README's gateway runs the shipped files, in front of an application.
-async function prepareGateway(t, terminal, cwd) {
-  await cp("examples", `${cwd}/examples`, { recursive: true });
-  await mkdir(`${cwd}/deploy`);
-  const config = terminal.withFreePorts(
-    await readFile("deploy/Caddyfile", "utf8"),
-  );
-  const onLoopback = config.replace(
-    "servers {",
-    "admin off\ndefault_bind 127.0.0.1\n$&",
-  );
-  // On a busy machine the shipped time-outs would let requests through.
-  await writeFile(
-    `${cwd}/deploy/Caddyfile`,
-    onLoopback.replace(/timeout \d+ms/g, "timeout 30s"),
-  );
-  const application = createServer((_, response) => response.end()).listen(
-    terminal.ports[3000],
-    "127.0.0.1",
-  );
-  t.after(() => application.close().closeAllConnections());
-}
-
-for (const page of GUIDES) {
-  test(`every snippet of ${page}`, async (t) => {
-    const [blocks, cwd] = [blocksOf(page), await project(t)];
-    const terminal = await Terminal.open(t, cwd);
-    if (page === "README.md") await prepareGateway(t, terminal, cwd);
-    for (const [at, { language, text }] of blocks.entries()) {
-      if (language === "yaml") await writeFile(`${cwd}/rules.yaml`, text);
-      else if (language === "console") await runCommands(terminal, text);
-      else if (language === "sh")
-        await terminal.type(
-          STAND_INS[text.trim()] ?? assert.fail(`nothing runs ${text}`),
-        );
-      else if (!["text", "py", "ts"].includes(language))
-        await runAndCompare(blocks, at, cwd, (source) =>
-          terminal.withFreePorts(source),
-        );
-    }
-  });
-}
-
-// Their Rust blocks are documentation tests, and their other blocks are
-// fragments.
-for (const page of REFERENCE) {
-  const blocks = blocksOf(page);
-  for (const [at, { language, text }] of blocks.entries()) {
-    if (["python", "js"].includes(language)) {
-      test(`block ${at + 1} of ${page}`, async (t) =>
-        runAndCompare(blocks, at, await project(t), String));
+async function follow(terminal, page, blocks) {
+  for (const [at, block] of blocks.entries()) {
+    const { language, file, text } = block;
+    const later = blocks.slice(at + 1);
+    if (file) {
+      assert.ok(
+        later.some((it) => it.language === "console"),
+        `nothing runs ${file}`,
+      );
+      await save(terminal, file, text);
+    } else if (language === "yaml") {
+      await save(terminal, "rules.yaml", text);
     } else if (language === "console") {
-      test(`block ${at + 1} of ${page}`, async (t) => {
-        const cwd = await project(t);
-        const rules = blocks
-          .slice(0, at)
-          .findLast((block) => block.language === "yaml");
-        await writeFile(`${cwd}/rules.yaml`, rules.text);
-        const terminal = await Terminal.open(t, cwd);
-        await terminal.type(
-          "ratewell serve --rules rules.yaml --store redis://127.0.0.1 &",
+      await runCommands(terminal, text);
+    } else if (language === "sh") {
+      const known = SH_BLOCKS.find(([pattern]) => pattern.test(text));
+      await terminal.type(known?.[1] ?? assert.fail(`nothing runs ${text}`));
+    } else if (isProgram(block)) {
+      await runAndCompare(terminal, block, later);
+    } else if (language !== "text") {
+      // tests/workers completes and runs the fragments of that page.
+      assert.equal(page, "docs/guides/jobs.md", `nothing runs ${text}`);
+    }
+  }
+}
+
+for (const page of FOLLOWED) {
+  for (const { app, blocks } of partsOf(page)) {
+    // Each language's programs expect a Redis that no other has used.
+    const languages = new Set(
+      blocks.filter(isProgram).map((it) => it.language),
+    );
+    for (const language of languages.size > 0 ? languages : [undefined]) {
+      test([page, app, language].filter(Boolean).join(", "), async (t) => {
+        const terminal = await Terminal.open(t, await project(t));
+        if (app) await prepareApp(t, terminal, app);
+        await follow(
+          terminal,
+          page,
+          blocks.filter((it) => !isProgram(it) || it.language === language),
         );
-        await runCommands(terminal, text);
       });
     }
+  }
+}
+
+// Their Rust blocks are documentation tests, and their other code is fragments.
+for (const page of LOOKED_UP) {
+  const blocks = blocksIn(readFileSync(page, "utf8"));
+  for (const [at, { language, text }] of blocks.entries()) {
+    if (language !== "console") continue;
+    test(`${page}, block ${at + 1}`, async (t) => {
+      const terminal = await Terminal.open(t, await project(t));
+      const rules = blocks
+        .slice(0, at)
+        .findLast((it) => it.language === "yaml");
+      await save(terminal, "rules.yaml", rules.text);
+      await terminal.type(
+        "ratewell serve --rules rules.yaml --store redis://127.0.0.1 &",
+      );
+      await runCommands(terminal, text);
+    });
   }
 }

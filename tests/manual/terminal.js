@@ -4,9 +4,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { dirname } from "node:path";
+import { dirname, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { binary } from "../programs.js";
+import { binary, environment } from "../programs.js";
 
 const PORTS = [3000, 6379, 6400, 8000, 8080, 8081, 8082, 8090];
 const END = "\x1e";
@@ -38,14 +38,27 @@ export async function eventually(attempt) {
 export class Terminal {
   #shell;
   #printed = "";
+  cwd;
   ports = {};
 
   static async open(t, cwd) {
     const terminal = new Terminal();
+    terminal.cwd = cwd;
     for (const port of PORTS) terminal.ports[port] = await freePort();
     const env = {
-      PATH: `${dirname(binary)}:${process.env.PATH}`,
-      HOME: cwd,
+      ...environment,
+      // The frameworks' pages are for their current versions.
+      PATH: [
+        dirname(binary),
+        resolve(".tools/python/bin"),
+        resolve(".tools/conda/php-current/bin"),
+        process.env.PATH,
+      ].join(":"),
+      // Caddy keeps its files in these.
+      XDG_CONFIG_HOME: cwd,
+      XDG_DATA_HOME: cwd,
+      // PHP's spool goes here.
+      TMPDIR: cwd,
       RATEWELL_LISTEN: terminal.withFreePorts("127.0.0.1:8080"),
       RATEWELL_URL: terminal.withFreePorts("http://127.0.0.1:8080"),
       RATEWELL_STORE_TIMEOUT: "30s",
@@ -102,8 +115,9 @@ export class Terminal {
 }
 
 function portOf(command) {
-  return (
-    /(?:--port |--listen \S+:)(\d+)/.exec(command)?.[1] ??
-    (command.startsWith("caddy") ? 8000 : 8080)
+  const named = /(?:--port |runserver |(?:--listen|-S) \S+:)(\d+)/.exec(
+    command,
   );
+  const usual = { caddy: 8000, ratewell: 8080 }[command.split(" ")[0]];
+  return named?.[1] ?? usual ?? 3000;
 }

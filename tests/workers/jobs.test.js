@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { project } from "../programs.js";
 import { eventually, PYTHON, start, startRedis } from "./rig.js";
 
-const PAGE = readFileSync("docs/recipes/jobs.md", "utf8");
+const PAGE = readFileSync("docs/guides/jobs.md", "utf8");
 const TENANTS = [...Array(24).fill("busy"), "quiet", "quiet"];
 
 const QUEUES = {
@@ -62,7 +62,7 @@ for (const [name, queue] of Object.entries(QUEUES)) {
     const [cwd, redis] = [await project(t), await startRedis(t)];
     const onOurRedis = (text) =>
       text.replaceAll("6379", new URL(redis.url).port);
-    const recipe = PAGE.split("```" + queue.language)[1].split("```")[0];
+    const recipe = PAGE.split("```" + queue.language + "\n")[1].split("```")[0];
     writeFileSync(`${cwd}/${queue.file}`, onOurRedis(recipe + queue.rest));
     writeFileSync(`${cwd}/runs`, "");
     const enqueuing = start(t, queue.enqueue.map(onOurRedis), { cwd });

@@ -2,7 +2,7 @@
 
 import type { Decision } from "./decision";
 
-/** Redis gave no answer, and no failure policy stood in. */
+/** Redis gave no answer, and no failure policy answered in its place. */
 export class UnavailableError extends Error {
   override name = "UnavailableError";
 }
@@ -14,7 +14,7 @@ export class DeniedError extends Error {
   constructor(readonly decision: Decision) {
     const wait =
       decision.retryAfterMs === null
-        ? "for good"
+        ? "and no wait would help"
         : `for ${decision.retryAfterMs} ms`;
     super(`denied (${decision.reason}) ${wait}`);
   }

@@ -112,7 +112,7 @@ final class RedisFailureTest extends TestCase
     public function testTheLeastAclIsEnough(string $kind): void
     {
         $redis = Process::redis();
-        preg_match('/^ACL SETUSER .*/m', file_get_contents(__DIR__ . '/../../../docs/operations.md'), $line);
+        preg_match('/^ACL SETUSER .*/m', file_get_contents(__DIR__ . '/../../../docs/operating/redis.md'), $line);
         $redis->command('ACL', 'SETUSER', 'default', 'reset', ...array_slice(explode(' ', $line[0]), 3));
         $connection = Backend::connect($kind, [$redis->port], login: 'PASSWORD');
         $client = Client::redis($connection, OnFailure::Throw);

@@ -4,7 +4,7 @@ from ._native import Decision
 
 
 class Unavailable(ConnectionError):
-    """Redis gave no answer, and no failure policy stood in."""
+    """Redis gave no answer, and no failure policy answered in its place."""
 
 
 class Denied(Exception):

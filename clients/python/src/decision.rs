@@ -239,7 +239,7 @@ impl Decision {
         let outcome = match (self.reason(), self.retry_after()) {
             (None, _) => "allowed".into(),
             (Some(reason), Some(wait)) => format!("denied ({reason}) for {wait}s"),
-            (Some(reason), None) => format!("denied ({reason}) for good"),
+            (Some(reason), None) => format!("denied ({reason}) and no wait would help"),
         };
         format!(
             "<Decision {outcome}, {remaining} of {limit} left{}>",

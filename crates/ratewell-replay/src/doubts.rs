@@ -154,7 +154,7 @@ impl Doubts {
     fn about_clients(&self, requests: u64) -> impl Iterator<Item = String> {
         let trusted = self.from_trusted_proxies.describe(|requests, _| {
             format!(
-                "for {requests} the log names only a trusted proxy, which stands in for the client"
+                "for {requests} the log names only a trusted proxy, which is counted as the client"
             )
         });
         let is_mostly_forwarded =
@@ -224,7 +224,7 @@ impl Doubts {
                     rule.keying.on_missing,
                 ) {
                     (true, _) => "it matched none of them",
-                    (false, OnMissing::Ip) => "the client stood in for it",
+                    (false, OnMissing::Ip) => "it counted them by their client",
                     (false, OnMissing::Skip) => "it skipped them",
                     (false, OnMissing::Deny) => "it denied them",
                 };

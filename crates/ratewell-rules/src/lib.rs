@@ -67,7 +67,7 @@ pub mod yaml;
 
 /// Runs the manual's examples as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/rules-in-rust.md")]
+#[doc = include_str!("../../../docs/reference/rust.md")]
 struct Manual;
 
 pub use ratewell::http::Verdict;

@@ -22,7 +22,7 @@ pub(crate) struct RedisArgs {
     key_prefix: String,
 
     /// How many Cluster slots the keys spread over. All servers must agree; a change starts usage
-    /// afresh
+    /// from zero
     #[arg(
         long,
         env = "RATEWELL_KEY_SHARDS",

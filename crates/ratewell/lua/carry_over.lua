@@ -1,5 +1,5 @@
--- Reads what stored format 1 kept in another form, or under another name. docs/stored-format.md
--- lists those cases.
+-- Reads what stored format 1 kept in another form, or under another name.
+-- docs/internals/stored-format.md lists those cases.
 --
 -- A former name is not among KEYS. It has the same hash tag as its successor, so it is on the same
 -- node. If it were declared, every call would have a key that is missing, and Redis refuses such a

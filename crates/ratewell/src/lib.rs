@@ -102,23 +102,6 @@ pub mod shared {
     pub use crate::store::report_board::ReportBoard;
 }
 
-/// Runs the manual's examples as tests.
-#[cfg(all(doctest, feature = "redis", feature = "tower"))]
-#[doc = include_str!("../../../docs/library.md")]
-struct Manual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/billing.md")]
-struct ManualOnBilling;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/work.md")]
-struct ManualOnWork;
-
-#[cfg(all(doctest, feature = "redis"))]
-#[doc = include_str!("../../../docs/prefetching.md")]
-struct ManualOnPrefetching;
-
 pub use crate::action::Action;
 pub use crate::algorithm::Algorithm;
 pub use crate::billing::{AccountPage, Grant, ListedAccount, MAX_KEEP, QuotaWindow, StoredKey};

@@ -29,7 +29,7 @@ pub use crate::sharding_proxy::ShardingProxy;
 
 /// Returns the `ACL SETUSER` command that the manual gives as the least ACL.
 pub fn documented_acl() -> String {
-    let docs = std::fs::read_to_string(repository().join("docs/operations.md")).unwrap();
+    let docs = std::fs::read_to_string(repository().join("docs/operating/redis.md")).unwrap();
     docs.lines()
         .find(|line| line.starts_with("ACL SETUSER ratewell"))
         .unwrap()

@@ -118,7 +118,7 @@ fn doubt_plan(rule: &Rule, name: &Node) -> Option<Fault> {
     };
     (!own.is_empty() && !own.iter().any(carries_over)).then(|| {
         name.fault(
-            "usage starts afresh on a change to this plan; to keep it, use a period and algorithm \
+            "usage starts from zero on a change to this plan; to keep it, use a period and algorithm \
              of the rule's limit",
         )
     })

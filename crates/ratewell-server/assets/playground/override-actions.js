@@ -71,7 +71,7 @@ function warningsOf(
       `A temporary move keeps it on the plan ${plan} until that ends.`,
     ...stronger.map(
       (it) =>
-        `Another override stays, and has the say over this one: ${termsOf(it)}.`,
+        `Another override stays, and takes priority over this one: ${termsOf(it)}.`,
     ),
     ...unreplaced.map(
       (rate) =>

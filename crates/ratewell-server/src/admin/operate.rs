@@ -147,7 +147,7 @@ pub(crate) struct Whom {
     /// In place of the key: its handle, which `status` and --log-denials show
     #[arg(long, visible_alias = "key-id", value_name = "HANDLE", conflicts_with_all = ["key", "ip"])]
     id: Option<String>,
-    /// In place of the key: the address that stood in for a missing one
+    /// In place of the key: the address that was counted when a request had no key
     #[arg(long, value_name = "ADDRESS", conflicts_with = "key")]
     ip: Option<String>,
 }

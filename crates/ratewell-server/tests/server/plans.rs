@@ -358,7 +358,7 @@ fn validate_names_each_mistake_and_doubt() {
         ),
         (
             "limit: 5/month, plans: {pro: 50/m}",
-            Some("usage starts afresh"),
+            Some("usage starts from zero"),
         ),
         (
             "limit: {rate: 5/month, anchor: '2026-03-01T00:00+09:00'}",

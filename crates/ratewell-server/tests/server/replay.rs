@@ -383,26 +383,6 @@ fn too_many_keys_stop_the_run_with_a_message() {
 }
 
 #[test]
-fn the_manual_shows_a_real_report() {
-    let page = fs::read_to_string(repository().join("docs/replay.md")).unwrap();
-    let blocks: Vec<_> = page.split("```").skip(1).step_by(2).collect();
-    let examples: Vec<_> = blocks
-        .windows(2)
-        .filter_map(|pair| Some((pair[0], pair[1].strip_prefix("text\n")?)))
-        .collect();
-    assert!(!examples.is_empty());
-    for (command, shown) in examples {
-        let args: Vec<_> = command.split_whitespace().skip(2).collect();
-        let output = crate::ratewell(&args)
-            .current_dir(repository())
-            .output()
-            .unwrap();
-        let printed = String::from_utf8(output.stdout).unwrap();
-        assert!(printed.contains(shown), "{command}\n{printed}");
-    }
-}
-
-#[test]
 fn the_report_never_overwrites_a_rules_file_that_the_environment_names() {
     let (folder, rules) = (TempDir::new().unwrap(), "rules: [{name: a, limit: 9/s}]");
     fs::write(folder.path().join("rules.yaml"), rules).unwrap();

@@ -1,4 +1,4 @@
-//! Imports run one way in every crate, as docs/architecture.md says.
+//! Imports run one way in every crate, as docs/internals/architecture.md says.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -155,7 +155,8 @@ fn no_modules_import_each_other() {
 
 #[test]
 fn the_files_that_the_architecture_page_names_exist() {
-    let page = fs::read_to_string(testkit::repository().join("docs/architecture.md")).unwrap();
+    let page =
+        fs::read_to_string(testkit::repository().join("docs/internals/architecture.md")).unwrap();
     let is_file_name =
         |word: &&str| word.ends_with(".rs") || word.ends_with(".lua") || word.ends_with('/');
     let names: Vec<_> = page

@@ -10,8 +10,8 @@ use crate::calendar::Calendar;
 
 pub(crate) const DEFAULT_SLICES: u32 = 60;
 
-/// Prints as `[preflight~][NAMESPACE@][NAME=]ALGORITHM/PARAMETERS`, which docs/stored-format.md
-/// describes.
+/// Prints as `[preflight~][NAMESPACE@][NAME=]ALGORITHM/PARAMETERS`, which
+/// docs/internals/stored-format.md describes.
 #[derive(Clone, Copy)]
 pub(super) struct Identity<'a> {
     pub(super) preflight: bool,

@@ -182,8 +182,8 @@ async fn a_refund_deep_in_a_log_runs_few_commands() {
         .unwrap();
     let first = store.check_n(&log, "a", 3).await.unwrap();
     let key = redis.keys().remove(0);
-    // Entries a microsecond apart, as docs/stored-format.md gives them. Checks would take minutes
-    // to write as many.
+    // Entries a microsecond apart, as docs/internals/stored-format.md gives them. Checks would take
+    // minutes to write as many.
     let grow = "local time, total = struct.unpack('>I7I7', redis.call('LINDEX', KEYS[1], -1))
         for n = 1, 50000 do redis.call('RPUSH', KEYS[1], struct.pack('>I7I7', time + n, total + \
                 n)) end";

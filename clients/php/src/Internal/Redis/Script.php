@@ -20,7 +20,7 @@ final class Script
 {
     private const FILE = 'ratewell.lua';
     /** scripts/assemble-script writes it. */
-    private const SHA = '2180cd95f9b8bd83f6cdcef591315dae6ba20523';
+    private const SHA = 'd7396c06759fbb461c5573ca9e991069064efeac';
 
     /** If it is set, the next call runs only if the log of overrides ends with this record. */
     public ?string $overridesSeen = null;

@@ -83,7 +83,7 @@ final class StoredLimit
         );
     }
 
-    /** The fields of docs/stored-format.md. */
+    /** The fields of docs/internals/stored-format.md. */
     public function spelledOut(): string
     {
         $overage = $this->capacity === Rate::MAX_COUNT ? 0 : $this->overage;

@@ -7,8 +7,8 @@ namespace Ratewell\Internal\Redis;
 use Ratewell\MisuseException;
 
 /**
- * What a reservation consists of. Its text is that of docs/stored-format.md, so Rust and the server can settle ours,
- * and we theirs.
+ * What a reservation consists of. Its text is that of docs/internals/stored-format.md, so Rust and the server can
+ * settle ours, and we theirs.
  *
  * @internal
  */

@@ -102,12 +102,12 @@ final class Upkeep
         if ($isFull === 1) {
             $this->log->finding(
                 'Redis has as many quotas and lock-outs as are kept safe from eviction, so new ones get an expiry; '
-                . 'someone may be inventing keys',
+                . 'you have over a million, or a client is making up keys',
             );
         }
         if ($lostKeys !== 0) {
             $this->log->finding(
-                'Redis has lost quotas or lock-outs, which start afresh; an allkeys policy evicts them',
+                'Redis has lost quotas or lock-outs, which start from zero; an allkeys policy evicts them',
             );
         }
         return $hasMore === 1;
@@ -123,7 +123,7 @@ final class Upkeep
         $before = (int) $this->redis->evaluate('EVAL', self::MARK, $marker, $arguments, KeyNames::COMMON_SLOT);
         if ($before < $count && time() < $markedAt + self::MARKER_SECONDS) {
             $this->log->finding(
-                'Redis has lost data, by a flush, a restart, a failover or eviction; that usage starts afresh',
+                'Redis has lost data, by a flush, a restart, a failover or eviction; that usage starts from zero',
             );
         }
         $this->state = ['count' => $count + 1, 'markedAt' => time()] + $this->state;

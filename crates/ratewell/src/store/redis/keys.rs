@@ -1,5 +1,5 @@
-//! The names of keys in Redis. They are the stored format (docs/stored-format.md), so nothing here
-//! may change.
+//! The names of keys in Redis. They are the stored format (docs/internals/stored-format.md), so
+//! nothing here may change.
 
 use smallvec::SmallVec;
 

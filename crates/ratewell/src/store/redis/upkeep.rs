@@ -121,7 +121,7 @@ impl Upkeep {
             .any(|look| matches!(look, Ok(true)))
         {
             self.report_loss(
-                "Redis has lost data, by a flush, a restart, a failover or eviction; the usage that it lost starts afresh",
+                "Redis has lost data, by a flush, a restart, a failover or eviction; the usage that it lost starts from zero",
             );
         }
     }
@@ -175,12 +175,12 @@ impl Upkeep {
             let (has_more, is_full, lost_keys): (bool, bool, u64) = redis.query(&sweep).await?;
             if lost_keys > 0 {
                 self.report_loss(
-                    "Redis has lost quotas or lock-outs, which start afresh; under an allkeys maxmemory-policy it evicts them",
+                    "Redis has lost quotas or lock-outs, which start from zero; under an allkeys maxmemory-policy it evicts them",
                 );
             }
             if is_full && self.is_news("full") {
                 tracing::warn!(
-                    "Redis has as many quotas and lock-outs as are kept safe from eviction, so new ones get an expiry; someone may be inventing keys"
+                    "Redis has as many quotas and lock-outs as are kept safe from eviction, so new ones get an expiry; you have over a million, or a client is making up keys"
                 );
             }
             if !has_more {

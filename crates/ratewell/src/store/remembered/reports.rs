@@ -251,5 +251,5 @@ impl Reports {
     }
 }
 
-// With its place in the index, an entry stays under the 200 bytes that docs/operations.md gives.
+// With its place in the index, an entry stays under the 200 bytes that docs/guarantees.md gives.
 const _: () = assert!(size_of::<Entry>() <= 176);

@@ -1,6 +1,6 @@
 //! A replicated map in Redis: one list, to which each change is added as a numbered record. A
 //! reader remembers the last record that it has, and reads only those after it.
-//! docs/stored-format.md has the format.
+//! docs/internals/stored-format.md has the format.
 //!
 //! The minimal ACL allows lists but no hashes. So Redis cannot tell which records still count, and
 //! a writer tells it.

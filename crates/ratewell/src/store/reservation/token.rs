@@ -1,6 +1,6 @@
 //! A ticket as text. It carries all that a settlement needs, so any process on the same Redis can
-//! make one, under any rules. Tokens pass between releases: docs/stored-format.md has their form,
-//! which must stay readable.
+//! make one, under any rules. Tokens pass between releases: docs/internals/stored-format.md has
+//! their form, which must stay readable.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;

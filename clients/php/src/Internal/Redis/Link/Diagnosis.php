@@ -22,7 +22,7 @@ final class Diagnosis
             => 'Redis refuses the login; check the user and the password',
         '/NOAUTH|DENIED Redis/' => 'Redis needs a password, and the connection has given none',
         '/NOPERM|user executing the script|ACL failure in script/'
-            => "Redis's user lacks a permission; give it the least ACL, which is in docs/operations.md",
+            => "Redis's user lacks a permission; give it the least ACL, which is in docs/operating/redis.md",
         '/DB index is out of range|SELECT is not allowed/' => 'Redis has no such database; choose another',
         '/UNSUPPORTED|(unknown|unsupported)( Redis)? command|Error compiling script/i'
             => "This server cannot run Ratewell's scripts; use Redis 6.0 or later, or Valkey, with EVAL allowed",

@@ -1,0 +1,5 @@
+<?php
+
+declare(strict_types=1);
+
+return ['env' => 'local', 'debug' => false, 'maintenance' => ['driver' => 'file']];
