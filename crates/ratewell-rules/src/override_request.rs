@@ -161,18 +161,30 @@ pub fn target_of(rule: &Rule, values: &[KeyValue]) -> Result<Target, String> {
     }
     let key = keying.key_of(values)?;
     for (part, value) in keying.parts.iter().zip(values) {
-        let ((KeyPart::Ip, KeyValue::Value(text))
-        | (_, KeyValue::Address(text) | KeyValue::Missing(text))) = (part, value)
-        else {
-            continue;
+        let text = match (part, value) {
+            (KeyPart::Ip, KeyValue::Value(text)) if looks_like_address(text) => text,
+            (_, KeyValue::Address(text) | KeyValue::Missing(text)) => text,
+            _ => continue,
         };
         // A network or a mistyped address would be accepted as a name, and match nobody.
-        let is_no_name = text.contains('/') || !text.contains(char::is_alphabetic);
-        if is_no_name && keying.address_in(text).is_none() {
+        if keying.address_in(text).is_none() {
             return network(keying, text);
         }
     }
     Ok(Target::of(&key))
+}
+
+/// Code that names a rule may give any text for the part `ip`, such as the id `18` or `acme/web`.
+/// This tells those from an address or a network, even a mistyped one.
+fn looks_like_address(text: &str) -> bool {
+    let (host, is_network) = text
+        .split_once('/')
+        .map_or((text, false), |it| (it.0, true));
+    let has_no_letters = !host.contains(char::is_alphabetic);
+    let (dots, colons) = (host.matches('.').count(), host.matches(':').count());
+    let is_like_ipv4 = has_no_letters && (dots >= 2 || dots == 1 && is_network);
+    let is_like_ipv6 = colons >= 2 && (is_network || has_no_letters && host.contains("::"));
+    is_like_ipv4 || is_like_ipv6 || has_no_letters && host.contains('*')
 }
 
 fn network(keying: &Keying, text: &str) -> Result<Target, String> {

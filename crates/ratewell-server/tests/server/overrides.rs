@@ -335,6 +335,42 @@ fn a_bad_override_names_its_cause_and_sets_nothing() {
     assert!(listed(&server).is_empty());
 }
 
+#[test]
+fn an_id_can_be_blocked_under_the_default_key() {
+    let server = Ruled::with_flags("rules: [{name: api, match: none, limit: 9/h}]", &[]);
+    for id in [
+        "18",
+        "123-456",
+        "+15550100",
+        "7:12:3",
+        "1.5",
+        "acme/web",
+        "12/34",
+    ] {
+        let reason = || {
+            server
+                .post("check", json!({"rule": "api", "key": id}))
+                .json()["reason"]
+                .take()
+        };
+        assert_eq!(reason(), Value::Null, "{id}");
+        let entry = set(&server, "api", id, json!({"blocked": true}));
+        assert_eq!(reason(), "blocked", "{id}");
+        assert_eq!(remove(&server, &entry), 200);
+    }
+    for typo in [
+        "10.0.0",
+        "10.0.0.256",
+        "10.1/16",
+        "10.*",
+        "2001:db8::/129",
+        "2001::1::2",
+    ] {
+        let body = json!({"rule": "api", "key": typo, "blocked": true});
+        assert_eq!(server.post("overrides", body).status, 400, "{typo}");
+    }
+}
+
 fn three_servers(url: &str) -> [Ruled; 3] {
     [(); 3].map(|()| Ruled::with_flags(RULES, &["--store", url, "--store-timeout", "500ms"]))
 }
