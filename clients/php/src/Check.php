@@ -20,7 +20,7 @@ final class Check implements \JsonSerializable
      */
     public function __construct(
         public readonly Limit|NamedRule $under,
-        private readonly string|int|array $key,
+        public readonly string|int|array $key,
         public readonly ?int $cost = null,
         public readonly ?int $at = null,
         public readonly ?Visitor $visitor = null,

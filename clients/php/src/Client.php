@@ -37,8 +37,8 @@ final class Client
      * @param ?string $caFile For https: a PEM file of the authorities to trust, in place of the system's.
      * @param ?string $spool The folder in which failed settlements wait. By default, that for temporary files.
      * @param ?LoggerInterface $logger It hears of each failure. By default error_log() does.
-     * @param ?\Closure(Decision, string): mixed $onDecision It is called with each decision of allow(), wait(),
-     *     reserve() and middleware, and with the name of its rule or limit.
+     * @param ?\Closure(Decision, string, list<string|int|list<string|int>>): mixed $onDecision It is called with each
+     *     decision of allow(), wait(), reserve() and middleware, the name of its rule or limit, and its checks' keys.
      */
     public function __construct(
         string $url = 'http://127.0.0.1:8080',
@@ -71,8 +71,8 @@ final class Client
      * @param ?float $timeout Seconds to wait for Redis. By default the connection's own time-out, or else 0.25.
      * @param bool $sharded The address is a proxy that spreads keys over several nodes, such as twemproxy.
      * @param string|array<array-key, mixed>|null $rules For rule(): the path of a rules file, or what one would hold.
-     * @param ?\Closure(Decision, string): mixed $onDecision It is called with each decision of allow(), wait(),
-     *     reserve() and middleware, and with the name of its rule or limit.
+     * @param ?\Closure(Decision, string, list<string|int|list<string|int>>): mixed $onDecision It is called with each
+     *     decision of allow(), wait(), reserve() and middleware, the name of its rule or limit, and its checks' keys.
      */
     public static function redis(
         #[\SensitiveParameter] mixed $connection,

@@ -174,14 +174,14 @@ final class RulesTest extends TestCase
     public function testTheHookHearsEachDecision(): void
     {
         $heard = [];
-        $client = $this->fresh('phpredis', onDecision: function (Decision $decision, string $name) use (&$heard): void {
-            $heard[] = [$name, $decision->allowed];
+        $client = $this->fresh('phpredis', onDecision: function (Decision $it, $name, $keys) use (&$heard): void {
+            $heard[] = [$name, $it->allowed, $keys];
         });
         $client->rule('api')->allow('acme', 9);
         $client->rule('api')->peek('acme');
         $client->rule('api')->reserve('acme');
-        $client->limiter('1/d')->allow('acme');
-        $this->assertSame([['api', true], ['api', false], ['1/d', true]], $heard);
+        $client->allowAll($client->limiter('1/d')->on('bob'), $client->limiter('2/d')->on(18));
+        $this->assertSame([['api', true, ['acme']], ['api', false, ['acme']], ['1/d, 2/d', true, ['bob', 18]]], $heard);
     }
 
     public function testMisuse(): void

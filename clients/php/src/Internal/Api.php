@@ -21,7 +21,7 @@ abstract class Api
 {
     public const LONGEST_WAIT = 60.0;
 
-    /** @var ?\Closure(Decision, string): mixed */
+    /** @var ?\Closure(Decision, string, list<string|int|list<string|int>>): mixed */
     public ?\Closure $onDecision = null;
     /** @var array<string, \WeakReference<Limiter>> The first limiter that middleware was given for each limit. */
     public array $inMiddleware = [];
@@ -54,8 +54,10 @@ abstract class Api
             $decision = $this->standIn($error, $this->choose($error, $operation, $checks), $operation);
         }
         if ($this->onDecision !== null && $operation !== 'peek' && self::asksToPass($operation)) {
-            $names = array_map(static fn (Check $it): string => $it->name(), \is_array($checks) ? $checks : [$checks]);
-            ($this->onDecision)($decision, implode(', ', array_unique($names)));
+            $list = \is_array($checks) ? $checks : [$checks];
+            $names = array_map(static fn (Check $it): string => $it->name(), $list);
+            $keys = array_map(static fn (Check $it): string|int|array => $it->key, $list);
+            ($this->onDecision)($decision, implode(', ', array_unique($names)), $keys);
         }
         return $decision;
     }

@@ -99,7 +99,9 @@ final class RatewellServiceProvider extends ServiceProvider
             $timeout,
             $own['sharded'] ?? false,
             $own['rules'] ?? null,
-            static fn (Decision $decision, string $name): mixed => $events->dispatch(new Decided($decision, $name)),
+            /** @param list<string|int|list<string|int>> $keys */
+            static fn (Decision $decision, string $name, array $keys): mixed
+                => $events->dispatch(new Decided($decision, $name, $keys)),
         );
     }
 
