@@ -181,6 +181,8 @@ async fn the_refund_of_a_degraded_decision_gives_back_its_own_charge() {
             address.point_at(free_port());
             redis.run("CLIENT KILL TYPE normal");
             assert!(store.peek(&limit, &key, 1).await.unwrap().is_degraded());
+            // Our clock can be a little behind Redis's, and the charges must be in order.
+            while store.peek(&limit, &key, 1).await.unwrap().at() <= real.at() {}
             let degraded = store.check_n(&limit, &key, 10).await.unwrap();
             assert!(degraded.is_allowed() && degraded.is_degraded());
             address.point_at(redis.port);
