@@ -42,7 +42,8 @@ pub(super) struct OverrideBody<'a> {
     /// As in a check, or {"id": HANDLE}, or a network for a rule that is keyed by address.
     #[serde(borrow)]
     pub(super) key: Option<KeyField<'a>>,
-    /// A limit, a list of them, or "unlimited", in place of all of the rule's.
+    /// A limit or a list of them. Each replaces the key's limit with that period, and "unlimited"
+    /// lifts them all.
     pub(super) limit: Option<serde_json::Value>,
     /// One of the rule's plans.
     pub(super) plan: Option<String>,
