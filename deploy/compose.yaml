@@ -8,7 +8,7 @@ services:
       RATEWELL_RULES: /etc/ratewell/rules.yaml
       RATEWELL_GATEWAY_LISTEN: 0.0.0.0:8081
     # The folder, not the file, so that a file saved by a rename is seen.
-    volumes: ["../examples:/etc/ratewell:ro"]
+    volumes: ["../examples:/etc/ratewell:ro", "spool:/tmp"]
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:8081:8081"]
     depends_on: [redis]
   redis:
@@ -18,3 +18,4 @@ services:
     volumes: ["redis:/data"]
 volumes:
   redis:
+  spool:

@@ -72,9 +72,11 @@ spec:
           volumeMounts:
             - {name: rules, mountPath: /etc/ratewell/rules, readOnly: true}
             - {name: secrets, mountPath: /etc/ratewell/secrets, readOnly: true}
+            - {name: spool, mountPath: /tmp}
       volumes:
         - {name: rules, configMap: {name: ratewell}}
         - {name: secrets, secret: {secretName: ratewell}}
+        - {name: spool, emptyDir: {}}
 ---
 apiVersion: v1
 kind: Service

@@ -1,5 +1,5 @@
 //! The backlog of an outage in which a million keys were granted: its memory, and writing it back
-//! beside live checks.
+//! beside live checks, and leaving it to another process.
 
 use std::process::Command;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ratewell::{FailurePolicy, Limit, Store};
-use testkit::{Redis, resident_bytes};
+use testkit::{Redis, backlogs_in, files_under, resident_bytes};
 
 use crate::measure::{self, FIRST_CORE, Picker, SECOND_CORE, percentile, pin};
 use crate::report::{figure, figures};
@@ -110,6 +110,55 @@ pub(crate) fn child(rate: &str, policy: &str) {
     });
 }
 
+/// The store's process ends during the outage, and the next one sends what it left in the spool.
+fn through_the_spool() {
+    let (mut redis, limit): (_, Limit) = (Redis::start(), "1000/month".parse().unwrap());
+    let spool = tempfile::tempdir().unwrap();
+    let builder = Store::redis(&redis.url())
+        .on_failure(FailurePolicy::Allow)
+        .spool(spool.path());
+    redis.process.stop();
+    measure::runtime().block_on(async {
+        let store = builder.clone().connect().await.unwrap();
+        for number in 0..KEYS {
+            assert!(store.check(&limit, key(number)).await.unwrap().is_allowed());
+        }
+        let started = Instant::now();
+        assert!(store.save_backlog().await);
+        figure(
+            "saved in the spool in",
+            "s",
+            started.elapsed().as_secs_f64(),
+        );
+    });
+    let files = files_under(spool.path());
+    let bytes: u64 = files
+        .iter()
+        .map(|file| file.metadata().unwrap().len())
+        .sum();
+    figure("its files take", "MB", bytes as f64 / 1e6);
+
+    redis.restart();
+    measure::runtime().block_on(async {
+        let (started, store) = (Instant::now(), builder.connect().await.unwrap());
+        while backlogs_in(spool.path()) > 0 {
+            assert!(
+                started.elapsed() < Duration::from_secs(300),
+                "it is not sent"
+            );
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        figure(
+            "sent by the next process in",
+            "s",
+            started.elapsed().as_secs_f64(),
+        );
+        for number in (0..KEYS).step_by(997) {
+            assert_eq!(store.peek(&limit, key(number), 0).await.unwrap().used(), 1);
+        }
+    });
+}
+
 pub(crate) fn run() {
     figures("A backlog of 1,000,000 keys");
     for (rate, policy) in [
@@ -122,4 +171,5 @@ pub(crate) fn run() {
             .status();
         assert!(child.unwrap().success());
     }
+    through_the_spool();
 }

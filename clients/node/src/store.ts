@@ -34,6 +34,8 @@ export interface StoreOptions {
   keyShards?: number;
   maxKeys?: number;
   maxQueue?: number;
+  /** The folder for what outlasts the process. By default the temporary one. */
+  spool?: string;
   /** This and the next two are PEM text. */
   tlsCa?: string;
   tlsCert?: string;
@@ -201,7 +203,7 @@ function onlyCost(options: CheckOptions): number | null {
 
 function fieldsOf(options: StoreOptions): object {
   const names =
-    "onFailure timeoutMs keyPrefix keyShards maxKeys maxQueue tlsCa tlsCert tlsKey clock".split(
+    "onFailure timeoutMs keyPrefix keyShards maxKeys maxQueue spool tlsCa tlsCert tlsKey clock".split(
       " ",
     );
   knownOptions(options, ...names);
@@ -218,6 +220,7 @@ function fieldsOf(options: StoreOptions): object {
     key_shards: count("keyShards", options.keyShards),
     max_keys: count("maxKeys", options.maxKeys),
     max_queue: count("maxQueue", options.maxQueue),
+    spool: options.spool,
     tls_ca: options.tlsCa,
     tls_cert: options.tlsCert,
     tls_key: options.tlsKey,

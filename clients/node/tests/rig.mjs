@@ -3,11 +3,19 @@
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { Store } from "ratewell";
+
+// An earlier run may have left a backlog for a Redis that had the same port.
+const folder = mkdtempSync(join(tmpdir(), "ratewell-tests-"));
+process.env.TMPDIR = folder;
+process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
 
 // So that a busy machine does not turn an answer into a failure.
 export const PATIENT = { timeoutMs: 30_000, onFailure: "throw" };

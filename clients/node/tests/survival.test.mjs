@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
 import { Limit, Store } from "ratewell";
 import {
@@ -76,4 +78,18 @@ test("close writes back what an outage left", async (t) => {
   await eventually(() => store.close());
   const other = new Store(redis.url, PATIENT);
   assert.equal((await other.peek("1000/month", "acme")).used, 123);
+});
+
+test("usage outlasts a process that ends in an outage", async (t) => {
+  const redis = await startRedis(t);
+  process.env.NODE_NO_WARNINGS = "1";
+  const ended = runProgram("outage.mjs", redis.url, redis.process.pid);
+  delete process.env.NODE_NO_WARNINGS;
+  await ended;
+  redis.process.kill("SIGCONT");
+  const used = async (store) => (await store.peek("1000/month", "acme")).used;
+  const spool = join(tmpdir(), "elsewhere");
+  assert.ok((await used(new Store(redis.url, { ...PATIENT, spool }))) < 123);
+  const successor = new Store(redis.url, PATIENT);
+  await eventually(async () => (await used(successor)) === 123);
 });

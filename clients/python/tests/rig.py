@@ -17,7 +17,7 @@ import redis
 
 TESTS = Path(__file__).parent
 REPOSITORY = TESTS.parents[2]
-ENVIRONMENT = os.environ | {"PYTHONPATH": f"{TESTS.parent}:{TESTS}"}
+ENVIRONMENT = {"PYTHONPATH": f"{TESTS.parent}:{TESTS}"}
 # So that a busy machine does not turn an answer into a failure.
 PATIENT = {"timeout": 30, "on_failure": "raise"}
 
@@ -43,7 +43,7 @@ def is_listening(port):
 def serving(port, *command, cwd=None, log=None, **environment):
     process = subprocess.Popen(
         [str(it) for it in command],
-        env=ENVIRONMENT | environment,
+        env=os.environ | ENVIRONMENT | environment,
         cwd=cwd,
         stderr=log,
         process_group=0,
@@ -146,7 +146,11 @@ def run_python(source, *arguments):
     """What a program of its own prints. It must end by itself, and cleanly."""
     command = [sys.executable, "-c", textwrap.dedent(source), *arguments]
     ended = subprocess.run(
-        command, env=ENVIRONMENT, capture_output=True, text=True, timeout=120
+        command,
+        env=os.environ | ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        timeout=120,
     )
     assert (ended.returncode, ended.stderr) == (0, "")
     return ended.stdout.strip()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -195,6 +196,31 @@ def test_prefetched_units_go_back_at_exit(redis):
         Store(redis.url, **PATIENT).peek(Limit("100000/d", "fixed-window"), "busy").used
         == 1000
     )
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_usage_outlasts_a_process_that_ends_in_an_outage(redis, tmp_path, is_killed):
+    program = f"""
+        import logging, os, pathlib, time, ratewell
+        logging.disable()
+        store = ratewell.Store("{redis.url}", timeout=0.5, spool="{tmp_path}")
+        store.check("1000/month", "acme", 100)
+        os.kill({redis.process.pid}, {signal.SIGSTOP})
+        store.check("1000/month", "acme", 20)
+        store.record("1000/month", "acme", 3)
+        if {is_killed}:
+            files = lambda: pathlib.Path("{tmp_path}").glob("*/backlogs/*/*")
+            saved = lambda: [it for it in files() if it.name.isdigit()]
+            while not any('"units":23' in it.read_text() for it in saved()):
+                time.sleep(0.01)
+            os._exit(0)
+    """
+    run_python(program)
+    redis.process.send_signal(signal.SIGCONT)
+    successor = Store(redis.url, spool=tmp_path, **PATIENT)
+    eventually(lambda: successor.peek("1000/month", "acme").used == 123)
+    eventually(lambda: not list(tmp_path.glob("*/backlogs/*")))
+    assert successor.peek("1000/month", "acme").used == 123
 
 
 def test_prefetched_units_go_back_when_asked(redis):

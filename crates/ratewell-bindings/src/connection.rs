@@ -33,6 +33,7 @@ pub(crate) struct Options {
     key_shards: Option<Units>,
     max_keys: Option<Units>,
     max_queue: Option<Units>,
+    spool: Option<String>,
     tls_ca: Option<String>,
     tls_cert: Option<String>,
     tls_key: Option<String>,
@@ -62,6 +63,9 @@ impl Options {
         }
         if let Some(most) = self.max_queue {
             builder = builder.max_queue(most.0 as usize);
+        }
+        if let Some(folder) = self.spool {
+            builder = builder.spool(folder);
         }
         if let Some(pem) = self.tls_ca {
             builder = builder.tls_ca(pem);

@@ -10,7 +10,7 @@ use crate::process::PerProcess;
 use crate::runtime::runtime;
 
 /// A process has several hooks at its end. When one has waited for Redis in vain, those that follow
-/// within this time do not wait again.
+/// within this time only save what is new.
 const ONE_ENDING: Duration = Duration::from_secs(1);
 
 static GAVE_UP_AT: Mutex<Option<Instant>> = Mutex::new(None);
@@ -56,16 +56,20 @@ pub fn close_stores() {
             .collect()
     });
     let gave_up_at = || GAVE_UP_AT.lock().unwrap_or_else(PoisonError::into_inner);
-    if stores.is_empty() || gave_up_at().is_some_and(|at| at.elapsed() < ONE_ENDING) {
+    if stores.is_empty() {
         return;
     }
+    let has_waited = gave_up_at().is_some_and(|at| at.elapsed() < ONE_ENDING);
     let Ok(runtime) = runtime() else { return };
     let (report, reports) = mpsc::channel();
     for store in stores {
         let report = report.clone();
-        runtime
-            .handle()
-            .spawn(async move { report.send(store.close().await) });
+        runtime.handle().spawn(async move {
+            report.send(match has_waited {
+                true => store.save_backlog().await,
+                false => store.close().await,
+            })
+        });
     }
     drop(report);
     if reports.iter().filter(|is_done| !is_done).count() > 0 {

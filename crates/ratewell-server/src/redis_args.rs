@@ -31,6 +31,11 @@ pub(crate) struct RedisArgs {
     )]
     key_shards: usize,
 
+    /// The folder that keeps usage and overrides through a restart while Redis is down. By default,
+    /// the system's for temporary files
+    #[arg(long, env = "RATEWELL_SPOOL", value_name = "FOLDER")]
+    spool: Option<PathBuf>,
+
     /// A file with Redis's password, in place of the URL's. It is read again when it changes, as
     /// are the next three
     #[arg(long, env = "RATEWELL_STORE_PASSWORD_FILE", value_name = "FILE")]
@@ -70,6 +75,9 @@ impl RedisArgs {
         let mut redis = adjust(Store::redis(url))
             .key_prefix(&self.key_prefix)
             .key_shards(self.key_shards);
+        if let Some(folder) = &self.spool {
+            redis = redis.spool(folder);
+        }
         let password = SecretFiles::read(&self.store_password_file)?;
         if let Some(content) = password.contents.first() {
             redis = redis.password(password_in(content)?);

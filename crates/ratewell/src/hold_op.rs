@@ -6,6 +6,7 @@ pub(crate) type HoldId = [u8; 16];
 
 /// A hold operation, which `store/holds.rs` carries out. Times are microseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "redis", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum HoldOp {
     None,
     /// Goes with a check, and places a hold if that is allowed.

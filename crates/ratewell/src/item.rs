@@ -19,6 +19,7 @@ pub const MAX_ITEMS: usize = 64;
 /// How an item bears on the request's verdict. When items share a key, the earlier mode has the
 /// first claim on its room.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "redis", derive(serde::Serialize, serde::Deserialize))]
 pub enum Mode {
     /// Denies the request if it does not fit.
     Enforced,
@@ -44,6 +45,7 @@ pub(crate) enum KeyForm {
 
 /// What an item asks of its key.
 #[derive(Debug, Clone, Copy)]
+#[cfg_attr(feature = "redis", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Params {
     pub(crate) cost: u64,
     /// The room that the item needs: its cost, and that of the items with an equal or prior claim

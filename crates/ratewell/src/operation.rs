@@ -2,6 +2,7 @@
 
 /// What to do with the items given to [`Store::apply`](crate::Store::apply).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "redis", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Operation {
     /// Charge if allowed. A denial costs nothing.

@@ -5,6 +5,7 @@ mod cluster;
 mod flood;
 mod gateway;
 mod http;
+mod own_runtime;
 mod process;
 mod proxy;
 mod redis;
@@ -12,11 +13,13 @@ mod redis;
 mod schema;
 mod server;
 mod sharding_proxy;
+mod spool;
 
 pub use crate::cluster::{Cluster, Sentinels};
 pub use crate::flood::Flood;
 pub use crate::gateway::{Gateway, NGINX_TEMP_PATHS};
 pub use crate::http::{Client, Reply};
+pub use crate::own_runtime::OwnRuntime;
 pub use crate::process::{
     Process, allow_many_files, eventually, free_port, program, repository, resident_bytes,
 };
@@ -26,6 +29,7 @@ pub use crate::redis::Redis;
 pub use crate::schema::assert_schema_agrees;
 pub use crate::server::Server;
 pub use crate::sharding_proxy::ShardingProxy;
+pub use crate::spool::{backlogs_in, files_under};
 
 /// Returns the `ACL SETUSER` command that the manual gives as the least ACL.
 pub fn documented_acl() -> String {

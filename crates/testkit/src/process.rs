@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::NamedTempFile;
 
+use crate::spool::remove_spools_for;
+
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The root of the checkout.
@@ -56,6 +58,7 @@ fn free_port_with(offsets: &[u16]) -> u16 {
                 .iter()
                 .all(|offset| TcpListener::bind(("127.0.0.1", port + offset)).is_ok())
         })
+        .inspect(|port| remove_spools_for(*port))
         .expect("no free port")
 }
 

@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::spool::remove_spools_for;
+
 /// It lives until the tests end.
 pub struct FaultProxy {
     pub port: u16,
@@ -46,6 +48,7 @@ impl FaultProxy {
             port: listener.local_addr().unwrap().port(),
             state: state.clone(),
         };
+        remove_spools_for(proxy.port);
         thread::spawn(move || {
             listener
                 .incoming()

@@ -86,7 +86,7 @@ fn register_overrides(page: &mut Registry, source: &Page) {
     let is_loaded = ConstGauge::new(i64::from(freshness != Freshness::Unread));
     page.register(
         "overrides_loaded",
-        "0 while the process decides without the run-time overrides",
+        "0 until the process has read the run-time overrides from Redis",
         is_loaded,
     );
     page.register(

@@ -43,7 +43,7 @@ function outageIn({ store, fleet, overrides }) {
     fleet.error &&
       "The rest of the fleet cannot be read, so the counts are this server's alone.",
     overrides.state === "loading" &&
-      "This server has not been able to read the overrides, and decides without them.",
+      "This server has not been able to read the overrides, so it may be missing some.",
     overrides.state === "stale" &&
       "This server obeys the overrides that it last read.",
     // The error is a chain of causes, and the last one is the root.

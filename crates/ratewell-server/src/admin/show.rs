@@ -65,7 +65,7 @@ pub(super) fn status(status: &Value) -> String {
         text(&status["overrides"]["count"])
     );
     shown += match status["overrides"]["state"].as_str() {
-        Some("loading") => ", since this server has not been able to read them\n",
+        Some("loading") => ", but this server has not been able to read them from Redis\n",
         Some("stale") => ", when this server last read them\n",
         _ => "\n",
     };

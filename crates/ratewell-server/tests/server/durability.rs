@@ -1,7 +1,11 @@
 //! What a server keeps through an outage, its own end, and a Redis that forgets.
 
+use std::fs;
+use std::path::{Path, PathBuf};
+
 use serde_json::{Value, json};
-use testkit::{Cluster, Redis, eventually};
+use tempfile::{NamedTempFile, TempDir};
+use testkit::{Cluster, Redis, backlogs_in, eventually, files_under};
 
 use crate::overrides::{RULES, remove, set, usage};
 use crate::ruled::Ruled;
@@ -75,6 +79,106 @@ fn a_server_that_is_told_to_stop_first_writes_back() {
     });
     redis.restart();
     assert!(process.exit_status().success());
+    assert_eq!(on(&redis).post("peek", quota(0)).json()["used"], 700);
+}
+
+fn with_spool(redis: &Redis, spool: &Path) -> Ruled {
+    Ruled::with_flags(
+        RULES,
+        &["--store", &redis.url(), "--spool", spool.to_str().unwrap()],
+    )
+}
+
+fn has_saved(spool: &Path, text: &str) -> bool {
+    let has_text = |path| fs::read_to_string(path).is_ok_and(|it| it.contains(text));
+    let is_draft = |path: &PathBuf| path.extension().is_some_and(|it| it == "draft");
+    files_under(spool)
+        .into_iter()
+        .filter(|path| !is_draft(path))
+        .any(has_text)
+}
+
+#[test]
+fn a_server_that_ends_in_an_outage_leaves_its_usage_to_one_that_goes_on() {
+    for signal in ["TERM", "KILL"] {
+        let (mut redis, spool) = (
+            Redis::with_config("appendonly yes"),
+            TempDir::new().unwrap(),
+        );
+        let [mut ending, lasting] = [(); 2].map(|()| with_spool(&redis, spool.path()));
+        ending.post("check", quota(100));
+        stop(&mut redis, &ending);
+        lasting.post("check", quota(20));
+        ending.post("check", quota(700));
+        if signal == "KILL" {
+            eventually("it has saved", || has_saved(spool.path(), r#""units":700"#));
+        }
+        ending.server.process.signal(signal);
+        ending.server.process.exit_status();
+
+        redis.restart();
+        eventually("all is sent", || {
+            backlogs_in(spool.path()) == 0
+                && lasting.server.metric("ratewell_backlog_entries") == 0.0
+        });
+        assert_eq!(
+            on(&redis).post("peek", quota(0)).json()["used"],
+            820,
+            "{signal}"
+        );
+    }
+}
+
+#[test]
+fn a_server_that_starts_in_an_outage_has_the_blocks_until_it_can_read_redis() {
+    let (mut redis, spool) = (Redis::start(), TempDir::new().unwrap());
+    let status = |server: &Ruled, key| {
+        server
+            .post("check", json!({"rule": "api", "key": key}))
+            .status
+    };
+    let first = with_spool(&redis, spool.path());
+    let pardoned = set(&first, "api", "pardoned", json!({"blocked": true}));
+    remove(&first, &pardoned);
+    set(
+        &first,
+        "api",
+        "abuser",
+        json!({"blocked": true, "note": "the last change"}),
+    );
+    eventually("it has saved", || {
+        has_saved(spool.path(), "the last change")
+    });
+    drop(first);
+    redis.process.stop();
+
+    let second = with_spool(&redis, spool.path());
+    assert_eq!(
+        [status(&second, "abuser"), status(&second, "pardoned")],
+        [429, 200]
+    );
+
+    // The copy may be old, so a Redis that has no overrides is believed.
+    redis.restart();
+    eventually("Redis is read", || status(&second, "abuser") == 200);
+    eventually("the copy is replaced", || {
+        !has_saved(spool.path(), "the last change")
+    });
+}
+
+#[test]
+fn a_spool_that_cannot_be_written_is_logged_and_costs_nothing_else() {
+    let (mut redis, file) = (Redis::start(), NamedTempFile::new().unwrap());
+    let mut server = with_spool(&redis, file.path());
+    stop(&mut redis, &server);
+    assert_eq!(server.post("check", quota(700)).status, 200);
+    server.server.process.until("it says so", |it| {
+        it.output().contains("cannot save the backlog in the spool")
+    });
+    redis.restart();
+    eventually("it has caught up", || {
+        server.server.metric("ratewell_backlog_entries") == 0.0
+    });
     assert_eq!(on(&redis).post("peek", quota(0)).json()["used"], 700);
 }
 

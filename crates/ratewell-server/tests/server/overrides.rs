@@ -455,7 +455,12 @@ fn a_server_that_starts_without_them_says_so_and_keeps_trying() {
         json!({"blocked": true}),
     );
     redis.process.signal("STOP");
-    let server = Ruled::with_flags(RULES, &flags);
+    // It is on a new machine, whose spool has no copy of them.
+    let spool = tempfile::tempdir().unwrap();
+    let server = Ruled::with_flags(
+        RULES,
+        &[&flags[..], &["--spool", spool.path().to_str().unwrap()]].concat(),
+    );
     assert_eq!(
         server.server.client().get("/readyz").json()["overrides"],
         "loading"

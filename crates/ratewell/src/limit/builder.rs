@@ -164,8 +164,8 @@ pub struct LimitBuilder {
     name: Option<String>,
     namespace: Option<String>,
     pub(super) preflight: bool,
-    keeps_window: bool,
-    former: Option<Former>,
+    pub(super) keeps_window: bool,
+    pub(super) former: Option<Former>,
 }
 
 impl LimitBuilder {
@@ -417,6 +417,8 @@ impl LimitBuilder {
             preflight: self.preflight,
         };
         if !lockout.is_empty() {
+            // The companion gets a copy of the text, which it could not make by itself.
+            validated.spelled_out = Limit(Arc::new(validated.clone())).spell(&lockout).into();
             let meter = AnyMeter::Offences(Offences {
                 steps: lockout.into(),
             });

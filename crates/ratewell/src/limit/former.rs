@@ -9,6 +9,7 @@ use crate::calendar::Calendar;
 
 /// What the same settings meant in format 1.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[cfg_attr(feature = "redis", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Former {
     /// A rate with no algorithm was a leaky bucket.
     LeakyBucket,

@@ -5,6 +5,8 @@ pub(crate) mod civil;
 mod former;
 pub(crate) mod identity;
 pub(crate) mod rate;
+#[cfg(feature = "redis")]
+mod saved;
 mod spelled_out;
 mod table_place;
 pub(crate) mod validated;
@@ -13,4 +15,6 @@ pub use self::builder::LimitBuilder;
 #[cfg(feature = "redis")]
 pub(crate) use self::former::Former;
 pub use self::rate::{MAX_COUNT, Period, Rate};
+#[cfg(feature = "redis")]
+pub(crate) use self::saved::SavedLimit;
 pub use self::validated::Limit;

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use super::builder::LimitBuilder;
 use super::rate::MAX_COUNT;
 use super::validated::Limit;
 use crate::algorithm::Algorithm;
@@ -13,44 +14,49 @@ use crate::billing::DEFAULT_KEEP;
 const SEPARATOR: &str = "\t";
 
 impl Limit {
+    /// A companion has the text of the limit that it belongs to.
     pub(crate) fn spelled_out(&self) -> &str {
-        self.0.spelled_out.get_or_init(|| {
-            let flag = |is_set: bool| if is_set { "1".into() } else { String::new() };
-            let (timezone, anchor) = self.timezone_and_anchor().unwrap_or_default();
-            let lockout: Vec<_> = self.lockout_steps().iter().map(u64::to_string).collect();
-            let mut fields = vec![
-                self.algorithm().name().into(),
-                self.0.rate.to_string(),
-                if self.algorithm().is_bucket() {
-                    self.capacity().to_string()
-                } else {
-                    String::new()
-                },
-                flag(self.is_aligned_to_clock()),
-                self.slices()
-                    .map(|slices| slices.to_string())
-                    .unwrap_or_default(),
-                timezone,
-                anchor,
-                lockout.join(" "),
-                self.0.name.clone().unwrap_or_default(),
-                self.0.namespace.clone().unwrap_or_default(),
-                flag(self.0.preflight),
-            ];
-            // Format 1 had neither, and a reservation's holds are named by a digest of this text.
-            let overage = if self.capacity() == MAX_COUNT {
-                0
+        self.0
+            .spelled_out
+            .get_or_init(|| self.spell(self.lockout_steps()))
+    }
+
+    pub(super) fn spell(&self, lockout: &[u64]) -> String {
+        let flag = |is_set: bool| if is_set { "1".into() } else { String::new() };
+        let (timezone, anchor) = self.timezone_and_anchor().unwrap_or_default();
+        let lockout: Vec<_> = lockout.iter().map(u64::to_string).collect();
+        let mut fields = vec![
+            self.algorithm().name().into(),
+            self.0.rate.to_string(),
+            if self.algorithm().is_bucket() {
+                self.capacity().to_string()
             } else {
-                self.overage()
-            };
-            if let Some(keep) = self
-                .keep()
-                .filter(|keep| *keep != DEFAULT_KEEP || overage > 0)
-            {
-                fields.extend([overage.to_string(), keep.to_string()]);
-            }
-            fields.join(SEPARATOR)
-        })
+                String::new()
+            },
+            flag(self.is_aligned_to_clock()),
+            self.slices()
+                .map(|slices| slices.to_string())
+                .unwrap_or_default(),
+            timezone,
+            anchor,
+            lockout.join(" "),
+            self.0.name.clone().unwrap_or_default(),
+            self.0.namespace.clone().unwrap_or_default(),
+            flag(self.0.preflight),
+        ];
+        // Format 1 had neither, and a reservation's holds are named by a digest of this text.
+        let overage = if self.capacity() == MAX_COUNT {
+            0
+        } else {
+            self.overage()
+        };
+        if let Some(keep) = self
+            .keep()
+            .filter(|keep| *keep != DEFAULT_KEEP || overage > 0)
+        {
+            fields.extend([overage.to_string(), keep.to_string()]);
+        }
+        fields.join(SEPARATOR)
     }
 
     /// This limit as its text gives it back, which never moves the end of a window.
@@ -59,6 +65,10 @@ impl Limit {
     }
 
     pub(crate) fn from_spelled_out(text: &str) -> Option<Self> {
+        Self::builder_from_spelled_out(text)?.build().ok()
+    }
+
+    pub(super) fn builder_from_spelled_out(text: &str) -> Option<LimitBuilder> {
         let mut fields = text
             .split(SEPARATOR)
             .map(|field| Some(field).filter(|field| !field.is_empty()));
@@ -112,6 +122,6 @@ impl Limit {
         if let Some(namespace) = namespace {
             builder = builder.namespace(namespace);
         }
-        builder.build().ok()
+        Some(builder)
     }
 }

@@ -162,6 +162,8 @@ impl Limit {
     /// more limit on the same key.
     pub(crate) fn pauses(&self) -> &Limit {
         self.0.pauses.get_or_init(|| {
+            // The companion gets a copy of the text, which it could not make by itself.
+            self.spelled_out();
             self.0
                 .companion(AnyMeter::Pause(Pause), identity::of_pauses)
         })

@@ -13,7 +13,7 @@ use super::{
     backend::Backend,
     background::Background,
     backlog::Backlog,
-    catching_up::CatchingUp,
+    catching_up::{CatchingUp, Saver},
     fallback::{ByPolicy, Fallback},
     prefetch::Prefetching,
     redis::Connections,
@@ -66,6 +66,7 @@ pub(super) struct OnRedis {
     /// The layers are concrete types and not trait objects, so that a call allocates no future.
     pub(super) layers: Arc<Prefetching<Remembering<CatchingUp>>>,
     pub(super) backlog: Arc<Backlog>,
+    pub(super) saver: Arc<Saver>,
     pub(super) connections: Connections,
     pub(super) background: Background,
 }

@@ -8,11 +8,22 @@ impl Store {
     /// afterwards.
     ///
     /// It gives up after 3 seconds in which Redis has taken nothing, or after 20 in all. It then
-    /// logs how much is left, and returns false.
+    /// [saves](Self::save_backlog) what is left, logs how much that is, and returns false.
     pub async fn close(&self) -> bool {
         #[cfg(feature = "redis")]
         if let Some(redis) = &self.redis {
             return on_redis::close(redis).await;
+        }
+        true
+    }
+
+    /// Saves the backlog in the spool now, with no wait for Redis, and says whether that worked.
+    /// If this process then ends, another on this machine sends it. A store also saves by itself
+    /// throughout an outage, and when it is dropped.
+    pub async fn save_backlog(&self) -> bool {
+        #[cfg(feature = "redis")]
+        if let Some(redis) = &self.redis {
+            return on_redis::save_backlog(redis).await;
         }
         true
     }
@@ -54,13 +65,25 @@ mod on_redis {
                 (least, progress_at) = (left, Instant::now());
             }
             if progress_at.elapsed() > PATIENCE || started.elapsed() > LONGEST {
-                tracing::error!(
-                    entries = left,
-                    "Redis did not take the backlog in time, so that usage is lost if the process ends now"
-                );
+                if save_backlog(redis).await {
+                    tracing::warn!(
+                        entries = left,
+                        spool = %redis.saver.spool.path().display(),
+                        "Redis did not take the backlog in time, so it is left in the spool for the next process"
+                    );
+                } else {
+                    tracing::error!(
+                        entries = left,
+                        "Redis did not take the backlog in time, so that usage is lost if the process ends now"
+                    );
+                }
                 return false;
             }
             sleep(LOOK_EVERY).await;
         }
+    }
+
+    pub(super) async fn save_backlog(redis: &OnRedis) -> bool {
+        redis.saver.clone().save_all().await
     }
 }

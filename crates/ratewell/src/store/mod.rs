@@ -40,6 +40,8 @@ pub(crate) mod replicated;
 #[cfg(feature = "redis")]
 pub(crate) mod report_board;
 pub(crate) mod reservation;
+#[cfg(feature = "redis")]
+mod spool;
 pub(crate) mod stats;
 #[cfg(feature = "redis")]
 mod task;

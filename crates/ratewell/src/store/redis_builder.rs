@@ -1,14 +1,17 @@
 //! The options of a Redis store, and putting its layers together.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
+use tokio::sync::oneshot;
+
 use super::api::{OnRedis, Store};
 use super::background::Background;
 use super::backlog::{self, Backlog};
-use super::catching_up::CatchingUp;
+use super::catching_up::{CatchingUp, Saver};
 use super::memory::MemoryStore;
 use super::prefetch::Prefetching;
 use super::redis::RedisStore;
@@ -19,6 +22,7 @@ use super::redis::settings::{BatchObserver, Settings};
 use super::redis::tls::TlsOptions;
 use super::redis::url::{Layout, StoreUrl};
 use super::remembered::Remembering;
+use super::spool::Spool;
 use crate::error::Error;
 use crate::policy::FailurePolicy;
 
@@ -99,6 +103,7 @@ pub struct RedisStoreBuilder {
     max_queue: usize,
     policy: Option<FailurePolicy>,
     local: Option<MemoryStore>,
+    spool: PathBuf,
     tls: TlsOptions,
     batch_observer: Option<BatchObserver>,
     pub(crate) max_backlog: usize,
@@ -116,6 +121,7 @@ impl RedisStoreBuilder {
             max_queue: 65_536,
             policy: None,
             local: None,
+            spool: std::env::temp_dir(),
             tls: TlsOptions::default(),
             batch_observer: None,
             max_backlog: backlog::MAX_ENTRIES,
@@ -166,6 +172,16 @@ impl RedisStoreBuilder {
     pub fn local_store(self, store: MemoryStore) -> Self {
         Self {
             local: Some(store),
+            ..self
+        }
+    }
+
+    /// The folder that the spool goes in, by default the system's for temporary files. The spool
+    /// keeps the backlog of a process that ends while Redis is down, until another process on this
+    /// machine sends it.
+    pub fn spool(self, folder: impl Into<PathBuf>) -> Self {
+        Self {
+            spool: folder.into(),
             ..self
         }
     }
@@ -239,10 +255,15 @@ impl RedisStoreBuilder {
             ));
         }
         let names = KeyNames::new(&self.key_prefix, self.key_shards)?;
+        // The process may change its working directory later.
+        let folder = std::path::absolute(&self.spool)
+            .map_err(|error| Error::invalid(format!("the spool must be a folder: {error}")))?;
+        let keys = format!("{} {}", self.key_prefix, self.key_shards);
+        let spool = Spool::new(&folder, &url.to_string(), &keys);
         let local = self.local.unwrap_or_default();
         let (backlog, to_drain) =
             Backlog::new(names.shards(), local.clock().clone(), self.max_backlog);
-        let (redis, connections) = RedisStore::start(Settings {
+        let redis = RedisStore::start(Settings {
             receipts: Receipts::new(names.shards()),
             lost_calls: LostCalls::new(backlog.clone()),
             data_losses: AtomicU64::new(0),
@@ -258,7 +279,11 @@ impl RedisStoreBuilder {
             #[cfg(test)]
             clock: self.clock,
         });
-        let catching_up = CatchingUp::new(redis, backlog.clone(), to_drain);
+        let connections = redis.connections();
+        let saver = Saver::new(backlog.clone(), connections.clone(), spool);
+        let (has_started, started) = oneshot::channel();
+        let catching_up =
+            CatchingUp::new(redis, backlog.clone(), saver.clone(), to_drain, has_started);
         let layers = Prefetching::new(
             Remembering::new(catching_up, local.clone()),
             local.clock().clone(),
@@ -266,6 +291,7 @@ impl RedisStoreBuilder {
         let on_redis = OnRedis {
             layers,
             backlog,
+            saver,
             connections: connections.clone(),
             background: Background::new(),
         };
@@ -274,7 +300,12 @@ impl RedisStoreBuilder {
             policy: self.policy,
             ..local.into()
         };
-        Ok((store, connections.first_attempt()))
+        let first_attempt = async {
+            connections.first_attempt().await?;
+            let _it_is_only_dropped = started.await;
+            Ok(())
+        };
+        Ok((store, first_attempt))
     }
 }
 

@@ -16,6 +16,7 @@ mod plain_rate;
 mod portable;
 mod properties;
 mod reservations;
+mod spool;
 mod stored;
 mod timelines;
 mod work_properties;

@@ -1,6 +1,8 @@
 //! Callers in two processes, whose calls to Redis are lost, answered to nobody, held up and run
-//! late, in a seeded order. Write-backs and the tracing of lost calls meet the same faults.
+//! late, in a seeded order. Write-backs and the tracing of lost calls meet the same faults. In
+//! some runs both processes end during an outage, and their successors send what they left.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -9,13 +11,13 @@ use futures_util::future::join_all;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use ratewell::{Algorithm, FailurePolicy, Limit, Store};
-use testkit::{Fault, FaultProxy, Redis};
+use testkit::{Fault, FaultProxy, OwnRuntime, Redis, backlogs_in};
+use tokio::time::timeout;
 
 use crate::limit;
 use crate::traffic::{connect, monthly};
 
 const CALLERS: u64 = 6;
-const STEPS: usize = 150;
 const TIME_OUT: Duration = Duration::from_millis(60);
 const LATEST_RUN: Duration = Duration::from_millis(100);
 const HOUR: Duration = Duration::from_secs(3_600);
@@ -68,9 +70,9 @@ struct RateCall {
 }
 
 impl World {
-    async fn call(&self, seed: u64) -> Vec<RateCall> {
+    async fn call(&self, seed: u64, steps: usize) -> Vec<RateCall> {
         let (mut dice, mut rate_calls) = (Dice::new(seed), Vec::new());
-        for step in 0..STEPS {
+        for step in 0..steps {
             let place = dice.below(KEYS.len() as u64) as usize;
             let (key, ledger, cost) = (KEYS[place], &self.ledger[place], 1 + dice.below(50));
             let store = &self.stores[dice.below(2) as usize];
@@ -139,16 +141,42 @@ impl World {
     }
 }
 
-async fn simulate(seed: u64, url_options: &str) {
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    /// The processes wait until Redis has taken their backlogs.
+    CaughtUp,
+    InAnOutage,
+}
+
+/// The first successor ends part of the way through, and the second sends the rest.
+async fn send_what_is_left(url: &str, spool: &Path) {
+    let builder = Store::redis(url).timeout(TIME_OUT).spool(spool);
+    let (builder, runtime) = (builder.on_failure(FailurePolicy::Deny), OwnRuntime::new());
+    let first = runtime.run(timeout(
+        Duration::from_millis(300),
+        builder.clone().connect(),
+    ));
+    drop(first.await);
+    runtime.end().await;
+    let _second = builder.connect().await.unwrap();
+    let until_empty = async {
+        while backlogs_in(spool) > 0 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    timeout(Duration::from_secs(120), until_empty)
+        .await
+        .unwrap();
+}
+
+async fn simulate(seed: u64, url_options: &str, ending: Ending) {
     let redis = Redis::start();
     let (network, direct) = (FaultProxy::to(redis.port), connect(&redis.url()).await);
     let url = network.url() + url_options;
+    let (spool, runtime) = (tempfile::tempdir().unwrap(), OwnRuntime::new());
     let start = async || {
-        Store::redis(&url)
-            .timeout(TIME_OUT)
-            .connect()
-            .await
-            .unwrap()
+        let builder = Store::redis(&url).timeout(TIME_OUT).spool(spool.path());
+        runtime.run(builder.connect()).await.unwrap()
     };
     let world = World {
         stores: [start().await, start().await],
@@ -160,26 +188,59 @@ async fn simulate(seed: u64, url_options: &str) {
         .record(&world.quota, KEYS[0], NEARLY_ALL)
         .await
         .unwrap();
-    let (mut dice, faults) = (Dice::new(seed), Arc::new(AtomicUsize::new(0)));
-    let counted = faults.clone();
-    network.inflict(move || dice.fault().inspect(|_| _ = counted.fetch_add(1, Relaxed)));
+    let faults = Arc::new(AtomicUsize::new(0));
+    let inflict_some = || {
+        let (mut dice, counted) = (Dice::new(seed), faults.clone());
+        network.inflict(move || dice.fault().inspect(|_| _ = counted.fetch_add(1, Relaxed)));
+    };
+    let call = |first_seed: u64, steps| {
+        let seeds = (1..=CALLERS).map(move |caller| 100 * seed + first_seed + caller);
+        join_all(
+            seeds
+                .map(|seed| world.call(seed, steps))
+                .collect::<Vec<_>>(),
+        )
+    };
+    inflict_some();
 
-    let rate_calls = join_all((1..=CALLERS).map(|caller| world.call(100 * seed + caller))).await;
-    // The faults go on while the processes catch up.
-    for store in &world.stores {
-        let mut tries = 0..20;
-        while !store.close().await {
-            assert!(tries.next().is_some(), "seed {seed}: {:?}", store.stats());
+    let mut rate_calls = call(0, 150).await;
+    if ending == Ending::InAnOutage {
+        let mut dice = Dice::new(seed);
+        network
+            .inflict(move || Some([Fault::LoseRequest, Fault::LoseReply][dice.below(2) as usize]));
+        rate_calls.extend(call(CALLERS, 20).await);
+    }
+    let World {
+        stores,
+        quota,
+        slots,
+        ledger,
+    } = world;
+    if ending == Ending::InAnOutage {
+        assert_eq!(join_all(stores.iter().map(Store::close)).await, [false; 2]);
+        drop(stores);
+        runtime.end().await;
+        assert_eq!(backlogs_in(spool.path()), 2, "seed {seed}");
+        inflict_some();
+        send_what_is_left(&url, spool.path()).await;
+    } else {
+        // The faults go on while the processes catch up.
+        for store in &stores {
+            let mut tries = 0..20;
+            while !store.close().await {
+                assert!(tries.next().is_some(), "seed {seed}: {:?}", store.stats());
+            }
         }
+        assert_eq!(backlogs_in(spool.path()), 0, "seed {seed}");
     }
     tokio::time::sleep(2 * LATEST_RUN).await;
 
     assert!(faults.load(Relaxed) >= 10, "seed {seed} had too few faults");
-    for (key, ledger) in KEYS.iter().zip(&world.ledger) {
-        let used = direct.peek(&world.quota, key, 0).await.unwrap().used();
+    for (key, ledger) in KEYS.iter().zip(&ledger) {
+        let used = direct.peek(&quota, key, 0).await.unwrap().used();
         assert_eq!(used, ledger.load(Relaxed), "seed {seed}, {key}");
     }
-    let slots = direct.peek(&world.slots, "workers", 1).await.unwrap();
+    let slots = direct.peek(&slots, "workers", 1).await.unwrap();
     assert_eq!(slots.used(), 0, "seed {seed}");
     for call in rate_calls.iter().flatten() {
         let used = direct.peek(&call.limit, &call.key, 0).await.unwrap().used();
@@ -193,19 +254,29 @@ async fn simulate(seed: u64, url_options: &str) {
 }
 
 /// `SIMULATION_SEEDS` asks for more than the usual few.
-async fn simulate_seeds(url_options: &str) {
+async fn simulate_seeds(url_options: &str, ending: Ending) {
     let seeds: u64 = std::env::var("SIMULATION_SEEDS").map_or(6, |text| text.parse().unwrap());
     for some in (0..seeds).collect::<Vec<_>>().chunks(3) {
-        join_all(some.iter().map(|seed| simulate(*seed, url_options))).await;
+        join_all(some.iter().map(|seed| simulate(*seed, url_options, ending))).await;
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn on_one_node_a_quota_ends_with_what_was_granted() {
-    simulate_seeds("").await;
+    simulate_seeds("", Ending::CaughtUp).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn across_slots_a_quota_ends_with_what_was_granted() {
-    simulate_seeds("?sharded=true").await;
+    simulate_seeds("?sharded=true", Ending::CaughtUp).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn on_one_node_nothing_is_lost_when_the_processes_end_in_an_outage() {
+    simulate_seeds("", Ending::InAnOutage).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn across_slots_nothing_is_lost_when_the_processes_end_in_an_outage() {
+    simulate_seeds("?sharded=true", Ending::InAnOutage).await;
 }

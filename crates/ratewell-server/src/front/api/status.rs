@@ -40,8 +40,8 @@ pub(super) struct Readiness {
     status: &'static str,
     /// `up`, or `down` if Redis or a node of it is.
     store: &'static str,
-    /// Only if something is amiss: `loading` while the server decides without the run-time
-    /// overrides, or `stale` while it obeys an old copy.
+    /// Only if something is amiss: `loading` until the server has read the run-time overrides from
+    /// Redis, or `stale` while it obeys an old copy.
     #[serde(skip_serializing_if = "Option::is_none")]
     overrides: Option<&'static str>,
 }

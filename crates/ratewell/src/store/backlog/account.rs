@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::tally::{Charge, Tally};
 use crate::hold_op::HoldId;
 use crate::limit::Limit;
@@ -17,7 +19,7 @@ pub(super) enum Event {
 }
 
 /// One limit of a reservation.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Held {
     /// The failure policy granted it, and it is not settled yet.
     Open {
@@ -37,7 +39,7 @@ pub(crate) enum Held {
 }
 
 /// One thing to write back.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Owed {
     Charge(Charge),
     Hold(HoldId, Held),
@@ -168,6 +170,12 @@ impl Account {
             _ => true,
         });
         self.holds = Some(holds);
+    }
+
+    pub(super) fn owed(&self) -> impl Iterator<Item = Owed> {
+        let holds = self.holds.iter().flat_map(|holds| holds.iter());
+        let charges = self.tally.0.iter().copied().map(Owed::Charge);
+        charges.chain(holds.map(|(hold, held)| Owed::Hold(*hold, *held)))
     }
 
     /// Takes out up to `most` things to write back.

@@ -32,7 +32,7 @@ use crate::operation::Operation;
 pub(crate) const MAX_ENTRIES: usize = 2_000_000;
 
 /// The most entries in one write-back. Each has up to two keys, and a script call has room for 255.
-const ENTRIES_A_CALL: usize = 120;
+pub(crate) const ENTRIES_A_CALL: usize = 120;
 
 pub(crate) struct Backlog {
     shards: Box<[Mutex<Shard>]>,
@@ -93,6 +93,21 @@ impl Backlog {
         self.entries.load(Relaxed)
     }
 
+    pub(crate) fn shards(&self) -> u16 {
+        self.shards.len() as u16
+    }
+
+    /// A number that grows whenever something is added to the shard.
+    pub(crate) fn changes_unless_empty(&self, shard: u16) -> Option<u64> {
+        let shard = self.shards[usize::from(shard)].lock();
+        (!shard.is_empty()).then_some(shard.changes)
+    }
+
+    /// A copy of the shard's entries that are not on their way.
+    pub(crate) fn entries_of(&self, shard: u16) -> Vec<Entry> {
+        self.shards[usize::from(shard)].lock().entries()
+    }
+
     pub(crate) fn hold_count(&self) -> usize {
         self.holds.load(Relaxed)
     }
@@ -138,7 +153,7 @@ impl Backlog {
     }
 
     fn drop_a_rate(&self, first_shard: u16) -> bool {
-        let in_turn = (first_shard..self.shards.len() as u16).chain(0..first_shard);
+        let in_turn = (first_shard..self.shards()).chain(0..first_shard);
         let dropped = in_turn
             .map(|number| self.change(number, Shard::drop_a_rate))
             .find(|entries| *entries > 0);
@@ -272,7 +287,10 @@ impl Backlog {
 
     /// Holds the shard's write-backs up, until the outcome of a call that got no reply is known.
     pub(crate) fn hinder(self: &Arc<Self>, shard: u16) -> Hindrance {
-        self.change(shard, |shard| shard.lost_calls += 1);
+        self.change(shard, |shard| {
+            shard.lost_calls += 1;
+            shard.changes += 1;
+        });
         Hindrance {
             backlog: self.clone(),
             shard,

@@ -6,17 +6,39 @@ use std::ops::{AddAssign, SubAssign};
 use foldhash::fast::RandomState;
 
 use super::account::{Account, Event, Held, Owed};
+use super::tally::Charge;
 use crate::algorithm::AnyMeter;
 use crate::hold_op::HoldId;
 use crate::limit::Limit;
 use crate::store::memory::indexed_table::IndexedTable;
+use crate::store::owned_item::KeyPlace;
 
 /// One thing to write back, with the key that it is for.
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub(crate) limit: Limit,
     /// The end of the key's name in Redis.
     pub(crate) ending: Box<[u8]>,
     pub(crate) owed: Owed,
+}
+
+impl Entry {
+    fn new(account: &Account, owed: Owed) -> Self {
+        Self {
+            limit: account.limit.clone(),
+            ending: account.ending.clone(),
+            owed,
+        }
+    }
+
+    /// The entry that reverses a charge or a refund which Redis made for nobody.
+    pub(crate) fn correction(limit: &Limit, place: &KeyPlace, at: u64, units: i64) -> Self {
+        Self {
+            limit: limit.clone(),
+            ending: place.ending[..].into(),
+            owed: Owed::Charge(Charge::at(at, units)),
+        }
+    }
 }
 
 /// A number of entries, and how many of those are holds.
@@ -74,6 +96,8 @@ pub(super) struct Shard {
     /// The calls whose outcomes must be known before anything is written back.
     pub(super) lost_calls: usize,
     pub(super) is_draining: bool,
+    /// Counts the events and the lost calls that have been added.
+    pub(super) changes: u64,
 }
 
 impl Shard {
@@ -139,6 +163,7 @@ impl Shard {
     }
 
     pub(super) fn apply(&mut self, limit: &Limit, ending: &[u8], event: Event, now: u64) {
+        self.changes += 1;
         let (table, place) = self.find(limit, ending);
         let place = place.unwrap_or_else(|| {
             self.tables[table].push(Account::new(limit, ending), |account| {
@@ -186,6 +211,17 @@ impl Shard {
         !self.urgent.is_empty()
     }
 
+    /// A copy of the entries that are not on their way.
+    pub(super) fn entries(&self) -> Vec<Entry> {
+        let accounts = self
+            .tables
+            .iter()
+            .flat_map(|table| (0..table.len()).map(|place| &table[place]));
+        accounts
+            .flat_map(|account| account.owed().map(|owed| Entry::new(account, owed)))
+            .collect()
+    }
+
     /// Takes up to `most` entries, which then count as on their way. Those of urgent keys go
     /// first, and the others only `with_others`.
     pub(super) fn take(&mut self, most: usize, with_others: bool) -> Vec<Entry> {
@@ -204,11 +240,7 @@ impl Shard {
             let Some(next) = next else { break };
             self.change(next, |account| {
                 let taken = account.take(most - entries.len());
-                entries.extend(taken.into_iter().map(|owed| Entry {
-                    limit: account.limit.clone(),
-                    ending: account.ending.clone(),
-                    owed,
-                }));
+                entries.extend(taken.into_iter().map(|owed| Entry::new(account, owed)));
             });
         }
         self.keys_on_the_way = entries.iter().map(|entry| entry.ending.clone()).collect();

@@ -1,5 +1,6 @@
 //! Adds up the charges to one limit and key, as far as the limit's algorithm cannot tell them apart.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::algorithm::{Algorithm, AnyMeter, Meter};
@@ -14,7 +15,7 @@ const NO_TIME: u64 = 0;
 
 /// The sum of some charges and refunds, which were made from `first_at` to `last_at` in Unix time.
 /// For a lock-out or a pause those are its start and its end, and the units count the offences.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Charge {
     pub(crate) first_at: u64,
     pub(crate) last_at: u64,

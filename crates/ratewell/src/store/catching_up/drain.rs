@@ -6,17 +6,19 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
 use tokio::time::{sleep, timeout};
 
+use super::saving::Saver;
 use super::turns::Turns;
 use crate::error::Error;
 use crate::store::backlog::Backlog;
 use crate::store::owned_item::KeyPlace;
 use crate::store::redis::{RedisStore, WriteBack};
+use crate::store::task::Task;
 
 /// How often a shard asks whether its node is back, and the pause after a try that failed.
-const RETRY_EVERY: Duration = Duration::from_millis(50);
+pub(super) const RETRY_EVERY: Duration = Duration::from_millis(50);
 
 /// Callers that wait can cut that pause short, but not below this.
 const LEAST_PAUSE: Duration = Duration::from_millis(2);
@@ -24,15 +26,18 @@ const LEAST_PAUSE: Duration = Duration::from_millis(2);
 const WARN_EVERY: Duration = Duration::from_secs(60);
 const FORGET_EVERY: Duration = Duration::from_secs(1);
 
-/// For how long the backlog of a store that was dropped still waits for Redis.
+/// For how long the backlog of a store that was dropped still waits for Redis. After that it
+/// is left in the spool.
 const ORPHAN_LIFE: Duration = Duration::from_secs(3_600);
 
 pub(super) struct Drain {
     pub(super) redis: RedisStore,
     pub(super) backlog: Arc<Backlog>,
+    pub(super) saver: Arc<Saver>,
+    _saving: Task,
     signals: Box<[Signals]>,
     /// A call needs a turn, unless callers are waiting for it.
-    turns: Turns,
+    pub(super) turns: Turns,
     pub(super) orphaned_at: OnceLock<Instant>,
     warned_at: Mutex<Option<Instant>>,
 }
@@ -50,15 +55,18 @@ impl Drain {
     pub(super) fn start(
         redis: RedisStore,
         backlog: Arc<Backlog>,
+        saver: Arc<Saver>,
         mut wanted: mpsc::UnboundedReceiver<u16>,
     ) -> Arc<Self> {
         let drain = Arc::new(Self {
-            signals: (0..redis.shards()).map(|_| Signals::default()).collect(),
+            signals: (0..backlog.shards()).map(|_| Signals::default()).collect(),
             turns: Turns::new(redis.timeout()),
             orphaned_at: OnceLock::new(),
             warned_at: Mutex::default(),
+            _saving: Task::spawn(saver.clone().run()),
             redis,
             backlog,
+            saver,
         });
         let weak: Weak<Self> = Arc::downgrade(&drain);
         tokio::spawn(async move {
@@ -89,13 +97,11 @@ impl Drain {
 
     async fn run(self: Arc<Self>, shard: u16) {
         let signals = &self.signals[usize::from(shard)];
-        // A write-back that got no reply is sent again as it is, so that it has one effect.
-        let mut unconfirmed = None;
         let mut forgot_at = Instant::now();
         while !self.backlog.stop_draining(shard) && !self.has_given_up() {
             let is_sent = self.redis.is_up(shard)
                 && self
-                    .send_next(shard, &mut unconfirmed)
+                    .send_next(shard)
                     .await
                     .inspect_err(|error| self.warn(shard, error))
                     .is_ok();
@@ -108,6 +114,7 @@ impl Drain {
                 self.backlog.forget_run_out(shard);
                 forgot_at = Instant::now();
             }
+            self.saver.note_failure(shard).await;
             sleep(LEAST_PAUSE).await;
             let _in_a_hurry_or_not = timeout(RETRY_EVERY, signals.hurried.notified()).await;
         }
@@ -118,7 +125,7 @@ impl Drain {
     }
 
     /// The breaker reports an outage, and a call that got no reply is worth no second line.
-    fn warn(&self, shard: u16, error: &Error) {
+    pub(super) fn warn(&self, shard: u16, error: &Error) {
         let mut warned_at = self.warned_at.lock();
         let is_news = warned_at.is_none_or(|at| at.elapsed() > WARN_EVERY);
         if is_news && !error.is_timeout() && self.redis.is_up(shard) {
@@ -133,11 +140,7 @@ impl Drain {
             .is_some_and(|at| at.elapsed() > ORPHAN_LIFE)
     }
 
-    async fn send_next(
-        &self,
-        shard: u16,
-        unconfirmed: &mut Option<WriteBack>,
-    ) -> Result<(), Error> {
+    async fn send_next(&self, shard: u16) -> Result<(), Error> {
         self.redis.reverse_lost_calls(shard).await?;
         let hurried = async {
             while !self.backlog.has_urgent_keys(shard) {
@@ -149,21 +152,29 @@ impl Drain {
             turn = self.turns.take() => turn,
             () = hurried => None,
         };
-        if unconfirmed.is_none() {
+        let take = || {
             let entries = self.backlog.take(shard, turn.is_some());
-            *unconfirmed = (!entries.is_empty()).then(|| self.redis.prepare(shard, entries));
+            (!entries.is_empty()).then(|| self.redis.prepare(shard, entries))
+        };
+        if let Some(write_back) = self.saver.next_write_back(shard, take).await {
+            self.send(&write_back, turn).await?;
+            self.saver.confirm(shard).await;
+            self.redis.finish(&write_back);
         }
-        if let Some(write_back) = unconfirmed {
-            let sent_at = Instant::now();
-            let outcome = self.redis.write_back(write_back).await;
-            if let Some(turn) = turn {
-                self.turns
-                    .end(turn, outcome.is_ok().then(|| sent_at.elapsed()));
-            }
-            outcome?;
-            self.backlog.confirm(shard);
-        }
-        *unconfirmed = None;
         Ok(())
+    }
+
+    pub(super) async fn send(
+        &self,
+        write_back: &WriteBack,
+        turn: Option<OwnedSemaphorePermit>,
+    ) -> Result<(), Error> {
+        let sent_at = Instant::now();
+        let outcome = self.redis.write_back(write_back).await;
+        if let Some(turn) = turn {
+            self.turns
+                .end(turn, outcome.is_ok().then(|| sent_at.elapsed()));
+        }
+        outcome
     }
 }

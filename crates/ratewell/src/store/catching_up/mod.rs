@@ -1,16 +1,20 @@
 //! A layer over Redis that loses nothing. What Redis cannot be told goes into the backlog, and a
-//! key's backlog reaches Redis before the key's next request does.
+//! key's backlog reaches Redis before the key's next request does. Meanwhile the backlog is
+//! saved in the spool, from where another process sends it if this one ends.
 
 mod drain;
+mod recovery;
+mod saving;
 mod turns;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::future::{join, join_all};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use self::drain::Drain;
+pub(super) use self::saving::Saver;
 use super::backend::{Backend, Remote};
 use super::backlog::Backlog;
 use super::fallback::Fallback;
@@ -18,6 +22,7 @@ use super::group;
 use super::owned_item::{ChargedIn, KeyPlace, OwnedItem};
 use super::redis::{RedisStore, within_running_time};
 use super::stats::StoreStats;
+use super::task::Task;
 use crate::clock::SECOND;
 use crate::decision::{Decision, Effect, Results};
 use crate::error::{Error, Fate};
@@ -32,7 +37,10 @@ const TIME_OUTS_TO_CATCH_UP: u32 = 3;
 /// The time to live of a hold whose settlement is in the backlog.
 const UNTIL_SETTLED: u64 = 60 * SECOND;
 
-pub(crate) struct CatchingUp(Arc<Drain>);
+pub(crate) struct CatchingUp {
+    drain: Arc<Drain>,
+    _recovery: Task,
+}
 
 impl Backend for CatchingUp {
     async fn apply(
@@ -41,10 +49,10 @@ impl Backend for CatchingUp {
         items: &[Item<'_>],
         fallback: Option<&dyn Fallback>,
     ) -> Result<Results, Error> {
-        let Drain { redis, backlog, .. } = &*self.0;
+        let Drain { redis, backlog, .. } = &*self.drain;
         let keeping = fallback.map(|inner| Keeping {
             inner,
-            drain: &self.0,
+            drain: &self.drain,
         });
         if !backlog.is_empty() {
             let places: Vec<_> = items.iter().map(|item| redis.place(item)).collect();
@@ -72,11 +80,11 @@ impl Backend for CatchingUp {
     }
 
     fn locate(&self, item: &Item, owned: &mut OwnedItem) {
-        self.0.redis.locate(item, owned);
+        self.drain.redis.locate(item, owned);
     }
 
     async fn follow_up(&self, items: &[OwnedItem], may_degrade: bool) -> Result<Results, Error> {
-        if !self.0.backlog.is_empty() {
+        if !self.drain.backlog.is_empty() {
             self.catch_up(items.iter().map(|item| &item.in_redis)).await;
         }
         let (by_policy, by_redis): (Vec<_>, Vec<_>) =
@@ -99,7 +107,7 @@ impl Backend for CatchingUp {
     }
 
     fn stats(&self) -> StoreStats {
-        let Drain { redis, backlog, .. } = &*self.0;
+        let Drain { redis, backlog, .. } = &*self.drain;
         StoreStats {
             backlog: backlog.len(),
             backlog_dropped: backlog.dropped(),
@@ -111,30 +119,36 @@ impl Backend for CatchingUp {
 
 impl Remote for CatchingUp {
     fn is_queueing(&self, key: &[u8]) -> bool {
-        self.0.redis.is_queueing(key)
+        self.drain.redis.is_queueing(key)
     }
 }
 
 impl Drop for CatchingUp {
     fn drop(&mut self) {
-        self.0.orphaned_at.get_or_init(Instant::now);
+        self.drain.orphaned_at.get_or_init(Instant::now);
     }
 }
 
 impl CatchingUp {
     /// The write-backs will run on the current tokio runtime. `wanted` is the backlog's list of
-    /// shards to drain.
+    /// shards to drain. `has_started` is dropped once the spool has had its first turn.
     pub(super) fn new(
         redis: RedisStore,
         backlog: Arc<Backlog>,
+        saver: Arc<Saver>,
         wanted: mpsc::UnboundedReceiver<u16>,
+        has_started: oneshot::Sender<()>,
     ) -> Self {
-        Self(Drain::start(redis, backlog, wanted))
+        let drain = Drain::start(redis, backlog, saver, wanted);
+        Self {
+            _recovery: Task::spawn(recovery::run(drain.clone(), has_started)),
+            drain,
+        }
     }
 
     async fn catch_up(&self, places: impl Iterator<Item = &KeyPlace>) {
-        let patience = TIME_OUTS_TO_CATCH_UP * self.0.redis.timeout();
-        let waits = join_all(places.map(|place| self.0.until_caught_up(place)));
+        let patience = TIME_OUTS_TO_CATCH_UP * self.drain.redis.timeout();
+        let waits = join_all(places.map(|place| self.drain.until_caught_up(place)));
         let _redis_decides_without_it = within_running_time(patience, waits).await;
     }
 
@@ -142,17 +156,22 @@ impl CatchingUp {
         if items.is_empty() {
             return Ok(Results::new());
         }
-        self.0.redis.follow_up(items, false).await.or_else(|error| {
-            let keep =
-                |item| self.degraded(item, keep_follow_up(&self.0.backlog, item, error.fate));
-            let results = items.iter().map(keep).collect();
-            let is_renewal = matches!(items[0].params.hold_op, HoldOp::Renew { .. });
-            if may_degrade && !is_renewal {
-                Ok(results)
-            } else {
-                Err(error)
-            }
-        })
+        self.drain
+            .redis
+            .follow_up(items, false)
+            .await
+            .or_else(|error| {
+                let keep = |item| {
+                    self.degraded(item, keep_follow_up(&self.drain.backlog, item, error.fate))
+                };
+                let results = items.iter().map(keep).collect();
+                let is_renewal = matches!(items[0].params.hold_op, HoldOp::Renew { .. });
+                if may_degrade && !is_renewal {
+                    Ok(results)
+                } else {
+                    Err(error)
+                }
+            })
     }
 
     /// The process whose policy granted a reservation may not have written it back yet. So it is
@@ -162,7 +181,7 @@ impl CatchingUp {
         item: &OwnedItem,
         may_degrade: bool,
     ) -> Result<Decision, Error> {
-        let Drain { redis, backlog, .. } = &*self.0;
+        let Drain { redis, backlog, .. } = &*self.drain;
         if let Some(has_worked) = backlog.follow_up_if_open(item, &item.in_redis) {
             return Ok(self.degraded(item, has_worked));
         }
@@ -216,7 +235,7 @@ impl CatchingUp {
             } else {
                 Effect::None
             },
-            ..Decision::unused(item.limit.capacity(), self.0.backlog.clock.now().unix)
+            ..Decision::unused(item.limit.capacity(), self.drain.backlog.clock.now().unix)
         }
     }
 }

@@ -1,14 +1,17 @@
 //! What can be asked of the connections to Redis, apart from usage: their health, their credentials
 //! and other keys.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use super::accounts::RedisAccounts;
+use super::keys::KeyShard;
 use super::node::connection::within;
 use super::side_channel::SideChannel;
 use super::tls::TlsOptions;
 use super::topology::Topology;
+use super::unsent::{self, Unsent};
+use super::write_back::WriteBack;
 use crate::error::Error;
 use crate::store::owned_item::KeyPlace;
 
@@ -43,6 +46,19 @@ impl Connections {
     /// Whether a key could be at this place, which came from outside.
     pub(crate) fn has_place(&self, place: &KeyPlace) -> bool {
         self.0.settings.names.has(place)
+    }
+
+    /// All that the shard has yet to tell Redis, as a file for the spool.
+    pub(crate) fn unsent_text(
+        &self,
+        shard: KeyShard,
+        unconfirmed: Option<&WriteBack>,
+    ) -> io::Result<String> {
+        unsent::to_text(&self.0.settings, shard, unconfirmed)
+    }
+
+    pub(crate) fn read_unsent(&self, shard: KeyShard, text: &str) -> io::Result<Unsent> {
+        unsent::from_text(&self.0.settings, shard, text)
     }
 
     pub(crate) async fn renew_password(&self, password: Vec<u8>) -> Result<(), Error> {

@@ -9,16 +9,31 @@ use parking_lot::Mutex;
 
 use super::keys::{KeyNames, KeyShard};
 use super::receipts::Receipt;
-use super::request::Queued;
+use super::request::{Queued, RedisItem};
 use super::script::{Call, quota_changes};
 use crate::hold_op::HoldOp;
 use crate::operation::Operation;
-use crate::store::backlog::{Backlog, Hindrance};
+use crate::store::backlog::{Backlog, Entry, Hindrance};
 
 pub(crate) struct LostCall {
     pub(crate) receipt: Receipt,
-    call: Call,
-    requests: Vec<Queued>,
+    pub(super) call: Call,
+    pub(super) requests: Vec<Queued>,
+}
+
+impl LostCall {
+    /// For each change that it made to a quota in the shard: the item, the time of the change, and
+    /// the units that reverse it. `receipt` is what Redis had under the receipt's name.
+    pub(super) fn corrections(
+        &self,
+        shard: KeyShard,
+        receipt: &[u8],
+    ) -> impl Iterator<Item = (&RedisItem, u64, i64)> {
+        quota_changes(&self.call, &self.requests, receipt)
+            .into_iter()
+            .filter(move |(item, ..)| item.shard == shard)
+            .map(|(item, at, units)| (item, at, -units))
+    }
 }
 
 /// A lost call, and what holds up the write-backs of one of its shards.
@@ -72,21 +87,24 @@ impl LostCalls {
         Some(self.by_shard.lock().get(&shard)?.first()?.0.clone())
     }
 
+    /// The shard's lost calls and its entries in the backlog, as they were at one moment.
+    pub(super) fn with_entries_of(&self, shard: KeyShard) -> (Vec<Arc<LostCall>>, Vec<Entry>) {
+        let by_shard = self.by_shard.lock();
+        let calls = by_shard.get(&shard).into_iter().flatten();
+        let calls = calls.map(|(call, _)| call.clone()).collect();
+        (calls, self.backlog.entries_of(shard))
+    }
+
     /// Ends the shard's first lost call. `receipt` is what Redis had under its name.
     pub(crate) fn reverse_first(&self, shard: KeyShard, receipt: &[u8], names: &KeyNames) {
-        let first = self
-            .by_shard
-            .lock()
-            .get_mut(&shard)
-            .map(|calls| calls.remove(0));
-        let Some((lost, _hindrance)) = first else {
+        // The lock is held to the end, so that a copy has either the call or its corrections.
+        let mut by_shard = self.by_shard.lock();
+        let Some((lost, _hindrance)) = by_shard.get_mut(&shard).map(|calls| calls.remove(0)) else {
             return;
         };
-        for (item, at, units) in quota_changes(&lost.call, &lost.requests, receipt) {
-            if item.shard == shard {
-                self.backlog
-                    .keep_correction(&item.limit, &item.place(names), at, -units);
-            }
+        for (item, at, units) in lost.corrections(shard, receipt) {
+            self.backlog
+                .keep_correction(&item.limit, &item.place(names), at, units);
         }
     }
 }

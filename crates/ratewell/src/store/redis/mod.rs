@@ -17,6 +17,7 @@ pub(super) mod settings;
 mod side_channel;
 pub(super) mod tls;
 mod topology;
+mod unsent;
 mod upkeep;
 pub(super) mod url;
 mod write_back;
@@ -27,11 +28,14 @@ use std::time::Duration;
 
 pub(super) use self::connections::Connections;
 use self::keys::KeyShard;
+use self::lost_calls::LostCall;
 pub(super) use self::patience::within_running_time;
+use self::receipts::Receipt;
 use self::request::{RedisItem, RedisItems};
 use self::settings::Settings;
 pub(super) use self::side_channel::SideChannel;
 use self::topology::{NO_STAND_IN, SendError, StandIn, Topology};
+pub(super) use self::unsent::Unsent;
 pub(super) use self::write_back::WriteBack;
 use super::backend::{Backend, Remote};
 use super::backlog::Entry;
@@ -52,28 +56,25 @@ pub(crate) struct RedisStore {
 
 impl RedisStore {
     /// Starts to connect, on the current runtime.
-    pub(super) fn start(settings: Settings) -> (Self, Connections) {
+    pub(super) fn start(settings: Settings) -> Self {
         let topology = Arc::new(Topology::new(Arc::new(settings)));
         let tasks = [
             Task::spawn(topology::discover(topology.clone())),
             Task::spawn(key_shards::watch(topology.clone())),
             Task::spawn(upkeep::run(topology.clone())),
         ];
-        (
-            Self {
-                topology: topology.clone(),
-                _tasks: tasks,
-            },
-            Connections(topology),
-        )
+        Self {
+            topology,
+            _tasks: tasks,
+        }
     }
 
     pub(super) fn timeout(&self) -> Duration {
         self.topology.settings.timeout
     }
 
-    pub(super) fn shards(&self) -> usize {
-        self.topology.settings.names.shards()
+    pub(super) fn connections(&self) -> Connections {
+        Connections(self.topology.clone())
     }
 
     pub(super) fn place(&self, item: &Item) -> KeyPlace {
@@ -90,8 +91,46 @@ impl RedisStore {
         write_back::reverse_lost_calls(&self.topology, shard).await
     }
 
+    pub(super) async fn entries_to_reverse(
+        &self,
+        lost: &LostCall,
+        shard: KeyShard,
+    ) -> Result<Vec<Entry>, Error> {
+        write_back::entries_to_reverse(&self.topology, lost, shard).await
+    }
+
     pub(super) fn prepare(&self, shard: KeyShard, entries: Vec<Entry>) -> WriteBack {
-        WriteBack::new(&self.topology, shard, entries)
+        let settings = &self.topology.settings;
+        let receipt = settings.receipts.take(Some(shard), &settings.names);
+        WriteBack {
+            shard,
+            entries,
+            receipt,
+        }
+    }
+
+    /// Redis has confirmed a write-back from `prepare`, so another call may have its receipt.
+    pub(super) fn finish(&self, write_back: &WriteBack) {
+        self.topology
+            .settings
+            .receipts
+            .put_back(write_back.receipt.clone());
+    }
+
+    /// A write-back whose receipt has this name and number.
+    pub(super) fn prepare_as(
+        &self,
+        shard: KeyShard,
+        entries: Vec<Entry>,
+        name: &str,
+        number: u64,
+    ) -> WriteBack {
+        let receipt = Receipt::named(name, number, Some(shard), &self.topology.settings.names);
+        WriteBack {
+            shard,
+            entries,
+            receipt,
+        }
     }
 
     /// After an error, the same write-back must be sent again.

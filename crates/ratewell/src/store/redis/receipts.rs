@@ -18,12 +18,27 @@ pub(crate) struct Receipt {
     pub(crate) shard: Option<KeyShard>,
 }
 
+impl Receipt {
+    pub(super) fn named(
+        name: &str,
+        number: u64,
+        shard: Option<KeyShard>,
+        names: &KeyNames,
+    ) -> Self {
+        Self {
+            name: names.other_key(shard, &format!("receipt:{name}")).into(),
+            number,
+            shard,
+        }
+    }
+}
+
 /// The receipts that no call has now. They are used again, so that a process has few keys.
 pub(crate) struct Receipts(Box<[Mutex<Vec<Receipt>>]>);
 
 /// A name that no other process has. Each `RandomState` has new keys, but a forked child starts
 /// from those of its parent.
-pub(super) fn unique_name() -> String {
+pub(crate) fn unique_name() -> String {
     let part = || RandomState::new().hash_one((std::process::id(), std::time::Instant::now()));
     format!("{:016x}{:016x}", part(), part())
 }
@@ -39,13 +54,7 @@ impl Receipts {
 
     pub(crate) fn take(&self, shard: Option<KeyShard>, names: &KeyNames) -> Receipt {
         let free = self.free(shard).lock().pop();
-        let mut receipt = free.unwrap_or_else(|| Receipt {
-            name: names
-                .other_key(shard, &format!("receipt:{}", unique_name()))
-                .into(),
-            number: 0,
-            shard,
-        });
+        let mut receipt = free.unwrap_or_else(|| Receipt::named(&unique_name(), 0, shard, names));
         receipt.number += 1;
         receipt
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use redis::Value;
 
 use super::keys::KeyShard;
+use super::lost_calls::LostCall;
 use super::node::connection::unavailable;
 use super::receipts::Receipt;
 use super::script::{FENCE, WRITE_BACK, WriteBackCall};
@@ -15,19 +16,14 @@ use crate::store::backlog::Entry;
 
 /// Entries that go to Redis together, under one receipt.
 pub(crate) struct WriteBack {
-    shard: KeyShard,
-    entries: Vec<Entry>,
-    receipt: Receipt,
+    pub(super) shard: KeyShard,
+    pub(super) entries: Vec<Entry>,
+    pub(super) receipt: Receipt,
 }
 
 impl WriteBack {
-    pub(super) fn new(topology: &Topology, shard: KeyShard, entries: Vec<Entry>) -> Self {
-        let settings = &topology.settings;
-        Self {
-            shard,
-            entries,
-            receipt: settings.receipts.take(Some(shard), &settings.names),
-        }
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
     }
 
     pub(super) async fn send(&self, topology: &Arc<Topology>) -> Result<(), Error> {
@@ -42,10 +38,7 @@ impl WriteBack {
         );
         let add_arguments = |command: &mut _| call.add_arguments(command, &self.receipt);
         match run_script(topology, Some(self.shard), &WRITE_BACK, add_arguments).await? {
-            Value::BulkString(_) => {
-                settings.receipts.put_back(self.receipt.clone());
-                Ok(())
-            }
+            Value::BulkString(_) => Ok(()),
             _ => Err(unavailable(&settings.url, "gave an odd reply")),
         }
     }
@@ -58,15 +51,39 @@ pub(super) async fn reverse_lost_calls(
 ) -> Result<(), Error> {
     let settings = &topology.settings;
     while let Some(lost) = settings.lost_calls.first_of(shard) {
-        let Receipt { name, number, .. } = &lost.receipt;
-        let add_arguments = |command: &mut redis::Cmd| _ = command.arg(1).arg(&**name).arg(number);
-        let receipt = match run_script(topology, lost.receipt.shard, &FENCE, add_arguments).await? {
-            Value::BulkString(receipt) => receipt,
-            _ => Vec::new(),
-        };
+        let receipt = fence(topology, &lost).await?;
         settings
             .lost_calls
             .reverse_first(shard, &receipt, &settings.names);
     }
     Ok(())
+}
+
+/// Finds out what became of another process's lost call, and gives the entries that reverse it.
+pub(super) async fn entries_to_reverse(
+    topology: &Topology,
+    lost: &LostCall,
+    shard: KeyShard,
+) -> Result<Vec<Entry>, Error> {
+    let (receipt, names) = (fence(topology, lost).await?, &topology.settings.names);
+    let corrections = lost.corrections(shard, &receipt);
+    Ok(corrections
+        .map(|(item, at, units)| Entry::correction(&item.limit, &item.place(names), at, units))
+        .collect())
+}
+
+/// Keeps the call from running if it has not yet, and gives what Redis has in its receipt.
+async fn fence(topology: &Topology, lost: &LostCall) -> Result<Vec<u8>, Error> {
+    let Receipt {
+        name,
+        number,
+        shard,
+    } = &lost.receipt;
+    let add_arguments = |command: &mut redis::Cmd| _ = command.arg(1).arg(&**name).arg(number);
+    Ok(
+        match run_script(topology, *shard, &FENCE, add_arguments).await? {
+            Value::BulkString(receipt) => receipt,
+            _ => Vec::new(),
+        },
+    )
 }

@@ -10,14 +10,16 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use redis::{Cmd, cmd};
-use tokio::sync::{Mutex, SetOnce};
+use tokio::sync::{Mutex, Notify, SetOnce};
 
 use super::contents::{Change, Contents, Index, Record};
 use super::replica::Replica;
+use super::saved::SavedMap;
 use crate::error::{Error, Kind};
 use crate::store::redis::SideChannel;
 use crate::store::redis::script::Script;
 use crate::store::redis::script::log::{APPEND, COMPACT, READ, RESTORE};
+use crate::store::spool::{Spool, rest_after};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
 const FIRST_READ_WAIT: Duration = Duration::from_secs(3);
@@ -39,12 +41,14 @@ pub(super) struct Log<I> {
     redis: SideChannel,
     key: String,
     replica: Arc<Replica<I>>,
+    saved: SavedMap,
     /// Only the holder of this lock reads the log.
     cursor: Mutex<Cursor>,
     /// Counts the reads that have begun.
     reads: AtomicU64,
     whole_at: parking_lot::Mutex<Option<Instant>>,
     pub(super) has_tried: SetOnce<()>,
+    has_changed: Notify,
 }
 
 #[derive(Default)]
@@ -83,17 +87,24 @@ fn apply<I: Index>(contents: &mut Contents<I>, records: &[String]) {
 }
 
 impl<I: Index> Log<I> {
-    pub(super) fn new(redis: SideChannel, name: &str, replica: Arc<Replica<I>>) -> Self {
+    pub(super) fn new(
+        redis: SideChannel,
+        spool: Spool,
+        name: &str,
+        replica: Arc<Replica<I>>,
+    ) -> Self {
         let key = redis.key(name);
         let (cursor, reads, whole_at) = Default::default();
         Self {
             redis,
             key,
             replica,
+            saved: SavedMap::new(spool, name),
             cursor,
             reads,
             whole_at,
             has_tried: SetOnce::new(),
+            has_changed: Notify::new(),
         }
     }
 
@@ -106,7 +117,40 @@ impl<I: Index> Log<I> {
             tokio::time::sleep(FIRST_READ_WAIT).await;
             let _unless_it_is_set = self.has_tried.set(());
         };
-        tokio::join!(stop_waiting, self.poll());
+        let saved_last = self.load_saved().await;
+        tokio::join!(stop_waiting, self.poll(), self.keep_saved(saved_last));
+    }
+
+    /// Starts from the copy in the spool, and gives the last record that it has.
+    async fn load_saved(&self) -> String {
+        let loaded = self.saved.load().await;
+        let (contents, last) = loaded
+            .inspect_err(|error| self.saved.warn(error))
+            .unwrap_or_default();
+        let cursor = self.cursor.lock().await;
+        if cursor.read == 0 {
+            self.replica.change(|empty| *empty = contents);
+        }
+        last
+    }
+
+    async fn keep_saved(&self, mut saved_last: String) {
+        let mut has_warned = false;
+        loop {
+            self.has_changed.notified().await;
+            let last = self.cursor.lock().await.last.clone();
+            if last != saved_last {
+                let started = Instant::now();
+                let outcome = self.saved.save(self.replica.clone(), last.clone()).await;
+                match &outcome {
+                    Ok(()) => saved_last = last,
+                    Err(error) if !has_warned => self.saved.warn(error),
+                    Err(_) => {}
+                }
+                has_warned = outcome.is_err();
+                tokio::time::sleep(rest_after(started.elapsed())).await;
+            }
+        }
     }
 
     async fn poll(&self) {
@@ -154,7 +198,9 @@ impl<I: Index> Log<I> {
             && cursor
                 .time_read_at
                 .is_none_or(|at| at.elapsed() > READ_TIME_EVERY);
-        if newest.unwrap_or_default() != cursor.last || needs_time {
+        // Even an empty log replaces the copy from the spool.
+        let has_saved_copy = cursor.read == 0 && !self.replica.is_empty();
+        if newest.unwrap_or_default() != cursor.last || needs_time || has_saved_copy {
             self.read_pages(cursor).await?;
         }
         cursor.read = read;
@@ -186,6 +232,7 @@ impl<I: Index> Log<I> {
         }
         (cursor.last, cursor.first_number) = (last, first_number);
         cursor.time_read_at = Some(Instant::now());
+        self.has_changed.notify_one();
         Ok(())
     }
 

@@ -6,6 +6,8 @@ mod contents;
 #[cfg(feature = "redis")]
 mod log;
 mod replica;
+#[cfg(feature = "redis")]
+mod saved;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +30,7 @@ pub struct Replicated<I> {
 pub enum Freshness {
     /// The store is memory, so there is no other copy.
     Local,
-    /// The map has never been read, so the copy is empty.
+    /// Redis has never been read, so the copy is the one from the spool, or is empty.
     Unread,
     /// The copy was last known to be complete this long ago.
     Read(Duration),
@@ -44,6 +46,7 @@ impl<I: Index> Replicated<I> {
             log: store.redis.as_ref().map(|redis| {
                 let log = Arc::new(log::Log::new(
                     redis.connections.side_channel(),
+                    redis.saver.spool.clone(),
                     name,
                     replica.clone(),
                 ));
