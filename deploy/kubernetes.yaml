@@ -76,6 +76,7 @@ spec:
       volumes:
         - {name: rules, configMap: {name: ratewell}}
         - {name: secrets, secret: {secretName: ratewell}}
+        # It outlasts a crash of the container, but not the pod. So do not roll out while Redis is down.
         - {name: spool, emptyDir: {}}
 ---
 apiVersion: v1

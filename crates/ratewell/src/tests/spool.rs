@@ -337,6 +337,45 @@ async fn the_backlog_of_a_process_that_is_still_running_is_left_to_it() {
 }
 
 #[tokio::test]
+async fn a_charge_that_is_refunded_after_it_was_saved_leaves_nothing() {
+    for is_closed in [true, false] {
+        let machine = Machine::in_outage();
+        let first = machine.start().await;
+        let charge = first.store.check_n(&quota(), "acme", 7).await.unwrap();
+        assert!(first.store.save_backlog().await);
+        first
+            .store
+            .refund(&quota(), "acme", 7, Some(charge.at()))
+            .await
+            .unwrap();
+        if is_closed {
+            assert!(first.store.close().await);
+        } else {
+            first.end().await;
+        }
+        assert_eq!(machine.shard_files(), [] as [PathBuf; 0]);
+    }
+}
+
+#[tokio::test]
+async fn nothing_is_sent_while_its_file_cannot_be_removed() {
+    let machine = Machine::in_outage();
+    let first = machine.start().await;
+    first.store.check_n(&quota(), "acme", 7).await.unwrap();
+    assert!(first.store.save_backlog().await);
+    // Even root cannot remove a folder as if it were a file.
+    let file = machine.shard_files().remove(0);
+    fs::remove_file(&file).unwrap();
+    fs::create_dir(&file).unwrap();
+    machine.end_outage();
+    assert!(!first.store.close().await);
+    assert_eq!(used(&first.store, &quota(), "acme").await, 0);
+    fs::remove_dir(&file).unwrap();
+    assert!(first.store.close().await);
+    assert_eq!(used(&first.store, &quota(), "acme").await, 7);
+}
+
+#[tokio::test]
 async fn a_store_with_another_prefix_leaves_the_spool_alone() {
     let machine = Machine::in_outage();
     machine.leave_a_charge().await;

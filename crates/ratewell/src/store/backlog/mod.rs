@@ -100,7 +100,12 @@ impl Backlog {
     /// A number that grows whenever something is added to the shard.
     pub(crate) fn changes_unless_empty(&self, shard: u16) -> Option<u64> {
         let shard = self.shards[usize::from(shard)].lock();
-        (!shard.is_empty()).then_some(shard.changes)
+        (shard.owed() > 0).then_some(shard.changes)
+    }
+
+    /// Notes whether the shard has a file in the spool.
+    pub(crate) fn set_saved(&self, shard: u16, is_saved: bool) {
+        self.change(shard, |shard| shard.is_saved = is_saved);
     }
 
     /// A copy of the shard's entries that are not on their way.

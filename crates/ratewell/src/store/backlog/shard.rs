@@ -96,14 +96,20 @@ pub(super) struct Shard {
     /// The calls whose outcomes must be known before anything is written back.
     pub(super) lost_calls: usize,
     pub(super) is_draining: bool,
+    pub(super) is_saved: bool,
     /// Counts the events and the lost calls that have been added.
     pub(super) changes: u64,
 }
 
 impl Shard {
     /// A lost call counts as an entry, since it may turn into some.
-    pub(super) fn len(&self) -> usize {
+    pub(super) fn owed(&self) -> usize {
         self.size.entries + self.lost_calls
+    }
+
+    /// A shard that owes nothing still has work, until its file has left the spool.
+    pub(super) fn len(&self) -> usize {
+        self.owed().max(self.is_saved.into())
     }
 
     pub(super) fn is_empty(&self) -> bool {

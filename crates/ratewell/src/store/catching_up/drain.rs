@@ -114,7 +114,7 @@ impl Drain {
                 self.backlog.forget_run_out(shard);
                 forgot_at = Instant::now();
             }
-            self.saver.note_failure(shard).await;
+            self.saver.note_failure(shard);
             sleep(LEAST_PAUSE).await;
             let _in_a_hurry_or_not = timeout(RETRY_EVERY, signals.hurried.notified()).await;
         }
@@ -156,7 +156,7 @@ impl Drain {
             let entries = self.backlog.take(shard, turn.is_some());
             (!entries.is_empty()).then(|| self.redis.prepare(shard, entries))
         };
-        if let Some(write_back) = self.saver.next_write_back(shard, take).await {
+        if let Some(write_back) = self.saver.next_write_back(shard, take).await? {
             self.send(&write_back, turn).await?;
             self.saver.confirm(shard).await;
             self.redis.finish(&write_back);

@@ -6,14 +6,19 @@
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, Notify};
 use tokio::time::sleep;
 
+use crate::error::{Error, Kind};
 use crate::store::backlog::Backlog;
 use crate::store::redis::{Connections, WriteBack};
 use crate::store::spool::{BacklogFolder, Spool, off_the_runtime, rest_after};
+
+/// A process that has saved everything is likely to exit. Its files are left alone for this long,
+/// since to start sending would remove them.
+const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Saver {
     backlog: Arc<Backlog>,
@@ -23,6 +28,7 @@ pub(crate) struct Saver {
     folder: parking_lot::Mutex<Weak<BacklogFolder>>,
     shards: Box<[Shard]>,
     is_wanted: Notify,
+    saved_all_at: parking_lot::Mutex<Option<Instant>>,
     /// The log has said that saving fails, since it last worked.
     has_warned: AtomicBool,
 }
@@ -56,6 +62,7 @@ impl Saver {
             spool,
             folder: Default::default(),
             is_wanted: Notify::new(),
+            saved_all_at: Default::default(),
             has_warned: AtomicBool::new(false),
         })
     }
@@ -65,38 +72,54 @@ impl Saver {
         &self,
         shard: u16,
         take: impl FnOnce() -> Option<WriteBack>,
-    ) -> Option<Arc<WriteBack>> {
+    ) -> Result<Option<Arc<WriteBack>>, Error> {
         let mut state = self.shards[usize::from(shard)].state.lock().await;
+        while state.file.is_some() && self.may_be_exiting() {
+            drop(state);
+            sleep(TIME_TO_EXIT / 10).await;
+            state = self.shards[usize::from(shard)].state.lock().await;
+        }
         if state.unconfirmed.is_none() {
-            self.remove_file(shard, &mut state);
+            self.remove_file(shard, &mut state).map_err(|error| {
+                let path = self.spool.path().display();
+                Error::new(
+                    Kind::Unavailable,
+                    format!("cannot remove its copy from {path}: {error}"),
+                )
+            })?;
             state.unconfirmed = take().map(Arc::new);
         }
-        state.unconfirmed.clone()
+        Ok(state.unconfirmed.clone())
     }
 
-    /// Redis has the write-back that was last given out.
+    fn may_be_exiting(&self) -> bool {
+        self.saved_all_at
+            .lock()
+            .is_some_and(|at| at.elapsed() < TIME_TO_EXIT)
+    }
+
+    /// Redis has the write-back that was last given out. A file that has it too is still right.
     pub(super) async fn confirm(&self, shard: u16) {
         let mut state = self.shards[usize::from(shard)].state.lock().await;
-        self.remove_file(shard, &mut state);
         state.unconfirmed = None;
         self.backlog.confirm(shard);
     }
 
     /// It does not await, so that the file and the state agree whenever the runtime ends.
-    fn remove_file(&self, shard: u16, state: &mut State) {
-        if let Some(file) = state.file.take() {
-            self.report(file.folder.remove(shard));
+    fn remove_file(&self, shard: u16, state: &mut State) -> io::Result<()> {
+        if let Some(file) = &state.file {
+            file.folder.remove(shard)?;
+            state.file = None;
+            self.backlog.set_saved(shard, false);
         }
+        Ok(())
     }
 
     /// Redis cannot take the shard's backlog now, so it is saved soon.
-    pub(super) async fn note_failure(&self, number: u16) {
-        let shard = &self.shards[usize::from(number)];
-        if self.backlog.changes_unless_empty(number).is_none() {
-            // All that it had has run out.
-            return self.remove_file(number, &mut *shard.state.lock().await);
-        }
-        shard.is_stuck.store(true, Relaxed);
+    pub(super) fn note_failure(&self, shard: u16) {
+        self.shards[usize::from(shard)]
+            .is_stuck
+            .store(true, Relaxed);
         self.is_wanted.notify_one();
     }
 
@@ -111,32 +134,44 @@ impl Saver {
 
     /// Says whether the spool now has the whole backlog.
     pub(crate) async fn save_all(self: Arc<Self>) -> bool {
-        self.save(|_| true).await
+        // A large backlog takes long to save, so the time to exit counts from both ends of that.
+        *self.saved_all_at.lock() = Some(Instant::now());
+        let has_saved = self.save(|_| true).await;
+        *self.saved_all_at.lock() = Some(Instant::now());
+        has_saved
     }
 
     async fn save(self: &Arc<Self>, is_wanted: fn(&Shard) -> bool) -> bool {
         let saver = self.clone();
         let outcome = off_the_runtime(move || {
+            let mut outcome = Ok(());
             for (number, shard) in (0..).zip(&saver.shards).filter(|(_, it)| is_wanted(it)) {
-                saver.save_shard(number, &mut shard.state.blocking_lock())?;
+                outcome = outcome.and(saver.save_shard(number, &mut shard.state.blocking_lock()));
             }
-            Ok(())
+            outcome
         });
         self.report(outcome.await)
     }
 
     fn save_shard(&self, shard: u16, state: &mut State) -> io::Result<()> {
         let Some(changes) = self.backlog.changes_unless_empty(shard) else {
-            return Ok(());
+            // All that it had has run out, or has been refunded.
+            return self.remove_file(shard, state);
         };
         if state.file.as_ref().is_some_and(|it| it.changes == changes) {
             return Ok(());
         }
         let folder = self.own_folder()?;
         let unconfirmed = state.unconfirmed.as_deref();
-        folder.write(shard, &self.connections.unsent_text(shard, unconfirmed)?)?;
-        state.file = Some(SavedFile { folder, changes });
-        Ok(())
+        // The shard may empty meanwhile, and must not count as done while its file says otherwise.
+        self.backlog.set_saved(shard, true);
+        let text = self.connections.unsent_text(shard, unconfirmed);
+        let outcome = text.and_then(|text| folder.write(shard, &text));
+        if outcome.is_ok() {
+            state.file = Some(SavedFile { folder, changes });
+        }
+        self.backlog.set_saved(shard, state.file.is_some());
+        outcome
     }
 
     fn own_folder(&self) -> io::Result<Arc<BacklogFolder>> {
@@ -167,10 +202,10 @@ impl Saver {
 impl Drop for Saver {
     /// A program that never closes its store gets here when its runtime ends.
     fn drop(&mut self) {
-        let mut shards = std::mem::take(&mut self.shards);
-        let outcome = (0..)
-            .zip(&mut shards)
-            .try_for_each(|(number, shard)| self.save_shard(number, shard.state.get_mut()));
+        let mut outcome = Ok(());
+        for (number, shard) in (0..).zip(std::mem::take(&mut self.shards).iter_mut()) {
+            outcome = outcome.and(self.save_shard(number, shard.state.get_mut()));
+        }
         self.report(outcome);
     }
 }

@@ -25,9 +25,15 @@ static ROSTER: Mutex<Roster> = Mutex::new(Roster {
     running_in: None,
 });
 
-/// The janitor holds this lock whenever it holds any other. It is the standard library's mutex,
-/// which keeps no list of waiting threads for a forked child to inherit.
-static AT_WORK: sync::Mutex<()> = sync::Mutex::new(());
+/// It is the standard library's lock, which keeps no list of waiting threads for a forked child to
+/// inherit.
+static AT_WORK: sync::RwLock<()> = sync::RwLock::new(());
+
+/// The janitor and the threads that work on the spool hold this whenever they hold any other lock,
+/// so that a fork can wait for them.
+pub(crate) fn at_work() -> impl Sized {
+    AT_WORK.read()
+}
 
 impl Roster {
     fn start_thread(&mut self) {
@@ -57,7 +63,7 @@ fn run() {
     let mut pause = PAUSE;
     loop {
         thread::sleep(pause);
-        let _at_work = AT_WORK.lock();
+        let _at_work = at_work();
         let mut roster = ROSTER.lock();
         roster.stores.retain(|store| store.strong_count() > 0);
         if roster.stores.is_empty() {
@@ -76,15 +82,16 @@ fn run() {
     }
 }
 
-/// While this lives, the thread that sweeps the memory stores holds no lock, and the process may
-/// fork.
+/// While this lives, the threads that sweep the memory stores and work on the spool hold no lock,
+/// and the process may fork.
 pub struct JanitorAtRest(
-    #[allow(dead_code, reason = "it is only held")] sync::MutexGuard<'static, ()>,
+    #[allow(dead_code, reason = "it is only held")] sync::RwLockWriteGuard<'static, ()>,
 );
 
-/// Waits for the current sweep of the memory stores to end. Call it before a fork.
+/// Waits for the current sweep and any work on the spool to end. Call it before a fork, while the
+/// runtime is still running.
 pub fn rest_janitor() -> JanitorAtRest {
-    JanitorAtRest(AT_WORK.lock().unwrap_or_else(PoisonError::into_inner))
+    JanitorAtRest(AT_WORK.write().unwrap_or_else(PoisonError::into_inner))
 }
 
 impl JanitorAtRest {

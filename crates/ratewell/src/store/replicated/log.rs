@@ -139,7 +139,9 @@ impl<I: Index> Log<I> {
         loop {
             self.has_changed.notified().await;
             let last = self.cursor.lock().await.last.clone();
-            if last != saved_last {
+            // The system removes old temporary files. This is reached at least once a minute.
+            let is_missing = !last.is_empty() && !self.saved.exists();
+            if last != saved_last || is_missing {
                 let started = Instant::now();
                 let outcome = self.saved.save(self.replica.clone(), last.clone()).await;
                 match &outcome {

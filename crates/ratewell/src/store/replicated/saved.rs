@@ -42,11 +42,15 @@ impl SavedMap {
         }
     }
 
+    pub(super) fn exists(&self) -> bool {
+        self.spool.path().join(&self.file_name).exists()
+    }
+
     /// Gives the map, and the last record that it has. Both are empty if there is no file.
     pub(super) async fn load<I: Index>(&self) -> io::Result<(Contents<I>, String)> {
         let mut contents = Contents::default();
         // Most stores have no file, and so need no thread.
-        if !self.spool.path().join(&self.file_name).exists() {
+        if !self.exists() {
             return Ok((contents, String::new()));
         }
         let Self { spool, file_name } = self.clone();

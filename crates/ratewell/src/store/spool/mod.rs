@@ -10,12 +10,17 @@ use std::time::Duration;
 
 pub(crate) use self::backlogs::BacklogFolder;
 pub(crate) use self::folder::Spool;
+use super::memory::janitor::at_work;
 
 /// Runs work on files where a slow disk holds up no check.
 pub(crate) async fn off_the_runtime<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    let guarded = || {
+        let _at_work = at_work();
+        work()
+    };
+    tokio::task::spawn_blocking(guarded).await?
 }
 
 /// The rest after a save that took so long. It bounds the share of a core that saving takes.
