@@ -212,7 +212,14 @@ pub(super) fn usage(usage: &Value) -> String {
             again.unwrap_or("; no wait helps".into())
         ),
     };
-    let mut shown = format!("{} {verdict}\n", text(&usage["key"]));
+    // A customer on a larger plan is being served, so the first line must not say otherwise.
+    let is_a_guess = usage["explanation"]["plan_source"] == "assumed" && usage["reason"] == "limit";
+    let condition = if is_a_guess {
+        ", if it has no plan,"
+    } else {
+        ""
+    };
+    let mut shown = format!("{}{condition} {verdict}\n", text(&usage["key"]));
     shown += &about_plan(usage);
     if let [timezone, anchor] = items(&usage["explanation"]["calendar_of_denial"]) {
         let (timezone, anchor) = (text(timezone), text(anchor));

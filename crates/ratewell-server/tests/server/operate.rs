@@ -265,3 +265,18 @@ fn an_overrides_limit_comes_back_as_it_was_given() {
         assert_eq!(server.post("overrides", body).json()["limit"], limit);
     }
 }
+
+#[test]
+fn usage_does_not_call_a_key_denied_when_its_plan_is_not_known() {
+    let rules = "rules: [{name: api, match: none, limit: 20/month, plans: {pro: 90/month}}]";
+    let server = Ruled::start(rules);
+    let call = json!({"rule": "api", "key": "4", "cost": 49, "plan": "pro"});
+    assert_eq!(server.post("check", call).status, 200);
+    let printed = run(&server, &["usage", "api", "4"]);
+    assert!(
+        printed.starts_with("4, if it has no plan, is DENIED"),
+        "{printed}"
+    );
+    let printed = run(&server, &["usage", "api", "4", "--plan", "pro"]);
+    assert!(printed.starts_with("4 is allowed"), "{printed}");
+}
