@@ -19,7 +19,8 @@ pub(crate) struct BacklogFolder {
     /// No other backlog has this name, on any machine.
     pub(crate) name: String,
     path: PathBuf,
-    lock: File,
+    /// It is empty only while this is dropped.
+    lock: Option<File>,
 }
 
 impl Spool {
@@ -47,8 +48,12 @@ impl Spool {
         let lock = File::create(path.join(LOCK))?;
         lock.lock()?;
         // Another process may have found the folder empty and unlocked, and removed it.
-        fs::metadata(&path)?;
-        Ok(BacklogFolder { name, path, lock })
+        fs::metadata(path.join(LOCK))?;
+        Ok(BacklogFolder {
+            name,
+            path,
+            lock: Some(lock),
+        })
     }
 
     /// Gives `None` if another store is working on that backlog, or has finished with it.
@@ -58,7 +63,11 @@ impl Spool {
             return Ok(None);
         };
         match lock.try_lock() {
-            Ok(()) => Ok(Some(BacklogFolder { name, path, lock })),
+            Ok(()) => Ok(Some(BacklogFolder {
+                name,
+                path,
+                lock: Some(lock),
+            })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
@@ -93,11 +102,16 @@ impl BacklogFolder {
 
 impl Drop for BacklogFolder {
     fn drop(&mut self) {
-        if self.shards().is_ok_and(|shards| shards.is_empty()) {
+        let is_sent = self.shards().is_ok_and(|shards| shards.is_empty());
+        if is_sent {
             let _the_next_to_claim_it_tries_again = fs::remove_dir_all(&self.path);
         }
         // Closing the file is not enough, since a forked child may have it open too.
-        let _it_is_freed_at_the_exit = self.lock.unlock();
+        let _it_is_freed_at_the_exit = self.lock.take().map(|lock| lock.unlock());
+        if is_sent {
+            // Windows may keep a folder for as long as a file in it is open.
+            let _unless_it_is_gone = fs::remove_dir(&self.path);
+        }
     }
 }
 
