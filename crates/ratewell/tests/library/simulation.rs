@@ -18,6 +18,8 @@ use crate::limit;
 use crate::traffic::{connect, monthly};
 
 const CALLERS: u64 = 6;
+const MOST_ROUNDS: u64 = 10;
+const LEAST_FAULTS: usize = 10;
 const TIME_OUT: Duration = Duration::from_millis(60);
 const LATEST_RUN: Duration = Duration::from_millis(100);
 const HOUR: Duration = Duration::from_secs(3_600);
@@ -193,8 +195,8 @@ async fn simulate(seed: u64, url_options: &str, ending: Ending) {
         let (mut dice, counted) = (Dice::new(seed), faults.clone());
         network.inflict(move || dice.fault().inspect(|_| _ = counted.fetch_add(1, Relaxed)));
     };
-    let call = |first_seed: u64, steps| {
-        let seeds = (1..=CALLERS).map(move |caller| 100 * seed + first_seed + caller);
+    let call = |round: u64, steps| {
+        let seeds = (1..=CALLERS).map(move |caller| 100 * seed + round * CALLERS + caller);
         join_all(
             seeds
                 .map(|seed| world.call(seed, steps))
@@ -203,12 +205,19 @@ async fn simulate(seed: u64, url_options: &str, ending: Ending) {
     };
     inflict_some();
 
-    let mut rate_calls = call(0, 150).await;
+    // No call reaches Redis while a breaker is open, so one round may meet few faults.
+    let mut rate_calls = Vec::new();
+    for round in 0..MOST_ROUNDS {
+        rate_calls.extend(call(round, 150).await);
+        if faults.load(Relaxed) >= LEAST_FAULTS {
+            break;
+        }
+    }
     if ending == Ending::InAnOutage {
         let mut dice = Dice::new(seed);
         network
             .inflict(move || Some([Fault::LoseRequest, Fault::LoseReply][dice.below(2) as usize]));
-        rate_calls.extend(call(CALLERS, 20).await);
+        rate_calls.extend(call(MOST_ROUNDS, 20).await);
     }
     let World {
         stores,
@@ -235,7 +244,10 @@ async fn simulate(seed: u64, url_options: &str, ending: Ending) {
     }
     tokio::time::sleep(2 * LATEST_RUN).await;
 
-    assert!(faults.load(Relaxed) >= 10, "seed {seed} had too few faults");
+    assert!(
+        faults.load(Relaxed) >= LEAST_FAULTS,
+        "seed {seed} had too few faults"
+    );
     for (key, ledger) in KEYS.iter().zip(&ledger) {
         let used = direct.peek(&quota, key, 0).await.unwrap().used();
         assert_eq!(used, ledger.load(Relaxed), "seed {seed}, {key}");
